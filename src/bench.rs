@@ -98,7 +98,7 @@ impl Suite {
         Ok(match &mut self.started {
             Some(started) => started,
             vacant => {
-                let runtime = Runtime::prepare(&self.spec, self.executable.clone(), None)?;
+                let runtime = Runtime::prepare(&self.spec, Default::default(), self.executable.clone(), None)?;
                 let machine = Machine::describe()?;
                 let limits = Limits::default_for(&machine);
                 let folder = RunFolder::create(None, Manifest::new(machine), false)?;

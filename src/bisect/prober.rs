@@ -39,7 +39,8 @@ pub struct Prober<'a> {
 impl Prober<'_> {
     fn runtime(&mut self, at: usize) -> Result<Rc<Runtime>, Untested> {
         let prepare = || {
-            let runtime = Runtime::prepare(self.row[at].spec.as_ref()?, self.executable.clone(), self.device);
+            let runtime =
+                Runtime::prepare(self.row[at].spec.as_ref()?, self.case.engine(), self.executable.clone(), self.device);
             runtime.map(Rc::new).map_err(|error| format!("{error:#}"))
         };
         self.runtimes.entry(at).or_insert_with(prepare).clone()

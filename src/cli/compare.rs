@@ -63,7 +63,7 @@ impl Compare {
     fn of_recordings(&self, [base, new]: [&PathBuf; 2]) -> Result<(Comparison, Option<PathBuf>), Failure> {
         let choices = self.flags.choices(false);
         if choices.overrides != Default::default() {
-            return Err(Invalid::Flags(anyhow!("--set and -n cannot change a recording; {USAGE}")).into());
+            return Err(Invalid::Flags(anyhow!("--set, -n and --engine cannot change a recording; {USAGE}")).into());
         }
         let open = |path: &PathBuf| {
             let mut run = Run::open(path)?;
@@ -86,7 +86,8 @@ impl Compare {
         let (machine, specs) = (Machine::describe()?, &self.flags.torch.given);
         self.flags.refuse_what_cannot_run()?;
         let cases = self.flags.plan(&self.targets, &self.flags.choices(false), specs)?.cases;
-        let mut runtimes = [runtime(&specs[0], self.flags.device)?, runtime(&specs[1], self.flags.device)?];
+        let prepare = |spec| runtime(spec, self.flags.engine(), self.flags.device);
+        let mut runtimes = [prepare(&specs[0])?, prepare(&specs[1])?];
         let device = Runtime::common_device(&runtimes.each_ref());
         if runtimes.iter_mut().any(|runtime| runtime.gpu.take_if(|_| !device.is_gpu()).is_some()) {
             terminal::warn("only one of the builds can use the GPU, so both run on the CPU");

@@ -126,7 +126,7 @@ fn check_libtorch(spec: &Spec, cache: &Cache, machine: &Machine) -> Result<Strin
     if bridge::cached(cache, &torch).is_none() {
         return Ok(format!("{found}; the first run builds its bridge"));
     }
-    let (runtime, case) = (runtime(spec, None)?, Plan::of_text("self-test", SELF_TEST)?);
+    let (runtime, case) = (runtime(spec, Default::default(), None)?, Plan::of_text("self-test", SELF_TEST)?);
     let (recording, _) = measure::record_memory(&runtime, &case, Limits::default_for(machine));
     if let Some(stop) = recording.stop() {
         bail!("{found} does not run: {}", stop.diagnostic.one_line(&case.scenario.source));

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use clap::{Args, ValueEnum};
+use clap::Args;
 
 use super::Failure;
 use crate::gpu::Gpu;
@@ -12,7 +12,7 @@ use crate::libtorch::Spec;
 use crate::measure::{Choices, Invalid, Limits, Plan, Runtime};
 use crate::recording::ChosenLimits;
 use crate::scenario::select::select;
-use crate::scenario::{Overrides, Placement, Setting};
+use crate::scenario::{Engine, Overrides, Placement, Setting};
 use crate::system::Machine;
 
 #[derive(Args)]
@@ -36,9 +36,9 @@ impl TorchFlag {
 pub struct MeasureFlags {
     #[command(flatten)]
     pub torch: TorchFlag,
-    /// What runs the scenario's code
-    #[arg(long, value_enum, default_value = "libtorch")]
-    engine: Engine,
+    /// What runs the scenario's code [default: libtorch]
+    #[arg(long, value_enum)]
+    engine: Option<Engine>,
     /// Where a scenario with `device = "any"` runs: cpu or cuda[:N] [default: the first GPU, if the build can use it]
     #[arg(long, value_parser = device)]
     pub device: Option<Placement>,
@@ -68,14 +68,6 @@ pub struct MeasureFlags {
     pub json: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Engine {
-    /// A subset of Python, with no Python installed
-    Libtorch,
-    #[value(hide = true)]
-    Python,
-}
-
 fn device(text: &str) -> Result<Placement, &'static str> {
     text.parse().ok().filter(|device| *device != Placement::Simulated).ok_or("expected cpu, cuda or cuda:N")
 }
@@ -85,13 +77,18 @@ pub fn own_executable() -> anyhow::Result<PathBuf> {
 }
 
 /// Fetches and builds what is missing, so call it only once all input is checked.
-pub fn runtime(spec: &Spec, device: Option<Placement>) -> anyhow::Result<Runtime> {
-    Runtime::prepare(spec, own_executable()?, device)
+pub fn runtime(spec: &Spec, engine: Engine, device: Option<Placement>) -> anyhow::Result<Runtime> {
+    Runtime::prepare(spec, engine, own_executable()?, device)
 }
 
 impl MeasureFlags {
+    pub fn engine(&self) -> Engine {
+        self.engine.unwrap_or_default()
+    }
+
     pub fn choices(&self, after_exit: bool) -> Choices {
-        let overrides = Overrides { settings: self.settings.clone(), iterations: self.iterations, after_exit };
+        let overrides =
+            Overrides { engine: self.engine, settings: self.settings.clone(), iterations: self.iterations, after_exit };
         Choices { variants: self.variants.clone(), overrides }
     }
 
@@ -122,9 +119,6 @@ impl MeasureFlags {
 
     /// Running on the CPU instead would answer another question than the one asked.
     pub fn refuse_what_cannot_run(&self) -> Result<(), Failure> {
-        if self.engine == Engine::Python {
-            return Err(anyhow!("this version of torchleak has only the libtorch engine").into());
-        }
         if let Some(device @ Placement::Cuda(index)) = self.device {
             let without = "without --device, a `cuda` case gets a simulated device";
             Gpu::find(&own_executable()?, index).map_err(|why| anyhow!("--device {device}: {why}\n({without})"))?;

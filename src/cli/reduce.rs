@@ -33,7 +33,7 @@ impl Reduce {
         self.flags.refuse_what_cannot_run()?;
         let plan = self.flags.plan_one(&self.scenario, "reduce", &specs)?;
         let [spec] = &specs[..] else { return Err(Invalid::Flags(anyhow!("`reduce` takes one --torch")).into()) };
-        let runtime = &runtime(spec, self.flags.device)?;
+        let runtime = &runtime(spec, self.flags.engine(), self.flags.device)?;
         let reducer = Reducer { runtime, machine: &machine, limits: self.flags.limits(&machine) };
 
         let mut refusals = Vec::new();

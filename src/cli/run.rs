@@ -70,7 +70,7 @@ impl Run {
         // One build that cannot be had does not cost the results of the others.
         let mut runtimes = Vec::new();
         for (spec, _) in &matrix.rows {
-            runtimes.push(match (runtime(spec, device), spec.version()) {
+            runtimes.push(match (runtime(spec, self.flags.engine(), device), spec.version()) {
                 (Ok(runtime), _) => Ok(runtime.tuned(tuning.clone())),
                 (Err(error), Some(version)) if has_several_builds => {
                     terminal::note(terminal::error(&error));

@@ -67,7 +67,7 @@ const TEXT: &str = "text";
 const ENVIRONMENT: &str = "environment";
 
 /// What should be the same on both sides, each with its name. The machine and the device come first.
-type Circumstances = [(&'static str, String); 7];
+type Circumstances = [(&'static str, String); 8];
 
 fn read(run: &Run, case: &CaseEntry) -> Result<(Reading, Circumstances)> {
     let (recording, manifest) = (run.load(case)?, &run.manifest);
@@ -83,6 +83,7 @@ fn read(run: &Run, case: &CaseEntry) -> Result<(Reading, Circumstances)> {
         ("device", facts.gpu.as_ref().map_or(facts.device.kind().into(), |gpu| gpu.name.clone())),
         (TEXT, source.text.clone()),
         (ENVIRONMENT, listed(&manifest.environment)),
+        ("the engine", facts.engine.name().into()),
         ("params", listed(&facts.params)),
         ("threads", facts.threads.to_string()),
         ("seed", facts.seed.to_string()),
@@ -107,7 +108,7 @@ fn counterpart<'a>(base: &'a Manifest, new: &Manifest, case: &CaseEntry) -> Opti
 
 /// The same name, else the newest of its kind that is not newer, else the oldest that is.
 fn nearness(base: &Build, new: &Build) -> impl Ord + use<> {
-    let kind = |build: &Build| build.name.replace(&build.version.to_string(), "");
+    let kind = |build: &Build| build.version.map(|version| build.name.replace(&version.to_string(), ""));
     let is_older = base.version <= new.version;
     (base.name == new.name, kind(base) == kind(new), is_older.then_some(base.version), std::cmp::Reverse(base.version))
 }

@@ -24,6 +24,8 @@ pub struct Libtorch {
     pub prefix: PathBuf,
     /// The folder that holds `include` and `lib`.
     pub(super) root: PathBuf,
+    /// An interpreter whose `torch` this is, if it has one.
+    pub python: Option<PathBuf>,
     /// Empty unless we installed it.
     pub packages: Vec<Package>,
     /// Keeps `torch remove` away from a build in the cache.
@@ -45,7 +47,9 @@ impl Libtorch {
             bail!("libtorch {version} is older than {OLDEST_VERSION}, the oldest supported");
         }
         let lease = Lease::take(&prefix).map(Arc::new);
-        Ok(Libtorch { name: path.display().to_string(), version, prefix, root, packages: Vec::new(), lease })
+        let python = if resolved.is_dir() { prefix.join("bin/python") } else { std::path::absolute(path)? };
+        let python = Some(python).filter(|python| python.is_file());
+        Ok(Libtorch { name: path.display().to_string(), version, prefix, root, python, packages: Vec::new(), lease })
     }
 
     pub fn include_folders(&self) -> [PathBuf; 2] {

@@ -90,6 +90,16 @@ impl Spec {
         }
     }
 
+    /// Its `python` is set.
+    pub fn fetch_with_python(&self, cache: &Cache) -> Result<Libtorch> {
+        let torch = match self {
+            Spec::Release(release) => Order::new(*release, Contents::Python).fetch(cache)?,
+            _ => self.fetch(cache)?,
+        };
+        ensure!(torch.python.is_some(), "{self} has no Python; name the interpreter that imports it with --torch");
+        Ok(torch)
+    }
+
     pub fn fetch(&self, cache: &Cache) -> Result<Libtorch> {
         match self {
             Spec::Path(path) => Libtorch::at(path),

@@ -29,7 +29,8 @@ fn unmeasured(case: &Case, build: &str, torch: Version, device: Placement) -> Re
         scenario: source.name.clone(),
         variant: case.variant.name.clone(),
         note: case.variant.note.clone(),
-        torch,
+        engine: case.engine(),
+        torch: Some(torch),
         build: build.into(),
         device,
         gpu: None,
@@ -42,8 +43,10 @@ fn unmeasured(case: &Case, build: &str, torch: Version, device: Placement) -> Re
         batches: Vec::new(),
         profiled_iterations: None,
         cache_sites: Vec::new(),
+        garbage: Vec::new(),
         examination: None,
         after_exit: None,
+        watched: None,
     });
     if let Some(diagnostic) = case.refusal.clone() {
         recording.facts.ending = Ending::Stopped(Stop { cause: Cause::OutsideSubset, diagnostic });
@@ -57,7 +60,10 @@ pub fn without_libtorch(case: &Case, name: &str, version: Version, device: Place
     if case.refusal.is_none() {
         recording.facts.ending = Ending::Stopped(Cause::NoLibtorch.because(why));
     }
-    (recording, Build { name: name.into(), version, packages: Vec::new(), config: Vec::new(), gpu: None })
+    (
+        recording,
+        Build { name: name.into(), version: Some(version), packages: Vec::new(), config: Vec::new(), gpu: None },
+    )
 }
 
 /// Every pass. Whatever goes wrong in one is part of the recording.

@@ -6,8 +6,8 @@ use sha2::{Digest, Sha256};
 use super::{Case, Choices, Invalid, Plan};
 use crate::libtorch::Spec;
 use crate::recording::{Build, CaseEntry, Manifest, Shard, Share};
-use crate::scenario::Overrides;
 use crate::scenario::select::Selected;
+use crate::scenario::{Engine, Overrides};
 
 pub struct Matrix {
     pub rows: Vec<(Spec, Vec<Case>)>,
@@ -85,14 +85,23 @@ fn recorded_spec(build: &Build) -> anyhow::Result<Spec> {
         _ if !build.packages.is_empty() => Spec::pinned(&build.name, &build.packages),
         Ok(release) => Ok(Spec::Release(release)),
         Err(_) => {
-            Err(anyhow!("that run used libtorch {} at `{}`; name a build with --torch", build.version, build.name))
+            let version = build.version.map_or("an unknown libtorch".into(), |version| format!("libtorch {version}"));
+            Err(anyhow!("that run used {version} at `{}`; name a build with --torch", build.name))
         }
     }
 }
 
 fn plan_again(manifest: &Manifest, entry: &CaseEntry, flags: &Overrides, specs: &[Spec]) -> Result<Vec<Case>, Invalid> {
     let recorded = &entry.overrides;
+    // A manifest may come from a stranger, and the python engine lets its code do anything.
+    if recorded.engine == Some(Engine::Python) && flags.engine.is_none() {
+        return Err(Invalid::Flags(anyhow!(
+            "that run used the python engine, which lets a scenario do whatever a script can; \
+             read the manifest's scenarios, then repeat it with --engine python"
+        )));
+    }
     let overrides = Overrides {
+        engine: flags.engine,
         settings: [&recorded.settings[..], &flags.settings].concat(),
         iterations: flags.iterations.or(recorded.iterations),
         after_exit: flags.after_exit || recorded.after_exit,

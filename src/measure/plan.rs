@@ -9,7 +9,7 @@ use crate::diagnostic::{Diagnostic, suggest_or_list};
 use crate::engine::{Catalogue, Checker};
 use crate::libtorch::{Cache, Libtorch, Spec, Version};
 use crate::scenario::select::Selected;
-use crate::scenario::{self, Expectation, Outcome, Overrides, Placement, Scenario, Source, Variant};
+use crate::scenario::{self, Engine, Expectation, Outcome, Overrides, Placement, Scenario, Source, Variant};
 use crate::terminal;
 
 /// The flags that change which cases run, and how.
@@ -33,6 +33,10 @@ pub struct Case {
 impl Case {
     pub fn name(&self) -> String {
         format!("{}/{}", self.scenario.source.name, self.variant.name)
+    }
+
+    pub fn engine(&self) -> Engine {
+        self.overrides.engine.unwrap_or_default()
     }
 
     pub fn expected(&self, torch: Version, placement: Placement) -> Option<Outcome> {
@@ -129,7 +133,11 @@ fn cases_of(
     let is_chosen = |variant: &&Variant| choices.variants.is_empty() || choices.variants.contains(&variant.name);
     let overrides = &choices.overrides;
     let plan = |variant: &Variant| {
-        let refusal = match checker.check(variant) {
+        let checked = match overrides.engine.unwrap_or_default() {
+            Engine::Libtorch => checker.check(variant),
+            Engine::Python => [&variant.setup, &variant.step].into_iter().try_for_each(|code| code.parse().map(drop)),
+        };
+        let refusal = match checked {
             Err(diagnostic) if !(may_skip && diagnostic.is_outside_subset) => return Err(diagnostic),
             checked => checked.err(),
         };

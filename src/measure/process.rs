@@ -181,7 +181,7 @@ impl Worker {
     fn receive(&mut self, line: &str) -> Result<Option<Reply>, Stop> {
         match serde_json::from_str(line).context("the worker's reply is garbled")? {
             Reply::Site { site, line, operator } => {
-                self.memory.sites.insert(site, SiteName { line, operator });
+                self.memory.sites.insert(site, SiteName { file: String::new(), line, operator });
                 Ok(None)
             }
             Reply::DriverReading(scope) => {

@@ -11,7 +11,7 @@ use crate::bridge::{self, Bridge};
 use crate::gpu::{self, Gpu};
 use crate::libtorch::{Cache, Flavor, Libtorch, Spec};
 use crate::recording::Build;
-use crate::scenario::Placement;
+use crate::scenario::{Engine, Placement};
 use crate::system::Machine;
 use crate::terminal;
 use crate::worker::messages::{Pass, Reply, Request, Stop};
@@ -29,7 +29,7 @@ pub struct Runtime {
 impl Runtime {
     /// Fetches the libtorch and builds its bridge, unless that was done before. `device` is `--device`:
     /// without it, the first GPU is taken if this build can use it.
-    pub fn prepare(spec: &Spec, executable: PathBuf, device: Option<Placement>) -> Result<Runtime> {
+    pub fn prepare(spec: &Spec, engine: Engine, executable: PathBuf, device: Option<Placement>) -> Result<Runtime> {
         let cache = Cache::locate()?;
         let cpu_only = || {
             anyhow!(
@@ -47,7 +47,10 @@ impl Runtime {
         if spec.find(&cache)?.is_none() {
             bridge::Compiler::find()?;
         }
-        let torch = spec.fetch(&cache)?;
+        let torch = match engine {
+            Engine::Libtorch => spec.fetch(&cache)?,
+            Engine::Python => spec.fetch_with_python(&cache)?,
+        };
         if wanted.is_some() && !torch.has_cuda() {
             return Err(cpu_only());
         }

@@ -43,9 +43,9 @@ struct Saved<F> {
 struct MemoryRow {
     iteration: u64,
     seconds: f64,
-    tensor_bytes: i64,
-    heap_bytes: i64,
-    step_peak_bytes: i64,
+    tensor_bytes: Option<i64>,
+    heap_bytes: Option<i64>,
+    step_peak_bytes: Option<i64>,
     resident_bytes: Option<i64>,
     device_tensor_bytes: Option<i64>,
     device_reserved_bytes: Option<i64>,
@@ -57,6 +57,16 @@ struct MemoryRow {
 }
 
 impl MemoryRow {
+    fn uncounted(&self) -> Vec<Layer> {
+        let cells = [
+            (Layer::Tensor, self.tensor_bytes),
+            (Layer::Heap, self.heap_bytes),
+            (Layer::StepPeak, self.step_peak_bytes),
+            (Layer::DeviceTensor, self.device_tensor_bytes),
+        ];
+        cells.into_iter().filter(|(_, cell)| cell.is_none()).map(|(layer, _)| layer).collect()
+    }
+
     fn device(&self) -> Option<DeviceSample> {
         Some(DeviceSample {
             reserved: self.device_reserved_bytes?,
@@ -92,6 +102,8 @@ struct SiteRow {
     tensor_bytes: i64,
     heap_bytes: i64,
     device_tensor_bytes: i64,
+    #[serde(default)]
+    file: String,
 }
 
 /// Whole or not at all: a reader never meets half a file.
@@ -147,7 +159,7 @@ impl Recording {
         let row = |k: &KernelTime| {
             let on_device =
                 Vec::from_iter([k.device_self_seconds, k.device_total_seconds].into_iter().filter(|_| is_gpu));
-            (k.kernel.clone(), k.line, k.calls, k.self_seconds, k.total_seconds, iterations, on_device)
+            (inert(&k.kernel), k.line, k.calls, k.self_seconds, k.total_seconds, iterations, on_device)
         };
         write_csv(&folder.join(KERNELS), &header, self.kernels.iter().map(row))?;
         write_csv(
@@ -176,7 +188,7 @@ impl Recording {
 
     /// Of each table in `CASE_FILES`.
     fn rows(&self) -> [usize; 4] {
-        let Memory { samples, sites, site_changes } = &self.memory;
+        let Memory { samples, sites, site_changes, .. } = &self.memory;
         let named = site_changes.iter().filter(|(_, site, _)| sites.contains_key(site));
         [samples.len(), named.count(), self.kernels.len(), self.statements.len()]
     }
@@ -192,7 +204,7 @@ impl Memory {
             (
                 sample.iteration,
                 format!("{:.6}", sample.seconds),
-                SAMPLED_LAYERS.map(|layer| sample.bytes(layer, device)),
+                SAMPLED_LAYERS.map(|layer| sample.bytes(layer, device).filter(|_| !self.uncounted.contains(&layer))),
                 sample.device.map(DeviceSample::cells).unwrap_or_default()[..gpu_columns].to_vec(),
             )
         };
@@ -200,9 +212,11 @@ impl Memory {
 
         let row = |&(iteration, site, live): &(u64, Site, LiveBytes)| {
             let name = self.sites.get(&site)?;
-            Some((iteration, site, name.line, &name.operator, live.tensor, live.heap, live.device_tensor))
+            let (operator, file) = (inert(&name.operator), inert(&name.file));
+            Some((iteration, site, name.line, operator, live.tensor, live.heap, live.device_tensor, file))
         };
-        let header = ["iteration", "site", "line", "operator", "tensor_bytes", "heap_bytes", "device_tensor_bytes"];
+        let header =
+            ["iteration", "site", "line", "operator", "tensor_bytes", "heap_bytes", "device_tensor_bytes", "file"];
         write_csv(&folder.join(SITES), &header, self.site_changes.iter().filter_map(row))
     }
 
@@ -211,20 +225,21 @@ impl Memory {
             iteration: row.iteration,
             seconds: row.seconds,
             live: LiveBytes {
-                tensor: row.tensor_bytes,
-                heap: row.heap_bytes,
+                tensor: row.tensor_bytes.unwrap_or(0),
+                heap: row.heap_bytes.unwrap_or(0),
                 device_tensor: row.device_tensor_bytes.unwrap_or(0),
             },
-            step_peak: row.step_peak_bytes,
+            step_peak: row.step_peak_bytes.unwrap_or(0),
             resident: row.resident_bytes,
             device: row.device(),
         };
-        let mut memory =
-            Memory { samples: read_csv(&folder.join(MEMORY))?.into_iter().map(sample).collect(), ..Memory::default() };
+        let rows: Vec<MemoryRow> = read_csv(&folder.join(MEMORY))?;
+        let uncounted = rows.first().map(MemoryRow::uncounted).unwrap_or_default();
+        let mut memory = Memory { samples: rows.into_iter().map(sample).collect(), uncounted, ..Memory::default() };
         for row in read_csv::<SiteRow>(&folder.join(SITES))? {
             let live =
                 LiveBytes { tensor: row.tensor_bytes, heap: row.heap_bytes, device_tensor: row.device_tensor_bytes };
-            memory.sites.insert(row.site, SiteName { line: row.line, operator: row.operator });
+            memory.sites.insert(row.site, SiteName { file: row.file, line: row.line, operator: row.operator });
             memory.site_changes.push((row.iteration, row.site, live));
         }
         Ok(memory)

@@ -38,7 +38,8 @@ pub struct ChosenLimits {
 pub struct Build {
     /// As `--torch` spells it.
     pub name: String,
-    pub version: Version,
+    /// Absent for a watched program that did not import it.
+    pub version: Option<Version>,
     /// Empty for a build that torchleak did not install.
     pub packages: Vec<Package>,
     /// libtorch's own account of how it was built. Empty if it never loaded.
@@ -52,7 +53,13 @@ impl Build {
         let lines = config.unwrap_or_default().lines().filter_map(|line| line.trim().strip_prefix("- "));
         // The long line of compiler flags names the builder's folders.
         let config = lines.filter(|line| !line.starts_with("Build settings")).map(String::from).collect();
-        Build { name: torch.name.clone(), version: torch.version, packages: torch.packages.clone(), config, gpu: None }
+        Build {
+            name: torch.name.clone(),
+            version: Some(torch.version),
+            packages: torch.packages.clone(),
+            config,
+            gpu: None,
+        }
     }
 }
 

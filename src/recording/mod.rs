@@ -6,6 +6,7 @@ mod folder;
 mod manifest;
 mod run;
 mod shard;
+mod watched;
 
 use std::collections::BTreeMap;
 
@@ -18,11 +19,12 @@ pub use folder::{RunFolder, claim_folder, new_folder, safe_name};
 pub use manifest::{Build, CaseEntry, ChosenLimits, Manifest, ScenarioText};
 pub use run::Run;
 pub use shard::{Gap, Shard, Share, gaps};
+pub use watched::{Pace, ProgramState, Watched};
 
 use crate::bridge::counter::{LiveBytes, Site};
 use crate::gpu::nvml::Scope;
 use crate::libtorch::Version;
-use crate::scenario::{Outcome, Placement};
+use crate::scenario::{Engine, Outcome, Placement};
 use crate::verdict::{Layer, Point};
 use crate::worker::messages::Stop;
 
@@ -59,7 +61,10 @@ pub struct Facts {
     pub scenario: String,
     pub variant: String,
     pub note: Option<String>,
-    pub torch: Version,
+    #[serde(default)]
+    pub engine: Engine,
+    /// Absent for a watched program that did not import it.
+    pub torch: Option<Version>,
     /// The name of the libtorch, as `--torch` spells it.
     pub build: String,
     pub device: Placement,
@@ -76,9 +81,15 @@ pub struct Facts {
     pub profiled_iterations: Option<u64>,
     /// The sites whose heap gained nothing when the same inputs were run again.
     pub cache_sites: Vec<Site>,
+    /// What only waited for Python's cycle collector.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub garbage: Vec<Growth>,
     /// Absent if nothing grew, or if the worker did not live to be asked.
     pub examination: Option<Examination>,
     pub after_exit: Option<AfterExit>,
+    /// Only for `watch`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub watched: Option<Watched>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -97,6 +108,11 @@ pub struct GpuFacts {
 }
 
 impl Facts {
+    /// Its iterations are ticks of a clock.
+    pub fn is_by_clock(&self) -> bool {
+        self.watched.as_ref().is_some_and(|watched| watched.pace == Pace::Clock)
+    }
+
     /// A batch's mean keeps the cost of what only some steps do, and the median drops a batch that was interrupted.
     pub fn seconds_per_iteration(&self) -> Option<f64> {
         Some(self.batches.get(self.batches.len().saturating_sub(1) / 2)?.seconds_per_iteration)
@@ -140,6 +156,8 @@ pub struct DeviceSample {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct SiteName {
+    /// Empty for the scenario's own.
+    pub file: String,
     /// 0 if no line was running.
     pub line: u32,
     /// Empty for the scenario's own lists, dicts and objects.
@@ -152,6 +170,8 @@ pub struct Memory {
     pub sites: BTreeMap<Site, SiteName>,
     /// A site's live bytes at each sampled iteration at which they differed from the one before.
     pub site_changes: Vec<(u64, Site, LiveBytes)>,
+    /// The layers that could not be counted in a watched program. They read 0 in `samples`.
+    pub uncounted: Vec<Layer>,
 }
 
 pub type Curves = BTreeMap<Layer, Vec<Point>>;
@@ -190,7 +210,7 @@ impl Memory {
             let points: Vec<_> = self.samples.iter().filter_map(point).collect();
             (!points.is_empty()).then_some((layer, points))
         };
-        Layer::ALL.into_iter().filter_map(curve).collect()
+        Layer::ALL.into_iter().filter(|layer| !self.uncounted.contains(layer)).filter_map(curve).collect()
     }
 }
 

@@ -18,7 +18,7 @@ use crate::finding::Kind;
 use crate::measure::{self, Case, Choices, Limits, Plan, Runtime};
 use crate::report::{CaseSummary, Status};
 use crate::scenario::select::Selected;
-use crate::scenario::{DeviceChoice, Source};
+use crate::scenario::{DeviceChoice, Overrides, Source};
 use crate::system::Machine;
 use crate::verdict::{Layer, Verdict};
 
@@ -146,8 +146,9 @@ impl Reducer<'_> {
     fn run_text(&self, case: &Case, text: &str, limits: Limits) -> Option<CaseSummary> {
         let selected =
             Selected { source: Source::new(Path::new(&case.scenario.source.path), text), is_from_folder: false };
-        let plan =
-            Plan::for_builds(&[selected], &Choices::default(), std::slice::from_ref(&self.runtime.torch)).ok()?;
+        let overrides = Overrides { engine: case.overrides.engine, ..Overrides::default() };
+        let choices = Choices { overrides, ..Choices::default() };
+        let plan = Plan::for_builds(&[selected], &choices, std::slice::from_ref(&self.runtime.torch)).ok()?;
         Some(self.measure(plan.cases.first()?, limits).0)
     }
 }

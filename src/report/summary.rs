@@ -40,7 +40,7 @@ pub enum Status {
 pub struct CaseSummary {
     pub scenario: String,
     pub variant: String,
-    pub torch: Version,
+    pub torch: Option<Version>,
     pub build: String,
     pub engine: &'static str,
     pub device: Placement,
@@ -151,7 +151,7 @@ impl CaseSummary {
             variant: facts.variant.clone(),
             torch: facts.torch,
             build: facts.build.clone(),
-            engine: "libtorch",
+            engine: if facts.watched.is_some() { "watch" } else { facts.engine.name() },
             device: facts.device,
             status,
             cause: stop.map(|stop| stop.cause),
@@ -259,7 +259,7 @@ fn allocations(recording: &Recording, growth: &[Growth], source: &Source) -> Vec
     let allocation = |growth: &Growth| {
         let site = recording.memory.sites.get(&growth.site)?;
         Some(Allocation {
-            file: source.file_name(),
+            file: if site.file.is_empty() { source.file_name() } else { site.file.clone() },
             line: (site.line != 0).then_some(site.line),
             op: if site.operator.is_empty() { "python".into() } else { site.operator.clone() },
             layer: growth.layer,

@@ -2,6 +2,10 @@
 
 use std::ops::Range;
 
+use ruff_python_ast::Suite;
+
+use crate::diagnostic::Diagnostic;
+
 #[derive(Clone, Debug, Default)]
 pub struct Code {
     /// Without the indentation that all its lines share.
@@ -28,6 +32,20 @@ impl Code {
         let end = code.origins.last().map_or(origin(span.start), |&(offset, line)| (offset + 1, line));
         code.origins.push(end);
         code
+    }
+
+    pub fn parse(&self) -> Result<Suite, Diagnostic> {
+        let parsed = ruff_python_parser::parse_module(&self.text).map_err(|error| {
+            let at = self.text.get(usize::from(error.location.start())..).unwrap_or_default();
+            let help = match at.chars().next() {
+                Some('“' | '”' | '‘' | '’') => "replace the curly quotes by straight ones",
+                Some('\u{a0}') => "this is a non-breaking space; replace it by a plain one",
+                _ => "`setup` and `step` hold Python; check the brackets, colons and indentation up to here",
+            };
+            let span = self.span_in_file(error.location.into());
+            Diagnostic::new(format!("syntax error: {}", error.error), span).help(help.to_owned())
+        })?;
+        Ok(parsed.into_suite())
     }
 
     /// The bytes of the file that these bytes of `text` came from.

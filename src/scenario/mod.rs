@@ -15,7 +15,7 @@ pub use code::Code;
 pub use device::{DeviceChoice, Placement};
 pub use expect::{Expectation, Outcome};
 pub use parse::parse;
-pub use settings::{Overrides, Setting};
+pub use settings::{Engine, Overrides, Setting};
 pub use source::{Source, decode, unicode_encoding};
 
 #[derive(Clone, Debug)]

@@ -11,12 +11,34 @@ use super::Variant;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Overrides {
+    /// `None` is the default one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub engine: Option<Engine>,
     #[serde(rename = "set", skip_serializing_if = "Vec::is_empty")]
     pub settings: Vec<Setting>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub iterations: Option<u64>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub after_exit: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Engine {
+    /// A subset of Python, with no Python installed
+    #[default]
+    Libtorch,
+    /// All of Python, in real PyTorch. The scenario can then do whatever a script can
+    Python,
+}
+
+impl Engine {
+    pub fn name(self) -> &'static str {
+        match self {
+            Engine::Libtorch => "libtorch",
+            Engine::Python => "python",
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -33,29 +33,17 @@ struct Lowering<'a> {
 
 /// Adds the names that the code uses to `usage`.
 pub fn lower_scenario(code: &Code, module: &'static Module, usage: &mut Usage) -> Lowered<Block> {
-    Lowering::new(module, Some(code), usage).module(&code.text)
+    Lowering::new(module, Some(code), usage).block(&code.parse()?)
 }
 
 pub fn lower_prelude(text: &str, module: &'static Module, usage: &mut Usage) -> Lowered<Block> {
-    Lowering::new(module, None, usage).module(text)
+    let parsed = ruff_python_parser::parse_module(text).map_err(|error| Diagnostic::new(error.to_string(), None))?;
+    Lowering::new(module, None, usage).block(parsed.suite())
 }
 
 impl<'a> Lowering<'a> {
     fn new(module: &'static Module, code: Option<&'a Code>, usage: &'a mut Usage) -> Self {
         Lowering { module, code, scopes: Vec::new(), loops: 0, nesting: 0, usage }
-    }
-
-    fn module(&mut self, text: &str) -> Lowered<Block> {
-        let parsed = ruff_python_parser::parse_module(text).map_err(|error| {
-            let at = text.get(usize::from(error.location.start())..).unwrap_or_default();
-            let help = match at.chars().next() {
-                Some('“' | '”' | '‘' | '’') => "replace the curly quotes by straight ones",
-                Some('\u{a0}') => "this is a non-breaking space; replace it by a plain one",
-                _ => "`setup` and `step` hold Python; check the brackets, colons and indentation up to here",
-            };
-            self.error(format!("syntax error: {}", error.error), error.location).help(help.to_owned())
-        })?;
-        self.block(parsed.suite())
     }
 
     fn place(&self, node: impl Ranged) -> Place {
