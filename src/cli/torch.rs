@@ -5,12 +5,12 @@ use clap::Subcommand;
 use serde::Serialize;
 use serde_json::json;
 
-use super::Outcome;
-use crate::libtorch::{Cache, Catalogue, Contents, Installation, Order, Release, Spec, Version};
+use super::{Outcome, print_json};
+use crate::libtorch::{Cache, Catalogue, Installation, Release, Spec, Version};
 use crate::measure::Invalid;
 use crate::recording::FORMAT;
 use crate::report::Exit;
-use crate::terminal::{self, BOLD, DOUBTFUL, printable};
+use crate::terminal::{self, BOLD, printable};
 use crate::{bridge, units};
 
 #[derive(Subcommand)]
@@ -29,7 +29,7 @@ pub enum Torch {
         /// Such as 2.10.0, 2.10.0+cu129, pip:2.16.0, or a path [default: the build that `run` would use]
         #[arg(value_name = "SPEC")]
         specs: Vec<Spec>,
-        /// Fetch the version's PyTorch instead, with an interpreter at bin/python
+        /// Fetch what `--engine python` needs instead, and print the folder that holds bin/python
         #[arg(long)]
         python: bool,
     },
@@ -45,7 +45,7 @@ impl Torch {
     pub fn execute(self) -> Outcome {
         let cache = Cache::locate()?;
         match self {
-            Torch::List { available, json } => list(&cache, available, json),
+            Torch::List { available, json } => list(&cache, available, json)?,
             Torch::Install { specs, python } => install(&cache, specs, python)?,
             Torch::Remove { specs } => remove(&cache, &specs)?,
         }
@@ -58,14 +58,14 @@ fn install(cache: &Cache, mut specs: Vec<Spec>, python: bool) -> Result<(), supe
         specs.push(Spec::from_environment().map_err(Invalid::Flags)?);
     }
     for spec in specs {
-        let torch = match spec {
-            Spec::Release(release) if python => Order::new(release, Contents::Python).fetch(cache)?,
-            _ => spec.fetch(cache)?,
-        };
-        if !python {
+        if python {
+            let interpreter = spec.fetch_with_python(cache)?.python.unwrap_or_default();
+            terminal::print(interpreter.ancestors().nth(2).unwrap_or(&interpreter).display());
+        } else {
+            let torch = spec.fetch(cache)?;
             bridge::build(cache, &torch)?;
+            terminal::print(torch.prefix.display());
         }
-        terminal::print(torch.prefix.display());
     }
     Ok(())
 }
@@ -135,9 +135,10 @@ impl Row {
     fn line(&self) -> String {
         let size = self.bytes.map(|bytes| units::bytes(bytes as f64)).unwrap_or_default();
         let remark = match (self.python, self.from_manifest) {
-            (true, _) => " (with Python)",
-            (_, true) => " (from a manifest)",
-            _ => "",
+            (true, true) => " (with Python, from a manifest)",
+            (true, false) => " (with Python)",
+            (false, true) => " (from a manifest)",
+            (false, false) => "",
         };
         let folder = printable(self.folder.as_deref().unwrap_or_default()) + remark;
         let source = self.release.flavor.source().to_string();
@@ -149,22 +150,21 @@ fn columns([name, source, cuda, size, folder]: [&str; 5]) -> String {
     format!("{name:14}{source:13}{cuda:5}{size:>10}  {folder}").trim_end().to_owned()
 }
 
-fn list(cache: &Cache, available: bool, as_json: bool) {
+fn list(cache: &Cache, available: bool, as_json: bool) -> anyhow::Result<()> {
     let (whole, unfinished): (Vec<_>, Vec<_>) = Installation::all(cache).into_iter().partition(Installation::is_whole);
     let mut rows: Vec<_> = whole.iter().map(Row::installed).collect();
     if available {
         let _progress = terminal::spinner("Asking conda-forge and PyPI".into());
         let (catalogue, failures) = Catalogue::refresh(cache);
         for failure in failures {
-            let reason = printable(&format!("{failure:#}"));
-            terminal::note(format!("{DOUBTFUL}warning{DOUBTFUL:#}: showing the last list known: {reason}"));
+            terminal::warn(&format!("showing the last list known: {failure:#}"));
         }
         let is_absent = |release: &Release| whole.iter().all(|found| found.release != *release);
         rows.extend(catalogue.releases.into_iter().filter(is_absent).map(Row::available));
         rows.sort_by_key(|row| row.release);
     }
     if as_json {
-        terminal::print(format!("{:#}", json!({"format": FORMAT, "builds": rows})));
+        print_json(&json!({"format": FORMAT, "builds": rows}))?;
     } else if rows.is_empty() {
         terminal::print("No libtorch is installed; `torchleak torch list --available` shows the releases.");
     } else {
@@ -174,4 +174,5 @@ fn list(cache: &Cache, available: bool, as_json: bool) {
     for Installation { release, .. } in unfinished {
         terminal::note(format!("An install of {release} is running or was interrupted; the next one finishes it."));
     }
+    Ok(())
 }

@@ -2,11 +2,15 @@
 //!
 //! One process at a time fills a folder. The list of packages is written last, so it marks the folder as whole.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use super::{Cache, Flavor, Libtorch, Package, Release, download};
+use super::wheel_python::{self, wheels_among};
+use super::{Cache, Flavor, Libtorch, Package, Release, download, interpreter};
+
+const PYTHON: &str = "bin/python";
 
 /// What an installation of a release holds.
 #[derive(Clone, Copy, PartialEq)]
@@ -24,31 +28,58 @@ pub struct Order<'a> {
     pub contents: Contents<'a>,
 }
 
+impl Contents<'_> {
+    pub fn has_python(self) -> bool {
+        match self {
+            Contents::Exactly(packages) => packages.iter().any(Package::is_python),
+            _ => self == Contents::Python,
+        }
+    }
+}
+
 impl Order<'_> {
     pub fn new(release: Release, contents: Contents) -> Order {
-        Order { release, contents }
+        // Before 2.1 conda-forge has one package for both, so the libraries come with their interpreter.
+        let is_one_package = release.flavor != Flavor::Wheel && !release.version.is_at_least(2, 1);
+        Order {
+            release,
+            contents: if is_one_package && contents == Contents::Python { Contents::Libraries } else { contents },
+        }
+    }
+
+    /// What is being fetched, in words.
+    pub(super) fn subject(self) -> String {
+        let what = match self.contents.has_python() {
+            true if self.is_python_for_wheels() => "a Python for",
+            true => "PyTorch",
+            false => "libtorch",
+        };
+        format!("{what} {}", self.release)
+    }
+
+    fn is_python_for_wheels(self) -> bool {
+        self.release.flavor == Flavor::Wheel && self.contents.has_python()
     }
 
     pub(super) fn find(self, cache: &Cache) -> Option<Libtorch> {
         let own = self.installed_in(&self.folder(cache));
         let Contents::Exactly(packages) = self.contents else { return own };
-        let ordinary = Order::new(self.release, Contents::Libraries).find(cache);
-        ordinary.into_iter().chain(own).find(|torch| torch.packages == packages)
+        let ordinary = [Contents::Libraries, Contents::Python].map(|contents| Order::new(self.release, contents));
+        ordinary.iter().filter_map(|order| order.find(cache)).chain(own).find(|torch| torch.packages == packages)
     }
 
     pub fn fetch(self, cache: &Cache) -> Result<Libtorch> {
         if let Some(torch) = self.find(cache) {
             return Ok(torch);
         }
-        if (self.release.flavor, self.contents) == (Flavor::Wheel, Contents::Python) {
-            bail!("{} comes without an interpreter; --python takes conda-forge's builds", self.release);
-        }
+        let wheels = self.is_python_for_wheels().then(|| self.fetch_wheels(cache)).transpose()?;
         let folder = self.folder(cache);
         let _lock = Cache::lock(&folder)?;
         if let Some(torch) = self.find(cache) {
             return Ok(torch);
         }
-        let installed = self.fill(cache, &folder).with_context(|| format!("cannot get libtorch {}", self.release));
+        let installed =
+            self.fill(cache, wheels.as_ref(), &folder).with_context(|| format!("cannot get {}", self.subject()));
         if installed.is_err() {
             // The first error is the one to report; what stays behind is never taken for whole.
             let _ = Cache::remove_folder(&folder);
@@ -56,11 +87,23 @@ impl Order<'_> {
         installed
     }
 
-    fn fill(self, cache: &Cache, folder: &Path) -> Result<Libtorch> {
+    fn fetch_wheels(self, cache: &Cache) -> Result<Libtorch> {
+        match self.contents {
+            Contents::Exactly(all) => Order::new(self.release, Contents::Exactly(&wheels_among(all))).fetch(cache),
+            _ => Order::new(self.release, Contents::Libraries).fetch(cache),
+        }
+    }
+
+    fn fill(self, cache: &Cache, wheels: Option<&Libtorch>, folder: &Path) -> Result<Libtorch> {
+        let uses_conda = self.release.flavor != Flavor::Wheel || wheels.is_some();
         // Until our list names them, `torch remove` would take the packages that we unpack for unused.
-        let _packages = (self.release.flavor != Flavor::Wheel).then(|| Cache::share(&cache.packages())).transpose()?;
+        let _packages = uses_conda.then(|| Cache::share(&cache.packages())).transpose()?;
         Package::remove_list(folder)?;
-        let mut packages = download::install(cache, self, folder)?;
+        let mut packages = download::install(cache, self, wheels, folder)?;
+        if let Some(wheels) = wheels {
+            wheel_python::link(folder, wheels)?;
+            packages.extend(wheels.packages.iter().cloned());
+        }
         packages.sort();
         if let Contents::Exactly(recorded) = self.contents {
             if let Some(Package { name, .. }) = recorded.iter().find(|package| !packages.contains(package)) {
@@ -70,7 +113,15 @@ impl Order<'_> {
                 bail!("the manifest lacks {name}, which this build depends on");
             }
         }
-        Libtorch::at(folder)?;
+        if Contents::Exactly(&packages).has_python() {
+            // Keeps out the packages in the user's home, which may include another torch.
+            fs::write(folder.join("pyvenv.cfg"), "include-system-site-packages = false\n")
+                .context("cannot write to the cache")?;
+        }
+        Libtorch::at(&self.libraries_in(folder))?;
+        if self.contents.has_python() {
+            interpreter::try_training(&folder.join(PYTHON))?;
+        }
         Package::write_list(folder, &packages)?;
         self.installed_in(folder).context("it was removed while it was being installed")
     }
@@ -79,8 +130,18 @@ impl Order<'_> {
         cache.release(self.release, self.contents)
     }
 
+    fn libraries_in(self, folder: &Path) -> PathBuf {
+        if self.is_python_for_wheels() { wheel_python::wheels_of(folder) } else { folder.to_owned() }
+    }
+
     fn installed_in(self, folder: &Path) -> Option<Libtorch> {
-        let torch = Libtorch::at(folder).ok().filter(|torch| torch.lease.is_some())?;
-        Some(Libtorch { name: self.release.to_string(), packages: Package::read_list(folder)?, ..torch })
+        let mut torch = Libtorch::at(&self.libraries_in(folder)).ok().filter(|torch| torch.lease.is_some())?;
+        let packages = Package::read_list(folder)?;
+        if self.is_python_for_wheels() {
+            // The wheels may have been deleted since, and fetched anew for another Python.
+            Package::read_list(&torch.prefix).filter(|wheels| *wheels == wheels_among(&packages))?;
+            torch.python = Some(folder.join(PYTHON));
+        }
+        Some(Libtorch { name: self.release.to_string(), packages, ..torch })
     }
 }

@@ -42,11 +42,11 @@ impl Installation {
     /// Oldest first, whole or not.
     pub fn all(cache: &Cache) -> Vec<Installation> {
         let describe = |folder: PathBuf, has_python| {
-            let name = file_name(&folder);
+            let (name, packages) = (file_name(&folder), Package::read_list(&folder).unwrap_or_default());
             Some(Installation {
                 release: Release::from_folder_name(name.split('@').next()?)?,
-                packages: Package::read_list(&folder).unwrap_or_default(),
-                has_python,
+                has_python: has_python || packages.iter().any(Package::is_python),
+                packages,
                 is_from_manifest: name.contains('@'),
                 folder,
             })
@@ -89,7 +89,10 @@ impl Installation {
             }
             freed += delete(folder)?;
         }
-        if installations.iter().any(|installation| installation.release.flavor != Flavor::Wheel) {
+        if installations
+            .iter()
+            .any(|installation| installation.release.flavor != Flavor::Wheel || installation.has_python)
+        {
             freed += delete_unused_packages(cache)?;
         }
         Ok(freed)

@@ -16,10 +16,34 @@ import sys
 sys.path = [folder for folder in sys.path if folder]
 import importlib.util, os
 spec = importlib.util.find_spec('torch')
-for folder in [sys.prefix, *(spec and spec.submodule_search_locations or [])]:
+for folder in [sys.prefix, *(spec and spec.origin and spec.submodule_search_locations or [])]:
     os.write(1, b'\\0' + os.fsencode(os.path.realpath(folder)))
 os.write(1, b'\\0')
 ";
+
+const TRAINING: &str = "
+import torch
+weight = torch.ones(2, requires_grad=True)
+optimizer = torch.optim.Adam([weight])
+weight.sum().backward()
+optimizer.step()
+";
+
+/// Also has Python compile torch's modules now, and not within the first measurement.
+pub fn try_training(python: &Path) -> Result<()> {
+    let _progress = crate::terminal::spinner("Trying its Python".into());
+    run(python, &["-I", "-c", TRAINING], "train with torch").map(drop)
+}
+
+fn run(python: &Path, arguments: &[&str], purpose: &str) -> Result<Vec<u8>> {
+    let shown = python.display();
+    let output = Command::new(python).args(arguments).stdin(Stdio::null()).output();
+    let output = output.with_context(|| format!("cannot run {shown}"))?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    let complaint = complaint.lines().last().unwrap_or_default();
+    ensure!(output.status.success(), "{shown} failed to {purpose} ({}): {complaint}", output.status);
+    Ok(output.stdout)
+}
 
 pub struct Interpreter {
     pub prefix: PathBuf,
@@ -34,13 +58,8 @@ impl Interpreter {
             file_name(python).starts_with("python"),
             "there is no libtorch at {shown}: it is neither a folder nor a Python interpreter"
         );
-        let output = Command::new(python).args(["-c", QUESTION]).stdin(Stdio::null()).output();
-        let output = output.with_context(|| format!("cannot run {shown}"))?;
-        let complaint = String::from_utf8_lossy(&output.stderr);
-        let complaint = complaint.lines().last().unwrap_or_default();
-        ensure!(output.status.success(), "{shown} failed to look for `torch` ({}): {complaint}", output.status);
-
-        let mut parts = output.stdout.split(|byte| *byte == 0).collect::<Vec<_>>().into_iter().skip(1);
+        let answer = run(python, &["-c", QUESTION], "look for `torch`")?;
+        let mut parts = answer.split(|byte| *byte == 0).collect::<Vec<_>>().into_iter().skip(1);
         parts.next_back();
         let mut folders = parts.map(|part| PathBuf::from(OsStr::from_bytes(part)));
         let prefix = folders.next().with_context(|| format!("{shown} does not answer as Python does"))?;

@@ -24,7 +24,7 @@ pub struct Libtorch {
     pub prefix: PathBuf,
     /// The folder that holds `include` and `lib`.
     pub(super) root: PathBuf,
-    /// An interpreter whose `torch` this is, if it has one.
+    /// The interpreter that it came with. `Spec::fetch_with_python` makes sure that this is its `torch`.
     pub python: Option<PathBuf>,
     /// Empty unless we installed it.
     pub packages: Vec<Package>,
@@ -47,8 +47,10 @@ impl Libtorch {
             bail!("libtorch {version} is older than {OLDEST_VERSION}, the oldest supported");
         }
         let lease = Lease::take(&prefix).map(Arc::new);
-        let python = if resolved.is_dir() { prefix.join("bin/python") } else { std::path::absolute(path)? };
-        let python = Some(python).filter(|python| python.is_file());
+        let python = match resolved.is_dir() {
+            true => python_in(&prefix).or_else(|| python_in(&root)),
+            false => Some(std::path::absolute(path)?),
+        };
         Ok(Libtorch { name: path.display().to_string(), version, prefix, root, python, packages: Vec::new(), lease })
     }
 
@@ -83,11 +85,25 @@ impl Libtorch {
         memchr::memmem::find(&library, b"_ZN3c105ErrorC1ENS_14SourceLocationESs").is_none()
     }
 
+    pub(super) fn has_libraries_of(&self, other: &Libtorch) -> bool {
+        let [own, other] = [self, other].map(|torch| torch.root.join(MAIN_LIBRARY).canonicalize().ok());
+        own.is_some() && own == other
+    }
+
     /// Changes when the build at this path is replaced.
     pub fn fingerprint(&self) -> Option<(u64, SystemTime)> {
         let metadata = File::open(self.root.join(MAIN_LIBRARY)).ok()?.metadata().ok()?;
         Some((metadata.len(), metadata.modified().ok()?))
     }
+}
+
+fn python_in(environment: &Path) -> Option<PathBuf> {
+    ["bin/python", "bin/python3"].into_iter().map(|name| environment.join(name)).find(|python| python.is_file())
+}
+
+/// conda-forge's package links to the libraries of its environment, where they find their own.
+fn linked_root(package: &Path) -> Option<PathBuf> {
+    Some(package.join(MAIN_LIBRARY).canonicalize().ok()?.ancestors().nth(2)?.to_owned())
 }
 
 fn is_libtorch(root: &Path) -> bool {
@@ -108,9 +124,11 @@ fn root_in_folder(prefix: &Path) -> Result<PathBuf> {
     if let Some(root) = candidates.iter().find(|root| is_libtorch(root)) {
         return Ok(root.clone());
     }
+    if let Some(root) = candidates.iter().filter_map(|root| linked_root(root)).find(|root| is_libtorch(root)) {
+        return Ok(root);
+    }
     // An editable install, or the system's packages seen from a virtual environment.
-    let python = prefix.join("bin/python");
-    if python.is_file() {
+    if let Some(python) = python_in(prefix) {
         return Ok(prefix_and_root_of_interpreter(&python)?.1);
     }
     let mut built = candidates.into_iter().chain([prefix.join("build")]);
@@ -130,10 +148,9 @@ fn root_in_folder(prefix: &Path) -> Result<PathBuf> {
 
 fn prefix_and_root_of_interpreter(python: &Path) -> Result<(PathBuf, PathBuf)> {
     let Interpreter { prefix, torch_folders } = Interpreter::ask(python)?;
-    // conda-forge's package links to the libraries of its environment, where they find their own.
-    let linked = |folder: &PathBuf| Some(folder.join(MAIN_LIBRARY).canonicalize().ok()?.ancestors().nth(2)?.to_owned());
-    let mut candidates: Vec<_> = torch_folders.iter().filter_map(linked).chain(torch_folders.clone()).collect();
-    if torch_folders.iter().all(|folder| folder.starts_with(&prefix)) {
+    let mut candidates: Vec<_> =
+        torch_folders.iter().filter_map(|folder| linked_root(folder)).chain(torch_folders.clone()).collect();
+    if !torch_folders.is_empty() && torch_folders.iter().all(|folder| folder.starts_with(&prefix)) {
         candidates.push(prefix.clone());
     }
     match (candidates.into_iter().find(|root| is_libtorch(root)), torch_folders.first()) {

@@ -10,14 +10,16 @@ mod installation;
 mod interpreter;
 mod locate;
 mod package;
+mod python;
 mod release;
 mod spec;
 mod version;
+mod wheel_python;
 
 pub use between::{Candidate, between};
 pub use cache::Cache;
 pub use catalogue::Catalogue;
-pub use install::{Contents, Order};
+use install::{Contents, Order};
 pub use installation::Installation;
 pub use locate::Libtorch;
 pub use package::Package;
@@ -37,11 +39,11 @@ mod download {
 
     use anyhow::{Result, bail};
 
-    use super::{Cache, Order, Package, Release, Source};
+    use super::{Cache, Libtorch, Order, Package, Release, Source};
 
     const ABSENT: &str = "this torchleak was built without its `install` feature";
 
-    pub fn install(_: &Cache, _: Order, _: &Path) -> Result<Vec<Package>> {
+    pub fn install(_: &Cache, _: Order, _: Option<&Libtorch>, _: &Path) -> Result<Vec<Package>> {
         bail!("{ABSENT}; give --torch a path")
     }
 

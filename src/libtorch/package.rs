@@ -40,6 +40,15 @@ impl Package {
         ["libtorch", "pytorch", "torch"].contains(&self.name.as_str()) && public_version.parse() == Ok(version)
     }
 
+    pub(super) fn is_python(&self) -> bool {
+        self.name == "python" && !self.is_wheel()
+    }
+
+    /// A wheel's tags are joined by dashes, which conda forbids in a build.
+    pub(super) fn is_wheel(&self) -> bool {
+        self.build.contains('-')
+    }
+
     /// One package a line: name, version, build and sha256.
     pub fn parse_list(text: &str) -> Option<Vec<Package>> {
         let parse = |line: &str| {

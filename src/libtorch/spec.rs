@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::install::Order;
 use super::{Cache, Contents, Flavor, Libtorch, PINNED_VERSION, Package, Release, Version};
+use crate::terminal;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Spec {
@@ -90,14 +91,20 @@ impl Spec {
         }
     }
 
-    /// Its `python` is set.
+    /// Its `python` is set, and imports this very torch.
     pub fn fetch_with_python(&self, cache: &Cache) -> Result<Libtorch> {
         let torch = match self {
-            Spec::Release(release) => Order::new(*release, Contents::Python).fetch(cache)?,
-            _ => self.fetch(cache)?,
+            Spec::Path(_) => self.fetch(cache),
+            Spec::Pinned(_, packages) if Contents::Exactly(packages).has_python() => self.fetch(cache),
+            Spec::Pinned(release, _) => {
+                terminal::warn(&format!(
+                    "that run had no Python, so the packages of {release} may differ from its own"
+                ));
+                Order::new(*release, Contents::Python).fetch(cache)
+            }
+            Spec::Release(release) => Order::new(*release, Contents::Python).fetch(cache),
         };
-        ensure!(torch.python.is_some(), "{self} has no Python; name the interpreter that imports it with --torch");
-        Ok(torch)
+        torch?.with_python()
     }
 
     pub fn fetch(&self, cache: &Cache) -> Result<Libtorch> {

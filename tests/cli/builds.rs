@@ -5,6 +5,7 @@ mod fakes;
 mod manifests;
 mod network;
 mod paths;
+mod python;
 mod server;
 mod store;
 mod user;

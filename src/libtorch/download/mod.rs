@@ -13,14 +13,15 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use tokio::runtime::Runtime;
 
-use super::{Cache, Order, Package, Release, Source};
+use super::{Cache, Libtorch, Order, Package, Release, Source};
 
 /// Fills `folder`, whatever it held, and says with what. Every download is checked against its sha256.
-pub fn install(cache: &Cache, order: Order, folder: &Path) -> Result<Vec<Package>> {
-    let runtime = Runtime::new()?;
-    let packages = match order.release.flavor.source() {
-        Source::CondaForge => runtime.block_on(conda::install(cache, order, folder)),
-        Source::PyPi => runtime.block_on(pip::install(cache, order, folder)),
+/// With `wheels`, it gets only the interpreter and the Python packages that those need.
+pub fn install(cache: &Cache, order: Order, wheels: Option<&Libtorch>, folder: &Path) -> Result<Vec<Package>> {
+    let (runtime, needs) = (Runtime::new()?, wheels.map(pip::Needs::of).transpose()?);
+    let packages = match (order.release.flavor.source(), &needs) {
+        (Source::PyPi, None) => runtime.block_on(pip::install(cache, order, folder)),
+        _ => runtime.block_on(conda::install(cache, order, needs.as_ref(), folder)),
     };
     packages.map_err(presentable)
 }

@@ -10,6 +10,13 @@ use super::server::Server;
 
 pub type Files = Vec<(String, String)>;
 
+/// Says where its torch is, as an interpreter would. It fails to train while the file `broken` exists.
+const PYTHON: &str = r#"#!/bin/sh
+[ "$1" = -I ] && [ -e "$HOME/broken" ] && echo "ImportError: no symbol" >&2 && exit 1
+prefix=$(realpath "${0%/*}/..")
+printf '\0%s\0%s\0' "$prefix" "$(realpath -m "$prefix/wheels/torch")"
+"#;
+
 pub fn sha256(bytes: &[u8]) -> String {
     Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
 }
@@ -101,7 +108,7 @@ fn conda_archive(record: &Value, mut files: Files) -> Vec<u8> {
     for (name, text) in files {
         let mut header = tar::Header::new_gnu();
         header.set_size(text.len() as u64);
-        header.set_mode(0o644);
+        header.set_mode(if name.starts_with("bin/") { 0o755 } else { 0o644 });
         tar.append_data(&mut header, name, text.as_bytes()).unwrap();
     }
     tar.into_inner().unwrap().finish().unwrap()
@@ -115,8 +122,13 @@ pub fn offer_packages(server: &Server, channel: &str, packages: &[CondaPackage])
         let mut record = json!({
             "name": name, "version": version, "build": build, "build_number": 0, "depends": depends, "subdir": subdir,
         });
-        let library = vec![(format!("lib/{name}.so"), version.into())];
-        let archive = conda_archive(&record, if name == "libtorch" { libtorch("", version) } else { library });
+        let files = match name {
+            "libtorch" => libtorch("", version),
+            "pytorch" if !depends.iter().any(|other| other.starts_with("libtorch")) => libtorch("", version),
+            "python" => vec![("bin/python".into(), PYTHON.into()), ("lib/python3/os.py".into(), String::new())],
+            _ => vec![(format!("lib/{name}.so"), version.into())],
+        };
+        let archive = conda_archive(&record, files);
         (record["sha256"], record["size"]) = (sha256(&archive).into(), archive.len().into());
         let file_name = format!("{name}-{version}-{build}.tar.bz2");
         server.serve(&format!("{channel}/{subdir}/{file_name}"), archive);

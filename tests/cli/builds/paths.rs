@@ -65,6 +65,49 @@ fn an_interpreter_leads_to_the_torch_that_it_would_import() {
 }
 
 #[test]
+#[ignore = "needs python3; .ci/run runs it"]
+fn a_path_gets_the_interpreter_that_imports_its_torch_and_no_other() {
+    let user = User::new();
+    let place_package = |folder: &str, version| {
+        place(&user, &format!("{folder}/torch/"), version);
+        user.home.write(&format!("{folder}/torch/__init__.py"), "");
+    };
+    let site_packages = |environment: &str| {
+        python(&user, "python3", &["-m", "venv", "--without-pip", environment]);
+        let interpreter = user.home.path(environment).join("bin/python").display().to_string();
+        python(&user, &interpreter, &["-c", "import site; print(site.getsitepackages()[0])"])
+    };
+    let assert_leads_to = |output: crate::sandbox::Output, environment: &str| {
+        assert!(output.exits(0).stdout.trim().ends_with(environment));
+    };
+    let installed = site_packages("venv");
+    place_package(&installed, "2.2.0");
+    for path in ["./venv", "venv/bin/python", &installed, &format!("{installed}/torch")] {
+        assert_leads_to(user.torch(&format!("install --python {path}")), "/venv");
+    }
+
+    place_package("checkout", "2.17.0");
+    user.torch("install --python ./checkout").exits(3).says(&["no interpreter beside ./checkout"]);
+    let checkout = user.home.path("checkout").display().to_string();
+    user.home.write(&format!("{}/torch.pth", site_packages("active")), &checkout);
+    let active = user.home.path("active").display().to_string();
+    assert_leads_to(user.torch_with("install --python ./checkout", &[("VIRTUAL_ENV", &active)]), "/active");
+
+    let shadowed = user.torch_with("install --python ./venv", &[("PYTHONPATH", &checkout)]);
+    shadowed.exits(3).says(&["imports the torch 2.17.0", "not that of ./venv"]);
+    site_packages("bare");
+    place(&user, "bare/", "2.3.0");
+    user.torch("install --python ./bare").exits(3).says(&["does not import its torch", "no `torch` package"]);
+}
+
+#[test]
+fn a_bare_libtorch_has_no_python() {
+    let user = User::new();
+    place(&user, "unzipped/libtorch/", "2.1.0");
+    user.torch("install --python ./unzipped").exits(3).says(&["without PyTorch's Python package", "such as 2.1.0"]);
+}
+
+#[test]
 fn a_path_with_no_libtorch_is_no_answer_and_junk_is_bad_usage() {
     let user = User::new();
     user.torch("install ./not-built").exits(3).says(&["there is no libtorch at ./not-built"]);

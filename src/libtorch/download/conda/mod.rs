@@ -2,22 +2,20 @@
 
 mod condarc;
 mod index;
+mod solve;
 
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use rattler::install::{IndicatifReporter, Installer};
 use rattler::package_cache::PackageCache;
-use rattler_conda_types::{GenericVirtualPackage, MatchSpec, RepoDataRecord, Subdir};
+use rattler_conda_types::{RepoDataRecord, Subdir};
 use rattler_repodata_gateway::RepoData;
-use rattler_solve::{SolverImpl, SolverTask, resolvo};
-use rattler_virtual_packages::{Override, VirtualPackage, VirtualPackageOverrides};
 
 use self::index::{Index, match_spec};
-use crate::libtorch::{
-    Cache, Catalogue, Contents, Cuda, Flavor, OLDEST_VERSION, Order, PINNED_VERSION, Package, Release, Source,
-};
+use super::pip::Needs;
+use crate::libtorch::{Cache, Contents, Flavor, Order, PINNED_VERSION, Package, Release};
 use crate::units::hex;
 use crate::{terminal, units};
 
@@ -26,23 +24,34 @@ const PINNED_RELEASE: Release = Release { version: PINNED_VERSION, flavor: Flavo
 const PINNED_PLATFORM: Subdir = Subdir::Linux64;
 
 /// Packages that were unpacked before an interruption are used again.
-pub async fn install(cache: &Cache, order: Order<'_>, folder: &Path) -> Result<Vec<Package>> {
-    let release = order.release;
+/// With the `needs` of a wheel, it installs those in place of a PyTorch.
+pub async fn install(cache: &Cache, order: Order<'_>, needs: Option<&Needs>, folder: &Path) -> Result<Vec<Package>> {
+    let (release, subject) = (order.release, order.subject());
     let mut index = Index::new(cache)?;
-    let progress = terminal::task(format!("Looking up libtorch {release} on conda-forge"));
-    let records = match order.contents {
-        Contents::Exactly(packages) => needed_by_torch(exactly(&mut index, packages).await?),
-        Contents::Libraries if (release, index.platform) == (PINNED_RELEASE, PINNED_PLATFORM) => {
+    let progress = terminal::task(format!("Looking up {subject} on conda-forge"));
+    let records = match (order.contents, needs) {
+        (Contents::Exactly(packages), None) => {
+            needed_by(vec!["libtorch".into(), "pytorch".into()], exactly(&mut index, packages).await?)
+        }
+        (Contents::Exactly(packages), Some(needs)) => {
+            let others: Vec<_> = packages.iter().filter(|package| !package.is_wheel()).cloned().collect();
+            needed_by(
+                needs.packages.iter().map(|(name, _)| name.clone()).collect(),
+                exactly(&mut index, &others).await?,
+            )
+        }
+        (_, Some(needs)) => solve::interpreter(&mut index, release, needs).await?,
+        (Contents::Libraries, None) if (release, index.platform) == (PINNED_RELEASE, PINNED_PLATFORM) => {
             exactly(&mut index, &Package::parse_list(PINNED_PACKAGES).context("pinned.txt is malformed")?).await?
         }
-        _ => solve(cache, &mut index, order).await?,
+        _ => solve::release(cache, &mut index, order).await?,
     };
     drop(progress);
     let packages = records.iter().map(describe).collect::<Result<Vec<_>>>()?;
 
     let bytes: u64 = records.iter().filter_map(|record| record.package_record.size).sum();
     terminal::note(format!(
-        "Fetching libtorch {release} (once): {} packages, {}, into {}",
+        "Fetching {subject} (once): {} packages, {}, into {}",
         records.len(),
         units::bytes(bytes as f64),
         folder.display()
@@ -60,7 +69,7 @@ pub async fn install(cache: &Cache, order: Order<'_>, folder: &Path) -> Result<V
 }
 
 pub async fn releases(cache: &Cache) -> Result<BTreeSet<Release>> {
-    let builds = builds(&mut Index::new(cache)?, Contents::Libraries).await?;
+    let builds = solve::builds(&mut Index::new(cache)?).await?;
     Ok(builds.iter().map(|build| build.release).collect())
 }
 
@@ -86,8 +95,8 @@ async fn exactly(index: &mut Index, packages: &[Package]) -> Result<Vec<RepoData
 }
 
 /// A stranger's manifest must not bring in some other package, whose libraries would then be loaded.
-fn needed_by_torch(mut records: Vec<RepoDataRecord>) -> Vec<RepoDataRecord> {
-    let (mut needed, mut names) = (Vec::new(), vec!["libtorch".to_owned(), "pytorch".to_owned()]);
+fn needed_by(mut names: Vec<String>, mut records: Vec<RepoDataRecord>) -> Vec<RepoDataRecord> {
+    let mut needed = Vec::new();
     while let Some(name) = names.pop() {
         for record in records.extract_if(.., |record| record.package_record.name.as_normalized() == name) {
             let dependencies = record.package_record.depends.iter();
@@ -98,73 +107,4 @@ fn needed_by_torch(mut records: Vec<RepoDataRecord>) -> Vec<RepoDataRecord> {
         }
     }
     needed
-}
-
-async fn solve(
-    cache: &Cache,
-    index: &mut Index,
-    Order { release, contents }: Order<'_>,
-) -> Result<Vec<RepoDataRecord>> {
-    let builds = builds(index, contents).await?;
-    let offered = builds.iter().map(|build| build.release).collect();
-    if contents == Contents::Libraries {
-        // A mirror's index can be too large to read in the time that a mere listing allows.
-        Catalogue::remember(cache, Source::CondaForge, &offered);
-    }
-    let of_release = builds.iter().filter(|build| build.release == release);
-    // Before 2.1 there is no `libtorch` package. MKL is what PyTorch's own releases use on x86.
-    let Some(best) = of_release.max_by_key(|build| (build.package == "libtorch", build.label.ends_with("_mkl"))) else {
-        bail!(Catalogue::last_seen(cache).explain_unknown(release, &offered));
-    };
-    let mut specs = vec![best.match_spec()?];
-    if !release.version.is_at_least(2, 4) {
-        // These builds state no upper bound, but need a symbol that MKL 2024.1 dropped.
-        specs.push(match_spec("mkl <2024.1")?);
-    }
-    let available = index.query(&specs, true).await?;
-    // The driver of this machine must not decide: it may have none, as a cluster's login node.
-    let mut overrides = VirtualPackageOverrides::default();
-    overrides.cuda = Some(Override::String(release.flavor.cuda().map(|cuda| cuda.to_string()).unwrap_or_default()));
-    let system = VirtualPackage::detect(&overrides, None)?;
-    let task = SolverTask {
-        virtual_packages: system.into_iter().map(GenericVirtualPackage::from).collect(),
-        constraints: specs.split_off(1),
-        specs,
-        ..SolverTask::from_iter(&available)
-    };
-    Ok(resolvo::Solver.solve(task)?.records)
-}
-
-struct Build {
-    release: Release,
-    package: String,
-    /// How its build string starts: `cpu`, `cpu_mkl`, `cuda129_mkl`.
-    label: String,
-}
-
-impl Build {
-    fn of(record: &RepoDataRecord) -> Option<Build> {
-        let record = &record.package_record;
-        let (device, rest) = record.build.as_str().split_once('_').unwrap_or((record.build.as_str(), ""));
-        // Old CUDA builds run on into the Python version: `cuda112py39h1234567_200`.
-        let device = device.split("py").next()?;
-        let flavor = match device {
-            "cpu" => Flavor::Cpu,
-            _ => Flavor::Cuda(Cuda::from_label(device.strip_prefix("cuda")?)?),
-        };
-        let version = record.version.to_string().parse().ok().filter(|version| *version >= OLDEST_VERSION)?;
-        let label = if rest.starts_with("mkl") { format!("{device}_mkl") } else { device.into() };
-        Some(Build { release: Release { version, flavor }, package: record.name.as_normalized().into(), label })
-    }
-
-    fn match_spec(&self) -> Result<MatchSpec> {
-        match_spec(&format!("{} =={} {}*", self.package, self.release.version, self.label))
-    }
-}
-
-async fn builds(index: &mut Index, contents: Contents<'_>) -> Result<Vec<Build>> {
-    let names: &[&str] = if contents == Contents::Python { &["pytorch"] } else { &["libtorch", "pytorch"] };
-    let specs = names.iter().map(|name| match_spec(name)).collect::<Result<Vec<_>>>()?;
-    let found = index.query(&specs, false).await?;
-    Ok(found.iter().flat_map(RepoData::iter).filter_map(Build::of).collect())
 }

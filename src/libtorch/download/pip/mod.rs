@@ -5,6 +5,7 @@
 mod archive;
 mod config;
 mod index;
+mod needs;
 mod requirement;
 mod transfer;
 mod wheel;
@@ -19,14 +20,13 @@ use pep440_rs::{VersionSpecifier, VersionSpecifiers};
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use self::index::Index;
+pub use self::needs::Needs;
 use self::requirement::{Requirement, native_requirements};
 use self::wheel::Wheel;
-use crate::libtorch::{Cache, Catalogue, Contents, Order, Package, Release};
+use crate::libtorch::{Cache, Catalogue, Contents, Order, Package, Release, python};
 use crate::terminal;
 
 const DOWNLOADS_AT_ONCE: usize = 5;
-/// For markers, if the torch wheel is for any Python.
-const USUAL_PYTHON_MINOR: u32 = 12;
 
 pub async fn install(cache: &Cache, Order { release, contents }: Order<'_>, folder: &Path) -> Result<Vec<Package>> {
     let index = Index::new()?;
@@ -41,7 +41,7 @@ pub async fn install(cache: &Cache, Order { release, contents }: Order<'_>, fold
     Cache::fresh_folder(folder)?;
     let bars = MultiProgress::new();
     let mut site = Site { index, folder, recorded, bars, packages: Vec::new(), unpacking: Vec::new() };
-    let python_minor = torch.python_minor().unwrap_or(USUAL_PYTHON_MINOR);
+    let python_minor = torch.python_minor().unwrap_or(python::usual_minor(release.version));
     let metadata = site.add(&[torch]).await?;
     site.add_dependencies(&metadata[0], python_minor).await?;
     let _progress = terminal::spinner(format!("Unpacking {} wheels", site.packages.len()));
@@ -67,7 +67,7 @@ async fn torch_wheel(cache: &Cache, index: &Index, release: Release) -> Result<W
     let wheels = index.wheels("torch").await?;
     ensure!(!wheels.is_empty(), "there is no torch wheel for this machine at {}", index.places());
     match Wheel::best(&wheels, &format!("=={}", release.version).parse()?) {
-        Some(wheel) => Ok(wheel.clone()),
+        Some(best) => Ok(best.for_python(&wheels, |minor| python::rank(release.version, minor)).clone()),
         None => bail!(Catalogue::last_seen(cache).explain_unknown(release, &offered(&wheels))),
     }
 }

@@ -26,7 +26,7 @@ pub struct Requirement {
 /// What markers are judged by, beside this machine.
 #[derive(Clone, Copy)]
 pub struct Environment<'a> {
-    /// Of the torch wheel, as there is no interpreter.
+    /// Of the torch wheel, as there may be no interpreter.
     pub python_minor: u32,
     pub extra: &'a str,
 }
@@ -34,6 +34,26 @@ pub struct Environment<'a> {
 /// The requirements in `metadata` that can lead to native libraries: NVIDIA's wheels, and meta-packages
 /// that are asked for with extras.
 pub fn native_requirements(metadata: &str, python_minor: u32, extras: &[String]) -> Result<Vec<Requirement>> {
+    requirements(metadata, python_minor, extras, leads_to_libraries)
+}
+
+/// The others, less the GPU compiler and bindings, which torch imports only where it finds them.
+pub fn python_requirements(metadata: &str, python_minor: u32) -> Result<Vec<Requirement>> {
+    requirements(metadata, python_minor, &[], |name, extras| {
+        !leads_to_libraries(name, extras) && !name.starts_with("cuda-") && !name.contains("triton")
+    })
+}
+
+fn leads_to_libraries(name: &str, extras: &str) -> bool {
+    name.starts_with("nvidia-") || !extras.is_empty()
+}
+
+fn requirements(
+    metadata: &str,
+    python_minor: u32,
+    extras: &[String],
+    is_wanted: fn(&str, &str) -> bool,
+) -> Result<Vec<Requirement>> {
     let headers = metadata.lines().take_while(|line| !line.is_empty());
     let mut requirements = Vec::new();
     for line in headers.filter_map(|line| line.strip_prefix("Requires-Dist:")) {
@@ -41,7 +61,7 @@ pub fn native_requirements(metadata: &str, python_minor: u32, extras: &[String])
         let Some(parts) = LINE.captures(line) else { continue };
         let part = |number| parts.get(number).map_or("", |part| part.as_str().trim());
         let name = normalized(part(1));
-        if !name.starts_with("nvidia-") && part(2).is_empty() {
+        if !is_wanted(&name, part(2)) {
             continue;
         }
         let mut applies = part(4).is_empty();

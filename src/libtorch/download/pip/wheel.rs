@@ -27,6 +27,10 @@ pub fn normalized(name: &str) -> String {
     name.to_lowercase().split(['-', '_', '.']).filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-")
 }
 
+pub fn python_minor_of(build: &str) -> Option<u32> {
+    build.rsplit('-').nth(2)?.strip_prefix("cp3")?.parse().ok()
+}
+
 impl Wheel {
     pub fn of(link: Link) -> Option<Wheel> {
         let parts: Vec<_> = link.file_name.strip_suffix(".whl")?.split('-').collect();
@@ -49,7 +53,17 @@ impl Wheel {
 
     /// The 12 of `cp312`.
     pub fn python_minor(&self) -> Option<u32> {
-        self.tag(2).strip_prefix("cp3")?.parse().ok()
+        python_minor_of(&self.build)
+    }
+
+    /// Of the files that differ from this one in their Python alone, that of the lowest rank. A free-threaded
+    /// or debug build has more in its ABI tag than in its Python tag.
+    pub fn for_python<'a, R: Ord>(&'a self, wheels: &'a [Wheel], rank: impl Fn(u32) -> R) -> &'a Wheel {
+        let is_alike = |other: &&Wheel| {
+            (&other.version, other.link.is_yanked, other.tag(3)) == (&self.version, self.link.is_yanked, self.tag(3))
+        };
+        let ordinary = wheels.iter().filter(is_alike).filter(|wheel| wheel.tag(1) == wheel.tag(2));
+        ordinary.min_by_key(|wheel| wheel.python_minor().map(&rank)).unwrap_or(self)
     }
 
     /// The newest that `wanted` admits. A yanked file or a pre-release serves only where it is asked for by name.
