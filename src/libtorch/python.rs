@@ -25,6 +25,12 @@ pub(super) fn usual_minor(torch: super::Version) -> u32 {
     }
 }
 
+/// What a release imports without requiring it. These compare `torch.__version__` with `packaging`.
+#[cfg(feature = "install")]
+pub(super) fn undeclared_needs(torch: super::Version) -> &'static [&'static str] {
+    if torch.is_at_least(2, 3) { &[] } else { &["packaging"] }
+}
+
 impl Libtorch {
     /// With an interpreter that has been seen to find this very torch.
     pub(super) fn with_python(self) -> Result<Libtorch> {

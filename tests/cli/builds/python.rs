@@ -26,6 +26,7 @@ const PACKAGES: &[CondaPackage] = &[
     ("numpy", "2.1.0", "h0_0", &[]),
     ("sympy", "1.13.1", "h0_0", &[]),
     ("sympy", "1.14.0", "h0_0", &[]),
+    ("packaging", "25", "h0_0", &[]),
     ("other", "1", "h0_0", &[]),
 ];
 
@@ -54,7 +55,7 @@ fn installed(user: &User, spec: &str) -> String {
 #[test]
 fn a_release_gets_an_ordinary_python_and_a_numpy_that_suit_it() {
     let user = user();
-    assert_eq!(installed(&user, "1.13.1"), "numpy 1.26.4, python 3.10.1, pytorch 1.13.1");
+    assert_eq!(installed(&user, "1.13.1"), "numpy 1.26.4, packaging 25, python 3.10.1, pytorch 1.13.1");
     assert_eq!(installed(&user, "2.9.1"), "libtorch 2.9.1, numpy 2.1.0, python 3.12.1, pytorch 2.9.1");
     assert_eq!(installed(&user, "2.10.0"), "libtorch 2.10.0, numpy 2.1.0, python 3.13.1, pytorch 2.10.0");
     user.torch("install --python 2.6.0").exits(3).says(&["has its libtorch, but not its package for Python"]);

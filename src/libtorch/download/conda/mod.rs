@@ -15,7 +15,7 @@ use rattler_repodata_gateway::RepoData;
 
 use self::index::{Index, match_spec};
 use super::pip::Needs;
-use crate::libtorch::{Cache, Contents, Flavor, Order, PINNED_VERSION, Package, Release};
+use crate::libtorch::{Cache, Contents, Flavor, Order, PINNED_VERSION, Package, Release, python};
 use crate::units::hex;
 use crate::{terminal, units};
 
@@ -31,7 +31,8 @@ pub async fn install(cache: &Cache, order: Order<'_>, needs: Option<&Needs>, fol
     let progress = terminal::task(format!("Looking up {subject} on conda-forge"));
     let records = match (order.contents, needs) {
         (Contents::Exactly(packages), None) => {
-            needed_by(vec!["libtorch".into(), "pytorch".into()], exactly(&mut index, packages).await?)
+            let names = ["libtorch", "pytorch"].iter().chain(python::undeclared_needs(release.version));
+            needed_by(names.map(ToString::to_string).collect(), exactly(&mut index, packages).await?)
         }
         (Contents::Exactly(packages), Some(needs)) => {
             let others: Vec<_> = packages.iter().filter(|package| !package.is_wheel()).cloned().collect();

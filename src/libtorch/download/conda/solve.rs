@@ -71,7 +71,12 @@ pub async fn release(cache: &Cache, index: &mut Index, order: Order<'_>) -> Resu
     pythons.sort_by_key(|minor| minor.map(|minor| python::rank(release.version, minor)));
     pythons.dedup();
 
-    let specs = [best.match_spec()?];
+    let mut specs = vec![best.match_spec()?];
+    if best.package == "pytorch" {
+        for name in python::undeclared_needs(release.version) {
+            specs.push(match_spec(name)?);
+        }
+    }
     let available = index.query(&specs, true).await?;
     // A mirror may lack a part of what one Python's build needs.
     let mut attempts = pythons.into_iter().map(|minor| solve(&available, &specs, release, minor));
@@ -95,7 +100,7 @@ fn solve(
 ) -> Result<Vec<RepoDataRecord>> {
     let mut bounds = Vec::from_iter(python_minor.map(|minor| format!("python 3.{minor}.*")));
     // These releases state no upper bounds. MKL 2024.1 dropped a symbol of theirs, NumPy 2 has another ABI,
-    // and they compare versions with a module that setuptools 70 dropped.
+    // and setuptools 70 dropped a module that they import.
     if !release.version.is_at_least(2, 4) {
         bounds.push("mkl <2024.1".into());
     }

@@ -25,7 +25,8 @@ impl Needs {
         let metadata = folder.and_then(|folder| fs::read_to_string(folder.join("METADATA")).ok());
         let metadata = metadata.with_context(|| format!("{} has lost torch's METADATA", wheels.prefix.display()))?;
         // torch does not require NumPy, but warns at every import without it.
-        let mut packages = Vec::from(["python", "numpy"].map(|name| (name.to_owned(), String::new())));
+        let names = ["python", "numpy"].iter().chain(python::undeclared_needs(wheels.version));
+        let mut packages: Vec<_> = names.map(|name| (name.to_string(), String::new())).collect();
         for wanted in python_requirements(&metadata, python_minor)? {
             packages.push((wanted.name, wanted.versions.to_string().replace(' ', "")));
         }
