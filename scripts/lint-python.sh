@@ -20,3 +20,4 @@ find "$copy/prelude" -name '*.py' -exec sed -i.orig \
 (cd "$copy/prelude" && mypy --config-file "$root/mypy.ini" --cache-dir "$copy/cache" --no-site-packages .)
 mypy --config-file mypy.ini --cache-dir "$copy/runner-cache" --no-site-packages tests/differential/*.py tests/gpu/*.py scripts/*.py
 MYPYPATH=scripts mypy --config-file mypy.ini --cache-dir "$copy/runner-cache" --no-site-packages tests/nightly/*.py
+mypy --config-file mypy.ini --cache-dir "$copy/runner-cache" --no-site-packages src/export/measure.py tests/schema.py

@@ -14,6 +14,7 @@ mod cli;
 mod compare;
 mod diagnostic;
 mod engine;
+mod export;
 mod finding;
 mod gpu;
 mod libtorch;

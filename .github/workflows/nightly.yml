@@ -59,6 +59,22 @@ jobs:
           overwrite: true
           retention-days: 7
 
+  install:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    env:
+      RUSTUP_TOOLCHAIN: "1.95"
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+          # git does not clone from a shallow checkout.
+          fetch-depth: 0
+      - name: Install from git and from the package
+        run: |
+          rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+          scripts/check_install.sh
+
   shard:
     name: ${{ matrix.job }} ${{ matrix.shard }}
     needs: plan

@@ -7,8 +7,8 @@ use clap::Args;
 use serde_json::json;
 use sysinfo::Disks;
 
-use super::Outcome;
 use super::flags::{TorchFlag, own_executable, runtime};
+use super::{Outcome, print_json};
 use crate::bridge::cuda_driver::Trouble;
 use crate::bridge::{self, Compiler};
 use crate::gpu::{self, Gpu};
@@ -57,7 +57,7 @@ impl Doctor {
                 .iter()
                 .map(|(name, result)| json!({"name": name, "ok": result.is_ok(), "detail": detail(result)}))
                 .collect();
-            terminal::print(format!("{:#}", json!({"format": FORMAT, "checks": checks})));
+            print_json(&json!({"format": FORMAT, "checks": checks}))?;
         } else {
             for (name, result) in &checks {
                 let (mark, style) = if result.is_ok() { ("ok", GOOD) } else { ("problem", BAD) };

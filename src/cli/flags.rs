@@ -68,7 +68,7 @@ pub struct MeasureFlags {
     pub json: bool,
 }
 
-fn device(text: &str) -> Result<Placement, &'static str> {
+pub fn device(text: &str) -> Result<Placement, &'static str> {
     text.parse().ok().filter(|device| *device != Placement::Simulated).ok_or("expected cpu, cuda or cuda:N")
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 
-use super::Outcome;
+use super::{Outcome, print_json};
 use crate::measure::Invalid;
 use crate::recording::FORMAT;
 use crate::report::Exit;
@@ -33,10 +33,7 @@ impl List {
         let scenarios = selected.iter().map(|selected| parse(&selected.source)).collect::<Result<Vec<_>, _>>()?;
         if self.json {
             let entry = |s: &Scenario| json!({"name": s.source.name, "title": s.title, "path": s.source.path, "variants": variant_names(s)});
-            terminal::print(format!(
-                "{:#}",
-                json!({"format": FORMAT, "scenarios": scenarios.iter().map(entry).collect::<Vec<_>>()})
-            ));
+            print_json(&json!({"format": FORMAT, "scenarios": scenarios.iter().map(entry).collect::<Vec<_>>()}))?;
         } else {
             scenarios.iter().map(describe).for_each(terminal::print);
         }

@@ -4,13 +4,16 @@ mod analyze;
 mod bisect;
 mod check;
 mod compare;
+mod completions;
 mod doctor;
+mod export;
 mod flags;
 mod list;
 mod new;
 mod reduce;
 mod report;
 mod run;
+mod schema;
 mod torch;
 
 use std::process::ExitCode;
@@ -45,6 +48,8 @@ enum Command {
     Report(report::Report),
     /// Cut a leaking scenario down to the fewest statements that still leak
     Reduce(reduce::Reduce),
+    /// Print a scenario as a standalone Python script, for a bug report
+    Export(export::Export),
     /// List scenarios and their variants
     List(list::List),
     /// Check scenarios for mistakes, without running them
@@ -56,6 +61,10 @@ enum Command {
     /// Manage the libtorch builds in the cache
     #[command(subcommand)]
     Torch(torch::Torch),
+    /// Print the completions for a shell
+    Completions(completions::Completions),
+    /// Print the JSON Schema of scenario files, for an editor
+    Schema,
     #[command(hide = true)]
     Worker,
     #[command(hide = true)]
@@ -97,11 +106,14 @@ pub fn main() -> ExitCode {
         Command::Bisect(command) => command.execute(),
         Command::Report(command) => command.execute(),
         Command::Reduce(command) => command.execute(),
+        Command::Export(command) => command.execute(),
         Command::List(command) => command.execute(),
         Command::Check(command) => command.execute(),
         Command::New(command) => command.execute(),
         Command::Doctor(command) => command.execute(),
         Command::Torch(command) => command.execute(),
+        Command::Completions(command) => command.execute(),
+        Command::Schema => schema::execute(),
         Command::Gpus => {
             terminal::print(serde_json::json!(crate::bridge::cuda_driver::ask()));
             Ok(Exit::Clean)

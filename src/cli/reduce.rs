@@ -8,7 +8,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::flags::{MeasureFlags, runtime};
-use super::{Failure, Outcome};
+use super::{Failure, Outcome, print_json};
 use crate::measure::Invalid;
 use crate::recording::{FORMAT, claim_folder, safe_name};
 use crate::reduce::{Reducer, Reduction, Trial};
@@ -60,20 +60,17 @@ impl Reduce {
         let path = claim_folder(self.flags.out.as_deref(), &name).map_err(Invalid::Flags)?.join(name);
         fs::write(&path, &reduction.text).with_context(|| format!("cannot write {}", path.display()))?;
         if self.flags.json {
-            terminal::print(format!(
-                "{:#}",
-                json!({
-                    "format": FORMAT,
-                    "scenario": baseline.scenario,
-                    "variant": baseline.variant,
-                    "torch": baseline.torch,
-                    "device": baseline.device,
-                    "reduced": path.display().to_string(),
-                    "statements_before": reduction.statements_before,
-                    "statements_after": reduction.statements_after,
-                    "removals": reduction.removals,
-                })
-            ));
+            print_json(&json!({
+                "format": FORMAT,
+                "scenario": baseline.scenario,
+                "variant": baseline.variant,
+                "torch": baseline.torch,
+                "device": baseline.device,
+                "reduced": path.display().to_string(),
+                "statements_before": reduction.statements_before,
+                "statements_after": reduction.statements_after,
+                "removals": reduction.removals,
+            }))?;
             return Ok(Exit::Clean);
         }
         let rate = units::bytes(baseline.memory.bytes_per_iteration.unwrap_or(0.0));

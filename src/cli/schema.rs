@@ -1,0 +1,12 @@
+//! `torchleak schema`.
+
+use super::Outcome;
+use crate::report::Exit;
+use crate::terminal;
+
+const SCHEMA: &str = include_str!("../../scenario.schema.json");
+
+pub fn execute() -> Outcome {
+    terminal::print(SCHEMA.trim_end());
+    Ok(Exit::Clean)
+}
