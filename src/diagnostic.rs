@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::scenario::Source;
 
+/// Comparing two names takes the product of their lengths.
+const LONGEST_SLIP: usize = 256;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Diagnostic {
     pub message: String,
@@ -67,6 +70,9 @@ impl Diagnostic {
 
 /// The candidate that `typed` is most likely a slip for.
 pub fn nearest<S: AsRef<str>>(typed: &str, candidates: impl IntoIterator<Item = S>) -> Option<S> {
+    if typed.len() > LONGEST_SLIP {
+        return None;
+    }
     let typed = typed.to_lowercase();
     let most_edits = (typed.chars().count() / 3).max(1);
     let scored = candidates.into_iter().filter_map(|candidate| {

@@ -16,6 +16,7 @@ mod diagnostic;
 mod engine;
 mod finding;
 mod gpu;
+mod interrupt;
 mod libtorch;
 mod logs;
 mod measure;

@@ -86,6 +86,7 @@ impl<'a> Bisector<'a> {
             device: *device,
             journal,
             runtimes: HashMap::new(),
+            failures: HashMap::new(),
         };
         Ok(Bisector { question, prober, found })
     }

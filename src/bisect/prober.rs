@@ -34,6 +34,8 @@ pub struct Prober<'a> {
     pub device: Option<Placement>,
     pub journal: Journal,
     pub runtimes: HashMap<usize, Result<Rc<Runtime>, Untested>>,
+    /// The runs that failed. The journal forgets these, so that a resumed bisect tries them again.
+    pub failures: HashMap<String, Untested>,
 }
 
 impl Prober<'_> {
@@ -106,8 +108,11 @@ impl Prober<'_> {
         is_repeat: bool,
     ) -> Result<(Reading, Build), Untested> {
         let key = self.key(&format!("{:?} iterations in {:?}", case.variant.iterations, limits.budget), &[runtime]);
+        if let Some(why) = self.failures.get(&key) {
+            return Err(why.clone());
+        }
         let record = if self.metric == Metric::Time { measure::record } else { measure::record_memory };
-        self.journal.recall_or(key, || {
+        let measured = self.journal.recall_or(key.clone(), || {
             if is_repeat {
                 terminal::note(format!("{} is in doubt; measuring it for longer", printable(&runtime.torch.name)));
             }
@@ -118,7 +123,8 @@ impl Prober<'_> {
                 true => Ok((reading, build)),
                 false => Err(reading.reason.unwrap_or_default()),
             }
-        })
+        });
+        measured.inspect_err(|why| _ = self.failures.insert(key, why.clone()))
     }
 
     /// An error comes with the place of the build that caused it.

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, thread};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use sha2::{Digest, Sha256};
 
-use super::Bridge;
+use super::tether::Tether;
+use super::{Bridge, seal};
 use crate::libtorch::{Cache, Libtorch};
 use crate::terminal;
 
@@ -36,7 +37,10 @@ impl Compiler {
         let chosen = env::var("CXX").ok().filter(|name| !name.trim().is_empty());
         let names = chosen.as_deref().map_or(vec!["c++", "g++", "clang++"], |name| vec![name]);
         let found = names.iter().find_map(|name| {
-            let words: Vec<OsString> = name.split_whitespace().map(Into::into).collect();
+            let words: Vec<OsString> = match Path::new(name).is_file() {
+                true => vec![name.into()],
+                false => name.split_whitespace().map(Into::into).collect(),
+            };
             let output = Command::new(&words[0]).args(&words[1..]).arg("--version").output().ok()?;
             let description = String::from_utf8_lossy(&output.stdout).lines().next()?.to_owned();
             output.status.success().then_some(Compiler { words, description })
@@ -57,6 +61,9 @@ impl Compiler {
             // Spares GCC collecting its own garbage while it parses libtorch's headers.
             command.arg("--param=ggc-min-heapsize=1500000");
         }
+        let tether = Tether::new().context("cannot start /bin/sh")?;
+        // A killed compiler leaves its temporary files, and the next build clears this folder.
+        tether.tie(command.env("TMPDIR", folder));
         let result = command.output().context("cannot start the C++ compiler")?;
         if !result.status.success() {
             let log = String::from_utf8_lossy(&result.stderr);
@@ -109,16 +116,18 @@ fn name(torch: &Libtorch) -> String {
 
 pub fn cached(cache: &Cache, torch: &Libtorch) -> Option<Bridge> {
     let folder = cache.bridges().join(name(torch));
-    let libraries = [Bridge::COUNTER, Bridge::PROBE, Bridge::TCH_CORE];
-    let is_whole = libraries.iter().all(|name| folder.join(name).is_file());
-    is_whole.then_some(Bridge { folder })
+    seal::is_intact(&folder).then_some(Bridge { folder })
 }
 
 pub fn build(cache: &Cache, torch: &Libtorch) -> Result<Bridge> {
+    torch.refuse_if_cut()?;
     if let Some(bridge) = cached(cache, torch) {
         return Ok(bridge);
     }
     let folder = cache.bridges().join(name(torch));
+    if folder.exists() && !seal::is_intact(&folder) {
+        terminal::warn(&format!("the bridge to libtorch {} is damaged, and has to be built again", torch.version));
+    }
     let _lock = Cache::lock(&folder)?;
     if let Some(bridge) = cached(cache, torch) {
         return Ok(bridge);
@@ -126,15 +135,14 @@ pub fn build(cache: &Cache, torch: &Libtorch) -> Result<Bridge> {
     let compiler = Compiler::find()?;
     let _progress = terminal::task(format!("Building the bridge to libtorch {} (once)", torch.version));
 
+    let cannot_write = || Cache::cannot_write(&folder);
     let scratch = Cache::fresh_folder(&Cache::sibling(&folder, "partial"))?;
     for (name, text) in OUR_SOURCES.iter().chain(TCH_SOURCES) {
         let path = scratch.join(name);
-        fs::create_dir_all(path.with_file_name(""))
-            .and_then(|()| fs::write(path, text))
-            .context("cannot write to the cache")?;
+        fs::create_dir_all(path.with_file_name("")).and_then(|()| fs::write(path, text)).with_context(cannot_write)?;
     }
     for (link, folder) in library_links(torch) {
-        std::os::unix::fs::symlink(folder, scratch.join(link)).context("cannot write to the cache")?;
+        std::os::unix::fs::symlink(folder, scratch.join(link)).with_context(cannot_write)?;
     }
     let flags = libtorch_flags(torch);
     thread::scope(|scope| {
@@ -148,9 +156,13 @@ pub fn build(cache: &Cache, torch: &Libtorch) -> Result<Bridge> {
         compiler.link(&scratch, Bridge::PROBE, PROBE_FLAGS, &flags)?;
         core.join().expect("running the compiler does not panic")
     })
-    .with_context(|| format!("cannot build the bridge to libtorch {}", torch.version))?;
+    .map_err(|error| {
+        let blames_libtorch = error.to_string().contains(&*torch.prefix.to_string_lossy());
+        let hint = if blames_libtorch { torch.hint_at_damage() } else { String::new() };
+        anyhow!("cannot build the bridge to libtorch {}: {error:#}{hint}", torch.version)
+    })?;
 
     Cache::remove_folder(&folder)?;
-    fs::rename(&scratch, &folder).context("cannot write to the cache")?;
+    seal::write(&scratch).and_then(|()| fs::rename(&scratch, &folder)).with_context(cannot_write)?;
     Ok(Bridge { folder })
 }

@@ -10,7 +10,9 @@ pub mod gpu;
 pub mod probe;
 pub mod process;
 pub mod ring;
+mod seal;
 mod stubs;
+mod tether;
 pub mod wire;
 
 use std::path::PathBuf;

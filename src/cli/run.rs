@@ -1,18 +1,21 @@
 //! `torchleak run`.
 
-use std::path::PathBuf;
+mod agenda;
 
-use anyhow::anyhow;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
 use clap::Args;
 
-use super::flags::{MeasureFlags, runtime};
+use self::agenda::{Agenda, Prepared};
+use super::flags::MeasureFlags;
 use super::{Failure, Outcome, print_json};
-use crate::measure::{self, Invalid, Limits, Matrix};
-use crate::recording::{Manifest, Run as Recorded, RunFolder, Shard};
-use crate::report::{self, Exit};
+use crate::measure::{self, Invalid, Limits};
+use crate::recording::{Run as Recorded, RunFolder, Shard};
+use crate::report::{self, CaseSummary, Exit, Summary};
 use crate::scenario::Placement;
-use crate::system::{Machine, is_tuning};
-use crate::terminal;
+use crate::system::Machine;
+use crate::{interrupt, terminal};
 
 #[derive(Args)]
 pub struct Run {
@@ -32,13 +35,24 @@ pub struct Run {
     git_bisect: bool,
 }
 
+/// Results that could not be written.
+struct Unsaved {
+    error: anyhow::Error,
+    /// The case that is not on disk, with the number of those before it that are.
+    case: Option<(usize, Box<CaseSummary>)>,
+}
+
 impl Run {
     pub fn execute(self) -> Outcome {
-        match self.measure() {
-            Err(Failure::NoAnswer(error)) if self.git_bisect => {
+        let outcome = match self.measure() {
+            Err(Failure::NoAnswer(error)) => {
                 terminal::note(terminal::error(&error));
-                Ok(Exit::Untestable)
+                Ok(Exit::NoAnswer)
             }
+            outcome => outcome,
+        };
+        interrupt::obey();
+        match outcome {
             // Arguments that one commit's operator does not take say nothing about a leak, and git reads 2 as bad.
             Ok(Exit::NoAnswer | Exit::BadInput) if self.git_bisect => Ok(Exit::Untestable),
             outcome => outcome,
@@ -48,99 +62,75 @@ impl Run {
     fn measure(&self) -> Outcome {
         let machine = Machine::describe()?;
         self.flags.refuse_what_cannot_run()?;
-        let mut manifest = Manifest::new(machine.clone());
-        let earlier = self.earlier_manifest()?;
-        let mut matrix = self.matrix(earlier.as_ref())?;
-        manifest.limits = self.flags.chosen_limits(earlier.as_ref().map(|earlier| earlier.limits).unwrap_or_default());
-        let device = self.flags.device.or(earlier.as_ref().and_then(|earlier| earlier.device));
-        manifest.device = device;
-        let had_gpu: Vec<_> = earlier
-            .iter()
-            .flat_map(|earlier| &earlier.torch)
-            .filter_map(|build| Some((build.name.clone(), build.gpu.clone()?.name)))
-            .collect();
-        let tuning = earlier.map(|mut earlier| {
-            earlier.environment.retain(|name, value| is_tuning(name, value));
-            manifest.environment = earlier.environment.clone();
-            earlier.environment
-        });
-        let has_several_builds = matrix.rows.len() > 1;
-        manifest.shares = vec![matrix.keep(self.shard.unwrap_or(Shard::WHOLE))];
+        let agenda = Agenda::new(self, machine)?;
+        let runtimes = agenda.prepare(self.flags.engine())?;
 
-        // One build that cannot be had does not cost the results of the others.
-        let mut runtimes = Vec::new();
-        for (spec, _) in &matrix.rows {
-            runtimes.push(match (runtime(spec, self.flags.engine(), device), spec.version()) {
-                (Ok(runtime), _) => Ok(runtime.tuned(tuning.clone())),
-                (Err(error), Some(version)) if has_several_builds => {
-                    terminal::note(terminal::error(&error));
-                    Err((version, format!("{error:#}")))
-                }
-                (Err(error), _) => return Err(error.into()),
-            });
-        }
-
-        for runtime in runtimes.iter().flatten().filter(|runtime| runtime.gpu.is_none()) {
-            if let Some((build, gpu)) = had_gpu.iter().find(|(build, _)| *build == runtime.torch.name) {
-                terminal::warn(&format!("{build} ran on a GPU ({gpu}), and now runs without one"));
+        interrupt::defer().context("cannot handle signals")?;
+        let folder = RunFolder::create(self.flags.out.as_deref(), agenda.manifest.clone(), agenda.has_several_builds);
+        let mut folder = folder.map_err(Invalid::Flags)?;
+        let write_report = |path: &Path| report::write(path, false).map_err(|error| Unsaved { error, case: None });
+        match record_all(&agenda, &runtimes, &mut folder).and_then(|()| write_report(&folder.path)) {
+            Ok(summary) => self.show(&summary),
+            Err(Unsaved { error, case }) => {
+                let shown = judge_unsaved(&folder.path, case).map(|summary| self.show(&summary));
+                terminal::note(terminal::error(&error.context("the results are not all saved")));
+                Ok(shown??.max(Exit::NoAnswer))
             }
         }
+    }
 
-        let limits = Limits::new(manifest.limits, &machine);
-        let mut folder =
-            RunFolder::create(self.flags.out.as_deref(), manifest, has_several_builds).map_err(Invalid::Flags)?;
-        let cells = matrix
-            .rows
-            .iter()
-            .zip(&runtimes)
-            .flat_map(|((spec, cases), runtime)| cases.iter().map(move |case| (spec, runtime, case)));
-        for (number, (spec, runtime, case)) in (1..).zip(cells) {
-            let name = if has_several_builds { format!("{} on {spec}", case.name()) } else { case.name() };
-            let progress = terminal::spinner(format!("{number}/{} {}", matrix.cases(), terminal::printable(&name)));
-            let (recording, build) = match runtime {
-                Ok(runtime) => measure::record(runtime, case, limits),
-                Err((version, why)) => {
-                    let placement = case.variant.device.place(device.and_then(Placement::gpu_index));
-                    measure::without_libtorch(case, &spec.to_string(), *version, placement, why)
-                }
-            };
-            drop(progress);
-            if let Some(stop) = recording.stop().filter(|stop| !stop.cause.is_skip() && runtime.is_ok()) {
-                terminal::note(stop.diagnostic.render(&case.scenario.source) + "\n");
-            }
-            folder.add(&case.scenario, &case.overrides, &build, &recording)?;
-        }
-
-        let summary = report::write(&folder.path, false)?;
+    fn show(&self, summary: &Summary) -> Outcome {
         if self.flags.json {
-            print_json(&summary)?
+            print_json(summary)?
         } else {
-            terminal::print(report::render(&summary))
+            terminal::print(report::render(summary))
         }
         Ok(summary.exit())
     }
+}
 
-    /// A folder that holds scenario files beside a manifest is a folder of scenarios.
-    fn earlier_manifest(&self) -> Result<Option<Manifest>, Invalid> {
-        let is_run = |target: &&PathBuf| !target.is_dir() || crate::scenario::select::select(&[target.into()]).is_err();
-        let Some(path) = self.scenarios.iter().filter(is_run).find_map(|target| Recorded::manifest_at(target)) else {
-            return Ok(None);
+/// Ends early at a signal, or at a case that cannot be saved.
+fn record_all(agenda: &Agenda, runtimes: &[Prepared], folder: &mut RunFolder) -> Result<(), Unsaved> {
+    let Agenda { matrix, manifest, has_several_builds, .. } = agenda;
+    let limits = Limits::new(manifest.limits, &manifest.machine);
+    let rows = matrix.rows.iter().zip(runtimes);
+    let cells = rows.flat_map(|((spec, cases), runtime)| cases.iter().map(move |case| (spec, runtime, case)));
+    for (done, (spec, runtime, case)) in cells.enumerate() {
+        let name = if *has_several_builds { format!("{} on {spec}", case.name()) } else { case.name() };
+        let progress = terminal::spinner(format!("{}/{} {}", done + 1, matrix.cases(), terminal::printable(&name)));
+        let (recording, build) = match runtime {
+            // A save that fails here is tried again when the case has ended, and reported then.
+            Ok(runtime) => measure::record_saving(runtime, case, limits, &mut |so_far, build| {
+                let _ = folder.add(&case.scenario, &case.overrides, build, so_far);
+            }),
+            Err((version, why)) => {
+                let placement = case.variant.device.place(manifest.device.and_then(Placement::gpu_index));
+                measure::without_libtorch(case, &spec.to_string(), *version, placement, why)
+            }
         };
-        if self.scenarios.len() > 1 {
-            return Err(Invalid::Flags(anyhow!(
-                "{} repeats a run, and takes no other scenario beside it",
-                path.display()
-            )));
+        drop(progress);
+        let source = &case.scenario.source;
+        folder.add(&case.scenario, &case.overrides, &build, &recording).map_err(|error| {
+            let summary = CaseSummary::new(&recording, &recording.curves(), source, &manifest.machine, "");
+            Unsaved { error, case: Some((done, Box::new(summary))) }
+        })?;
+        if recording.is_interrupted() {
+            terminal::note(format!("Interrupted in case {} of {}; its samples are saved.", done + 1, matrix.cases()));
+            break;
         }
-        Recorded::read_manifest(&path).map(Some).map_err(Invalid::Flags)
+        if let Some(stop) = recording.stop().filter(|stop| !stop.cause.is_skip() && runtime.is_ok()) {
+            terminal::note(stop.diagnostic.render(source) + "\n");
+        }
     }
+    Ok(())
+}
 
-    fn matrix(&self, earlier: Option<&Manifest>) -> Result<Matrix, Invalid> {
-        let choices = self.flags.choices(self.after_exit);
-        if let Some(earlier) = earlier {
-            return Matrix::repeat(earlier, &choices, &self.flags.torch.given);
-        }
-        let specs = self.flags.torch.specs()?;
-        Ok(Matrix::new(&specs, &self.flags.plan(&self.scenarios, &choices, &specs)?.cases))
-    }
+/// Writes nothing: a full disk should not cost the verdicts.
+fn judge_unsaved(folder: &Path, case: Option<(usize, Box<CaseSummary>)>) -> Result<Summary> {
+    let mut run = Recorded::open(folder)?;
+    case.iter().for_each(|(saved, _)| run.manifest.cases.truncate(*saved));
+    let mut summary = report::judge(&run, |_, _, _| Ok(()))?;
+    summary.cases.extend(case.map(|(_, case)| *case));
+    summary.gaps.clear();
+    Ok(summary)
 }

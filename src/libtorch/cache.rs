@@ -4,9 +4,10 @@ use std::fs::{self, File, TryLockError};
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::{Contents, Package, Release};
+use crate::recording::write_whole;
 use crate::terminal;
 
 pub(super) const LIBRARIES: &str = "libtorch";
@@ -22,7 +23,10 @@ impl Cache {
         let chosen = std::env::var_os("TORCHLEAK_HOME").filter(|path| !path.is_empty());
         let root = chosen.map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("torchleak")));
         let root = root.context("there is no home folder for the cache; set TORCHLEAK_HOME")?;
-        Ok(Cache { root: std::path::absolute(root)? })
+        let root = std::path::absolute(root)?;
+        // conda writes the path into its packages' text files, and a worker gets it as JSON.
+        ensure!(root.to_str().is_some(), "the cache's path, {}, is not UTF-8; TORCHLEAK_HOME moves it", root.display());
+        Ok(Cache { root })
     }
 
     pub(super) fn release(&self, release: Release, contents: Contents) -> PathBuf {
@@ -53,7 +57,7 @@ impl Cache {
         let file = Cache::lock_file(folder)?;
         if let Err(TryLockError::WouldBlock) = file.try_lock() {
             let _waiting = terminal::task("Waiting for another torchleak to fill the cache");
-            file.lock().with_context(|| cannot_write(folder))?;
+            file.lock().with_context(|| Cache::cannot_write(folder))?;
         }
         Ok(file)
     }
@@ -63,7 +67,7 @@ impl Cache {
         let file = Cache::lock_file(folder)?;
         if let Err(TryLockError::WouldBlock) = file.try_lock_shared() {
             let _waiting = terminal::task("Waiting for another torchleak to clear the cache");
-            file.lock_shared().with_context(|| cannot_write(folder))?;
+            file.lock_shared().with_context(|| Cache::cannot_write(folder))?;
         }
         Ok(file)
     }
@@ -73,16 +77,14 @@ impl Cache {
         let path = Cache::sibling(folder, "lock");
         fs::create_dir_all(path.with_file_name(""))
             .and_then(|()| File::options().read(true).append(true).create(true).open(&path))
-            .with_context(|| cannot_write(folder))
+            .with_context(|| Cache::cannot_write(folder))
     }
 
     /// A reader sees the old text or the new, never a part.
     pub(super) fn write(path: &Path, text: &str) -> Result<()> {
-        let partial = Cache::sibling(path, &format!("{}.partial", std::process::id()));
         fs::create_dir_all(path.with_file_name(""))
-            .and_then(|()| File::create(&partial)?.write_all(text.as_bytes()))
-            .and_then(|()| fs::rename(&partial, path))
-            .with_context(|| cannot_write(path))
+            .and_then(|()| write_whole(path, |file| file.write_all(text.as_bytes())))
+            .with_context(|| Cache::cannot_write(path))
     }
 
     pub fn remove_folder(folder: &Path) -> Result<()> {
@@ -97,13 +99,13 @@ impl Cache {
     /// An empty folder, in place of whatever an interrupted run left there.
     pub fn fresh_folder(folder: &Path) -> Result<PathBuf> {
         Cache::remove_folder(folder)?;
-        fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        fs::create_dir_all(folder).with_context(|| Cache::cannot_write(folder))?;
         Ok(folder.to_owned())
     }
-}
 
-fn cannot_write(path: &Path) -> String {
-    format!("cannot write to the cache at {}; TORCHLEAK_HOME moves it", path.display())
+    pub fn cannot_write(path: &Path) -> String {
+        format!("cannot write to the cache at {}; TORCHLEAK_HOME moves it", path.display())
+    }
 }
 
 /// What a folder holds, or nothing if it cannot be read.

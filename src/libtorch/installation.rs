@@ -90,7 +90,7 @@ impl Installation {
             freed += delete(folder)?;
         }
         if installations.iter().any(|installation| installation.release.flavor != Flavor::Wheel) {
-            freed += delete_unused_packages(cache)?;
+            freed += delete_unused_packages(cache, installations)?;
         }
         Ok(freed)
     }
@@ -132,10 +132,26 @@ fn bridges_to(cache: &Cache, folder: &Path) -> Vec<PathBuf> {
     entries(&cache.bridges()).into_iter().filter(|bridge| entries(bridge).iter().any(leads_there)).collect()
 }
 
-fn delete_unused_packages(cache: &Cache) -> Result<u64> {
+/// Also those of the `removed` builds that another build has too, if they are damaged.
+fn delete_unused_packages(cache: &Cache, removed: &[&Installation]) -> Result<u64> {
     let _no_install_runs = Cache::lock(&cache.packages())?;
-    let packages = Installation::all(cache).into_iter().flat_map(|installation| installation.packages);
-    let used: HashSet<_> = packages.map(|p| format!("{}-{}-{}", p.name, p.version, p.build)).collect();
+    let name = |p: &Package| format!("{}-{}-{}", p.name, p.version, p.build);
+    let used: HashSet<_> = Installation::all(cache).iter().flat_map(|kept| &kept.packages).map(name).collect();
+    let suspects: HashSet<_> = removed.iter().flat_map(|removed| &removed.packages).map(name).collect();
+    let is_suspect = |entry: &PathBuf| suspects.contains(file_name(entry));
     let is_unused = |entry: &PathBuf| !used.contains(file_name(entry).trim_end_matches(".lock"));
-    entries(&cache.packages()).into_iter().filter(is_unused).map(|entry| delete(&entry)).sum()
+    let is_dropped = |entry: &PathBuf| is_unused(entry) || (is_suspect(entry) && is_damaged(entry));
+    entries(&cache.packages()).into_iter().filter(is_dropped).map(|entry| delete(&entry)).sum()
+}
+
+/// A build's files are hard links to its packages', so the next install would bring their damage back.
+#[cfg(feature = "install")]
+fn is_damaged(package: &Path) -> bool {
+    use rattler::validation::{ValidationMode, validate_package_directory};
+    package.is_dir() && validate_package_directory(package, ValidationMode::Full).is_err()
+}
+
+#[cfg(not(feature = "install"))]
+fn is_damaged(_: &Path) -> bool {
+    false
 }

@@ -3,6 +3,7 @@
 mod between;
 mod cache;
 mod catalogue;
+mod damage;
 #[cfg(feature = "install")]
 mod download;
 mod install;

@@ -63,9 +63,11 @@ impl Package {
         folder.join(LIST_NAME)
     }
 
+    /// None if it is garbled, so that the build is installed again.
     pub(super) fn read_list(folder: &Path) -> Option<Vec<Package>> {
         let packages = Package::parse_list(&fs::read_to_string(Package::list_path(folder)).ok()?)?;
-        (!packages.is_empty()).then_some(packages)
+        let is_sound = !packages.is_empty() && packages.iter().all(|package| package.validate().is_ok());
+        is_sound.then_some(packages)
     }
 
     pub(super) fn write_list(folder: &Path, packages: &[Package]) -> Result<()> {

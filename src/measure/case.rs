@@ -2,6 +2,7 @@
 
 use super::examine::examine;
 use super::process::{Worker, unexpected};
+use super::so_far::{Save, SoFar};
 use super::{Case, Limits, Runtime, Timer, after_exit};
 use crate::finding::{judge_so_far, late_step};
 use crate::gpu::nvml::Card;
@@ -68,9 +69,14 @@ pub fn without_libtorch(case: &Case, name: &str, version: Version, device: Place
 
 /// Every pass. Whatever goes wrong in one is part of the recording.
 pub fn record(runtime: &Runtime, case: &Case, limits: Limits) -> (Recording, Build) {
+    record_saving(runtime, case, limits, &mut |_, _| {})
+}
+
+/// Like `record`, and gives a long case to `save` now and then, as far as it has come.
+pub fn record_saving(runtime: &Runtime, case: &Case, limits: Limits, save: Save) -> (Recording, Build) {
     // It loads libtorch during the memory pass, which no neighbour can disturb.
     let spare = Worker::start(runtime, case, limits, Pass::Timing).ok();
-    let (mut recording, build) = record_memory(runtime, case, limits);
+    let (mut recording, build) = memory_pass(runtime, case, limits, save);
     // A case that did not finish its memory pass would only fail again.
     if recording.stop().is_none()
         && let Err(mut stop) = record_later_passes(runtime, case, limits, spare, &mut recording)
@@ -83,6 +89,10 @@ pub fn record(runtime: &Runtime, case: &Case, limits: Limits) -> (Recording, Bui
 
 /// The memory pass alone.
 pub fn record_memory(runtime: &Runtime, case: &Case, limits: Limits) -> (Recording, Build) {
+    memory_pass(runtime, case, limits, &mut |_, _| {})
+}
+
+fn memory_pass(runtime: &Runtime, case: &Case, limits: Limits, save: Save) -> (Recording, Build) {
     let placement = runtime.placement(case);
     let mut recording = unmeasured(case, &runtime.torch.name, runtime.torch.version, placement);
     if case.refusal.is_some() {
@@ -95,10 +105,15 @@ pub fn record_memory(runtime: &Runtime, case: &Case, limits: Limits) -> (Recordi
             return (recording, runtime.build(None));
         }
     };
+    let unfinished = unmeasured(case, &runtime.torch.name, runtime.torch.version, placement);
+    let mut so_far = SoFar::new(unfinished, runtime.build(None), save);
     let outcome = match case.variant.iterations {
-        Some(iterations) => run_to(&mut worker, iterations, None).map(|ran| (ran, Ending::Completed)),
-        None => run_until_settled(&mut worker, placement, limits),
+        Some(iterations) => run_to(&mut worker, iterations, None, &mut so_far).map(|ran| (ran, Ending::Completed)),
+        None => run_until_settled(&mut worker, placement, limits, &mut so_far),
     };
+    if outcome.is_ok() {
+        so_far.save_if_long(&mut worker.memory);
+    }
     recording.memory = std::mem::take(&mut worker.memory);
     let sampled = recording.memory.samples.last().map_or(0, |sample| sample.iteration + 1);
     (recording.facts.iterations, recording.facts.ending) =
@@ -117,15 +132,20 @@ pub fn record_memory(runtime: &Runtime, case: &Case, limits: Limits) -> (Recordi
     (recording, runtime.build(worker.build_config.as_deref()))
 }
 
-fn run_to(worker: &mut Worker, iterations: u64, budget: Option<Budget>) -> Result<u64, Stop> {
-    match worker.ask(&Request::Record { iterations, budget })? {
+fn run_to(worker: &mut Worker, iterations: u64, budget: Option<Budget>, so_far: &mut SoFar) -> Result<u64, Stop> {
+    match worker.ask_and(&Request::Record { iterations, budget }, &mut |memory| so_far.save_if_due(memory))? {
         Reply::Recorded { iterations } => Ok(iterations),
         Reply::OutOfMemory(stop) => Err(stop),
         _ => Err(unexpected()),
     }
 }
 
-fn run_until_settled(worker: &mut Worker, placement: Placement, limits: Limits) -> Result<(u64, Ending), Stop> {
+fn run_until_settled(
+    worker: &mut Worker,
+    placement: Placement,
+    limits: Limits,
+    so_far: &mut SoFar,
+) -> Result<(u64, Ending), Stop> {
     // Halves, so that a run ends on its budget, with a verdict, before it meets a hard limit.
     let budget = Budget {
         seconds: limits.budget.min(limits.timeout / 2).as_secs_f64(),
@@ -133,7 +153,7 @@ fn run_until_settled(worker: &mut Worker, placement: Placement, limits: Limits) 
     };
     let mut target = FIRST_LEG;
     loop {
-        let ran = run_to(worker, target, Some(budget))?;
+        let ran = run_to(worker, target, Some(budget), so_far)?;
         let seconds = worker.memory.samples.last().map_or(0.0, |sample| sample.seconds);
         let is_long_enough = (ran >= FEWEST_ITERATIONS && seconds >= FEWEST_SECONDS)
             || ran >= AMPLE_ITERATIONS

@@ -8,12 +8,13 @@ mod matrix;
 mod plan;
 mod process;
 mod runtime;
+mod so_far;
 mod timing;
 
 use std::time::Duration;
 
 pub use alternate::Alternation;
-pub use case::{record, record_memory, without_libtorch};
+pub use case::{record, record_memory, record_saving, without_libtorch};
 pub use matrix::Matrix;
 pub use plan::{Case, Choices, Invalid, Plan};
 pub use runtime::Runtime;

@@ -20,8 +20,8 @@ use crate::gpu::nvml::Scope;
 use crate::recording::{Memory, SiteName};
 use crate::scenario::Source;
 use crate::system::{Resident, tuning_variables};
-use crate::units;
 use crate::worker::messages::{Cause, Job, Pass, Reading, Reply, Request, Stop};
+use crate::{interrupt, units};
 
 /// A worker gains some tens of megabytes at most in this time.
 const POLL: Duration = Duration::from_millis(10);
@@ -36,6 +36,7 @@ pub struct Worker {
     limits: Limits,
     deadline: Instant,
     source: Source,
+    hint_at_damage: String,
     /// libtorch's account of its own build, once it has loaded.
     pub build_config: Option<String>,
     pub driver_reading: Option<Scope>,
@@ -92,6 +93,7 @@ impl Worker {
             limits,
             deadline: Instant::now(),
             source: job.source.clone(),
+            hint_at_damage: runtime.torch.hint_at_damage(),
             build_config: None,
             driver_reading: None,
             memory: Memory::default(),
@@ -117,7 +119,13 @@ impl Worker {
         if self.build_config.is_none() {
             // Loading libtorch from a cold disk is not the scenario's time.
             self.allow(self.limits.timeout.max(Limits::DEFAULT_TIMEOUT));
-            let Reply::Ready { build_config } = self.reply()? else { return Err(unexpected()) };
+            let reply = self.reply(&mut |_| {}).map_err(|mut stop| {
+                if matches!(stop.cause, Cause::Crash | Cause::Internal) {
+                    stop.diagnostic.message += &format!(" (while loading libtorch){}", self.hint_at_damage);
+                }
+                stop
+            });
+            let Reply::Ready { build_config } = reply? else { return Err(unexpected()) };
             self.build_config = Some(build_config);
             self.allow(self.limits.timeout);
         }
@@ -125,9 +133,14 @@ impl Worker {
     }
 
     pub fn ask(&mut self, request: &Request) -> Result<Reply, Stop> {
+        self.ask_and(request, &mut |_| {})
+    }
+
+    /// Shows the samples so far to `meanwhile`, at each look at the worker.
+    pub fn ask_and(&mut self, request: &Request, meanwhile: &mut dyn FnMut(&mut Memory)) -> Result<Reply, Stop> {
         self.wait_until_loaded()?;
         self.send(request)?;
-        self.reply()
+        self.reply(meanwhile)
     }
 
     fn send(&mut self, message: &impl Serialize) -> Result<(), Stop> {
@@ -137,8 +150,9 @@ impl Worker {
         Ok(())
     }
 
-    fn reply(&mut self) -> Result<Reply, Stop> {
-        let reply = self.wait_for_reply();
+    fn reply(&mut self, meanwhile: &mut dyn FnMut(&mut Memory)) -> Result<Reply, Stop> {
+        // Ctrl-C reaches the worker too, and whatever that does to it is no fault of the case.
+        let reply = self.wait_for_reply(meanwhile).map_err(|stop| self.heed_signal().err().unwrap_or(stop));
         if reply.is_err() {
             self.end();
             while let Ok(line) = self.replies.recv_timeout(POLL) {
@@ -149,8 +163,14 @@ impl Worker {
         reply
     }
 
-    fn wait_for_reply(&mut self) -> Result<Reply, Stop> {
+    fn heed_signal(&self) -> Result<(), Stop> {
+        let stop = |signal| self.stop_here(Cause::Interrupted, format!("interrupted by {signal}"));
+        interrupt::received().map(stop).map_or(Ok(()), Err)
+    }
+
+    fn wait_for_reply(&mut self, meanwhile: &mut dyn FnMut(&mut Memory)) -> Result<Reply, Stop> {
         loop {
+            self.heed_signal()?;
             match self.replies.recv_timeout(POLL) {
                 Ok(line) => {
                     if let Some(reply) = self.receive(&line)? {
@@ -160,10 +180,12 @@ impl Worker {
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => {
                     let status = self.child.wait().context("cannot wait for the worker")?;
+                    status.signal().into_iter().for_each(interrupt::wait_for_own);
                     return Err(self.stop_here(Cause::Crash, describe_exit(status)));
                 }
             }
             self.drain();
+            meanwhile(&mut self.memory);
             if self.resident_bytes() > self.limits.max_memory_bytes {
                 let limit = units::bytes(self.limits.max_memory_bytes as f64);
                 return Err(self.stop_here(Cause::MaxMemory, format!("passed the memory limit of {limit}")));
@@ -232,6 +254,7 @@ pub fn unexpected() -> Stop {
 fn describe_exit(status: ExitStatus) -> String {
     match status.signal() {
         Some(libc::SIGKILL) => "the worker was killed (SIGKILL), by a user or by the kernel for want of memory".into(),
+        Some(libc::SIGINT | libc::SIGTERM | libc::SIGHUP) => format!("the worker was ended from outside ({status})"),
         _ => format!("the worker crashed ({status})"),
     }
 }

@@ -1,9 +1,11 @@
 //! One case's files: `case.json` and its CSV tables.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -11,6 +13,7 @@ use super::{DeviceSample, KernelTime, Memory, Recording, Sample, SiteName};
 use crate::bridge::counter::{LiveBytes, Site};
 use crate::scenario::{Placement, Source, decode};
 use crate::verdict::Layer;
+use crate::worker::messages::Cause;
 
 const FACTS: &str = "case.json";
 const MEMORY: &str = "memory.csv";
@@ -107,11 +110,14 @@ struct SiteRow {
 }
 
 /// Whole or not at all: a reader never meets half a file.
+pub fn write_whole(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
+    let partial = path.with_added_extension(format!("{}.partial", std::process::id()));
+    let written = File::create(&partial).and_then(|mut file| fill(&mut file)).and_then(|()| fs::rename(&partial, path));
+    written.inspect_err(|_| _ = fs::remove_file(&partial))
+}
+
 pub fn write_text(path: &Path, text: &str) -> Result<()> {
-    let partial = path.with_extension("partial");
-    fs::write(&partial, format!("{text}\n"))
-        .and_then(|()| fs::rename(&partial, path))
-        .with_context(|| format!("cannot write {}", path.display()))
+    write_whole(path, |file| writeln!(file, "{text}")).with_context(|| format!("cannot write {}", path.display()))
 }
 
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
@@ -122,24 +128,33 @@ pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
     let read = || {
         let text = decode(&fs::read(path)?).context("it is not a text file")?;
-        Ok::<_, anyhow::Error>(serde_json::from_str(&text)?)
+        serde_json::from_str(&text).map_err(|error| match error.is_eof() {
+            true => anyhow!("it is cut short"),
+            false => error.into(),
+        })
     };
     read().with_context(|| format!("cannot read {}", path.display()))
 }
 
 pub fn write_csv<R: Serialize>(path: &Path, header: &[impl AsRef<[u8]>], rows: impl Iterator<Item = R>) -> Result<()> {
-    let write = || {
-        let mut table = csv::WriterBuilder::new().has_headers(false).from_path(path)?;
+    let write = |file: &mut File| {
+        let mut table = csv::WriterBuilder::new().has_headers(false).from_writer(file);
         table.write_record(header)?;
         rows.into_iter().try_for_each(|row| table.serialize(row))?;
-        Ok::<_, anyhow::Error>(table.flush()?)
+        table.flush()
     };
-    write().with_context(|| format!("cannot write {}", path.display()))
+    write_whole(path, write).with_context(|| format!("cannot write {}", path.display()))
 }
 
 fn read_csv<R: DeserializeOwned>(path: &Path) -> Result<Vec<R>> {
-    let rows = csv::Reader::from_path(path).and_then(|table| table.into_deserialize().collect());
-    rows.with_context(|| format!("cannot read {}", path.display()))
+    let read = || {
+        let (file, mut last) = (File::open(path)?, [0]);
+        file.read_at(&mut last, file.metadata()?.len().saturating_sub(1))?;
+        // What is left of a last row may still read as a row, with a smaller number in it.
+        ensure!(last == *b"\n", "it is cut short");
+        Ok(csv::Reader::from_reader(file).into_deserialize().collect::<Result<_, _>>()?)
+    };
+    read().with_context(|| format!("cannot read {}", path.display()))
 }
 
 /// A spreadsheet would run a cell that starts with one of these as a formula.
@@ -174,16 +189,27 @@ impl Recording {
 
     pub(super) fn load(folder: &Path) -> Result<Recording> {
         let Saved { facts, rows } = read_json(&folder.join(FACTS))?;
-        let recording = Recording {
+        let mut recording = Recording {
             facts,
             memory: Memory::load(folder)?,
             kernels: read_csv(&folder.join(KERNELS))?,
             statements: read_csv(&folder.join(STATEMENTS))?,
         };
+        if recording.is_interrupted() {
+            // The tables only grow, and are saved first: these may be from a later save than the facts.
+            recording.memory.samples.truncate(rows[0]);
+            recording.memory.site_changes.truncate(rows[1]);
+            recording.kernels.truncate(rows[2]);
+            recording.statements.truncate(rows[3]);
+        }
         for ((name, written), found) in CASE_FILES[1..].iter().zip(rows).zip(recording.rows()) {
             ensure!(found == written, "{} has {found} rows, but {written} were recorded", folder.join(name).display());
         }
         Ok(recording)
+    }
+
+    pub fn is_interrupted(&self) -> bool {
+        self.stop().is_some_and(|stop| stop.cause == Cause::Interrupted)
     }
 
     /// Of each table in `CASE_FILES`.

@@ -22,6 +22,8 @@ pub struct RunFolder {
     has_several_builds: bool,
     /// In the order of the manifest's scenarios.
     scenario_folders: Vec<String>,
+    /// The folder of a case that is still running. The next save goes there too.
+    running: Option<PathBuf>,
 }
 
 /// What a case was measured from.
@@ -35,11 +37,13 @@ struct Origin<'a> {
 impl RunFolder {
     pub fn create(out: Option<&Path>, manifest: Manifest, has_several_builds: bool) -> Result<RunFolder> {
         let path = claim_folder(out, MANIFEST)?;
-        let folder = RunFolder { path, manifest, has_several_builds, scenario_folders: Vec::new() };
-        folder.write_manifest()?;
+        let folder = RunFolder { path, manifest, has_several_builds, scenario_folders: Vec::new(), running: None };
+        // The empty file that claimed the folder would pass for a damaged run.
+        folder.write_manifest().inspect_err(|_| _ = fs::remove_file(folder.path.join(MANIFEST)))?;
         Ok(folder)
     }
 
+    /// An interrupted case does not count as recorded, and whatever is added next takes its place.
     pub fn add(
         &mut self,
         scenario: &Scenario,
@@ -48,8 +52,11 @@ impl RunFolder {
         recording: &Recording,
     ) -> Result<()> {
         let scenario = &ScenarioText { title: scenario.title.clone(), source: scenario.source.clone() };
-        self.save(Origin { scenario, overrides, build, machine: None }, recording)?;
-        self.manifest.shares.iter_mut().for_each(|share| share.cases_recorded += 1);
+        self.save_in_place(Origin { scenario, overrides, build, machine: None }, recording)?;
+        if !recording.is_interrupted() {
+            self.running = None;
+            self.manifest.shares.iter_mut().for_each(|share| share.cases_recorded += 1);
+        }
         self.write_manifest()
     }
 
@@ -87,6 +94,12 @@ impl RunFolder {
     }
 
     fn save(&mut self, origin: Origin, recording: &Recording) -> Result<()> {
+        self.save_in_place(origin, recording)?;
+        self.running = None;
+        Ok(())
+    }
+
+    fn save_in_place(&mut self, origin: Origin, recording: &Recording) -> Result<()> {
         let facts = &recording.facts;
         let cannot_write = || format!("cannot write to {}", self.path.display());
         let name_of = |folder: PathBuf| folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
@@ -97,12 +110,14 @@ impl RunFolder {
         }
         let parent = &self.scenario_folders[scenario];
         let suffix = if self.has_several_builds { build_suffix(&facts.build) } else { String::new() };
-        let folder =
-            new_folder(&self.path.join(parent), &(safe_name(&facts.variant) + &suffix)).with_context(cannot_write)?;
-        recording.save(&folder, &origin.scenario.source)?;
+        let new = || new_folder(&self.path.join(parent), &(safe_name(&facts.variant) + &suffix));
+        let folder = self.running.take().map_or_else(new, Ok).with_context(cannot_write)?;
+        recording.save(self.running.insert(folder.clone()), &origin.scenario.source)?;
+        let folder = format!("{parent}/{}", name_of(folder));
+        self.manifest.cases.pop_if(|earlier| earlier.folder == folder);
         let build = self.manifest.place_of_build(origin.build);
         self.manifest.cases.push(CaseEntry {
-            folder: format!("{parent}/{}", name_of(folder)),
+            folder,
             scenario,
             variant: facts.variant.clone(),
             build,

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 use tempfile::TempDir;
 
-use super::files::{CASE_FILES, read_json, write_json};
+use super::files::{CASE_FILES, read_json, write_json, write_whole};
 use super::{CaseEntry, FORMAT, MANIFEST, Manifest, Recording};
 
 const ARCHIVE: &str = "cases.tar.zst";
@@ -36,15 +36,18 @@ impl Run {
         #[derive(Deserialize)]
         struct Stamp {
             format: u32,
-            torchleak: String,
+            torchleak: Option<String>,
             analyzed: Option<String>,
         }
         let Stamp { format, torchleak, analyzed } = read_json(path)?;
+        if format > FORMAT {
+            let (path, version) = (path.display(), torchleak.as_deref().unwrap_or("of unknown version"));
+            bail!(
+                "{path} is in format {format}, from a newer torchleak ({version}); update this one, which reads {FORMAT}"
+            );
+        }
         if let Some(log) = analyzed {
             bail!("{} is of a log, not of a run; `torchleak analyze` on {log} redoes its report", path.display());
-        }
-        if format > FORMAT {
-            bail!("{} was recorded by a newer torchleak ({torchleak})", path.display());
         }
         let manifest: Manifest = read_json(path)?;
         if !manifest.is_sound() {
@@ -91,8 +94,10 @@ impl Run {
     /// Writes the compact form into `folder`.
     pub fn pack(&self, folder: &Path) -> Result<()> {
         let path = folder.join(ARCHIVE);
-        let write = || {
-            let mut archive = tar::Builder::new(zstd::Encoder::new(File::create(&path)?, COMPRESSION_LEVEL)?);
+        let write = |file: &mut File| {
+            let mut encoder = zstd::Encoder::new(file, COMPRESSION_LEVEL)?;
+            encoder.include_checksum(true)?;
+            let mut archive = tar::Builder::new(encoder);
             archive.mode(tar::HeaderMode::Deterministic);
             let mut cases: Vec<_> = self.manifest.cases.iter().collect();
             // Like beside like compresses best.
@@ -100,20 +105,23 @@ impl Run {
             for (name, case) in CASE_FILES.iter().flat_map(|name| cases.iter().map(move |case| (name, case))) {
                 archive.append_path_with_name(self.folder_of(case).join(name), Path::new(&case.folder).join(name))?;
             }
-            archive.into_inner()?.finish()
+            archive.into_inner()?.finish().map(drop)
         };
-        write().with_context(|| format!("cannot write {}", path.display()))?;
+        write_whole(&path, write).with_context(|| format!("cannot write {}", path.display()))?;
         write_json(&folder.join(MANIFEST), &self.manifest)
     }
 }
 
 fn unpack(archive: &Path) -> Result<TempDir> {
     let folder = tempfile::tempdir()?;
-    for entry in tar::Archive::new(zstd::Decoder::new(File::open(archive)?)?).entries()? {
+    let mut archive = tar::Archive::new(zstd::Decoder::new(File::open(archive)?)?);
+    for entry in archive.entries()? {
         let mut entry = entry?;
         if entry.header().entry_type().is_file() {
             entry.unpack_in(folder.path())?;
         }
     }
+    // The checksum comes last.
+    std::io::copy(&mut archive.into_inner(), &mut std::io::sink())?;
     Ok(folder)
 }

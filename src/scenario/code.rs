@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use ruff_python_ast::Suite;
 
+use super::limits::{deep_bracket, deep_node, too_deep};
 use crate::diagnostic::Diagnostic;
 
 #[derive(Clone, Debug, Default)]
@@ -15,11 +16,10 @@ pub struct Code {
 }
 
 impl Code {
-    /// `value` is the decoded form of the TOML string at `span` of `file`.
-    pub fn new(value: &str, file: &str, span: Range<usize>) -> Code {
+    /// `value` is the decoded form of the TOML string at `span` of `file`, whose lines end at `newlines`.
+    pub(super) fn new(value: &str, file: &str, newlines: &[usize], span: Range<usize>) -> Code {
         let offsets = offsets_in_file(value, &file[span.clone()]).map(|offset| span.start + offset);
         let mut is_kept = after_dedent(value);
-        let newlines: Vec<_> = file.match_indices('\n').map(|(offset, _)| offset).collect();
         let origin = |offset: usize| (offset as u32, newlines.partition_point(|&n| n < offset) as u32 + 1);
 
         let mut code = Code::default();
@@ -35,6 +35,8 @@ impl Code {
     }
 
     pub fn parse(&self) -> Result<Suite, Diagnostic> {
+        let refuse = |at| Err(Diagnostic::new(too_deep(), self.span_in_file(at)));
+        deep_bracket(&self.text).map_or(Ok(()), refuse)?;
         let parsed = ruff_python_parser::parse_module(&self.text).map_err(|error| {
             let at = self.text.get(usize::from(error.location.start())..).unwrap_or_default();
             let help = match at.chars().next() {
@@ -45,6 +47,7 @@ impl Code {
             let span = self.span_in_file(error.location.into());
             Diagnostic::new(format!("syntax error: {}", error.error), span).help(help.to_owned())
         })?;
+        deep_node(parsed.suite()).map_or(Ok(()), refuse)?;
         Ok(parsed.into_suite())
     }
 
@@ -100,13 +103,11 @@ fn after_dedent(text: &str) -> impl Iterator<Item = bool> {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use crate::scenario::{Source, parse};
 
     /// What the file has at the place that `needle` in the step is traced to, and on which line.
     fn trace(file: &str, needle: &str) -> (String, u32) {
-        let table = toml::de::DeTable::parse(file).unwrap().into_inner();
-        let step = table.get("step").unwrap();
-        let code = Code::new(step.get_ref().as_str().unwrap(), file, step.span());
+        let code = parse(&Source::new("case".as_ref(), file)).unwrap().variants.remove(0).step;
         let start = code.text.find(needle).unwrap();
         (file[code.span_in_file(start..start + needle.len())].into(), code.line_in_file(start))
     }

@@ -4,6 +4,7 @@ mod code;
 mod device;
 mod expect;
 mod fields;
+pub mod limits;
 mod parse;
 pub mod select;
 mod settings;

@@ -4,6 +4,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::fields::{Field, Parsed, Table};
+use super::limits::{MOST_BYTES_IN_FULL, MOST_CODE_BYTES, MOST_PARAMS, MOST_VARIANTS};
 use super::{Code, DeviceChoice, Expectation, Param, Scenario, Source, Variant};
 use crate::diagnostic::Diagnostic;
 
@@ -34,19 +35,29 @@ pub fn parse(source: &Source) -> Parsed<Scenario> {
         after_exit: false,
         expectations: Vec::new(),
     };
-    apply(&mut base, &top, &source.text)?;
+    let newlines: Vec<_> = source.text.match_indices('\n').map(|(offset, _)| offset).collect();
+    let code = |field: Field| match field.text()? {
+        text if text.len() > MOST_CODE_BYTES => {
+            let message = format!("`{}` is longer than {} KiB, the limit for code", field.key, MOST_CODE_BYTES >> 10);
+            Err(Diagnostic::new(message, field.key_span()))
+        }
+        text => Ok(Code::new(text, &source.text, &newlines, field.span())),
+    };
+    apply(&mut base, &top, &code)?;
     base.params.iter_mut().for_each(|param| param.introduced_at = None);
 
     let has_step = top.get("step").is_some();
-    let mut variants = Vec::new();
+    let (mut variants, mut bytes) = (Vec::new(), 0);
     for field in top.read("variants", Field::table)?.into_iter().flat_map(|table| table.0) {
         let table = field.table()?.only(&VARIANT_KEYS)?;
         if !has_step && table.get("step").is_none() {
             return Err(missing_step(&top, Some(field)));
         }
         let mut variant = Variant { name: field.key.into(), ..base.clone() };
-        apply(&mut variant, &table, &source.text)?;
+        apply(&mut variant, &table, &code)?;
+        bytes += bytes_in_full(&variant);
         variants.push(variant);
+        refuse_excess(variants.len(), bytes, field)?;
     }
     if variants.is_empty() {
         if !has_step {
@@ -57,8 +68,26 @@ pub fn parse(source: &Source) -> Parsed<Scenario> {
     Ok(Scenario { source: source.clone(), title: top.read("title", Field::string)?, variants })
 }
 
-fn apply(variant: &mut Variant, table: &Table, file: &str) -> Parsed<()> {
-    let code = |field: Field| Ok(Code::new(field.text()?, file, field.span()));
+/// Roughly what the variant would take in a file of its own.
+fn bytes_in_full(Variant { note, setup, step, params, expectations, .. }: &Variant) -> usize {
+    let params: usize = params.iter().map(|param| param.name.len() + param.value.to_string().len()).sum();
+    let expectations = expectations.len() * "{ verdict = 'flat' }".len();
+    note.as_ref().map_or(0, String::len) + setup.text.len() + step.text.len() + params + expectations
+}
+
+fn refuse_excess(variants: usize, bytes: usize, last: Field) -> Parsed<()> {
+    let excess = if variants > MOST_VARIANTS {
+        format!("there are more than {MOST_VARIANTS} variants")
+    } else if bytes > MOST_BYTES_IN_FULL {
+        format!("with all that they inherit, the variants are larger than {} MiB", MOST_BYTES_IN_FULL >> 20)
+    } else {
+        return Ok(());
+    };
+    let help = "spread them over several files, and run their folder".to_owned();
+    Err(Diagnostic::new(format!("{excess}, the limit for a scenario"), last.key_span()).help(help))
+}
+
+fn apply(variant: &mut Variant, table: &Table, code: &dyn Fn(Field) -> Parsed<Code>) -> Parsed<()> {
     for &field in &table.0 {
         match field.key {
             "about" => drop(field.text()?),
@@ -99,6 +128,9 @@ fn set_param(variant: &mut Variant, field: Field) -> Parsed<()> {
         Some(param) => param.value = value,
         None => variant.params.push(Param { name: name.into(), value, introduced_at: Some(field.key_span()) }),
     }
+    if variant.params.len() > MOST_PARAMS {
+        return refuse(&format!("{MOST_PARAMS} params are the limit"), "gather some in a list or a table".into());
+    }
     Ok(())
 }
 
@@ -121,7 +153,9 @@ fn broken_toml(error: &toml::de::Error, text: &str) -> Diagnostic {
     let at = error.span().and_then(|span| text.get(span.start..)).unwrap_or_default();
     let line = text[..text.len() - at.len()].rsplit('\n').next().unwrap_or_default().to_owned()
         + at.lines().next().unwrap_or_default();
-    let help = if line.starts_with("```") {
+    let help = if error.message().contains("recurs") {
+        "lists, tables and dotted keys may nest 80 deep"
+    } else if line.starts_with("```") {
         "remove the Markdown fences around the scenario"
     } else if at.starts_with(['“', '”', '‘', '’']) {
         "replace the curly quotes by straight ones"

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use serde::{Deserialize, Serialize};
 
-const MOST_BYTES: u64 = 1 << 20;
+use super::limits::MOST_FILE_BYTES;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Source {
@@ -33,9 +33,9 @@ impl Source {
     pub fn read(path: &Path) -> Result<Source> {
         let mut bytes = Vec::new();
         File::open(path)
-            .and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes))
+            .and_then(|file| file.take(MOST_FILE_BYTES + 1).read_to_end(&mut bytes))
             .with_context(|| format!("cannot read {}", path.display()))?;
-        if bytes.len() as u64 > MOST_BYTES {
+        if bytes.len() as u64 > MOST_FILE_BYTES {
             bail!("{} is larger than 1 MiB, the limit for a scenario", path.display());
         }
         let text = decode(&bytes).with_context(|| format!("{} is not a text file", path.display()))?;

@@ -122,6 +122,8 @@ pub enum Cause {
     MissingOperator,
     OutsideSubset,
     Crash,
+    /// torchleak itself was stopped.
+    Interrupted,
     Timeout,
     MaxMemory,
     DeviceOutOfMemory,

@@ -15,9 +15,7 @@ use self::usage::Usage;
 use super::value::Module;
 use crate::diagnostic::Diagnostic;
 use crate::scenario::Code;
-
-/// Python's own parser stops at 200. It bounds the recursion of everything that walks the tree.
-const DEEPEST_NESTING: usize = 200;
+use crate::scenario::limits::{DEEPEST_NESTING, too_deep};
 
 type Lowered<T> = Result<T, Diagnostic>;
 
@@ -63,9 +61,10 @@ impl<'a> Lowering<'a> {
         Err(Diagnostic::outside_subset(what, self.place(head).span()))
     }
 
+    /// Each `elif` and each item of a `with` is a level here, though not in the tree that `Code::parse` measured.
     fn nested<T>(&mut self, node: impl Ranged, lower: impl FnOnce(&mut Self) -> Lowered<T>) -> Lowered<T> {
         if self.nesting == DEEPEST_NESTING {
-            return Err(self.error(format!("this is nested more than {DEEPEST_NESTING} deep"), node));
+            return Err(self.error(too_deep(), node));
         }
         self.nesting += 1;
         let lowered = lower(self);

@@ -4,7 +4,7 @@ use ruff_python_ast::visitor::{self, Visitor};
 use ruff_python_ast::{self as ast};
 
 use super::ir::{Home, Locals, Variable};
-use super::{DEEPEST_NESTING, Lowering, bound_by};
+use super::{Lowering, bound_by};
 use crate::engine::value::Str;
 
 /// The hidden variable through which methods reach their class.
@@ -89,7 +89,6 @@ pub struct Bindings {
     global: Vec<Str>,
     nonlocal: Vec<Str>,
     skips_walrus: bool,
-    depth: usize,
 }
 
 impl Bindings {
@@ -121,13 +120,7 @@ impl<'a> Visitor<'a> for Bindings {
             ast::Expr::Name(name) if !name.ctx.is_load() => self.bind(&name.id),
             ast::Expr::Lambda(_) => {}
             ast::Expr::Named(_) if self.skips_walrus => {}
-            // Anything deeper is refused when it is lowered.
-            _ if self.depth > DEEPEST_NESTING => {}
-            _ => {
-                self.depth += 1;
-                visitor::walk_expr(self, expression);
-                self.depth -= 1;
-            }
+            _ => visitor::walk_expr(self, expression),
         }
     }
 
