@@ -17,6 +17,7 @@ mod engine;
 mod export;
 mod finding;
 mod gpu;
+mod interrupt;
 mod libtorch;
 mod logs;
 mod measure;
