@@ -5,7 +5,8 @@
 //!
 //! `scenario` → `measure` (which starts a `worker`, where the `engine` runs on `libtorch` through
 //! the `bridge`) → `recording` → `verdict` → `finding` → `report`. `compare`, `bisect` and `reduce`
-//! drive that flow several times over. `logs` brings other tools' recordings to the `verdict`.
+//! drive that flow several times over. `watch` records any program, and `logs` brings other tools'
+//! recordings to the `verdict`.
 
 pub mod bench;
 mod bisect;
@@ -31,6 +32,7 @@ mod units;
 /// Open to the calibration alone. It is not part of the stable interface.
 #[doc(hidden)]
 pub mod verdict;
+mod watch;
 mod worker;
 
 pub use cli::main;

@@ -76,13 +76,15 @@ impl Machine {
             os: System::long_os_version().ok(),
             kernel: System::kernel_version().ok(),
             memory_bytes: container.as_ref().map_or(system.total_memory(), |limits| limits.total_memory),
-            // A container's "free" leaves out page cache, which it would give back.
-            available_memory_bytes: container
-                .map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss))
-                .min(system.available_memory()),
+            available_memory_bytes: available_bytes(&system),
             gpus: nvml.as_ref().map(gpus).unwrap_or_default(),
             gpu_driver: nvml.and_then(|nvml| nvml.sys_driver_version().ok()),
         })
+    }
+
+    pub fn available_memory_bytes() -> Result<u64> {
+        let wanted = RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram());
+        Ok(available_bytes(&System::new_with_specifics(wanted).context("cannot read /proc")?))
     }
 
     /// The parts that decide how fast it is.
@@ -90,6 +92,12 @@ impl Machine {
         let gpus = self.gpus.iter().map(|gpu| format!(", {gpu}"));
         format!("{} ({}, {} cores){}", self.cpu, self.architecture, self.cores, String::from_iter(gpus))
     }
+}
+
+/// A container's "free" leaves out page cache, which it would give back.
+fn available_bytes(system: &System) -> u64 {
+    let container = system.cgroup_limits().filter(|limits| limits.total_memory < system.total_memory());
+    container.map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss)).min(system.available_memory())
 }
 
 /// The `resident` layer of one process: its anonymous and shared pages, swapped out or not.

@@ -43,6 +43,37 @@ pub fn seconds(seconds: f64) -> String {
     format!("{} {unit}", three_digits(seconds / size))
 }
 
+/// What a curve's samples are counted in.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Beat {
+    Iterations,
+    /// Of so many seconds each.
+    Ticks(f64),
+}
+
+impl Beat {
+    /// "3 B per iteration", or "300 B per second".
+    pub fn rate(self, bytes_per_beat: f64) -> String {
+        format!("{} per {}", bytes(self.per_unit(bytes_per_beat)), self.unit())
+    }
+
+    pub fn unit(self) -> &'static str {
+        if self == Beat::Iterations { "iteration" } else { "second" }
+    }
+
+    pub fn per_unit(self, per_beat: f64) -> f64 {
+        if let Beat::Ticks(tick) = self { per_beat / tick } else { per_beat }
+    }
+
+    /// "200 iterations", or "2.00 s".
+    pub fn length(self, beats: u64) -> String {
+        match self {
+            Beat::Iterations => format!("{} iteration{}", count(beats), if beats == 1 { "" } else { "s" }),
+            Beat::Ticks(tick) => seconds(beats as f64 * tick),
+        }
+    }
+}
+
 /// With thousands separators.
 pub fn count(number: u64) -> String {
     match number {

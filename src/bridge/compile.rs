@@ -1,4 +1,4 @@
-//! Compiles the bridge against one libtorch, once, into the cache.
+//! Compiles native libraries, once, into the cache.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -13,8 +13,9 @@ use super::{Bridge, seal};
 use crate::libtorch::{Cache, Libtorch};
 use crate::terminal;
 
-type Files = &'static [(&'static str, &'static str)];
-const OUR_SOURCES: Files = include!(concat!(env!("OUT_DIR"), "/native.rs"));
+pub(super) type Files = &'static [(&'static str, &'static str)];
+pub(super) const OUR_SOURCES: Files = include!(concat!(env!("OUT_DIR"), "/native.rs"));
+pub(super) const HOSTED_SOURCES: Files = include!(concat!(env!("OUT_DIR"), "/hosted.rs"));
 const TCH_SOURCES: Files = include!(concat!(env!("OUT_DIR"), "/tch_core.rs"));
 
 const COUNTER_FLAGS: &[&str] = &["-O2", "-fno-builtin", "-x", "c", "counter.c", "-Wl,--as-needed", "-ldl"];
@@ -53,10 +54,10 @@ impl Compiler {
         })
     }
 
-    fn link(&self, folder: &Path, output: &str, flags: &[&str], torch: &[OsString]) -> Result<()> {
+    fn link(&self, folder: &Path, output: &str, flags: &[OsString]) -> Result<()> {
         let mut command = Command::new(&self.words[0]);
         command.args(&self.words[1..]).current_dir(folder);
-        command.args(["-shared", "-fPIC", "-pipe", "-o", output]).args(flags).args(torch);
+        command.args(["-shared", "-fPIC", "-pipe", "-o", output]).args(flags);
         if !self.description.contains("clang") {
             // Spares GCC collecting its own garbage while it parses libtorch's headers.
             command.arg("--param=ggc-min-heapsize=1500000");
@@ -102,67 +103,89 @@ fn library_links(torch: &Libtorch) -> Vec<(String, PathBuf)> {
     torch.library_folders().into_iter().enumerate().map(|(index, folder)| (format!("lib{index}"), folder)).collect()
 }
 
-/// Names the bridge by all that it depends on, so that a stale one is never loaded.
-fn name(torch: &Libtorch) -> String {
-    let mut hash = Sha256::new();
-    for (_, text) in OUR_SOURCES.iter().chain(TCH_SOURCES) {
-        hash.update(text);
+/// Libraries to compile side by side into one folder of the cache.
+pub(super) struct Recipe<'a> {
+    pub what: String,
+    pub sources: &'a [Files],
+    /// Each one's file name and flags.
+    pub libraries: Vec<(&'static str, Vec<OsString>)>,
+    pub torch: Option<&'a Libtorch>,
+}
+
+impl Recipe<'_> {
+    pub fn flags_against(torch: &Libtorch, own: &[&str]) -> Vec<OsString> {
+        own.iter().map(Into::into).chain(libtorch_flags(torch)).collect()
     }
-    let flags = (COUNTER_FLAGS, PROBE_FLAGS, TCH_CORE_FLAGS, libtorch_flags(torch));
-    hash.update(format!("{flags:?}{:?}", torch.fingerprint()));
-    let digest = crate::units::hex(&hash.finalize()[..8]);
-    format!("{}-{digest}", torch.version)
+
+    /// Named by all that it depends on, so that a stale one is never loaded.
+    fn folder(&self, cache: &Cache) -> PathBuf {
+        let mut hash = Sha256::new();
+        self.sources.iter().copied().flatten().for_each(|(_, text)| hash.update(text));
+        hash.update(format!("{:?}{:?}", self.libraries, self.torch.map(Libtorch::fingerprint)));
+        let digest = crate::units::hex(&hash.finalize()[..8]);
+        cache.bridges().join(format!("{}-{digest}", self.torch.map_or("any".into(), |torch| torch.version.to_string())))
+    }
+
+    pub fn build(&self, cache: &Cache) -> Result<PathBuf> {
+        self.torch.map_or(Ok(()), Libtorch::refuse_if_cut)?;
+        let (folder, what) = (self.folder(cache), &self.what);
+        if seal::is_intact(&folder) {
+            return Ok(folder);
+        }
+        if folder.exists() && !seal::is_intact(&folder) {
+            terminal::warn(&format!("{what} is damaged, and has to be built again"));
+        }
+        let _lock = Cache::lock(&folder)?;
+        if seal::is_intact(&folder) {
+            return Ok(folder);
+        }
+        let compiler = Compiler::find()?;
+        let _progress = terminal::task(format!("Building {what} (once)"));
+
+        let cannot_write = || Cache::cannot_write(&folder);
+        let scratch = Cache::fresh_folder(&Cache::sibling(&folder, "partial"))?;
+        for (name, text) in self.sources.iter().copied().flatten() {
+            let path = scratch.join(name);
+            let written = fs::create_dir_all(path.with_file_name("")).and_then(|()| fs::write(path, text));
+            written.with_context(cannot_write)?;
+        }
+        for (link, folder) in self.torch.into_iter().flat_map(library_links) {
+            std::os::unix::fs::symlink(folder, scratch.join(link)).with_context(cannot_write)?;
+        }
+        thread::scope(|scope| {
+            let link = |(name, flags): &(&str, Vec<OsString>)| compiler.link(&scratch, name, flags);
+            let running: Vec<_> = self.libraries.iter().map(|library| scope.spawn(move || link(library))).collect();
+            running.into_iter().try_for_each(|linking| linking.join().expect("running the compiler does not panic"))
+        })
+        .map_err(|error| {
+            let blamed = self.torch.filter(|torch| error.to_string().contains(&*torch.prefix.to_string_lossy()));
+            anyhow!("cannot build {what}: {error:#}{}", blamed.map(Libtorch::hint_at_damage).unwrap_or_default())
+        })?;
+
+        Cache::remove_folder(&folder)?;
+        seal::write(&scratch).and_then(|()| fs::rename(&scratch, &folder)).with_context(cannot_write)?;
+        Ok(folder)
+    }
+}
+
+fn bridge_to(torch: &Libtorch) -> Recipe<'_> {
+    let counter_flags = COUNTER_FLAGS.iter().chain(torch.has_cuda().then_some(&WITH_CUDA));
+    Recipe {
+        what: format!("the bridge to libtorch {}", torch.version),
+        sources: &[OUR_SOURCES, TCH_SOURCES],
+        libraries: vec![
+            (Bridge::COUNTER, counter_flags.map(Into::into).collect()),
+            (Bridge::PROBE, Recipe::flags_against(torch, PROBE_FLAGS)),
+            (Bridge::TCH_CORE, Recipe::flags_against(torch, TCH_CORE_FLAGS)),
+        ],
+        torch: Some(torch),
+    }
 }
 
 pub fn cached(cache: &Cache, torch: &Libtorch) -> Option<Bridge> {
-    let folder = cache.bridges().join(name(torch));
-    seal::is_intact(&folder).then_some(Bridge { folder })
+    Some(bridge_to(torch).folder(cache)).filter(|folder| seal::is_intact(folder)).map(|folder| Bridge { folder })
 }
 
 pub fn build(cache: &Cache, torch: &Libtorch) -> Result<Bridge> {
-    torch.refuse_if_cut()?;
-    if let Some(bridge) = cached(cache, torch) {
-        return Ok(bridge);
-    }
-    let folder = cache.bridges().join(name(torch));
-    if folder.exists() && !seal::is_intact(&folder) {
-        terminal::warn(&format!("the bridge to libtorch {} is damaged, and has to be built again", torch.version));
-    }
-    let _lock = Cache::lock(&folder)?;
-    if let Some(bridge) = cached(cache, torch) {
-        return Ok(bridge);
-    }
-    let compiler = Compiler::find()?;
-    let _progress = terminal::task(format!("Building the bridge to libtorch {} (once)", torch.version));
-
-    let cannot_write = || Cache::cannot_write(&folder);
-    let scratch = Cache::fresh_folder(&Cache::sibling(&folder, "partial"))?;
-    for (name, text) in OUR_SOURCES.iter().chain(TCH_SOURCES) {
-        let path = scratch.join(name);
-        fs::create_dir_all(path.with_file_name("")).and_then(|()| fs::write(path, text)).with_context(cannot_write)?;
-    }
-    for (link, folder) in library_links(torch) {
-        std::os::unix::fs::symlink(folder, scratch.join(link)).with_context(cannot_write)?;
-    }
-    let flags = libtorch_flags(torch);
-    thread::scope(|scope| {
-        let core = scope.spawn(|| compiler.link(&scratch, Bridge::TCH_CORE, TCH_CORE_FLAGS, &flags));
-        compiler.link(
-            &scratch,
-            Bridge::COUNTER,
-            COUNTER_FLAGS,
-            &Vec::from_iter(torch.has_cuda().then(|| WITH_CUDA.into())),
-        )?;
-        compiler.link(&scratch, Bridge::PROBE, PROBE_FLAGS, &flags)?;
-        core.join().expect("running the compiler does not panic")
-    })
-    .map_err(|error| {
-        let blames_libtorch = error.to_string().contains(&*torch.prefix.to_string_lossy());
-        let hint = if blames_libtorch { torch.hint_at_damage() } else { String::new() };
-        anyhow!("cannot build the bridge to libtorch {}: {error:#}{hint}", torch.version)
-    })?;
-
-    Cache::remove_folder(&folder)?;
-    seal::write(&scratch).and_then(|()| fs::rename(&scratch, &folder)).with_context(cannot_write)?;
-    Ok(Bridge { folder })
+    Ok(Bridge { folder: bridge_to(torch).build(cache)? })
 }

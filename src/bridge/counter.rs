@@ -23,6 +23,14 @@ impl LiveBytes {
     }
 }
 
+impl std::ops::AddAssign for LiveBytes {
+    fn add_assign(&mut self, other: LiveBytes) {
+        self.tensor += other.tensor;
+        self.heap += other.heap;
+        self.device_tensor += other.device_tensor;
+    }
+}
+
 pub struct Counter {
     set_site: extern "C" fn(u32),
     pause: extern "C" fn(c_int) -> c_int,

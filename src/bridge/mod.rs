@@ -3,10 +3,12 @@
 //! It is three native libraries, compiled on first use of a libtorch and cached: the malloc
 //! counter, our probe, and tch's hand-written core. Only a worker process loads them.
 
+pub mod board;
 mod compile;
 pub mod counter;
 pub mod cuda_driver;
 pub mod gpu;
+mod hosted;
 pub mod probe;
 pub mod process;
 pub mod ring;
@@ -22,6 +24,7 @@ use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY, RTLD_LOCAL};
 use serde::{Deserialize, Serialize};
 
 pub use compile::{Compiler, build, cached};
+pub use hosted::{Hosted, preload, python_probe};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Bridge {

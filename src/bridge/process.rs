@@ -1,8 +1,10 @@
-//! The few system calls that a worker needs and `std` lacks.
+//! The few system calls that we need and `std` lacks.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, FromRawFd};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 
 /// Asks the kernel to kill this process when its parent goes, however that happens.
 pub fn die_with_parent() {
@@ -62,4 +64,41 @@ pub fn page_bytes() -> i64 {
 pub fn trim_heap() {
     // SAFETY: takes an integer, and only releases memory that is not in use.
     unsafe { libc::malloc_trim(0) };
+}
+
+/// How another process of this user opens our file.
+pub fn path_through_proc(file: &File) -> std::path::PathBuf {
+    format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()).into()
+}
+
+/// Has the kernel send `signal` to the command's process when this thread ends.
+pub fn signal_when_we_die(command: &mut Command, signal: i32) {
+    // SAFETY: between fork and exec this makes one system call, which takes two integers.
+    unsafe {
+        command.pre_exec(move || {
+            libc::prctl(libc::PR_SET_PDEATHSIG, signal);
+            Ok(())
+        })
+    };
+}
+
+/// It fails only if the process has gone.
+pub fn signal(pid: u32, signal: i32) {
+    // SAFETY: takes two integers and touches no memory.
+    unsafe { libc::kill(pid as i32, signal) };
+}
+
+/// Gives back the memory of a file's first bytes, and keeps its length.
+pub fn discard_start(file: &File, bytes: u64) {
+    let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
+    // SAFETY: the descriptor is open, and the call touches no memory of ours.
+    unsafe { libc::fallocate(file.as_raw_fd(), mode, 0, bytes as i64) };
+}
+
+/// The clock that the hosted counter stamps its samples with.
+pub fn monotonic_seconds() -> f64 {
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `now` outlives the call, which only writes to it.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now) };
+    now.tv_sec as f64 + now.tv_nsec as f64 / 1e9
 }

@@ -9,7 +9,7 @@ use std::io;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
-use memmap2::MmapRaw;
+use memmap2::{MmapOptions, MmapRaw};
 
 pub const RECORD_WORDS: usize = 8;
 pub type Record = [i64; RECORD_WORDS];
@@ -50,6 +50,11 @@ impl Ring {
         Ok(ring)
     }
 
+    /// One among others in a sparse file, for its reader, who touches no more of it than is written.
+    pub(super) fn within(file: &File, offset: u64) -> io::Result<Ring> {
+        MmapOptions::new().offset(offset).len(size_of::<Shared>()).map_raw(file).map(Ring)
+    }
+
     pub fn shared(&self) -> &Shared {
         // SAFETY: the mapping is page-aligned, has this size and lives as long as `self`. `Shared`
         // is all atomics, so any bytes are valid and the other process may change them.
@@ -69,12 +74,16 @@ impl Ring {
         shared.written.store(written + 1, Ordering::Release);
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.shared().read.load(Ordering::Relaxed) >= self.shared().written.load(Ordering::Acquire)
+    }
+
     pub fn pop(&self) -> Option<Record> {
-        let shared = self.shared();
-        let read = shared.read.load(Ordering::Relaxed);
-        if read >= shared.written.load(Ordering::Acquire) {
+        if self.is_empty() {
             return None;
         }
+        let shared = self.shared();
+        let read = shared.read.load(Ordering::Relaxed);
         let words = &shared.records[read as usize % CAPACITY];
         let record = words.each_ref().map(|word| word.load(Ordering::Relaxed));
         shared.read.store(read + 1, Ordering::Release);

@@ -128,13 +128,13 @@ impl MeasureFlags {
 }
 
 /// A bare number is seconds.
-fn duration(text: &str) -> Result<Duration, &'static str> {
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
     let in_seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     let duration = in_seconds.or_else(|| humantime::parse_duration(text).ok());
     duration.filter(|duration| !duration.is_zero()).ok_or("expected a time above zero, such as 90s or 2h")
 }
 
-fn size(text: &str) -> Result<u64, &'static str> {
+pub fn size(text: &str) -> Result<u64, &'static str> {
     parse_size::parse_size(text)
         .ok()
         .filter(|bytes| *bytes > 0)

@@ -15,6 +15,7 @@ mod report;
 mod run;
 mod schema;
 mod torch;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -38,6 +39,8 @@ struct Cli {
 enum Command {
     /// Run scenarios, and say whether they leak
     Run(run::Run),
+    /// Run any program, unchanged, and say whether it leaks
+    Watch(watch::Watch),
     /// Say whether a memory log from another tool shows a leak
     Analyze(analyze::Analyze),
     /// Compare two recorded runs, or two builds measured now
@@ -101,6 +104,7 @@ pub fn main() -> ExitCode {
     let command = Cli::parse().command;
     let outcome = stacker::grow(STACK_BYTES, || match command {
         Command::Run(command) => command.execute(),
+        Command::Watch(command) => command.execute(),
         Command::Analyze(command) => command.execute(),
         Command::Compare(command) => command.execute(),
         Command::Bisect(command) => command.execute(),

@@ -10,6 +10,8 @@ mod names;
 mod tests;
 mod top_level;
 
+pub use self::literal::assignments;
+
 use self::block::Block;
 use self::names::Names;
 use crate::diagnostic::Diagnostic;
@@ -78,9 +80,9 @@ fn measure(name: &str, names: &Names) -> String {
     function.replacen(MEASURE_NAME, name, 1).replacen("    import torch\n", &imports, 1)
 }
 
-/// `typing.Self` is too new.
+/// The script does not put off annotations, as that would change the scenario's own.
 fn batch(names: &Names) -> String {
-    let class = BATCH[BATCH.find("class Batch").expect("batch.py defines it")..].replace("-> Self", "-> \"Batch\"");
+    let class = BATCH[BATCH.find("class Batch").expect("batch.py defines it")..].replace("-> Batch", "-> \"Batch\"");
     let restored = restored(&BATCH_BUILTINS, names, "        ");
     class
         .split_inclusive('\n')

@@ -6,6 +6,7 @@
 //! filling; there, the other sites form a curve without the cache.
 
 use super::sites::{SiteCurves, growing_sites, inverted, leak_rate, site_curves};
+use super::watched::level_slight_growth;
 use crate::bridge::counter::Site;
 use crate::recording::{Curves, Ending, Growth, Memory, Recording};
 use crate::verdict::{Doubt, Judgement, Layer, Point, Precision, Verdict, judge, judge_series};
@@ -21,19 +22,27 @@ pub struct Assessment {
 
 pub fn assess(recording: &Recording, curves: &Curves) -> Assessment {
     let (memory, facts) = (&recording.memory, &recording.facts);
-    let mut whole = assess_without(&[], memory, curves);
+    let is_watched = facts.watched.is_some();
+    let assess_without =
+        |left_out: &[(Site, Layer)], curves: &Curves| assess_without(left_out, memory, curves, is_watched);
+    // The outer layers hold what is left out too, so they have no say beside the rest.
+    let live =
+        || curves.iter().filter(|(layer, _)| layer.is_live()).map(|(layer, points)| (*layer, points.clone())).collect();
+    // An engine collects garbage before each sample. A watched program's is still in its curves.
+    let mut left_out = Vec::from_iter(facts.garbage.iter().filter(|_| is_watched).map(|site| (site.site, site.layer)));
+    let mut whole = if left_out.is_empty() { assess_without(&[], curves) } else { assess_without(&left_out, &live()) };
     if facts.cache_sites.is_empty() {
         return whole;
     }
-    // The outer layers hold the cache too, so they have no say here.
-    let live = curves.iter().filter(|(layer, _)| layer.is_live()).map(|(layer, points)| (*layer, points.clone()));
-    let mut rest = assess_without(&facts.cache_sites, memory, &live.collect());
+    left_out.extend(facts.cache_sites.iter().map(|site| (*site, Layer::Heap)));
+    let mut rest = assess_without(&left_out, &live());
     if rest.judgement.verdict == Verdict::Leak {
         rest.judgement.trends.extend(whole.judgement.trends.into_iter().filter(|(layer, _)| !layer.is_live()));
         return rest;
     }
     let judgement = &mut whole.judgement;
-    let may_yet_fill = matches!(facts.ending, Ending::Completed) && facts.iterations < ITERATIONS_TO_FILL_ANY_CACHE;
+    let may_yet_fill =
+        (is_watched || matches!(facts.ending, Ending::Completed)) && facts.iterations < ITERATIONS_TO_FILL_ANY_CACHE;
     let still_grows =
         matches!(judgement.verdict, Verdict::Leak | Verdict::Inconclusive) && judgement.layer == Some(Layer::Heap);
     if let Some(heap) = judgement.trends.get_mut(&Layer::Heap).filter(|_| may_yet_fill && still_grows) {
@@ -46,16 +55,16 @@ pub fn assess(recording: &Recording, curves: &Curves) -> Assessment {
 
 /// Before anything is known about caches.
 pub fn judge_so_far(memory: &Memory, curves: &Curves) -> Judgement {
-    assess_without(&[], memory, curves).judgement
+    assess_without(&[], memory, curves, false).judgement
 }
 
-fn assess_without(caches: &[Site], memory: &Memory, curves: &Curves) -> Assessment {
+fn assess_without(left_out: &[(Site, Layer)], memory: &Memory, curves: &Curves, is_watched: bool) -> Assessment {
     let mut curves = curves.clone();
     let mut sites = Vec::new();
     for (&layer, points) in curves.iter_mut().filter(|(layer, _)| layer.is_live()) {
         let mut of_layer: SiteCurves = site_curves(memory, layer);
-        if layer == Layer::Heap && !caches.is_empty() {
-            of_layer.retain(|site, _| !caches.contains(site));
+        if left_out.iter().any(|(_, own)| *own == layer) {
+            of_layer.retain(|site, _| !left_out.contains(&(*site, layer)));
             let level = || points.iter().map(|point| Point { bytes: 0.0, ..*point }).collect();
             *points = sum(of_layer.values().cloned().collect()).unwrap_or_else(level);
         }
@@ -64,7 +73,12 @@ fn assess_without(caches: &[Site], memory: &Memory, curves: &Curves) -> Assessme
         }
         sites.push((layer, of_layer));
     }
-    let judgement = judge(&curves);
+    let slight = if is_watched { level_slight_growth(&mut curves) } else { Vec::new() };
+    let mut judgement = judge(&curves);
+    // The peak may still have been found to grow by its ceiling.
+    let is_flat = |(layer, _): &(Layer, _)| judgement.trends[layer].verdict == Verdict::Flat;
+    let slight: Vec<_> = slight.into_iter().filter(is_flat).collect();
+    judgement.trends.extend(slight);
     Assessment { growth: growing_sites(&sites, &judgement), judgement }
 }
 

@@ -36,7 +36,16 @@ impl Evidence<'_> {
 
     pub(super) fn outside_allocator(&self) -> Finding {
         let rest = "nvidia-smi shows that and `torch.cuda.memory_reserved()` does not, so it is held by CUDA or a library such as cuDNN or cuFFT, \
-                    often for each new shape. Use fewer distinct shapes, try another build with `--torch`, and `torchleak reduce` to find the statement.";
-        self.finding(Kind::OutsideAllocator, Layer::DeviceDriver, None, rest.into())
+                    often for each new shape. Use fewer distinct shapes";
+        let advice =
+            self.either(", try another build with `--torch`, and `torchleak reduce` to find the statement.", ".");
+        if self.recording.memory.uncounted.contains(&Layer::DeviceReserved) {
+            let text = format!(
+                "{}. That is nvidia-smi's figure; what lies within it could not be read.",
+                self.growth_of(Layer::DeviceDriver)
+            );
+            return Finding { kind: Kind::Unexamined, layer: Layer::DeviceDriver, text };
+        }
+        self.finding(Kind::OutsideAllocator, Layer::DeviceDriver, None, format!("{rest}{advice}"))
     }
 }

@@ -6,11 +6,13 @@ mod assess;
 pub mod caches;
 mod device;
 mod sites;
+mod watched;
 mod wording;
 
 use serde::Serialize;
 
 pub use assess::{Assessment, LateStep, assess, judge_so_far, late_step};
+pub use watched::{may_be_caches, slight_growth};
 
 use self::after_exit::Missing;
 use crate::bridge::counter::Site;
@@ -37,6 +39,8 @@ pub enum Kind {
     InPlaceCycle,
     /// Any other cycle through autograd's graph.
     GraphCycle,
+    /// Python objects in reference cycles, which only wait for the collector.
+    Garbage,
     LibraryLoss,
     LibraryCache,
     /// A cache keyed by inputs, which had not filled when the run ended.
@@ -71,6 +75,10 @@ pub struct Evidence<'a> {
     pub missing: Option<&'a Missing>,
 }
 
+fn in_layer(sites: &[Growth], layer: Layer) -> i64 {
+    sites.iter().filter(|site| site.layer == layer).map(|site| site.bytes).sum()
+}
+
 impl Evidence<'_> {
     /// The one behind the verdict comes first.
     pub fn findings(&self) -> Vec<Finding> {
@@ -79,6 +87,7 @@ impl Evidence<'_> {
         findings.extend(deciding.iter().chain(&self.judgement.also_growing).map(|&layer| self.of_outer_layer(layer)));
         findings
             .extend(self.missing.filter(|missing| missing.verdict == Verdict::Leak).map(wording::missing_after_exit));
+        findings.extend(self.waiting_garbage());
         findings
     }
 
@@ -92,10 +101,13 @@ impl Evidence<'_> {
             for sharers in custody.holders.chunk_by(is_same).take(HOLDERS_EXPLAINED) {
                 weighed.push((self.held(self.kind_of(&sharers[0]), sharers), sharers[0].bytes));
             }
+            if let Some(largest) = custody.uncollected.iter().max_by_key(|site| (site.layer == layer, site.bytes)) {
+                let bytes = in_layer(&custody.uncollected, largest.layer);
+                weighed.push((self.uncollected(largest, bytes), bytes));
+            }
             if let Some(largest) = custody.unreachable.iter().max_by_key(|site| (site.layer == layer, site.bytes)) {
                 let (kind, culprit) = self.kind_of_loss(&custody.unreachable, largest);
-                let bytes =
-                    custody.unreachable.iter().filter(|site| site.layer == largest.layer).map(|site| site.bytes).sum();
+                let bytes = in_layer(&custody.unreachable, largest.layer);
                 weighed.push((self.lost(kind, largest, culprit, bytes), bytes));
             }
         }
@@ -106,6 +118,10 @@ impl Evidence<'_> {
         } else {
             findings
         }
+    }
+
+    fn is_watched(&self) -> bool {
+        self.recording.facts.watched.is_some()
     }
 
     fn role(&self, site: Site) -> Option<GraphRole> {
@@ -150,7 +166,7 @@ impl Evidence<'_> {
             (Kind::CreateGraph, site)
         } else if let Some(site) = find(&|site| loses_tensors && records(site) && self.operator(site).ends_with('_')) {
             (Kind::InPlaceCycle, site)
-        } else if let Some(site) = find(&|site| loses_tensors && records(site)) {
+        } else if let Some(site) = find(&|site| loses_tensors && (records(site) || self.is_watched())) {
             (Kind::GraphCycle, site)
         } else {
             (Kind::LibraryLoss, largest.site)

@@ -7,6 +7,9 @@ use crate::recording::{Growth, Holder, UnownedMemory};
 use crate::units;
 use crate::verdict::Layer;
 
+/// Python's collector comes every few hundred objects, so less than this never adds up to much.
+const LEAST_GARBAGE_RATE: f64 = 1024.0;
+
 fn size(bytes: i64) -> String {
     units::bytes(bytes as f64)
 }
@@ -26,14 +29,29 @@ fn subject(layer: Layer) -> &'static str {
 
 impl Evidence<'_> {
     fn line(&self, site: Site) -> String {
-        match self.recording.memory.sites.get(&site).map_or(0, |name| name.line) {
-            0 => "no line of the scenario".into(),
-            line => format!("line {line}"),
+        match self.recording.memory.sites.get(&site).filter(|name| name.line != 0) {
+            None => self.either("no line of the scenario", "no line of your own code").into(),
+            Some(name) if name.file.is_empty() => format!("line {}", name.line),
+            Some(name) => format!("line {} of {}", name.line, name.file),
         }
     }
 
+    /// Most advice names a command that takes a scenario.
+    pub(super) fn either(&self, for_scenario: &'static str, for_program: &'static str) -> &'static str {
+        if self.is_watched() { for_program } else { for_scenario }
+    }
+
+    /// When the holders were looked for, if that was not at the end.
+    fn by_then(&self) -> String {
+        let iterations = self.recording.facts.examination.as_ref().and_then(|examination| examination.iterations);
+        iterations.map(|count| format!(" after {}", self.recording.facts.beat().length(count))).unwrap_or_default()
+    }
+
     fn origin(&self, site: Site) -> String {
+        let quote = self.recording.facts.watched.as_ref().map(|watched| watched.quotes.get(&site));
         match self.operator(site) {
+            _ if let Some(Some(code)) = quote => format!("{}, `{}`", self.line(site), code.replace('`', "'")),
+            _ if quote.is_some() => self.line(site),
             "" => format!("Python objects made on {}", self.line(site)),
             "backward" => format!("the backward pass on {}", self.line(site)),
             operator => format!("`{operator}` on {}", self.line(site)),
@@ -41,28 +59,24 @@ impl Evidence<'_> {
     }
 
     /// The first sentence, without its full stop.
-    fn growth_of(&self, layer: Layer) -> String {
-        let trend = self.judgement.trends.get(&layer);
+    pub(super) fn growth_of(&self, layer: Layer) -> String {
+        let (trend, beat) = (self.judgement.trends.get(&layer), self.recording.facts.beat());
+        let is_whole = layer == Layer::DeviceDriver && self.recording.memory.uncounted.contains(&Layer::DeviceReserved);
+        let subject = |layer| if is_whole { "GPU memory" } else { subject(layer) };
         match trend.and_then(|trend| trend.plateau) {
             Some(plateau) => {
-                let until = units::count(plateau.begins_at as u64 + 1);
-                format!(
-                    "{} grew by {} over {until} iterations and then stayed level",
-                    subject(layer),
-                    units::bytes(plateau.bytes)
-                )
+                let until = beat.length(plateau.begins_at as u64 + 1);
+                format!("{} grew by {} over {until} and then stayed level", subject(layer), units::bytes(plateau.bytes))
             }
-            None => format!(
-                "{} grows by {} per iteration",
-                subject(layer),
-                units::bytes(trend.and_then(|t| t.rate).unwrap_or(0.0))
-            ),
+            None => format!("{} grows by {}", subject(layer), beat.rate(trend.and_then(|t| t.rate).unwrap_or(0.0))),
         }
     }
 
     pub(super) fn finding(&self, kind: Kind, layer: Layer, site: Option<Site>, rest: String) -> Finding {
         let in_layer = || self.growth.iter().filter(|growth| growth.layer == layer);
-        let origin = site.map(|site| {
+        // A program that is not Python has no lines to tell apart.
+        let has_lines = !self.is_watched() || self.recording.memory.sites.values().any(|site| site.line != 0);
+        let origin = site.filter(|_| has_lines).map(|site| {
             let own: f64 =
                 in_layer().filter(|growth| growth.site == site).map(|growth| growth.bytes_per_iteration).sum();
             let share = match own / in_layer().map(|growth| growth.bytes_per_iteration).sum::<f64>() {
@@ -81,9 +95,11 @@ impl Evidence<'_> {
         let others: Vec<_> = sharers[1..].iter().map(|other| format!("`{}`", other.path)).collect();
         let stored = holder.line.map(|line| format!("stored on line {line}"));
         let shared = (!others.is_empty()).then(|| format!("shared with {}", others.join(" and ")));
-        let aside: Vec<_> = stored.into_iter().chain(shared).collect();
+        // In a watched program the name is the owner's class, which the path does not show.
+        let by_class = (!holder.path.starts_with(&holder.name)).then(|| format!("`{}`", holder.name));
+        let aside: Vec<_> = by_class.into_iter().chain(stored).chain(shared).collect();
         let aside = if aside.is_empty() { String::new() } else { format!(" ({})", aside.join(", ")) };
-        let keeps = format!("`{}`{aside} keeps {}", holder.path, size(holder.bytes));
+        let keeps = format!("`{}`{aside} keeps {}{}", holder.path, size(holder.bytes), self.by_then());
         let rest = match kind {
             Kind::RetainedHistory => format!(
                 "{keeps}, because a tensor that requires grad holds on to the autograd graph that made it. \
@@ -109,8 +125,21 @@ impl Evidence<'_> {
     }
 
     pub(super) fn lost(&self, kind: Kind, largest: &Growth, culprit: Site, bytes: i64) -> Finding {
-        let stays = format!("{} stays in use after every variable is dropped", size(bytes));
+        let how = self.either("stays in use after every variable is dropped", "is held by no Python object");
+        let stays = format!("{}{} {how}", size(bytes), self.by_then());
         let rest = match kind {
+            Kind::GraphCycle if self.is_watched() => format!(
+                "{stays}, which points to a cycle in the autograd graph, or to an extension that keeps tensors. \
+                 Look for `backward(create_graph=True)`, and for in-place changes to tensors that require grad."
+            ),
+            Kind::GrowingCache if self.is_watched() => format!(
+                "{stays} and it grows only on some iterations, as a library's cache does that is keyed by input shape. \
+                 Pad or bucket inputs to fewer distinct shapes, and see whether it stops."
+            ),
+            Kind::LibraryLoss if self.is_watched() => format!(
+                "{stays}, so it is inside libtorch or another native library: lost, or in a cache that has not filled. \
+                 Paste that line into a scenario, where `torchleak run` tells the two apart."
+            ),
             Kind::CreateGraph => format!(
                 "{stays}, because `create_graph=True` on {} makes a cycle from each parameter to its gradient, to the graph and back. \
                  Use `torch.autograd.grad` for such gradients, or set each `.grad` to None after use.",
@@ -147,10 +176,49 @@ impl Evidence<'_> {
         self.finding(kind, largest.layer, Some(largest.site), rest)
     }
 
+    /// Garbage that piles up, since no collection comes.
+    pub(super) fn uncollected(&self, largest: &Growth, bytes: i64) -> Finding {
+        let rest = format!(
+            "{}{} is garbage in reference cycles, which only waits for the cycle collector, and that is not running. \
+             Call `gc.collect()` now and then, or break the cycle.",
+            size(bytes),
+            self.by_then()
+        );
+        self.finding(Kind::Garbage, largest.layer, Some(largest.site), rest)
+    }
+
+    /// Garbage that the verdict leaves out, if there is enough of it to matter.
+    pub(super) fn waiting_garbage(&self) -> Option<Finding> {
+        let facts = &self.recording.facts;
+        let largest = facts.garbage.iter().max_by_key(|site| (site.layer != Layer::Heap, site.bytes))?;
+        let same_layer = facts.garbage.iter().filter(|site| site.layer == largest.layer);
+        let rate: f64 = same_layer.map(|site| site.bytes_per_iteration).sum();
+        let text = format!(
+            "{} of {} is garbage in reference cycles, mostly from {}. It only waits for the cycle collector, so it is no leak, \
+             but the collector counts objects and not bytes, and may come late. Break the cycle, or call `gc.collect()` now and then.",
+            facts.beat().rate(rate),
+            subject(largest.layer).to_lowercase(),
+            self.origin(largest.site),
+        );
+        (largest.layer != Layer::Heap || rate >= LEAST_GARBAGE_RATE).then_some(Finding {
+            kind: Kind::Garbage,
+            layer: largest.layer,
+            text,
+        })
+    }
+
     pub(super) fn unexamined(&self, layer: Layer) -> Finding {
         let site = self.growth.iter().find(|growth| growth.layer == layer).map(|growth| growth.site);
-        let rest =
-            "What holds it could not be measured. A shorter run, with `-n`, leaves the time and memory for that.";
+        let is_python = self.recording.memory.sites.values().any(|site| site.line != 0);
+        let rest = match (self.is_watched(), is_python) {
+            (false, _) => {
+                "What holds it could not be measured. A shorter run, with `-n`, leaves the time and memory for that."
+            }
+            (true, true) => "What holds it is not known: no examination of the program came to an end.",
+            (true, false) => {
+                "Lines and holders are known only for Python that `watch` started; heaptrack gives native stacks."
+            }
+        };
         self.finding(Kind::Unexamined, layer, site, rest.into())
     }
 
@@ -171,9 +239,12 @@ impl Evidence<'_> {
 
     pub(super) fn outside_malloc(&self, trimmed_bytes: i64) -> Finding {
         let rest = format!(
-            "That is more than is in use, and `malloc_trim` gave back only {}, so it is mapped directly, or in gaps smaller than a page. \
-             Try another version with `--torch`, and `torchleak reduce` to find the statement.",
-            size(trimmed_bytes)
+            "That is more than is in use, and `malloc_trim` gave back only {}, so it is mapped directly, or in gaps smaller than a page. {}",
+            size(trimmed_bytes),
+            self.either(
+                "Try another version with `--torch`, and `torchleak reduce` to find the statement.",
+                "Batches from a DataLoader's workers lie in shared memory, and count only here: look for ones that are kept."
+            )
         );
         self.finding(Kind::OutsideMalloc, Layer::Resident, None, rest)
     }

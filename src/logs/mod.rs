@@ -30,6 +30,7 @@ pub use collector::{Log, Skipped, Unjudged};
 pub use detect::Format;
 pub use judge::{Judged, judge_all};
 pub use series::{Axis, Series};
+pub use stretch::teardown_from;
 
 use collector::Collector;
 use lines::{Line, Lines};

@@ -88,7 +88,8 @@ fn while_busy(run: Series) -> Vec<Series> {
 
 fn before_the_end(mut run: Series) -> Series {
     let length = idle_from(&run).unwrap_or(run.samples.len());
-    let length = teardown_from(&run.samples[..length]).filter(|_| !run.meaning.is_exact).unwrap_or(length);
+    let values = Vec::from_iter(run.samples[..length].iter().map(|sample| sample.value));
+    let length = teardown_from(&values).filter(|_| !run.meaning.is_exact).unwrap_or(length);
     if length < run.samples.len() {
         run.samples.truncate(length);
         let end = run.axis.place(run.ends().1.at);
@@ -116,14 +117,14 @@ fn idle_from(run: &Series) -> Option<usize> {
 }
 
 /// Where its last few samples fall below all that came just before them.
-fn teardown_from(samples: &[Sample]) -> Option<usize> {
+pub fn teardown_from(samples: &[f64]) -> Option<usize> {
     let most = TEARDOWN_SAMPLES.max(samples.len() / TEARDOWN_SHARE);
     let start = samples.len().checked_sub(most + 1).filter(|start| *start >= FEWEST_BUSY_SAMPLES)?;
     let before = &samples[start - start / 4..=start];
-    let lowest = before.iter().map(|sample| sample.value).fold(f64::MAX, f64::min);
-    let falling = samples[start..].windows(2).rev().take_while(|pair| pair[1].value <= pair[0].value).count();
+    let lowest = before.iter().copied().fold(f64::MAX, f64::min);
+    let falling = samples[start..].windows(2).rev().take_while(|pair| pair[1] <= pair[0]).count();
     let top = samples.len() - 1 - falling;
-    let range = samples[top].value - lowest;
-    let length = top + samples[top..].partition_point(|sample| sample.value >= samples[top].value);
-    (samples[samples.len() - 1].value < lowest - range.abs() / 2.0).then_some(length)
+    let range = samples[top] - lowest;
+    let length = top + samples[top..].partition_point(|sample| *sample >= samples[top]);
+    (samples[samples.len() - 1] < lowest - range.abs() / 2.0).then_some(length)
 }

@@ -8,7 +8,7 @@ use crate::finding::{judge_so_far, late_step};
 use crate::gpu::nvml::Card;
 use crate::libtorch::Version;
 use crate::recording::{Build, Ending, Facts, GpuFacts, Recording};
-use crate::scenario::Placement;
+use crate::scenario::{Engine, Placement};
 use crate::verdict::Verdict;
 use crate::worker::messages::{Budget, Cause, Pass, Reply, Request, Stop};
 
@@ -51,6 +51,9 @@ fn unmeasured(case: &Case, build: &str, torch: Version, device: Placement) -> Re
     });
     if let Some(diagnostic) = case.refusal.clone() {
         recording.facts.ending = Ending::Stopped(Stop { cause: Cause::OutsideSubset, diagnostic });
+    } else if (case.engine(), device) == (Engine::Python, Placement::Simulated) {
+        let why = "it needs a GPU, and only the libtorch engine can simulate one";
+        recording.facts.ending = Ending::Stopped(Cause::NeedsGpu.because(why));
     }
     recording
 }
@@ -58,7 +61,7 @@ fn unmeasured(case: &Case, build: &str, torch: Version, device: Placement) -> Re
 /// A case of a matrix whose libtorch could not be had.
 pub fn without_libtorch(case: &Case, name: &str, version: Version, device: Placement, why: &str) -> (Recording, Build) {
     let mut recording = unmeasured(case, name, version, device);
-    if case.refusal.is_none() {
+    if recording.stop().is_none() {
         recording.facts.ending = Ending::Stopped(Cause::NoLibtorch.because(why));
     }
     (
@@ -95,7 +98,7 @@ pub fn record_memory(runtime: &Runtime, case: &Case, limits: Limits) -> (Recordi
 fn memory_pass(runtime: &Runtime, case: &Case, limits: Limits, save: Save) -> (Recording, Build) {
     let placement = runtime.placement(case);
     let mut recording = unmeasured(case, &runtime.torch.name, runtime.torch.version, placement);
-    if case.refusal.is_some() {
+    if recording.stop().is_some() {
         return (recording, runtime.build(None));
     }
     let mut worker = match Worker::start(runtime, case, limits, Pass::Memory { max_bytes: limits.max_memory_bytes }) {
@@ -115,6 +118,7 @@ fn memory_pass(runtime: &Runtime, case: &Case, limits: Limits, save: Save) -> (R
         so_far.save_if_long(&mut worker.memory);
     }
     recording.memory = std::mem::take(&mut worker.memory);
+    recording.facts.garbage = std::mem::take(&mut worker.garbage);
     let sampled = recording.memory.samples.last().map_or(0, |sample| sample.iteration + 1);
     (recording.facts.iterations, recording.facts.ending) =
         outcome.unwrap_or_else(|stop| (sampled, Ending::Stopped(stop)));

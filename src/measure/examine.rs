@@ -16,11 +16,16 @@ pub fn examine(worker: &mut Worker, runtime: &Runtime, case: &Case, limits: Limi
     if judgement.verdict == Verdict::Flat && judgement.also_growing.is_empty() {
         return;
     }
+    let second_worker = |recording: &Recording| {
+        let (silent, max_bytes) = (Case { shows_output: false, ..case.clone() }, limits.max_memory_bytes);
+        Worker::start_after(&recording.memory, runtime, &silent, limits, Pass::Memory { max_bytes }).ok()
+    };
     worker.allow(limits.timeout);
     if let Ok(Reply::HeapBySite(unheld)) = worker.ask(&Request::UnheldHeap)
         && let Some(suspects) = Suspects::find(&recording.memory, &unheld.into_iter().collect())
     {
-        recording.facts.cache_sites = replay(&suspects, runtime, case, limits).unwrap_or_default();
+        recording.facts.cache_sites =
+            second_worker(recording).and_then(|second| replay(second, &suspects)).unwrap_or_default();
     }
     worker.allow(limits.timeout);
     let Assessment { judgement, growth } = assess(recording, &curves);
@@ -28,7 +33,8 @@ pub fn examine(worker: &mut Worker, runtime: &Runtime, case: &Case, limits: Limi
     if let Some(custody) = &mut examination.custody
         && judgement.verdict == Verdict::Leak
         && custody.holders.len() + usize::from(!custody.unreachable.is_empty()) > 1
-        && let Some(halfway) = examine_halfway(&growth, recording.facts.iterations, runtime, case, limits)
+        && let Some(second) = second_worker(recording)
+        && let Some(halfway) = examine_halfway(second, &growth, recording.facts.iterations)
     {
         custody.keep_holders_grown_since(&halfway);
     }
@@ -42,29 +48,16 @@ fn ask_examination(worker: &mut Worker, growth: &[Growth]) -> Option<Examination
     }
 }
 
-/// The same seed leads it through the same lines, so it gives its sites the same numbers.
-fn second_worker(runtime: &Runtime, case: &Case, limits: Limits) -> Option<Worker> {
-    let silent = Case { shows_output: false, ..case.clone() };
-    Worker::start(runtime, &silent, limits, Pass::Memory { max_bytes: limits.max_memory_bytes }).ok()
-}
-
 /// A bounded buffer, or the last step's graph, can hold more of a leaking site's bytes than the
 /// leak does. Only a look at an earlier moment tells which of several holders grows.
-fn examine_halfway(
-    growth: &[Growth],
-    iterations: u64,
-    runtime: &Runtime,
-    case: &Case,
-    limits: Limits,
-) -> Option<Custody> {
-    let mut worker = second_worker(runtime, case, limits)?;
+fn examine_halfway(mut worker: Worker, growth: &[Growth], iterations: u64) -> Option<Custody> {
     worker.ask(&Request::Record { iterations: iterations / 2, budget: None }).ok()?;
     ask_examination(&mut worker, growth)?.custody
 }
 
 /// In a worker of its own, since the first one's variables are still needed.
-fn replay(suspects: &Suspects, runtime: &Runtime, case: &Case, limits: Limits) -> Option<Vec<Site>> {
+fn replay(mut worker: Worker, suspects: &Suspects) -> Option<Vec<Site>> {
     let request = Request::Replay { iterations: suspects.iterations_to_replay };
-    let Ok(Reply::HeapBySite(gains)) = second_worker(runtime, case, limits)?.ask(&request) else { return None };
+    let Ok(Reply::HeapBySite(gains)) = worker.ask(&request) else { return None };
     Some(suspects.caches(&gains.into_iter().collect()))
 }

@@ -1,12 +1,9 @@
 //! Starts a worker, talks to it, and ends it when it crashes, hangs or grows too large.
 
-use std::ffi::OsString;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
-use std::os::fd::AsRawFd;
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, ExitStatus, Stdio};
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
@@ -15,12 +12,14 @@ use anyhow::{Context, anyhow};
 use serde::Serialize;
 
 use super::{Case, Limits, Runtime};
+use crate::bridge::preload;
+use crate::bridge::process::path_through_proc;
 use crate::bridge::ring::Ring;
-use crate::gpu::nvml::Scope;
-use crate::recording::{Memory, SiteName};
-use crate::scenario::Source;
-use crate::system::{Resident, tuning_variables};
-use crate::worker::messages::{Cause, Job, Pass, Reading, Reply, Request, Stop};
+use crate::gpu::nvml::{ProcessMeter, Scope};
+use crate::recording::{Growth, Memory, SiteName};
+use crate::scenario::{Engine, Source};
+use crate::system::Resident;
+use crate::worker::messages::{Cause, Pass, Reading, Reply, Request, Stop};
 use crate::{interrupt, units};
 
 /// A worker gains some tens of megabytes at most in this time.
@@ -36,6 +35,10 @@ pub struct Worker {
     limits: Limits,
     deadline: Instant,
     source: Source,
+    counts: bool,
+    /// For a Python worker, which does not read NVML itself.
+    meter: Option<ProcessMeter>,
+    pub garbage: Vec<Growth>,
     hint_at_damage: String,
     /// libtorch's account of its own build, once it has loaded.
     pub build_config: Option<String>,
@@ -44,42 +47,33 @@ pub struct Worker {
     pub memory: Memory,
 }
 
-fn path_through_proc(file: &File) -> PathBuf {
-    format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()).into()
-}
-
 impl Worker {
     /// Returns at once; the worker loads libtorch meanwhile.
     pub fn start(runtime: &Runtime, case: &Case, limits: Limits, pass: Pass) -> Result<Worker, Stop> {
+        Worker::start_after(&Memory::default(), runtime, case, limits, pass)
+    }
+
+    /// It gives its sites the numbers that they have in `earlier`.
+    pub fn start_after(
+        earlier: &Memory,
+        runtime: &Runtime,
+        case: &Case,
+        limits: Limits,
+        pass: Pass,
+    ) -> Result<Worker, Stop> {
         let (ring, ring_file) = Ring::create().context("cannot create the sample queue")?;
-        let job = Job {
-            bridge: runtime.bridge.clone(),
-            torch: runtime.torch.version,
-            source: case.scenario.source.clone(),
-            variant: case.variant.name.clone(),
-            settings: case.overrides.settings.clone(),
-            placement: runtime.placement(case),
-            gpu_uuid: runtime.gpu.as_ref().map(|gpu| gpu.uuid.clone()).unwrap_or_default(),
-            ring: path_through_proc(&ring_file),
-            pass,
-            shows_output: case.shows_output && matches!(pass, Pass::Memory { .. }),
-        };
+        let job = runtime.job(case, pass, path_through_proc(&ring_file), earlier)?;
         let mut shared_files = vec![ring_file];
-        let mut command = Command::new(&runtime.executable);
-        command.arg("worker").stdin(Stdio::piped()).stdout(Stdio::piped());
-        if let Some(tuning) = &runtime.tuning {
-            tuning_variables().keys().for_each(|name| _ = command.env_remove(name));
-            command.envs(tuning);
-        }
-        if let Pass::Memory { .. } = pass {
-            // LD_PRELOAD splits on spaces and colons, which the cache's own path may hold.
-            let counter = File::open(runtime.bridge.counter_path()).context("cannot open the malloc counter")?;
-            let mut preload = OsString::from(path_through_proc(&counter));
-            preload.extend(std::env::var_os("LD_PRELOAD").into_iter().flat_map(|theirs| [":".into(), theirs]));
-            command.env("LD_PRELOAD", preload);
+        let mut command = runtime.worker_command();
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
+        let counts = matches!(pass, Pass::Memory { .. });
+        if counts {
+            let (value, counter) = preload(&runtime.backend.counter_path())?;
+            command.env("LD_PRELOAD", value);
             shared_files.push(counter);
         }
-        let mut child = command.spawn().with_context(|| format!("cannot start {}", runtime.executable.display()))?;
+        let mut child = command.spawn().with_context(|| format!("cannot start {}", command.get_program().display()))?;
+        let needs_meter = counts && runtime.placement(case).is_gpu() && case.engine() == Engine::Python;
 
         let (sender, replies) = mpsc::channel();
         let lines = BufReader::new(child.stdout.take().expect("it was piped")).lines();
@@ -92,7 +86,10 @@ impl Worker {
             _shared_files: shared_files,
             limits,
             deadline: Instant::now(),
-            source: job.source.clone(),
+            source: case.scenario.source.clone(),
+            counts,
+            meter: needs_meter.then(ProcessMeter::open),
+            garbage: Vec::new(),
             hint_at_damage: runtime.torch.hint_at_damage(),
             build_config: None,
             driver_reading: None,
@@ -210,6 +207,14 @@ impl Worker {
                 self.driver_reading = Some(scope);
                 Ok(None)
             }
+            Reply::Garbage(garbage) => {
+                self.garbage = garbage;
+                Ok(None)
+            }
+            Reply::Raised(raised) => match raised.stop(&self.source, self.limits.max_memory_bytes) {
+                stop if stop.cause == Cause::DeviceOutOfMemory && self.counts => Ok(Some(Reply::OutOfMemory(stop))),
+                stop => Err(stop),
+            },
             Reply::Stopped(stop) => Err(stop),
             reply => Ok(Some(reply)),
         }
@@ -224,6 +229,14 @@ impl Worker {
                 }
                 Reading::Site { iteration, site, live } => self.memory.site_changes.push((iteration, site, live)),
             }
+        }
+        if let Some(meter) = &mut self.meter
+            && let Some(device) = self.memory.samples.last_mut().and_then(|last| last.device.as_mut())
+            && device.driver.is_none()
+            && meter.is_due()
+        {
+            device.driver = meter.bytes(&[self.child.id()]);
+            self.driver_reading = Some(meter.scope());
         }
     }
 

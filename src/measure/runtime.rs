@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow, bail};
 use indexmap::IndexMap;
 
+use super::launch::Backend;
 use super::process::{Worker, unexpected};
 use super::{Case, Limits, Plan};
-use crate::bridge::{self, Bridge};
+use crate::bridge;
 use crate::gpu::{self, Gpu};
 use crate::libtorch::{Cache, Flavor, Libtorch, Spec};
 use crate::recording::Build;
@@ -20,7 +21,7 @@ use crate::worker::messages::{Pass, Reply, Request, Stop};
 pub struct Runtime {
     pub torch: Libtorch,
     pub gpu: Option<Gpu>,
-    pub(super) bridge: Bridge,
+    pub(super) backend: Backend,
     pub(super) executable: PathBuf,
     /// In place of the tuning variables that we were started with.
     pub(super) tuning: Option<IndexMap<String, String>>,
@@ -54,7 +55,8 @@ impl Runtime {
         if wanted.is_some() && !torch.has_cuda() {
             return Err(cpu_only());
         }
-        let runtime = Runtime { bridge: bridge::build(&cache, &torch)?, torch, gpu: None, executable, tuning: None };
+        let backend = Backend::build(&cache, &torch, engine)?;
+        let runtime = Runtime { backend, torch, gpu: None, executable, tuning: None };
         if let Some(gpu) = wanted {
             return runtime.on(gpu).with_context(|| format!("libtorch {spec} cannot use the GPU"));
         }

@@ -16,7 +16,7 @@ pub struct Growth {
     pub bytes_per_iteration: f64,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Examination {
     /// The resident bytes that `malloc_trim` gave back.
     pub trimmed_bytes: Option<i64>,
@@ -25,25 +25,45 @@ pub struct Examination {
     /// The growing sites that take part in autograd.
     pub roles: Vec<(Site, GraphRole)>,
     pub custody: Option<Custody>,
+    /// Where it was not made after the last step: the iterations run by then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub iterations: Option<u64>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Custody {
     /// Largest first. Two that share the growth each count all of it.
     pub holders: Vec<Holder>,
     /// The growth that was still in use after every variable was dropped.
     pub unreachable: Vec<Growth>,
+    /// The growth that is in reference cycles, which Python's collector would free.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub uncollected: Vec<Growth>,
 }
 
 impl Custody {
     /// A steady leak's holder doubles between the middle of a run and its end.
     const LEAST_GAIN: f64 = 1.25;
 
+    /// Adds that of another process, in which a variable of the same name is the same holder.
+    pub fn absorb(&mut self, other: Custody) {
+        for holder in other.holders {
+            match self.holders.iter_mut().find(|known| (&known.path, known.layer) == (&holder.path, holder.layer)) {
+                Some(known) => known.bytes += holder.bytes,
+                None => self.holders.push(holder),
+            }
+        }
+        self.holders.sort_by_key(|holder| -holder.bytes);
+        self.unreachable.extend(other.unreachable);
+        self.uncollected.extend(other.uncollected);
+    }
+
     /// Drops the holders that kept about as much halfway through, unless nothing else is left to blame.
     pub fn keep_holders_grown_since(&mut self, halfway: &Custody) {
         let has_grown = |holder: &Holder| {
-            let earlier =
-                halfway.holders.iter().find(|earlier| (&earlier.name, earlier.layer) == (&holder.name, holder.layer));
+            let namesakes =
+                || halfway.holders.iter().filter(|old| (&old.name, old.layer) == (&holder.name, holder.layer));
+            let earlier = namesakes().find(|earlier| earlier.path == holder.path).or(namesakes().next());
             earlier.is_none_or(|earlier| holder.bytes as f64 >= Custody::LEAST_GAIN * earlier.bytes as f64)
         };
         if !self.unreachable.is_empty() || self.holders.iter().any(has_grown) {

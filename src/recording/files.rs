@@ -4,16 +4,20 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{DeviceSample, KernelTime, Memory, Recording, Sample, SiteName};
+use super::{DeviceSample, Facts, KernelTime, Memory, ProgramState, Recording, Sample, SiteName};
 use crate::bridge::counter::{LiveBytes, Site};
 use crate::scenario::{Placement, Source, decode};
 use crate::verdict::Layer;
 use crate::worker::messages::Cause;
+
+const TRIES_WHILE_LIVE: usize = 30;
+const PAUSE_WHILE_LIVE: Duration = Duration::from_millis(100);
 
 const FACTS: &str = "case.json";
 const MEMORY: &str = "memory.csv";
@@ -66,11 +70,15 @@ impl MemoryRow {
             (Layer::Heap, self.heap_bytes),
             (Layer::StepPeak, self.step_peak_bytes),
             (Layer::DeviceTensor, self.device_tensor_bytes),
+            (Layer::DeviceReserved, self.device_tensor_bytes),
         ];
         cells.into_iter().filter(|(_, cell)| cell.is_none()).map(|(layer, _)| layer).collect()
     }
 
     fn device(&self) -> Option<DeviceSample> {
+        if self.device_reserved_bytes.is_none() {
+            return Some(DeviceSample { driver: Some(self.device_driver_bytes?), ..DeviceSample::default() });
+        }
         Some(DeviceSample {
             reserved: self.device_reserved_bytes?,
             driver: self.device_driver_bytes,
@@ -84,7 +92,10 @@ impl MemoryRow {
 
 impl DeviceSample {
     /// In the order of `GPU_COLUMNS`.
-    fn cells(self) -> [Option<i64>; 6] {
+    fn cells(self, has_allocator: bool) -> [Option<i64>; 6] {
+        if !has_allocator {
+            return [None, self.driver, None, None, None, None];
+        }
         [
             Some(self.reserved),
             self.driver,
@@ -187,7 +198,27 @@ impl Recording {
         write_json(&folder.join(FACTS), &Saved { facts: &self.facts, rows: self.rows() })
     }
 
+    /// `watch` may be in the middle of writing its files again.
     pub(super) fn load(folder: &Path) -> Result<Recording> {
+        let is_live = || {
+            let facts = read_json::<Facts>(&folder.join(FACTS)).ok();
+            facts.and_then(|facts| facts.watched).is_some_and(|watched| watched.state == ProgramState::Running)
+        };
+        let mut loaded = Recording::load_once(folder);
+        for _ in 0..TRIES_WHILE_LIVE {
+            let Err(_) = loaded else { break };
+            if is_live() {
+                std::thread::sleep(PAUSE_WHILE_LIVE);
+            }
+            loaded = Recording::load_once(folder);
+            if !is_live() {
+                break;
+            }
+        }
+        loaded
+    }
+
+    fn load_once(folder: &Path) -> Result<Recording> {
         let Saved { facts, rows } = read_json(&folder.join(FACTS))?;
         let mut recording = Recording {
             facts,
@@ -226,12 +257,13 @@ impl Memory {
         header.extend(SAMPLED_LAYERS.map(|layer| format!("{layer}_bytes")));
         let gpu_columns = if device.is_gpu() { GPU_COLUMNS.len() } else { 0 };
         header.extend(GPU_COLUMNS[..gpu_columns].iter().map(|name| name.to_string()));
+        let has_allocator = !self.uncounted.contains(&Layer::DeviceReserved);
         let row = |sample: &Sample| {
             (
                 sample.iteration,
                 format!("{:.6}", sample.seconds),
                 SAMPLED_LAYERS.map(|layer| sample.bytes(layer, device).filter(|_| !self.uncounted.contains(&layer))),
-                sample.device.map(DeviceSample::cells).unwrap_or_default()[..gpu_columns].to_vec(),
+                sample.device.map(|device| device.cells(has_allocator)).unwrap_or_default()[..gpu_columns].to_vec(),
             )
         };
         write_csv(&folder.join(MEMORY), &header, self.samples.iter().map(row))?;

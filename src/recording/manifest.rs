@@ -70,7 +70,7 @@ pub struct ScenarioText {
     pub source: Source,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct CaseEntry {
     /// Below the run folder.
     pub folder: String,

@@ -3,9 +3,11 @@
 mod examination;
 mod files;
 mod folder;
+mod live;
 mod manifest;
 mod run;
 mod shard;
+pub mod thinning;
 mod watched;
 
 use std::collections::BTreeMap;
@@ -16,6 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use examination::{AfterExit, Custody, Examination, Growth, Holder, UnownedMemory};
 pub use files::{read_json, write_csv, write_json, write_text, write_whole};
 pub use folder::{RunFolder, claim_folder, new_folder, safe_name};
+pub use live::LiveFolder;
 pub use manifest::{Build, CaseEntry, ChosenLimits, Manifest, ScenarioText};
 pub use run::Run;
 pub use shard::{Gap, Shard, Share, gaps};
@@ -25,6 +28,7 @@ use crate::bridge::counter::{LiveBytes, Site};
 use crate::gpu::nvml::Scope;
 use crate::libtorch::Version;
 use crate::scenario::{Engine, Outcome, Placement};
+use crate::units::Beat;
 use crate::verdict::{Layer, Point};
 use crate::worker::messages::Stop;
 
@@ -50,13 +54,23 @@ impl Recording {
         if let Ending::Stopped(stop) = &self.facts.ending { Some(stop) } else { None }
     }
 
+    /// A watched program is not timed apart, so its own pace stands in.
+    pub fn seconds_per_iteration(&self) -> Option<f64> {
+        match &self.memory.samples[..] {
+            [first, .., last] if self.facts.watched.is_some() => {
+                Some((last.seconds - first.seconds) / (last.iteration - first.iteration) as f64)
+            }
+            _ => self.facts.seconds_per_iteration(),
+        }
+    }
+
     pub fn curves(&self) -> Curves {
         self.memory.curves(self.facts.device)
     }
 }
 
 /// `case.json`: all of a case that is not a table.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Facts {
     pub scenario: String,
     pub variant: String,
@@ -99,7 +113,7 @@ pub struct Batch {
     pub yardstick_seconds: f64,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct GpuFacts {
     pub name: String,
     pub memory_bytes: u64,
@@ -108,6 +122,10 @@ pub struct GpuFacts {
 }
 
 impl Facts {
+    pub fn beat(&self) -> Beat {
+        self.watched.as_ref().map_or(Beat::Iterations, |watched| watched.pace.beat())
+    }
+
     /// Its iterations are ticks of a clock.
     pub fn is_by_clock(&self) -> bool {
         self.watched.as_ref().is_some_and(|watched| watched.pace == Pace::Clock)
@@ -119,10 +137,11 @@ impl Facts {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Ending {
     /// It ran the iterations asked for.
+    #[default]
     Completed,
     /// More iterations would not change the verdict.
     Settled,
@@ -142,7 +161,7 @@ pub struct Sample {
 }
 
 /// On a real GPU.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct DeviceSample {
     pub reserved: i64,
     /// For this process.
@@ -164,7 +183,7 @@ pub struct SiteName {
     pub operator: String,
 }
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Memory {
     pub samples: Vec<Sample>,
     pub sites: BTreeMap<Site, SiteName>,

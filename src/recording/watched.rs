@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::bridge::counter::Site;
+use crate::units::Beat;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Watched {
@@ -15,7 +16,14 @@ pub struct Watched {
     /// Why a layer is missing, and what else limits the answer.
     pub notes: Vec<String>,
     /// The code on the line of each growing site.
+    #[serde(deserialize_with = "by_number")]
     pub quotes: BTreeMap<Site, String>,
+}
+
+/// Within a flattened struct, serde does not turn JSON's keys back into numbers.
+fn by_number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<Site, String>, D::Error> {
+    let entry = |(site, code): (String, String)| Ok((site.parse().map_err(serde::de::Error::custom)?, code));
+    BTreeMap::deserialize(deserializer)?.into_iter().map(entry).collect()
 }
 
 /// What an iteration is, from the last resort to the first choice.
@@ -30,7 +38,13 @@ pub enum Pace {
 }
 
 impl Pace {
+    /// As the agent numbers them.
+    pub const ALL: [Pace; 4] = [Pace::Clock, Pace::Module, Pace::Optimizer, Pace::Marker];
     pub const SECONDS_PER_TICK: f64 = 0.01;
+
+    pub fn beat(self) -> Beat {
+        if self == Pace::Clock { Beat::Ticks(Pace::SECONDS_PER_TICK) } else { Beat::Iterations }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,4 +56,21 @@ pub enum ProgramState {
     Killed(i32),
     /// It was not our child, so its status is not ours to learn.
     Ended,
+}
+
+impl ProgramState {
+    /// What the program did, if that was to fail.
+    pub fn failure(self) -> Option<String> {
+        match self {
+            ProgramState::Exited(code @ 1..) => Some(format!("exited with status {code}")),
+            ProgramState::Killed(libc::SIGKILL) => {
+                Some("was killed (SIGKILL), by a user or by the kernel for want of memory".into())
+            }
+            ProgramState::Killed(signal) => {
+                let name = signal_hook::low_level::signal_name(signal).map_or(format!("signal {signal}"), Into::into);
+                Some(format!("was ended by {name}"))
+            }
+            _ => None,
+        }
+    }
 }

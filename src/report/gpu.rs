@@ -5,6 +5,7 @@ use serde::Serialize;
 use crate::gpu::nvml::Scope;
 use crate::recording::{DeviceSample, Recording};
 use crate::units;
+use crate::verdict::Layer;
 use crate::worker::messages::Cause;
 
 /// Less growth of the whole card is not worth a word.
@@ -35,20 +36,22 @@ impl GpuSummary {
         let gpu = facts.gpu.as_ref()?;
         let devices = || samples.iter().filter_map(|sample| sample.device);
         let last = |figure: fn(DeviceSample) -> Option<i64>| devices().filter_map(figure).next_back();
+        let has_allocator = !recording.memory.uncounted.contains(&Layer::DeviceReserved);
+        let of_allocator = |figure| last(figure).filter(|_| has_allocator);
         let beyond: Vec<_> = devices().filter_map(|device| Some(device.whole_card? - device.reserved)).collect();
         let is_out_of_memory = recording.stop().is_some_and(|stop| stop.cause == Cause::DeviceOutOfMemory);
         Some(GpuSummary {
             name: gpu.name.clone(),
             memory_bytes: gpu.memory_bytes,
             driver_reading: gpu.driver_reading.clone(),
-            allocated_bytes: samples.last().map(|sample| sample.live.device_tensor),
-            reserved_bytes: last(|device| Some(device.reserved)),
+            allocated_bytes: samples.last().map(|sample| sample.live.device_tensor).filter(|_| has_allocator),
+            reserved_bytes: of_allocator(|device| Some(device.reserved)),
             driver_bytes: last(|device| device.driver),
             whole_card_bytes: last(|device| device.whole_card),
             whole_card_growth_bytes: beyond.last().map(|last| last - beyond[beyond.len() / 2]),
-            peak_allocated_bytes: devices().map(|device| device.peak_allocated).max(),
-            inactive_split_bytes: last(|device| Some(device.inactive_split)),
-            retries: last(|device| Some(device.retries)),
+            peak_allocated_bytes: devices().map(|device| device.peak_allocated).max().filter(|_| has_allocator),
+            inactive_split_bytes: of_allocator(|device| Some(device.inactive_split)),
+            retries: of_allocator(|device| Some(device.retries)),
             out_of_memory_at: is_out_of_memory.then_some(facts.iterations),
         })
     }

@@ -11,6 +11,7 @@ mod plot;
 mod remarks;
 mod summary;
 mod table;
+mod watched;
 
 use std::path::Path;
 

@@ -1,8 +1,8 @@
 //! What a case's row in the table cannot say.
 
-use super::summary::{CaseSummary, MemorySummary, Status};
+use super::summary::{CaseSummary, Status};
 use crate::finding::after_exit::Missing;
-use crate::units;
+use crate::units::{self, Beat};
 use crate::verdict::Verdict;
 
 /// One paragraph each. With `is_brief`, a flat case that has nothing else to say gets none.
@@ -15,29 +15,34 @@ pub fn remarks(case: &CaseSummary, is_brief: bool) -> Vec<String> {
     // The figures that follow are about the verdict's own layer.
     let (own, further) = memory.findings.iter().partition::<Vec<_>, _>(|finding| Some(finding.layer) == memory.layer);
     remarks.extend(own.iter().map(|finding| finding.text.clone()));
-    let iterations = units::count(case.iterations);
+    let beat = case.beat();
+    let iterations = beat.length(case.iterations);
     remarks.extend(match memory.verdict {
-        Some(Verdict::Leak) => memory.window.map(|window| leak_figures(memory, window, case.budget_spent)),
+        Some(Verdict::Leak) => memory.window.map(|window| leak_figures(case, window)),
         Some(Verdict::Flat) if let Some(step) = memory.late_step => Some(format!(
-            "No steady growth over {iterations} iterations, but {} came late, by iteration {}, and stayed. \
+            "No steady growth over {iterations}, but {} came late, by iteration {}, and stayed. \
              If that recurs, a longer run will show it.",
             units::bytes(step.bytes as f64),
             units::count(step.iteration)
         )),
-        Some(Verdict::Flat) if !is_brief => memory.detection_limit_bytes_per_iteration.map(|limit| {
-            format!(
-                "No growth over {iterations} iterations. A leak of {} per iteration would have shown.",
-                units::bytes(limit)
-            )
-        }),
+        Some(Verdict::Flat) if !is_brief => memory
+            .detection_limit_bytes_per_iteration
+            .map(|limit| format!("No growth over {iterations}. A leak of {} would have shown.", beat.rate(limit))),
         Some(Verdict::Inconclusive) if full_at.is_some() => memory.doubt.as_ref().map(|doubt| {
             format!(
                 "That is too soon for a verdict. Make the tensors smaller, so that {} iterations fit.",
                 doubt.iterations_needed
             )
         }),
+        Some(Verdict::Inconclusive) if case.program.is_some() => Some(match &memory.doubt {
+            Some(doubt) => {
+                let needed = beat.length(doubt.iterations_needed);
+                format!("No verdict after {iterations}: {}. A run of {needed} should settle it.", doubt.reason)
+            }
+            None => "No verdict: the program ended before it could be sampled.".into(),
+        }),
         Some(Verdict::Inconclusive) if case.status == Status::Measured => memory.doubt.as_ref().map(|doubt| {
-            format!("No verdict after {iterations} iterations: {}. Try -n {}.", doubt.reason, doubt.iterations_needed)
+            format!("No verdict after {iterations}: {}. Try -n {}.", doubt.reason, doubt.iterations_needed)
         }),
         _ => None,
     });
@@ -46,26 +51,35 @@ pub fn remarks(case: &CaseSummary, is_brief: bool) -> Vec<String> {
     remarks
         .extend(case.gpu.as_ref().filter(|gpu| has_more_to_say || gpu.is_partly_blind()).and_then(|gpu| gpu.remark()));
     remarks.extend(memory.after_exit.as_ref().and_then(after_exit));
+    remarks.extend(case.program.iter().flat_map(|program| program.remarks(case)));
     remarks.extend(case.note.clone());
     remarks
 }
 
-fn leak_figures(memory: &MemorySummary, (from, to): (u64, u64), is_budget_spent: bool) -> String {
-    let interval = match memory.interval_bytes_per_iteration.map(|(low, high)| (units::bytes(low), units::bytes(high)))
-    {
-        Some((low, high)) if low != high => format!("{low} to {high} per iteration"),
+fn leak_figures(case: &CaseSummary, (from, to): (u64, u64)) -> String {
+    let (memory, beat) = (&case.memory, case.beat());
+    let interval = match memory.interval_bytes_per_iteration {
+        Some((low, high)) if beat.rate(low) != beat.rate(high) => {
+            format!("{} to {}", units::bytes(beat.per_unit(low)), beat.rate(high))
+        }
         _ => "steady".into(),
     };
-    let mut text = format!("The rate is {interval} over iterations {} to {}", units::count(from), units::count(to));
+    let mut text = match beat {
+        Beat::Iterations => {
+            format!("The rate is {interval} over iterations {} to {}", units::count(from), units::count(to))
+        }
+        Beat::Ticks(_) => format!("The rate is {interval} from {} to {}", beat.length(from), beat.length(to)),
+    };
     if let Some(left) = &memory.until_out_of_memory {
-        let time = left.seconds.map(|seconds| format!(" ({})", units::seconds(seconds))).unwrap_or_default();
-        text += &format!(
-            "; {} memory would last {} more iterations{time}",
-            if left.on_gpu { "the GPU's" } else { "this machine's" },
-            units::rough_count(left.iterations)
-        );
+        let (time, iterations) = (left.seconds.map(units::seconds), units::rough_count(left.iterations));
+        let length = match time {
+            Some(time) if beat != Beat::Iterations => format!("another {time}"),
+            Some(time) => format!("{iterations} more iterations ({time})"),
+            None => format!("{iterations} more iterations"),
+        };
+        text += &format!("; {} memory would last {length}", if left.on_gpu { "the GPU's" } else { "this machine's" });
     }
-    text + if is_budget_spent { ". It still grew when the run's budget ended; -n runs longer." } else { "." }
+    text + if case.budget_spent { ". It still grew when the run's budget ended; -n runs longer." } else { "." }
 }
 
 /// A loss is among the findings.

@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::gpu::GpuSummary;
+use super::watched::{ProgramSummary, in_seconds};
 use crate::finding::after_exit::{self, Missing};
-use crate::finding::{Assessment, Evidence, Finding, LateStep, assess, late_step};
+use crate::finding::{Assessment, Evidence, Finding, LateStep, assess, late_step, slight_growth};
 use crate::libtorch::Version;
 use crate::recording::{Curves, Ending, Gap, Growth, Recording};
 use crate::scenario::{Outcome, Placement, Source};
 use crate::system::Machine;
+use crate::units::Beat;
 use crate::verdict::{Judgement, Layer, Point, Verdict};
 use crate::worker::messages::Cause;
 
@@ -37,6 +39,7 @@ pub enum Status {
 
 /// A figure that could not be measured is `null` or left out of its map, never 0.
 #[derive(Serialize)]
+#[serde(remote = "Self")]
 pub struct CaseSummary {
     pub scenario: String,
     pub variant: String,
@@ -59,6 +62,18 @@ pub struct CaseSummary {
     pub note: Option<String>,
     /// The case's files, below `run_dir`.
     pub folder: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub program: Option<ProgramSummary>,
+}
+
+/// A case that has only a clock is per tick in Rust, and per second in JSON.
+impl Serialize for CaseSummary {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Beat::Ticks(tick) = self.beat() else { return CaseSummary::serialize(self, serializer) };
+        let per_tick =
+            CaseSummary::serialize(self, serde_json::value::Serializer).map_err(serde::ser::Error::custom)?;
+        in_seconds(per_tick, tick).serialize(serializer)
+    }
 }
 
 #[derive(Default, Serialize)]
@@ -82,6 +97,9 @@ pub struct MemorySummary {
     pub unreachable_bytes: Option<i64>,
     pub after_exit: Option<Missing>,
     pub findings: Vec<Finding>,
+    /// On its way to `ProgramSummary`.
+    #[serde(skip)]
+    slight_growth: Vec<Allocation>,
 }
 
 #[derive(Serialize)]
@@ -110,7 +128,8 @@ pub struct TimeLeft {
 pub struct Allocation {
     pub file: String,
     pub line: Option<u32>,
-    pub op: String,
+    /// Not known in a watched program.
+    pub op: Option<String>,
     pub layer: Layer,
     pub bytes_per_iteration: f64,
     pub bytes: i64,
@@ -135,8 +154,11 @@ impl CaseSummary {
     ) -> CaseSummary {
         let (facts, stop) = (&recording.facts, recording.stop());
         let has_curve = stop.is_none_or(|stop| !stop.cause.is_skip()) && !curves.is_empty();
-        let memory =
+        let mut memory =
             if has_curve { MemorySummary::new(recording, curves, source, machine) } else { MemorySummary::default() };
+        // A program may end before its first sample.
+        memory.verdict = memory.verdict.or(facts.watched.as_ref().map(|_| Verdict::Inconclusive));
+        let slight_growth = std::mem::take(&mut memory.slight_growth);
         let status = match stop {
             None => Status::Measured,
             Some(stop) if stop.cause.is_skip() => Status::Skipped,
@@ -156,12 +178,13 @@ impl CaseSummary {
             status,
             cause: stop.map(|stop| stop.cause),
             reason: stop.map(|stop| match stop.cause {
-                Cause::NoLibtorch => stop.diagnostic.message.clone(),
+                Cause::NoLibtorch | Cause::NeedsGpu => stop.diagnostic.message.clone(),
+                _ if facts.watched.is_some() => stop.diagnostic.message.clone(),
                 _ => stop.diagnostic.one_line(source),
             }),
             iterations: facts.iterations,
             budget_spent: matches!(facts.ending, Ending::BudgetSpent),
-            seconds_per_iteration: facts.seconds_per_iteration(),
+            seconds_per_iteration: recording.seconds_per_iteration().filter(|_| !facts.is_by_clock()),
             expected: facts.expected,
             expectation_met: facts
                 .expected
@@ -170,6 +193,7 @@ impl CaseSummary {
             gpu: GpuSummary::new(recording),
             note: facts.note.clone(),
             folder: folder.into(),
+            program: facts.watched.as_ref().map(|watched| ProgramSummary::new(watched, &source.text, slight_growth)),
         }
     }
 }
@@ -189,7 +213,7 @@ impl MemorySummary {
             bytes: holder.bytes,
         });
         let live = || judgement.trends.iter().filter(|(layer, _)| layer.is_live()).map(|(_, trend)| trend);
-        let nothing_grew = live().all(|trend| trend.verdict == Verdict::Flat);
+        let nothing_grew = live().next().is_some() && live().all(|trend| trend.verdict == Verdict::Flat);
         let peak = |(layer, points): (&Layer, &Vec<Point>)| {
             Some((*layer, points.iter().map(|point| point.bytes as i64).max()?))
         };
@@ -206,6 +230,7 @@ impl MemorySummary {
                 .map(|custody| custody.unreachable.iter().map(|site| site.bytes).sum())
                 .or(nothing_grew.then_some(0)),
             findings,
+            slight_growth: allocations(recording, &slight_growth(recording, &judgement), source),
             ..MemorySummary::default()
         };
         // The driver's figure is judged without the allocator's, but grows with it.
@@ -231,9 +256,11 @@ impl MemorySummary {
             // Flat: the limit is that of the live layer in which a leak would hide best.
             None => {
                 summary.bytes_per_iteration = Some(0.0);
-                summary.late_step = late_step(&recording.memory);
-                summary.detection_limit_bytes_per_iteration =
-                    live().filter_map(|trend| trend.detection_limit).reduce(f64::max);
+                // A real program is full of such steps: a first checkpoint, a first evaluation.
+                summary.late_step = late_step(&recording.memory).filter(|_| recording.facts.watched.is_none());
+                let limit = live().filter_map(|trend| trend.detection_limit).reduce(f64::max);
+                let of_outer = || judgement.trends.values().filter_map(|trend| trend.detection_limit).reduce(f64::max);
+                summary.detection_limit_bytes_per_iteration = limit.or_else(of_outer);
             }
         }
         missing.into_iter().for_each(|missing| summary.add_after_exit(missing, recording.facts.iterations));
@@ -256,12 +283,13 @@ impl MemorySummary {
 }
 
 fn allocations(recording: &Recording, growth: &[Growth], source: &Source) -> Vec<Allocation> {
+    let is_watched = recording.facts.watched.is_some();
     let allocation = |growth: &Growth| {
         let site = recording.memory.sites.get(&growth.site)?;
         Some(Allocation {
-            file: if site.file.is_empty() { source.file_name() } else { site.file.clone() },
+            file: if is_watched { site.file.clone() } else { source.file_name() },
             line: (site.line != 0).then_some(site.line),
-            op: if site.operator.is_empty() { "python".into() } else { site.operator.clone() },
+            op: (!is_watched).then(|| if site.operator.is_empty() { "python".into() } else { site.operator.clone() }),
             layer: growth.layer,
             bytes_per_iteration: growth.bytes_per_iteration,
             bytes: growth.bytes,
@@ -292,6 +320,6 @@ fn time_left(recording: &Recording, judgement: &Judgement, machine: &Machine) ->
         machine.available_memory_bytes.saturating_sub(last.resident.unwrap_or(0).max(peak) as u64)
     };
     let iterations = (available_bytes as f64 / rate) as u64;
-    let seconds = recording.facts.seconds_per_iteration().map(|seconds| seconds * iterations as f64);
+    let seconds = recording.seconds_per_iteration().map(|seconds| seconds * iterations as f64);
     Some(TimeLeft { iterations, seconds, available_bytes, on_gpu })
 }

@@ -5,7 +5,7 @@ use super::remarks::remarks;
 use super::summary::{CaseSummary, Status, Summary};
 use crate::scenario::Placement;
 use crate::terminal::{BAD, DOUBTFUL, GOOD};
-use crate::units;
+use crate::units::{self, Beat};
 use crate::verdict::Verdict;
 use crate::worker::messages::Cause;
 
@@ -44,7 +44,10 @@ impl Row<'_> {
             plain(case.device.to_string()),
             verdict(case),
             plain(case.memory.layer.map(|layer| layer.to_string())),
-            self.span(|case| case.memory.bytes_per_iteration, units::bytes),
+            match case.beat() {
+                Beat::Iterations => self.span(|case| case.memory.bytes_per_iteration, units::bytes),
+                beat => plain(case.memory.bytes_per_iteration.map(|rate| units::bytes(beat.per_unit(rate)) + "/s")),
+            },
             self.span(|case| case.seconds_per_iteration, units::seconds),
             expectation(case),
         ]);
@@ -124,7 +127,10 @@ impl Summary {
 
 pub fn render(summary: &Summary) -> String {
     let builds = summary.builds();
-    let torch = builds.first().filter(|_| builds.len() == 1).map(|build| format!(" on libtorch {build}"));
+    let torch =
+        summary.cases.first().filter(|case| builds.len() == 1 && case.torch.is_some()).map(|case| {
+            format!(" on {} {}", if case.engine == "libtorch" { "libtorch" } else { "PyTorch" }, case.build)
+        });
     let mut blocks = summary.blocks();
     blocks.push(Block::Paragraph(format!("Results{}: {}", torch.unwrap_or_default(), summary.run_dir)));
     super::document::for_terminal(&blocks)

@@ -12,9 +12,10 @@ pub enum DeviceChoice {
     Cuda,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub enum Placement {
+    #[default]
     Cpu,
     /// A stand-in for a GPU in host memory: transfers make real copies.
     Simulated,

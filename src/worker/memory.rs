@@ -12,24 +12,13 @@ use crate::bridge::ring::Ring;
 use crate::bridge::{gpu, process};
 use crate::engine::tracer::Sites;
 use crate::engine::{Session, holders};
+use crate::recording::thinning::{RESIDENT_PER_DOUBLING, ROWS_PER_DOUBLING, SITES_PER_DOUBLING, is_due};
 use crate::recording::{Examination, Growth, Sample};
 use crate::system::Resident;
 use crate::units;
 
-/// Each of these is sampled on every iteration at first. From twice its number on, its stride
-/// doubles whenever the count of iterations does, so a recording grows with the run's logarithm.
-const ROWS_PER_DOUBLING: u64 = 10_000;
-const RESIDENT_PER_DOUBLING: u64 = 128;
-const SITES_PER_DOUBLING: u64 = 64;
-
 /// Reading /proc takes about 10 µs, so this keeps it near 1% of the time.
 const SECONDS_BETWEEN_RESIDENT: f64 = 1e-3;
-
-#[inline]
-fn is_due(iteration: u64, per_doubling: u64) -> bool {
-    let stride = 1 << (iteration / per_doubling).max(1).ilog2();
-    (iteration + 1).is_multiple_of(stride)
-}
 
 pub struct Recorder {
     session: &'static mut Session,
@@ -159,18 +148,13 @@ impl Recorder {
         let sites = self.session.tracer().sites.as_ref();
         let roles = growth.iter().filter_map(|growth| Some((growth.site, sites?.role(growth.site)?))).collect();
         let emptied_bytes = self.gauge.as_ref().and_then(Gauge::empty_cache);
-        Examination { trimmed_bytes, emptied_bytes, roles, custody: holders::find(self.session, self.counter, growth) }
+        let custody = holders::find(self.session, self.counter, growth);
+        Examination { trimmed_bytes, emptied_bytes, roles, custody, iterations: None }
     }
 
     #[inline]
     fn note(&mut self, sample: Sample) {
-        self.pending = Some(match self.pending {
-            None => sample,
-            Some(earlier) => {
-                let lowest = if earlier.live.total() < sample.live.total() { earlier } else { sample };
-                Sample { step_peak: earlier.step_peak.max(sample.step_peak), ..lowest }
-            }
-        });
+        self.pending = Some(sample.after(self.pending));
     }
 
     fn send_row(&mut self, wants_resident: bool) {
@@ -197,17 +181,5 @@ impl Recorder {
                 self.ring.push(Reading::Site { iteration, site, live }.into());
             }
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_iteration_is_a_row_at_first_and_ten_million_make_few() {
-        assert!((0..20_000).all(|iteration| is_due(iteration, ROWS_PER_DOUBLING)));
-        let rows = (0..10_000_000).filter(|&iteration| is_due(iteration, ROWS_PER_DOUBLING)).count();
-        assert!((100_000..120_000).contains(&rows), "{rows}");
     }
 }

@@ -12,10 +12,11 @@ use crate::bridge::ring::Record;
 use crate::diagnostic::Diagnostic;
 use crate::gpu::nvml::Scope;
 use crate::libtorch::Version;
+use crate::measure::Raised;
 use crate::recording::{DeviceSample, Examination, Growth, KernelTime, Sample, StatementTime};
 use crate::scenario::{Placement, Setting, Source};
 
-/// The first line that a worker reads.
+/// The first line that a worker of the libtorch engine reads.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Job {
     pub bridge: Bridge,
@@ -96,6 +97,10 @@ pub enum Reply {
     TimedWithYardstick(Vec<(f64, f64)>),
     Profiled(Profile),
     Stopped(Stop),
+    /// From the python engine, unasked: what the steps so far left to the cycle collector.
+    Garbage(Vec<Growth>),
+    /// From the python engine, in place of `Stopped` or `OutOfMemory`.
+    Raised(Raised),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -121,6 +126,10 @@ pub enum Cause {
     Error,
     MissingOperator,
     OutsideSubset,
+    /// The python engine has no simulated device.
+    NeedsGpu,
+    /// A watched program ended with an error or a signal.
+    ProgramFailed,
     Crash,
     /// torchleak itself was stopped.
     Interrupted,
@@ -136,7 +145,7 @@ pub enum Cause {
 impl Cause {
     /// The case is sound, but not for this libtorch or this engine.
     pub fn is_skip(self) -> bool {
-        matches!(self, Cause::MissingOperator | Cause::OutsideSubset)
+        matches!(self, Cause::MissingOperator | Cause::OutsideSubset | Cause::NeedsGpu)
     }
 
     /// The allocator, cuBLAS, cuDNN and CUDA itself each say in their own way that the GPU is full.

@@ -23,13 +23,24 @@
 
 // The claiming thread is the only writer of its lane, so it needs no locked instructions.
 // All other threads share the second lane.
-static struct lane {
+struct lane {
   int64_t total, peak, live[TL_LAYERS], by_site[TL_SITES][TL_LAYERS];
-} own, shared;
+};
 
 // Global to the process: an operator's helper threads allocate on its behalf.
 static uint32_t current_site = TL_UNCOUNTED;
 PER_THREAD int is_owner, is_paused;
+
+#ifdef TL_HOSTED
+// hosted/counter.c keeps the lanes where the driver sees them, and knows Python's lines.
+static struct lane private_lanes[2], *lanes = private_lanes;
+static inline uint32_t site_now(void);
+#else
+static struct lane lanes[2];
+static inline uint32_t site_now(void) { return LOAD(current_site); }
+#endif
+#define own lanes[0]
+#define shared lanes[1]
 
 static inline void count(uint32_t layer, uint32_t site, int64_t bytes) {
   if (site == TL_UNCOUNTED) return;
@@ -47,7 +58,7 @@ static inline void count(uint32_t layer, uint32_t site, int64_t bytes) {
   if (total > LOAD(lane->peak)) STORE(lane->peak, total);
 }
 
-static inline uint32_t site_to_charge(void) { return is_paused ? TL_UNCOUNTED : LOAD(current_site); }
+static inline uint32_t site_to_charge(void) { return is_paused ? TL_UNCOUNTED : site_now(); }
 
 static struct {
   uintptr_t start, length;
@@ -242,7 +253,8 @@ void *_Znwm(size_t size) {
   if (!LOAD(next_new)) {
     // While libtorch is being loaded, its C++ runtime is not yet in the global scope.
     void *found = dlsym(RTLD_NEXT, "_Znwm");
-    STORE(next_new, found ? found : dlsym(dlopen("libstdc++.so.6", RTLD_LAZY), "_Znwm"));
+    void *runtime = found ? NULL : dlopen("libstdc++.so.6", RTLD_LAZY);
+    STORE(next_new, found ? found : runtime ? dlsym(runtime, "_Znwm") : (void *)malloc);
   }
   if (!is_ignored(CALLER)) return next_new(size);
   int was_paused = tl_pause(1);

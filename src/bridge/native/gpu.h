@@ -31,11 +31,11 @@ namespace {
 c10::DeviceIndex gpu_index;
 
 #if TORCH_AT_LEAST(2, 9)
-auto allocator_stats() { return c10::getDeviceAllocator(c10::kCUDA)->getDeviceStats(gpu_index); }
+auto allocator_stats(c10::DeviceIndex gpu = gpu_index) { return c10::getDeviceAllocator(c10::kCUDA)->getDeviceStats(gpu); }
 void empty_cache() { c10::getDeviceAllocator(c10::kCUDA)->emptyCache(); }
 void reset_peaks() { c10::getDeviceAllocator(c10::kCUDA)->resetPeakStats(gpu_index); }
 #else
-auto allocator_stats() { return c10::cuda::CUDACachingAllocator::getDeviceStats(gpu_index); }
+auto allocator_stats(c10::DeviceIndex gpu = gpu_index) { return c10::cuda::CUDACachingAllocator::getDeviceStats(gpu); }
 void empty_cache() { c10::cuda::CUDACachingAllocator::emptyCache(); }
 void reset_peaks() { c10::cuda::CUDACachingAllocator::resetPeakStats(gpu_index); }
 #endif
@@ -105,6 +105,17 @@ void settle_autograd() {
   counter.set_site(site);
 }
 
+void follow_blocks() {
+  c10::ThreadLocalDebugInfo::_push(c10::DebugInfoKind::PROFILER_STATE, std::make_shared<BlockCounter>());
+}
+
+// The allocator's total has the last word: cudaMallocAsync reports no blocks.
+void reconcile(int64_t allocated) {
+  int64_t counted[TL_LAYERS];
+  counter.read(counted);
+  counter.count(TL_DEVICE_TENSOR, TL_NO_LINE, allocated - counted[TL_DEVICE_TENSOR]);
+}
+
 const Functions gpu_functions = {
     // (CUDA, cuDNN) as this libtorch was built with them. It needs no driver, and proves the runtime usable.
     {"gpu_versions",
@@ -135,18 +146,15 @@ const Functions gpu_functions = {
     {"count_gpu_tensors",
      [](Stack &) -> IValue {
        dl_iterate_phdr(ignore_records_of_cuda, nullptr);
-       c10::ThreadLocalDebugInfo::_push(c10::DebugInfoKind::PROFILER_STATE, std::make_shared<BlockCounter>());
+       follow_blocks();
        return {};
      }},
-    // Between steps. The allocator's total has the last word: cudaMallocAsync reports no blocks.
+    // Between steps.
     {"gpu_settle",
      [](Stack &) -> IValue {
        if (std::exchange(has_differentiated, false)) settle_autograd();
        gpu_runtime.synchronize();
-       int64_t counted[TL_LAYERS];
-       counter.read(counted);
-       int64_t allocated = allocator_stats().allocated_bytes[ALL_POOLS].current;
-       counter.count(TL_DEVICE_TENSOR, TL_NO_LINE, allocated - counted[TL_DEVICE_TENSOR]);
+       reconcile(allocator_stats().allocated_bytes[ALL_POOLS].current);
        return {};
      }},
     // In the order of `AllocatorStats`.

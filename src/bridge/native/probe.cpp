@@ -5,26 +5,10 @@
 // side. The parts form one translation unit because parsing libtorch's headers dominates the build.
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/core/dispatch/Dispatcher.h>
-#include <torch/version.h>
 
-#include <algorithm>
-#include <cstring>
-#include <map>
-#include <sstream>
-#include <string>
-#include <vector>
+#include "functions.h"
 
-#define TORCH_AT_LEAST(major, minor) (TORCH_VERSION_MAJOR * 100 + TORCH_VERSION_MINOR >= (major) * 100 + (minor))
-
-namespace {
-
-using c10::IValue;
-using Stack = std::vector<IValue>;
-using Function = IValue (*)(Stack &);
-using Functions = std::map<std::string, Function>;
-
-}  // namespace
-
+// The parts.
 #include "autograd.h"
 #include "gpu.h"
 #include "memory.h"
@@ -52,13 +36,6 @@ bool may_pin(const c10::FunctionSchema &schema) {
   return schema.argumentIndexWithName("pin_memory") || schema.name().find("pin_memory") != std::string::npos;
 }
 
-Function find_function(const std::string &name) {
-  for (auto *part : {&autograd_functions, &gpu_functions, &memory_functions, &profile_functions, &runtime_functions,
-                     &tensor_functions})
-    if (auto found = part->find(name); found != part->end()) return found->second;
-  return nullptr;
-}
-
 void call(const Callable &callable, WireReader arguments, Stack &stack, const WireWriter &results) {
   while (!arguments.done()) {
     if (callable.op && arguments.skip_default())
@@ -81,7 +58,9 @@ extern "C" {
 
 // `name` is "aten::add.Tensor" or a function's name. Null if there is none. Never freed.
 const void *tl_find(const char *name) {
-  if (Function function = find_function(name)) return new Callable{function, c10::nullopt, false, false};
+  auto parts = {&autograd_functions, &gpu_functions,     &memory_functions,
+                &profile_functions,  &runtime_functions, &tensor_functions};
+  if (Function function = find_function(parts, name)) return new Callable{function, c10::nullopt, false, false};
   const char *dot = std::strchr(name, '.');
   c10::OperatorName full(dot ? std::string(name, dot) : name, dot ? dot + 1 : "");
   auto op = c10::Dispatcher::singleton().findSchema(full);

@@ -60,7 +60,8 @@ pub fn find(session: &Session, counter: &Counter, growth: &[Growth]) -> Option<C
     // Less than that is the error in the estimate of each site's growth.
     let is_lost = |layer| lab.in_layer(&lost, layer) as f64 >= lab.least_bytes(layer);
     let unreachable = growth.iter().zip(&lost).map(|(site, lost)| Growth { bytes: *lost, ..*site });
-    Some(Custody { holders, unreachable: unreachable.filter(|site| site.bytes > 0 && is_lost(site.layer)).collect() })
+    let unreachable = unreachable.filter(|site| site.bytes > 0 && is_lost(site.layer)).collect();
+    Some(Custody { holders, unreachable, uncollected: Vec::new() })
 }
 
 impl Laboratory<'_> {

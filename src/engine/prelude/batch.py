@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import Any
 
 
 class Batch:
@@ -10,7 +10,7 @@ class Batch:
         for name, value in fields.items():
             setattr(self, name, value)
 
-    def to(self, *args: Any, **kwargs: Any) -> Self:
+    def to(self, *args: Any, **kwargs: Any) -> Batch:
         for name, value in list(vars(self).items()):
             if hasattr(value, "to"):
                 setattr(self, name, value.to(*args, **kwargs))

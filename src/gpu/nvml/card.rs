@@ -10,6 +10,9 @@ use nvml_wrapper::{Device, Nvml};
 /// How often to try for a reading during which no other job allocated.
 const STEADY_ATTEMPTS: usize = 5;
 
+/// Kept for good, so that a handle is looked up once and not for each reading.
+static NVML: OnceLock<Result<Nvml, NvmlError>> = OnceLock::new();
+
 /// One GPU or MIG instance, as NVML sees it.
 pub struct Card {
     device: Device<'static>,
@@ -21,9 +24,21 @@ impl Card {
     /// `uuid` is what `cuDeviceGetUuid_v2` gives, as 8-4-4-4-12 lower-case hex with no prefix. An index would
     /// not do: CUDA has its own order, and `CUDA_VISIBLE_DEVICES` means nothing to NVML.
     pub fn open(uuid: &str) -> Result<Card, String> {
-        // Kept for good, so that a handle is looked up once and not for each reading.
-        static NVML: OnceLock<Result<Nvml, NvmlError>> = OnceLock::new();
         Card::find(NVML.get_or_init(Nvml::init), uuid)
+    }
+
+    pub(super) fn all() -> Result<Vec<Card>, String> {
+        let nvml = NVML.get_or_init(Nvml::init).as_ref().map_err(|error| explain(error, "its devices"))?;
+        let count = nvml.device_count().map_err(|error| explain(&error, "its devices"))?;
+        Ok((0..count).filter_map(|index| Some(Card::new(nvml, nvml.device_by_index(index).ok()?))).collect())
+    }
+
+    fn new(nvml: &Nvml, device: Device<'static>) -> Card {
+        Card { device, garbling_driver: nvml.sys_driver_version().ok().filter(|version| garbles_lists(version)) }
+    }
+
+    pub(super) fn name_and_size(&self) -> Option<(String, u64)> {
+        Some((self.device.name().ok()?, self.device.memory_info().ok()?.total))
     }
 
     pub(super) fn find(nvml: &'static Result<Nvml, NvmlError>, uuid: &str) -> Result<Card, String> {
@@ -33,10 +48,7 @@ impl Card {
             let as_mig = nvml.device_by_uuid(format!("MIG-{uuid}"));
             as_mig.map_err(|as_mig| if matches!(as_gpu, NvmlError::NotFound) { as_mig } else { as_gpu })
         });
-        Ok(Card {
-            device: device.map_err(|error| explain(&error, "this GPU"))?,
-            garbling_driver: nvml.sys_driver_version().ok().filter(|version| garbles_lists(version)),
-        })
+        Ok(Card::new(nvml, device.map_err(|error| explain(&error, "this GPU"))?))
     }
 
     /// Used bytes that no listed process accounts for (the whole `used` where the processes' figures cannot be

@@ -2,6 +2,7 @@
 
 mod card;
 mod identify;
+mod processes;
 #[cfg(test)]
 mod stand_in;
 #[cfg(test)]
@@ -10,6 +11,7 @@ mod tests;
 use serde::{Deserialize, Serialize};
 
 pub use card::Card;
+pub use processes::ProcessMeter;
 
 /// Whose memory a [`Meter`] reads.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,0 +1,69 @@
+"""Runs an experiment in a copy of this process, which may ruin whatever it likes."""
+
+from __future__ import annotations
+
+import _signal  # type: ignore[import-not-found]
+import contextlib
+import gc
+import json
+import os
+from typing import Any, Callable
+
+from .counter import native
+
+LONGEST_SECONDS = 120
+PR_SET_PDEATHSIG = 1
+
+
+def start(experiment: Callable[[], object], keeps: int = -1, outlives_us: bool = False) -> int:
+    """Returns the copy's process ID, or -1. Of our open files it has only `keeps`."""
+    was_enabled = gc.isenabled()
+    # A collection in the copy would run the program's finalizers a second time.
+    gc.disable()
+    copy = native.tl_copy()
+    if copy != 0:
+        if was_enabled:
+            gc.enable()
+        return copy
+    try:
+        _withdraw(keeps, outlives_us)
+        experiment()
+    finally:
+        os._exit(0)
+
+
+def _withdraw(keeps: int, outlives_us: bool) -> None:
+    """Cuts the copy off from the program's files, pipes and signals."""
+    if not outlives_us:
+        native.prctl(PR_SET_PDEATHSIG, _signal.SIGKILL)
+    os.setsid()
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for file in map(int, os.listdir("/proc/self/fd")):
+        if file not in (keeps, nowhere):
+            os.dup2(nowhere, file)
+    _signal.signal(_signal.SIGALRM, _signal.SIG_DFL)
+    _signal.pthread_sigmask(_signal.SIG_UNBLOCK, [_signal.SIGALRM])
+    _signal.alarm(LONGEST_SECONDS)
+    # If memory runs out, the kernel should end the copy and not the program.
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
+        score.write("1000")
+
+
+def answer(experiment: Callable[[], object]) -> Any:
+    """Its result, through JSON; None if the copy died."""
+    reading, writing = os.pipe()
+
+    def run() -> None:
+        with open(writing, "w") as pipe:
+            pipe.write(json.dumps(experiment()))
+
+    copy = start(run, keeps=writing)
+    os.close(writing)
+    with open(reading) as pipe:
+        text = pipe.read()
+    if copy > 0:
+        native.tl_reap(copy, 1)
+    try:
+        return json.loads(text)
+    except ValueError:
+        return None

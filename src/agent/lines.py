@@ -1,0 +1,55 @@
+"""Tells the counter which code is the user's, and which line each of its instructions is on."""
+
+from __future__ import annotations
+
+import array
+import dis
+import sys
+from types import CodeType, FunctionType
+from typing import Callable, Iterable
+
+from . import layout
+from .counter import native
+
+# The counter knows a code object by its address, which must never pass to another.
+_registered: list[CodeType] = []
+
+
+def follow() -> None:
+    """From here on, allocations go to the innermost registered line."""
+    # Neither our own work nor an import is the program's growth.
+    for name, module in list(sys.modules.items()):
+        if name.startswith("_torchleak.") and name != "_torchleak.batch":
+            for code in _codes_in(vars(module).values(), name):
+                _register(code, 0, None)
+    _register(sys.modules["_frozen_importlib"]._find_and_load.__code__, 0, None)
+    fields = array.array("i", layout.measure())
+    native.tl_follow_frames(fields.buffer_info()[0])
+
+
+def register(code: CodeType, file: int, line_in_file: Callable[[int], int] = int) -> None:
+    _register(code, file, line_in_file)
+
+
+def _codes_in(values: Iterable[object], module: str) -> Iterable[CodeType]:
+    for value in values:
+        if getattr(value, "__module__", None) != module:
+            continue
+        if isinstance(value, FunctionType):
+            yield value.__code__
+        elif isinstance(value, type):
+            yield from _codes_in(vars(value).values(), module)
+
+
+def _register(code: CodeType, file: int, line_in_file: Callable[[int], int] | None) -> None:
+    lines = array.array("i")
+    if line_in_file:
+        starts, line = dict(dis.findlinestarts(code)), code.co_firstlineno
+        for offset in range(0, len(code.co_code), 2):
+            line = starts.get(offset) or line
+            lines.append(line_in_file(line))
+    if native.tl_register_code(id(code), file, *lines.buffer_info()):
+        _registered.append(code)
+        for constant in code.co_consts:
+            if isinstance(constant, CodeType):
+                _register(constant, file, line_in_file)

@@ -1,0 +1,170 @@
+"""Has a watched program examined while it runs, since its variables are gone once it has ended.
+
+It looks at the sites each time the run has grown by half. Only if some keep rising does it make a
+copy of the process, which searches for their holders while the program goes on.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import os
+import sys
+import time
+from collections import Counter
+from typing import Any
+
+from . import copies, counter, holders
+from .counter import HEAP, Growth, native
+from .driver import post
+from .probe import Probe
+
+CLOCK = 0
+TICKS_PER_SECOND = 100
+FIRST_LOOK = 8
+LOOK_RATIO = 1.5
+# Below both of these, a gain in the heap between two looks could not become a verdict.
+LEAST_HEAP_RATE = 256
+LEAST_HEAP_BYTES = 32 << 10
+LEAST_RESIDENT_BYTES = 8 << 20
+SHARE_OF_LOST_HEAP = 0.7
+MOST_SITES = 64
+# The last look, one to compare it with, and the one at exit.
+MOST_COPIES = 3
+# In a quick loop a later copy takes this one's place before it has cost anything.
+SECONDS_BEFORE_SEARCHING = 0.1
+SIGKILL = 9
+
+
+class Examiner:
+    def __init__(self, users_files: dict[str, int]) -> None:
+        self.users_files = users_files
+        self.probe: Probe | None = None
+        self.forget()
+
+    def forget(self) -> None:
+        self.pace = CLOCK
+        self.copies: list[int] = []
+        self.born = time.monotonic()
+        self.start_over()
+
+    def start_over(self) -> None:
+        self.next_look = float(FIRST_LOOK)
+        self.looked_at = 0
+        self.first: dict[tuple[int, int], int] = {}
+        self.highest: dict[tuple[int, int], int] = {}
+        self.rises: Counter[tuple[int, int]] = Counter()
+        self.resident: list[int] = []
+        self.growth: list[Growth] = []
+
+    def prefer(self, pace: int) -> None:
+        if pace > self.pace:
+            self.pace = pace
+            self.start_over()
+
+    def look_now(self) -> None:
+        """The driver asks for it, where it sees no iterations."""
+        if self.pace == CLOCK:
+            self.look(int((time.monotonic() - self.born) * TICKS_PER_SECOND) + 1)
+
+    def look(self, at: int) -> None:
+        if at <= self.looked_at:
+            return
+        live, span = counter.read_sites(), at - self.looked_at
+        gains = {key: size - self.highest.get(key, 0) for key, size in live.items()}
+        gains = {key: gain for key, gain in gains.items() if gain > 0}
+        self.highest.update((key, live[key]) for key in gains)
+        if self.looked_at:
+            self.rises.update(gains.keys())
+        else:
+            self.first, self.first_at = live, at
+        self.looked_at, self.next_look = at, at * LOOK_RATIO
+        self.resident.append(native.tl_resident())
+
+        gains = {key: gain for key, gain in gains.items() if self.rises[key] >= 2}
+        heap = sum(gain for (_, layer), gain in gains.items() if layer == HEAP)
+        tensors = sum(gains.values()) - heap
+        steps = [after - before for before, after in zip(self.resident[-3:], self.resident[-3:][1:])]
+        swells = len(steps) == 2 and min(steps) >= LEAST_RESIDENT_BYTES
+        if tensors or swells or heap >= min(LEAST_HEAP_RATE * span, LEAST_HEAP_BYTES):
+            self.growth = [self.growth_of(key, live[key], at) for key in gains]
+            self.examine(at, is_last=False)
+
+    def growth_of(self, key: tuple[int, int], size: int, at: int) -> Growth:
+        rate = (size - self.first.get(key, 0)) / (at - self.first_at)
+        return Growth(*key, min(size, int(rate * at)), rate)
+
+    def look_last(self) -> None:
+        """At exit, when only what global variables hold is left."""
+        live = counter.read_sites()
+        now = [site._replace(bytes=live.get(site[:2], 0)) for site in self.growth]
+        if now and sum(site.bytes for site in now) > sum(site.bytes for site in self.growth):
+            self.growth = now
+            self.examine(self.looked_at, is_last=True)
+
+    def examine(self, at: int, is_last: bool) -> None:
+        # The copy shares the program's pages, until either writes to them.
+        if native.tl_spare_bytes() < native.tl_resident():
+            post("Note", "Memory was too short to examine a copy of the program.")
+            return
+        self.copies = [copy for copy in self.copies if not native.tl_reap(copy, 0)]
+        if len(self.copies) >= MOST_COPIES:
+            os.kill(self.copies[-MOST_COPIES], SIGKILL)
+        growth = sorted(self.growth, key=lambda site: -site.bytes)[:MOST_SITES]
+        sender = os.getpid()
+        facts = {"pace": self.pace, "at": at, "is_last": is_last, "collects": gc.isenabled()}
+
+        def search() -> None:
+            time.sleep(0 if is_last else SECONDS_BEFORE_SEARCHING)
+            names = {site.site: counter.name_of(site.site) for site in growth}
+            exam = {
+                "growth": [site.to_json() for site in growth],
+                "places": {site: {"file": at.file, "line": at.line} for site, at in names.items()},
+                "trimmed_bytes": counter.trim_heap(),
+                "custody": self.custody(growth) if growth else None,
+            }
+            post("Exam", {**facts, **exam}, sender)
+
+        copy = copies.start(search, outlives_us=True)
+        if copy > 0:
+            self.copies.append(copy)
+            post("Copy", copy)
+
+    def custody(self, growth: list[Growth]) -> dict[str, Any] | None:
+        found = holders.find(growth, self.variables(), self.is_users, self.probe)
+        if found is None:
+            return None
+        weighed = map(sum, zip(found["held"], found["elsewhere"], found["garbage"]))
+        lost = [site._replace(bytes=site.bytes - size) for site, size in zip(growth, weighed)]
+        # Not every block that an object owns can be weighed, so the heap is never fully explained.
+        heap, lost_heap = (sum(s.bytes for s in sites if s.layer == HEAP) for sites in (growth, lost))
+        lost = [site for site in lost if site.layer != HEAP or lost_heap > SHARE_OF_LOST_HEAP * heap]
+        garbage = [site._replace(bytes=size) for site, size in zip(growth, found["garbage"])]
+        return {
+            "holders": [{**holder, "name": holder["by_class"]} for holder in found["holders"]],
+            "unreachable": holders.significant(lost, growth),
+            "uncollected": holders.significant(garbage, growth),
+        }
+
+    def is_users(self, module: str) -> bool:
+        path = getattr(sys.modules.get(module), "__dict__", {}).get("__file__")
+        return module == "__main__" or path in self.users_files
+
+    def variables(self) -> list[holders.Roots]:
+        """The user's globals and locals, outermost first; then the libraries' locals."""
+        users: holders.Roots = []
+        libraries: holders.Roots = []
+        for name, module in list(sys.modules.items()):
+            if self.is_users(name) and (name == "__main__" or module is not sys.modules["__main__"]):
+                prefix = "" if name == "__main__" else f"{name}."
+                users += [(prefix + key, value) for key, value in vars(module).items() if key[:2] != "__"]
+        frames: list[Any] = [sys._getframe()]
+        while frames[-1].f_back:
+            frames.append(frames[-1].f_back)
+        for frame in reversed(frames):
+            if frame.f_locals is frame.f_globals or frame.f_globals.get("__package__") == __package__:
+                continue
+            with contextlib.suppress(Exception):
+                is_users = frame.f_code.co_filename in self.users_files
+                (users if is_users else libraries).extend(frame.f_locals.items())
+        return [users, libraries]

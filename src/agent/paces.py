@@ -1,0 +1,157 @@
+"""Finds a watched program's iterations: markers, optimizer steps, calls of the outermost module.
+
+Each kind is sampled by itself, and the driver chooses among them.
+"""
+
+from __future__ import annotations
+
+import functools
+import sys
+import warnings
+import weakref
+from typing import Any, Callable
+
+from .counter import MAY_SEND, native
+from .driver import note, post, shielded
+from .looks import Examiner
+from .probe import Probe
+
+# `Pace` in Rust.
+MODULE, OPTIMIZER, MARKER = 1, 2, 3
+# A pace with this many iterations makes the lesser ones needless.
+CONVINCING_ITERATIONS = 8
+PATIENCE = 32
+
+
+class Leader:
+    """Of several optimizers or modules that take turns, the one whose turn ends an iteration."""
+
+    def __init__(self) -> None:
+        self.current: Callable[[], object] = lambda: None
+        self.turns = self.missed = 0
+        self.patience = PATIENCE
+
+    def claims(self, candidate: object, outranks: bool = False) -> bool:
+        current = self.current()
+        if candidate is not current:
+            self.missed += 1
+            if current is not None and not outranks and self.missed < self.patience:
+                return False
+            # One that was used once and kept: they are made anew for each iteration.
+            self.patience = 1 if self.turns == 1 and not outranks else PATIENCE
+            self.current, self.turns = weakref.ref(candidate), 0
+        self.turns, self.missed = self.turns + 1, 0
+        if self.turns > 1:
+            self.patience = PATIENCE
+        return True
+
+
+class Paces:
+    def __init__(self, examiner: Examiner) -> None:
+        self.examiner = examiner
+        self.module_hook: Any = None
+        self.gpus: tuple[Any, Probe] | None = None
+        self.forget()
+
+    def forget(self) -> None:
+        self.iterations = [0] * (MARKER + 1)
+        self.optimizer, self.module = Leader(), Leader()
+        self.leader_has_parameters = False
+        self.reads_gpus = False
+
+    def hook(self, torch: Any) -> None:
+        self.is_compiling = _compiling_test(torch)
+        self.call_code = torch.nn.Module._call_impl.__code__
+        self.worker_info = torch.utils.data.get_worker_info
+        modules = torch.nn.modules.module
+        self.module_hook = modules.register_module_forward_pre_hook(self.on_module)
+        warnings.filterwarnings("ignore", "Using `torch.compile.module.` when there are global hooks")
+        optimizers = sys.modules["torch.optim.optimizer"]
+        if hasattr(optimizers, "register_optimizer_step_post_hook"):
+            optimizers.register_optimizer_step_post_hook(self.on_optimizer)
+        else:
+            self.wrap_steps(optimizers.Optimizer)
+
+    def wrap_steps(self, base: Any) -> None:
+        """Before 2.0 there are no hooks, but each class's `step` is wrapped here for the profiler."""
+        wrap_for_profile = base._hook_for_profile
+
+        def wrap(optimizer: Any) -> None:
+            step = type(optimizer).step
+            wrap_for_profile(optimizer)
+            profiled = type(optimizer).step
+            if profiled is step:
+                return
+
+            @functools.wraps(profiled)
+            def step_and_tell(optimizer: Any, *arguments: Any, **keywords: Any) -> Any:
+                result = profiled(optimizer, *arguments, **keywords)
+                self.on_optimizer(optimizer)
+                return result
+
+            # It runs the program's code, whose allocations must be counted.
+            step_and_tell.__code__ = step_and_tell.__code__.replace()
+            type(optimizer).step = step_and_tell
+
+        base._hook_for_profile = wrap
+
+    def follow_gpus(self, torch: Any, probe: Probe) -> None:
+        self.gpus = (torch.cuda, probe)
+
+    def begin_reading_gpus(self, cuda: Any, probe: Probe) -> None:
+        self.reads_gpus = True
+        try:
+            probe.call("read_gpus", cuda.device_count())
+            gpu = max(range(cuda.device_count()), key=cuda.memory_reserved)
+            properties = cuda.get_device_properties(gpu)
+            post("Gpu", [gpu, properties.name, properties.total_memory])
+        except RuntimeError as error:
+            note(f"The GPU's allocator could not be read: {error}")
+
+    def mark(self) -> None:
+        self.tick(MARKER)
+
+    def on_optimizer(self, optimizer: object, *_: object) -> None:
+        if not self.is_compiling() and self.optimizer.claims(optimizer):
+            self.tick(OPTIMIZER)
+
+    def on_module(self, module: Any, _: object) -> None:
+        if self.is_compiling():
+            return
+        if module is not self.module.current() and not self.is_outermost():
+            return
+        # Losses and a loader's transforms are modules too.
+        outranks = False
+        if module is not self.module.current():
+            has_parameters = next(module.parameters(), None) is not None
+            if self.worker_info() or has_parameters < self.leader_has_parameters:
+                return
+            outranks = has_parameters > self.leader_has_parameters
+            self.leader_has_parameters = has_parameters
+        if self.module.claims(module, outranks):
+            self.tick(MODULE)
+
+    def is_outermost(self) -> bool:
+        frame, calls = sys._getframe(2), 0
+        while calls < 2 and frame:
+            calls += frame.f_code is self.call_code
+            frame = frame.f_back  # type: ignore[assignment]
+        return calls < 2
+
+    def tick(self, pace: int) -> None:
+        if self.gpus and not self.reads_gpus and self.gpus[0].is_initialized():
+            self.begin_reading_gpus(*self.gpus)
+        native.tl_tick(pace, MAY_SEND)
+        count = self.iterations[pace] = self.iterations[pace] + 1
+        if count == CONVINCING_ITERATIONS:
+            if pace > MODULE and self.module_hook:
+                self.module_hook.remove()
+            self.examiner.prefer(pace)
+        if count >= self.examiner.next_look and pace == self.examiner.pace:
+            shielded(self.examiner.look)(count)
+
+
+def _compiling_test(torch: Any) -> Callable[[], bool]:
+    """Under `torch.compile` our hooks are traced, and must come out empty."""
+    places = [(getattr(torch, "compiler", None), "is_dynamo_compiling"), (torch._utils, "is_compiling")]
+    return next((getattr(*place) for place in places if hasattr(*place)), lambda: False)

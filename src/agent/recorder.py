@@ -1,0 +1,222 @@
+"""The python engine's memory pass: runs steps, and has the counter sample between them."""
+
+from __future__ import annotations
+
+import gc
+import os
+import sys
+import time
+from collections import Counter
+from typing import Any, Callable
+
+import torch
+
+from . import copies, counter, holders, lines
+from .counter import DEVICE_TENSOR, HEAP, HOLDS_BACK, MAY_SEND, MUST_SEND, Growth, native
+from .probe import Probe
+from .session import Session
+
+# As in `worker/memory.rs`.
+ROWS_PER_DOUBLING = 10_000
+# Collections may take as long as the steps do, and this much more.
+SECONDS_FOR_COLLECTING = 1.0
+# What these iterations leave to the collector is weighed. Earlier ones set things up.
+WEIGHED_ITERATIONS = range(3, 64)
+ROLES = (None, "records", "creates_graph")
+
+# Method names stay in this cache, up to 4,096 of them.
+clear_type_cache = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
+
+
+class OverLimit(Exception):
+    pass
+
+
+class Recorder:
+    def __init__(self, session: Session, probe: Probe, send: Callable[[object], None]) -> None:
+        self.session, self.probe, self.send = session, probe, send
+        self.is_on_gpu = session.job["device"] != "cpu"
+        self.iterations = 0
+        self.seconds = self.seconds_collecting = 0.0
+        self.sites_named = counter.NO_LINE
+        self.modules = 0
+        self.garbage: Counter[tuple[int, int]] = Counter()
+
+        counter.attach()
+        if not native.tl_open_ring(os.fsencode(session.job["ring"]), ROWS_PER_DOUBLING):
+            raise OSError("cannot open the sample queue")
+        lines.follow()
+        session.register_lines()
+        for line, operator in session.job["sites"]:
+            native.tl_name_site(0, line, operator.encode())
+        native.tl_follow_reused_objects()
+        probe.call("count_tensors")
+        probe.call("name_operators")
+        if self.is_on_gpu:
+            probe.call("follow_gpu_blocks")
+            probe.call("read_gpus", torch.cuda.device_count())
+
+    def set_up(self) -> None:
+        self.collect()
+        self.session.set_up()
+        self.collect()
+        native.tl_take_peak()
+        self.base_bytes = sum(counter.read())
+
+    def collect(self) -> None:
+        """Garbage that only waits for the collector is not growth, and nor are Python's free
+        lists, which a full collection empties."""
+        clear_type_cache()
+        if not gc.isenabled():
+            # Then garbage does pile up, so it is hidden from this collection.
+            gc.freeze()
+            gc.collect()
+            gc.unfreeze()
+            return
+        gc.collect()
+        if self.modules != len(sys.modules):
+            # Or each collection would walk all that was imported.
+            self.modules = len(sys.modules)
+            gc.freeze()
+
+    def record(self, iterations: int, budget: dict[str, float] | None, most_bytes: int) -> int:
+        """Returns the iterations run in all."""
+        resumed = time.perf_counter() - self.seconds
+        native.tl_set_clock(self.seconds)
+        while self.iterations < iterations:
+            iteration = self.iterations
+            self.session.step(iteration)
+            if self.is_on_gpu:
+                self.probe.call("settle_autograd")
+                self.probe.call("gpu_synchronize")
+            self.iterations += 1
+            self.seconds = time.perf_counter() - resumed
+
+            live = counter.read()
+            is_over_limit = sum(live) - live[DEVICE_TENSOR] > most_bytes
+            is_spent = budget is not None and (
+                self.seconds >= budget["seconds"]
+                or sum(live) - self.base_bytes >= budget["growth_bytes"]
+            )
+            is_last = self.iterations == iterations or is_spent or is_over_limit
+            del live
+            self.sample(iteration, is_last)
+            if is_over_limit:
+                raise OverLimit
+            if is_last:
+                break
+        return self.iterations
+
+    def sample(self, iteration: int, is_last: bool) -> None:
+        can_afford = 2 * self.seconds_collecting <= self.seconds + SECONDS_FOR_COLLECTING
+        if not (can_afford or is_last or native.tl_are_sites_due(iteration)):
+            native.tl_tick(0, HOLDS_BACK)
+            return
+        started = time.perf_counter()
+        if iteration in WEIGHED_ITERATIONS and gc.isenabled():
+            self.weigh_garbage()
+        self.collect()
+        self.name_sites()
+        native.tl_tick(0, MUST_SEND if is_last else MAY_SEND)
+        self.seconds_collecting += time.perf_counter() - started
+
+    def weigh_garbage(self) -> None:
+        """The first collection keeps what it finds, so that the free lists are not weighed too."""
+        flags, earlier = gc.get_debug(), len(gc.garbage)
+        clear_type_cache()
+        gc.set_debug(gc.DEBUG_SAVEALL)
+        found = gc.collect()
+        gc.set_debug(flags)
+        if found:
+            before = Counter(counter.read_sites())
+            del gc.garbage[earlier:]
+            gc.collect()
+            self.garbage.update(before - Counter(counter.read_sites()))
+
+    def name_sites(self) -> None:
+        while self.sites_named < native.tl_site_count():
+            name = counter.name_of(self.sites_named)
+            operator = native.tl_operator_name(name.op).decode(errors="replace")
+            self.send({"Site": {"site": self.sites_named, "line": name.line, "operator": operator}})
+            self.sites_named += 1
+
+    def garbage_left(self) -> list[dict[str, Any]]:
+        weighed = max(1, len(WEIGHED_ITERATIONS[: max(0, self.iterations - WEIGHED_ITERATIONS[0])]))
+        sites = self.garbage.most_common()
+        return [Growth(*key, size, size / weighed).to_json() for key, size in sites]
+
+    def without_variables(self) -> dict[tuple[int, int], int]:
+        self.session.drop_variables()
+        return counter.read_sites()
+
+    def heap_without_variables(self) -> list[tuple[int, int]]:
+        live = self.without_variables()
+        return [(site, live.get((site, HEAP), 0)) for site in range(1, native.tl_site_count())]
+
+    def unheld_heap(self) -> list[tuple[int, int]]:
+        heap = copies.answer(self.heap_without_variables)
+        if heap is None:
+            raise OSError("cannot examine a copy of the worker")
+        return heap
+
+    def replay(self, iterations: int) -> list[tuple[int, int]]:
+        passes = []
+        for is_second in (False, True):
+            if is_second:
+                self.session.set_up()
+            for iteration in range(iterations):
+                self.session.step(iteration)
+            passes.append(dict(self.heap_without_variables()))
+        return [(site, size - passes[0].get(site, 0)) for site, size in passes[1].items()]
+
+    def examine(self, growth: list[Growth]) -> dict[str, Any]:
+        roles = [(site.site, ROLES[counter.name_of(site.site).role]) for site in growth]
+        emptied = None
+        if self.is_on_gpu:
+            reserved = torch.cuda.memory_reserved()
+            torch.cuda.empty_cache()
+            emptied = reserved - torch.cuda.memory_reserved()
+        return {
+            "trimmed_bytes": counter.trim_heap(),
+            "emptied_bytes": emptied,
+            "roles": [role for role in roles if role[1]],
+            "custody": self.custody(growth) if growth else None,
+        }
+
+    def custody(self, growth: list[Growth]) -> dict[str, Any] | None:
+        def sizes(live: dict[tuple[int, int], int]) -> list[int]:
+            return [live.get((site.site, site.layer), 0) for site in growth]
+
+        variables = [item for item in self.session.variables.items() if item[0] != "__builtins__"]
+        found = holders.find(growth, [variables], lambda module: module == "__main__", self.probe)
+        del variables
+        now = sizes(counter.read_sites())
+        unheld = copies.answer(lambda: sizes(self.without_variables()))
+        if found is None or unheld is None:
+            return None
+        freed = [before - after for before, after in zip(now, unheld)]
+        lost = [
+            site._replace(bytes=site.bytes - gone - elsewhere)
+            for site, gone, elsewhere in zip(growth, freed, found["elsewhere"])
+        ]
+        garbage = [site._replace(bytes=size) for site, size in zip(growth, found["garbage"])]
+
+        def is_real(holder: dict[str, Any]) -> bool:
+            """What a variable reaches may be in a cycle of autograd's, and outlive it."""
+            layer = counter.LAYERS.index(holder["layer"])
+            gone = sum(size for site, size in zip(growth, freed) if site.layer == layer)
+            return holder["is_elsewhere"] or gone >= holders.least_bytes(growth, layer)
+
+        return {
+            "holders": [
+                {
+                    **holder,
+                    "name": holder["variable"],
+                    "line": holder["line"] or self.session.line_that_stores(holder["path"]),
+                }
+                for holder in found["holders"]
+                if is_real(holder)
+            ],
+            "unreachable": holders.significant(lost, growth),
+            "uncollected": holders.significant(garbage, growth),
+        }

@@ -1,0 +1,119 @@
+"""The agent inside a watched program. Whatever goes wrong here must leave the program running."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+from types import CodeType
+from typing import Any
+
+from . import counter, lines
+from .counter import native
+from .driver import ask_for_probe, note, post, shielded
+from .looks import Examiner
+from .paces import Paces
+from .probe import Probe
+
+LIBRARY_FOLDERS = ("site-packages", "dist-packages")
+
+
+def start() -> None:
+    counter.attach()
+    if native.tl_is_on_board():
+        Agent().start()
+
+
+class Agent:
+    def __init__(self) -> None:
+        self.libraries = [os.path.dirname(os.__file__) + os.sep, os.path.dirname(__file__) + os.sep]
+        self.files: dict[str, int] = {}
+        self.examiner = Examiner(self.files)
+        self.paces = Paces(self.examiner)
+        # The counter calls these, and does not keep them alive.
+        self.listeners = [shielded(f) for f in (self.on_exec, self.paces.mark, self.examiner.look_now)]
+
+    def start(self) -> None:
+        try:
+            lines.follow()
+        except Exception as error:
+            note(f"Lines are not known in Python {sys.version.split()[0]}: {error}.")
+        native.tl_listen(*map(id, self.listeners))
+        native.tl_announce(counter.HAS_AGENT)
+        atexit.register(self.stop)
+        os.register_at_fork(after_in_child=self.on_fork)
+        if "torch" in sys.modules:
+            self.on_torch()
+        else:
+            sys.meta_path.insert(0, self)
+
+    def stop(self) -> None:
+        post("Exiting")
+        native.tl_listen(None, None, None)
+        shielded(self.examiner.look_last)()
+        native.tl_follow_frames(None)
+
+    def on_fork(self) -> None:
+        self.examiner.forget()
+        self.paces.forget()
+
+    def on_exec(self, code: object) -> None:
+        if not isinstance(code, CodeType):
+            return
+        path = code.co_filename
+        if path not in self.files:
+            if not self.is_users(path):
+                return
+            # The same in every process, which `hash` is not.
+            self.files[path] = int.from_bytes(os.fsencode(os.path.abspath(path)), "little") % (2**61 - 1)
+            post("File", {"id": self.files[path], "path": path if path[0] == "<" else os.path.abspath(path)})
+        elif path.startswith("<"):
+            return
+        lines.register(code, self.files[path])
+
+    def is_users(self, path: str) -> bool:
+        if path.startswith("<"):
+            # `python -c`, or a script on stdin, and not what `dataclasses` and its like generate.
+            return path in ("<string>", "<stdin>") and sys._getframe(2).f_back is None
+        if any(path.startswith(folder) for folder in self.libraries) and "site-packages" not in path:
+            return False
+        is_installed = any(f"{os.sep}{folder}{os.sep}" in path for folder in LIBRARY_FOLDERS)
+        return not is_installed and os.path.isfile(path)
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        """As an import hook: learns when `import torch` has finished."""
+        if name != "torch":
+            return None
+        finders = (getattr(finder, "find_spec", None) for finder in sys.meta_path if finder is not self)
+        spec = next(filter(None, (find(name, path, target) for find in finders if find)), None)
+        if spec is None or not spec.origin or not hasattr(spec.loader, "__dict__"):
+            return spec
+        self.libraries.append(os.path.dirname(spec.origin) + os.sep)
+        execute = spec.loader.exec_module
+
+        def execute_and_tell(module: Any) -> None:
+            del spec.loader.exec_module
+            execute(module)
+            if self in sys.meta_path:
+                sys.meta_path.remove(self)
+                shielded(self.on_torch)()
+                post("Imported")
+
+        spec.loader.exec_module = execute_and_tell
+        return spec
+
+    def on_torch(self) -> None:
+        torch = sys.modules["torch"]
+        post("Torch", str(torch.__version__))
+        self.paces.hook(torch)
+        try:
+            probe = Probe(ask_for_probe(os.path.dirname(torch.__file__ or "")))
+            probe.call("count_tensors")
+        except (OSError, RuntimeError) as error:
+            note(f"The probe could not load, so tensors count as `heap`: {error}")
+            return
+        native.tl_announce(counter.COUNTS_TENSORS)
+        self.examiner.probe = probe
+        if torch.version.cuda:
+            probe.call("follow_gpu_blocks")
+            self.paces.follow_gpus(torch, probe)

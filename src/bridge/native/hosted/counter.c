@@ -1,0 +1,71 @@
+// The malloc counter for a process that is not ours: a watched program, or the python engine's
+// interpreter. It needs no headers of Python's or libtorch's, so one build serves every program.
+//
+// The parts form one translation unit, since they sit on malloc's path and must be inlined.
+#define TL_HOSTED
+#define TL_WITH_CUDA
+#include "../counter.c"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <time.h>
+
+#include "hosted.h"
+
+// The parts, each after those that it uses.
+#include "board.h"
+#include "sites.h"
+#include "frames.h"
+#include "objects.h"
+#include "samples.h"
+#include "startup.h"
+
+static void call_python(const char *function) { ((void (*)(void))dlsym(RTLD_DEFAULT, function))(); }
+
+// Under the GIL: a fork that runs no library's native fork handlers, sends no SIGCHLD, and is not
+// seen by `wait`. A lock that another thread holds can hang the copy, never the program.
+int tl_copy(void) {
+  call_python("PyOS_BeforeFork");
+  int child = (int)syscall(SYS_clone, 0, 0, 0, 0, 0);
+  if (child == 0) {
+    keep_to_ourselves();
+    prctl(PR_SET_NAME, "torchleak-copy");
+  }
+  call_python(child == 0 ? "PyOS_AfterFork_Child" : "PyOS_AfterFork_Parent");
+  return child;
+}
+
+// Whether the copy has gone.
+int tl_reap(int copy, int waits) { return waitpid(copy, NULL, __WCLONE | (waits ? 0 : WNOHANG)) != 0; }
+
+// A child counts from zero, so that what it shares with its parent is counted once.
+static void begin_child(void) {
+  const struct slot *parents = slot;
+  int64_t abilities = parents->abilities;
+  is_owner = 1;
+  sites_lock = 0;
+  leave_slot();
+  forget_samples();
+  if (claim_slot()) memcpy(slot->names, site_names, (size_t)site_count * sizeof *site_names);
+  STORE(slot->site_count, site_count);
+  STORE(slot->abilities, abilities);
+}
+
+__attribute__((constructor)) static void begin(void) {
+  is_owner = 1;
+  claim_slot();
+  site_of(0, 0, 0);
+  // A program that links another malloc into itself never calls ours.
+  Dl_info theirs, ours;
+  if (dladdr(dlsym(RTLD_DEFAULT, "malloc"), &theirs) && dladdr((void *)begin, &ours) && theirs.dli_fbase == ours.dli_fbase)
+    tl_announce(TL_COUNTS_HEAP);
+  pthread_atfork(NULL, NULL, begin_child);
+  enter_python();
+  STORE(current_site, TL_NO_LINE);
+}

@@ -1,0 +1,110 @@
+// Finds the user's line that a Python thread is on, at the moment it allocates.
+//
+// A trace function would slow every call and displace debuggers. So this walks the thread's own
+// frames, as tracemalloc does, up to the first whose code the agent has registered. Only frames are
+// read: a code object's address serves as a key. `agent/frames.py` measures the layout.
+
+struct frame_layout {
+  // From the thread's state to its innermost frame, through a second pointer unless that is -1.
+  int32_t first, second;
+  int32_t previous, code, instruction;
+  // The instruction is either a pointer, this far into the code object at offset 0, or, where
+  // this is 0, an int that counts in units of `scale` bytes.
+  int32_t pointer_base, scale;
+};
+
+// One for each two bytes of bytecode.
+struct instruction {
+  int32_t line;
+  uint32_t site;
+};
+
+struct code {
+  uintptr_t address;
+  int64_t file;
+  // Null for code under which nothing is counted: the agent's own, and imports.
+  struct instruction *instructions;
+  size_t count;
+};
+
+enum { CODE_BUCKETS = 1 << 18, DEEPEST_WALK = 512, TAG_BITS = 7 };
+
+static struct frame_layout layout;
+static void *(*thread_state)(void);
+static struct code *codes[CODE_BUCKETS];
+// Most frames are a library's, and this small table says so without a miss in the processor's cache.
+static uint8_t may_be_registered[1 << 12];
+static int code_count;
+static int64_t *beacon;
+PER_THREAD uint32_t operator_site;
+
+static inline uintptr_t word_at(uintptr_t place, int32_t offset) { return *(const uintptr_t *)(place + (uintptr_t)offset); }
+
+static inline struct code **bucket_of(uintptr_t address) {
+  uint64_t bucket = mix(address);
+  while (codes[bucket % CODE_BUCKETS] && codes[bucket % CODE_BUCKETS]->address != address) bucket++;
+  return &codes[bucket % CODE_BUCKETS];
+}
+
+static inline uint32_t site_in(const struct code *code, uintptr_t frame) {
+  if (!code->instructions) return TL_UNCOUNTED;
+  size_t offset = layout.pointer_base
+                      ? word_at(frame, layout.instruction) - code->address - (size_t)layout.pointer_base
+                      : (size_t)*(const int32_t *)(frame + (uintptr_t)layout.instruction) * (size_t)layout.scale;
+  // A frame that has not started is just before its first instruction.
+  struct instruction *instruction = &code->instructions[offset / 2 < code->count ? offset / 2 : 0];
+  if (__builtin_expect(!instruction->site, 0)) instruction->site = site_of(code->file, instruction->line, 0);
+  if (beacon) STORE(*beacon, instruction->line);
+  return instruction->site;
+}
+
+static inline uint32_t site_now(void) {
+  if (operator_site) return operator_site;
+  void *(*state_of_thread)(void) = LOAD(thread_state);
+  uintptr_t frame = state_of_thread ? (uintptr_t)state_of_thread() : 0;
+  if (frame) frame = word_at(frame, layout.first);
+  if (frame && layout.second >= 0) frame = word_at(frame, layout.second);
+  // A thread that runs no Python works for the one that last did.
+  if (!frame) return LOAD(current_site);
+  uint32_t site = TL_NO_LINE;
+  for (int depth = 0; frame && depth < DEEPEST_WALK; depth++, frame = word_at(frame, layout.previous)) {
+    uintptr_t address = word_at(frame, layout.code) & ~(uintptr_t)TAG_BITS;
+    const struct code *code = may_be_registered[mix(address) % sizeof may_be_registered] ? *bucket_of(address) : NULL;
+    if (!code) continue;
+    site = site_in(code, frame);
+    break;
+  }
+  if (site != LOAD(current_site)) STORE(current_site, site);
+  return site;
+}
+
+// Null ends it, before the interpreter frees its threads' states.
+void tl_follow_frames(const struct frame_layout *measured) {
+  if (measured) layout = *measured;
+  __atomic_store_n(&thread_state, measured ? dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState") : NULL, __ATOMIC_RELEASE);
+}
+
+// Under the GIL. The caller keeps the code object alive for good, unless this returns false.
+int tl_register_code(uintptr_t address, int64_t file, const int32_t *lines, size_t count) {
+  if (code_count >= CODE_BUCKETS / 2 || *bucket_of(address)) return 0;
+  struct code *code = calloc(1, sizeof *code + count * sizeof(struct instruction));
+  if (!code) return 0;
+  *code = (struct code){address, file, count ? (struct instruction *)(code + 1) : NULL, count};
+  for (size_t at = 0; at < count; at++) code->instructions[at].line = lines[at];
+  __atomic_store_n(bucket_of(address), code, __ATOMIC_RELEASE);
+  may_be_registered[mix(address) % sizeof may_be_registered] = 1;
+  code_count++;
+  return 1;
+}
+
+void tl_begin_operator(const char *name) {
+  uint32_t site = site_to_charge();
+  if (site == TL_UNCOUNTED) return;
+  operator_site = site_of(site_names[site].file, site_names[site].line, operator_of(name));
+  STORE(current_site, operator_site);
+}
+
+void tl_end_operator(int role) {
+  if (operator_site && role > site_names[operator_site].role) site_names[operator_site].role = (uint16_t)role;
+  operator_site = 0;
+}

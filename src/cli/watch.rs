@@ -1,0 +1,87 @@
+//! `torchleak watch`.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+
+use super::flags::{duration, size};
+use super::{Outcome, print_json};
+use crate::bridge::Hosted;
+use crate::libtorch::Cache;
+use crate::measure::Invalid;
+use crate::recording::{LiveFolder, Manifest, ScenarioText};
+use crate::scenario::Source;
+use crate::system::Machine;
+use crate::watch::{Limits, Program, Target, Watcher};
+use crate::{report, terminal};
+
+#[derive(Args)]
+#[command(override_usage = "torchleak watch [OPTIONS] -- COMMAND...\n       torchleak watch [OPTIONS] --pid PID")]
+pub struct Watch {
+    /// The program and its arguments, such as `python train.py`
+    #[arg(value_name = "COMMAND", trailing_var_arg = true, required_unless_present = "pid")]
+    command: Vec<OsString>,
+    /// Watch a process that is running already, from outside, until it ends or Ctrl-C
+    #[arg(long, conflicts_with = "command", value_parser = clap::value_parser!(u32).range(1..=i32::MAX as i64))]
+    pid: Option<u32>,
+    /// End the program after this long, such as 90s or 2h. With --pid, only stop watching it
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    timeout: Option<Duration>,
+    /// End the program when its processes use more memory than this, such as 4GiB
+    #[arg(long, value_name = "SIZE", value_parser = size, conflicts_with = "pid")]
+    max_memory: Option<u64>,
+    /// Load nothing into the program, and read only `resident` and `device_driver`
+    #[arg(long)]
+    from_outside: bool,
+    /// The folder for the results. If it holds anything, a new folder is made inside it [default: a new folder in results/]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Print the result as JSON on stdout. The program's own stdout then goes to stderr
+    #[arg(long)]
+    json: bool,
+}
+
+impl Watch {
+    pub fn execute(self) -> Outcome {
+        let target = self.pid.map_or_else(|| Target::Command(self.command.clone()), Target::Process);
+        let (name, text) = (target.name(), target.describe());
+        let mut watcher = Watcher::new(name.clone())?;
+        let source = Source { path: name.clone(), name, text };
+        let manifest = Manifest::new(Machine::describe()?);
+        let folder = LiveFolder::create(self.out.as_deref(), manifest, ScenarioText { title: None, source });
+        let mut folder = folder.map_err(Invalid::Flags)?;
+        let mut program = match self.start(&target, &mut watcher) {
+            Ok(program) => program,
+            Err(error) => {
+                folder.abandon();
+                return Err(Invalid::Flags(error).into());
+            }
+        };
+
+        let limits = Limits { timeout: self.timeout, max_memory_bytes: self.max_memory };
+        watcher.follow(&mut program, limits, &mut folder)?;
+        let summary = report::write(&folder.path, false)?;
+        terminal::note(format!("\n{}", report::render(&summary)));
+        if self.json {
+            print_json(&summary)?;
+        }
+        Ok(summary.exit())
+    }
+
+    fn start(&self, target: &Target, watcher: &mut Watcher) -> anyhow::Result<Program> {
+        let hosted = match target {
+            Target::Command(_) if !self.from_outside => Cache::locate().and_then(|cache| Hosted::build(&cache)),
+            _ => {
+                watcher.limit("From outside, only `resident` and `device_driver` can be read.".into());
+                return match target {
+                    Target::Process(pid) => Program::attach(*pid),
+                    Target::Command(words) => Program::start(words, None, self.json),
+                };
+            }
+        };
+        let hosted = hosted.map_err(|error| watcher.note(format!("Only the outer layers can be read: {error:#}"))).ok();
+        Program::start(&self.command, hosted.as_ref().map(|hosted| (hosted, watcher.environment())), self.json)
+    }
+}

@@ -1,0 +1,184 @@
+//! From all that has been seen so far to the cases of a run.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+
+use anyhow::Result;
+
+use super::Watcher;
+use super::subject::CONVINCING_ITERATIONS;
+use super::trace::Trace;
+use crate::bridge::board::Place;
+use crate::bridge::counter::Site;
+use crate::finding::{assess, may_be_caches, slight_growth};
+use crate::recording::{
+    Build, Ending, Facts, GpuFacts, LiveFolder, Memory, Pace, ProgramState, Recording, SiteName, Watched,
+};
+use crate::scenario::Placement;
+use crate::verdict::{Layer, Verdict};
+use crate::worker::messages::Cause;
+
+/// What follows the last iteration is judged too, by the clock, if it is this long and this many times longer.
+const LEAST_SECONDS_AFTER: f64 = 3.0;
+const LEAST_RATIO_AFTER: f64 = 3.0;
+/// A process with less than this share of the iterations of the longest only ran on the side.
+const LEAST_SHARE_OF_ITERATIONS: f64 = 0.05;
+const LONGEST_QUOTE: usize = 200;
+
+/// A trace, and the part of it that makes a case.
+struct Stretch<'a> {
+    variant: String,
+    trace: &'a Trace,
+    subject: Option<(u32, Pace)>,
+    iterations: std::ops::Range<u64>,
+}
+
+impl Watcher {
+    pub(super) fn save(&mut self, state: ProgramState, is_last: bool, folder: &mut LiveFolder) -> Result<()> {
+        let stretches = self.stretches(state != ProgramState::Running);
+        let mut cases: Vec<_> = stretches.iter().map(|stretch| self.case(stretch, state)).collect();
+        let places: Vec<BTreeMap<_, _>> = stretches.iter().map(|stretch| stretch.trace.places().collect()).collect();
+        for ((recording, _, growing), places) in cases.iter_mut().zip(places) {
+            let quotes = growing.iter().filter_map(|site| Some((*site, self.quote(places[site])?))).collect();
+            recording.facts.watched.iter_mut().zip([quotes]).for_each(|(watched, quotes)| watched.quotes = quotes);
+        }
+        // Beside iterations, the clock is heard only if it has found something.
+        let has_iterations = cases.iter().any(|(case, ..)| !case.facts.is_by_clock());
+        cases.retain(|(case, verdict, _)| !has_iterations || !case.facts.is_by_clock() || *verdict == Verdict::Leak);
+        // While it runs, a reader must find each case where it was.
+        if is_last {
+            cases.sort_by_key(|(_, verdict, _)| *verdict != Verdict::Leak);
+        }
+        if let [(only, ..)] = &mut cases[..] {
+            only.facts.variant = "default".into();
+        }
+        let (name, version) = self.torch.clone().unwrap_or(("none".into(), None));
+        let build = Build { name, version, packages: Vec::new(), config: Vec::new(), gpu: None };
+        folder.save(&build, &Vec::from_iter(cases.into_iter().map(|(recording, ..)| recording)))
+    }
+
+    fn stretches(&self, has_ended: bool) -> Vec<Stretch<'_>> {
+        let mut stretches = Vec::new();
+        for (number, subject) in (1..).zip(&self.subjects.0) {
+            let Some((pace, trace, iterations)) = subject.chosen() else { continue };
+            let is_only = self.subjects.0.iter().filter(|other| other.rank == subject.rank).count() == 1;
+            let variant =
+                subject.rank.filter(|_| is_only).map_or(format!("process-{number}"), |rank| format!("rank-{rank}"));
+            stretches.push(Stretch { variant, trace, subject: Some((subject.pid, pace)), iterations: 0..iterations });
+        }
+        let most = stretches.iter().map(|stretch| stretch.iterations.end).max().unwrap_or(0);
+        let least = (LEAST_SHARE_OF_ITERATIONS * most as f64).max(CONVINCING_ITERATIONS.min(most) as f64);
+        stretches.retain(|stretch| stretch.iterations.end as f64 >= least);
+
+        let seconds = || stretches.iter().flat_map(|stretch| &stretch.trace.samples).map(|sample| sample.seconds);
+        let origin = crate::bridge::process::monotonic_seconds() - self.started.elapsed().as_secs_f64();
+        let span = seconds().reduce(f64::min).zip(seconds().reduce(f64::max));
+        let (first, last) = span.map_or((0.0, 0.0), |(first, last)| (first - origin, last - origin));
+        let after = self.clock.trace.samples.last().map_or(0.0, |sample| sample.seconds) - last;
+        let is_marked = stretches.iter().any(|stretch| matches!(stretch.subject, Some((_, Pace::Marker))));
+        let is_long_after = !is_marked && after >= LEAST_SECONDS_AFTER.max(LEAST_RATIO_AFTER * (last - first));
+        if is_long_after && most < CONVINCING_ITERATIONS {
+            stretches.clear();
+        }
+        if stretches.is_empty() || is_long_after {
+            let iterations = (last / Pace::SECONDS_PER_TICK) as u64..self.clock.end_of_work(has_ended);
+            stretches.push(Stretch {
+                variant: "afterwards".into(),
+                trace: &self.clock.trace,
+                subject: None,
+                iterations,
+            });
+        }
+        stretches
+    }
+
+    /// With its verdict, and the sites that grow.
+    fn case(&self, stretch: &Stretch, state: ProgramState) -> (Recording, Verdict, Vec<Site>) {
+        let Stretch { trace, subject, .. } = *stretch;
+        let mut recording = Recording::new(self.facts(stretch, state));
+        recording.memory = self.memory(stretch);
+        recording.facts.garbage = self.exams.garbage(trace, subject);
+        let sampled = recording.memory.samples.last().map_or(0, |last| last.iteration + 1);
+        recording.facts.iterations = subject.map_or(sampled, |_| stretch.iterations.end);
+
+        let assessment = assess(&recording, &recording.curves());
+        let slight = slight_growth(&recording, &assessment.judgement);
+        let growing: Vec<_> = assessment.growth.iter().chain(&slight).map(|site| (site.site, site.layer)).collect();
+        let is_in_question = |site, layer| growing.contains(&(site, layer));
+        recording.facts.examination = self.exams.examination(trace, subject, is_in_question);
+        recording.facts.cache_sites = may_be_caches(&recording);
+        let sites = growing.iter().map(|(site, _)| *site).chain(recording.facts.garbage.iter().map(|site| site.site));
+        let sites = sites.collect();
+        (recording, assessment.judgement.verdict, sites)
+    }
+
+    fn facts(&self, stretch: &Stretch, state: ProgramState) -> Facts {
+        let uses_gpu = stretch.trace.samples.iter().any(|sample| sample.device.is_some());
+        let gpu = self.gpu.clone().or_else(|| self.meter.card()).filter(|_| uses_gpu);
+        let failure = state.failure().map(|how| Cause::ProgramFailed.because(format!("the program {how}")));
+        let mut notes = Vec::from_iter(self.notes.iter().cloned());
+        if !self.members.abilities.counts_heap && notes.is_empty() {
+            notes.push(
+                "No malloc was counted: the program is linked statically, has its own malloc, or runs setuid.".into(),
+            );
+        }
+        let pace = stretch.subject.map_or(Pace::Clock, |(_, pace)| pace);
+        let watched = Watched { pace, state, processes: self.members.most_at_once, notes, quotes: BTreeMap::new() };
+        let (build, torch) = self.torch.clone().unwrap_or(("none".into(), None));
+        Facts {
+            scenario: self.name.clone(),
+            variant: stretch.variant.clone(),
+            torch,
+            build,
+            device: gpu.as_ref().map_or(Placement::Cpu, |(index, ..)| Placement::Cuda(*index)),
+            gpu: gpu.map(|(_, name, memory_bytes)| GpuFacts {
+                name,
+                memory_bytes,
+                driver_reading: Some(self.meter.scope()),
+            }),
+            ending: self.stop.clone().or(failure).map_or(Ending::Completed, Ending::Stopped),
+            watched: Some(watched),
+            ..Facts::default()
+        }
+    }
+
+    fn memory(&self, Stretch { trace, iterations, subject, .. }: &Stretch) -> Memory {
+        let mut samples = trace.samples.clone();
+        samples.retain(|sample| iterations.contains(&sample.iteration));
+        if let Some(origin) = samples.first().map(|first| first.seconds).filter(|_| subject.is_some()) {
+            samples.iter_mut().for_each(|sample| sample.seconds -= origin);
+        }
+        // The changes from before the stretch make its first state.
+        let from = trace.site_changes.iter().map(|change| change.0).find(|at| *at >= iterations.start);
+        let changes = trace.site_changes.iter().filter(|(at, ..)| *at < iterations.end && from.is_some());
+        let site_changes = changes.map(|&(at, site, live)| (at.max(from.unwrap_or(0)), site, live)).collect();
+
+        let name =
+            |place: Place| SiteName { file: self.file_name(place.file), line: place.line, operator: String::new() };
+        let abilities = self.members.abilities;
+        let is_counted = [
+            (Layer::Tensor, abilities.counts_tensors),
+            (Layer::Heap, abilities.counts_heap),
+            (Layer::StepPeak, abilities.counts_heap && subject.is_some()),
+            (Layer::DeviceTensor, trace.has_allocator),
+            (Layer::DeviceReserved, trace.has_allocator),
+        ];
+        Memory {
+            samples,
+            sites: trace.places().map(|(site, place)| (site, name(place))).collect(),
+            site_changes,
+            uncounted: is_counted.into_iter().filter(|(_, is_counted)| !is_counted).map(|(layer, _)| layer).collect(),
+        }
+    }
+
+    /// Read once, since a file may be edited while its program runs.
+    fn quote(&mut self, place: Place) -> Option<String> {
+        if !self.quotes.contains_key(&place) {
+            let mut lines = BufReader::new(File::open(self.files.get(&place.file)?).ok()?).split(b'\n');
+            let line = lines.nth(place.line.checked_sub(1)? as usize)?.ok()?;
+            self.quotes.insert(place, String::from_utf8_lossy(&line).trim().chars().take(LONGEST_QUOTE).collect());
+        }
+        self.quotes.get(&place).cloned()
+    }
+}

@@ -1,0 +1,172 @@
+//! What the agents found while the program ran, and which of it explains a case's growth.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use serde::Deserialize;
+
+use super::trace::{Origin, Trace};
+use crate::bridge::board::Place;
+use crate::bridge::counter::Site;
+use crate::recording::{Custody, Examination, Growth, Holder, Pace};
+use crate::verdict::Layer;
+
+const KEPT_FOR_EACH_PROCESS: usize = 4;
+/// Workers come and go, so only the latest of all their exams are kept.
+const KEPT_OF_HELPERS: usize = 32;
+/// A site whose growth is garbage to this share is taken to have no other.
+const SHARE_OF_GARBAGE: f64 = 0.7;
+/// An exam this much earlier tells a holder that grows from one that is merely large.
+const EARLIER_RATIO: f64 = 1.4;
+
+/// Its sites have the numbers of the process that was examined.
+#[derive(Deserialize)]
+pub struct Exam {
+    pace: usize,
+    at: u64,
+    /// Made at exit, when a function's variables were gone.
+    is_last: bool,
+    /// The cycle collector was on.
+    collects: bool,
+    growth: Vec<Growth>,
+    places: BTreeMap<Site, Place>,
+    trimmed_bytes: i64,
+    custody: Option<Custody>,
+}
+
+#[derive(Default)]
+pub struct Exams(VecDeque<(u32, Exam)>);
+
+/// One process's exams, oldest first, with the way to a trace's sites.
+struct Series<'a> {
+    exams: Vec<&'a Exam>,
+    trace: &'a Trace,
+    is_helpers: bool,
+}
+
+impl Exams {
+    pub fn add(&mut self, pid: u32, exam: Exam) {
+        let own = || self.0.iter().enumerate().filter(|(_, (owner, known))| *owner == pid && known.pace == exam.pace);
+        if own().count() >= KEPT_FOR_EACH_PROCESS {
+            own().min_by_key(|(_, (_, known))| known.at).map(|(at, _)| at).and_then(|at| self.0.remove(at));
+        }
+        self.0.push_back((pid, exam));
+    }
+
+    pub fn forget_all_but(&mut self, is_subject: impl Fn(u32) -> bool) {
+        let mut surplus = self.0.iter().filter(|(pid, _)| !is_subject(*pid)).count().saturating_sub(KEPT_OF_HELPERS);
+        self.0.retain(|(pid, _)| {
+            let goes = surplus > 0 && !is_subject(*pid);
+            surplus -= usize::from(goes);
+            !goes
+        });
+    }
+
+    /// `subject` is the process whose iterations the trace follows, if any; every other is a helper.
+    fn series<'a>(&'a self, trace: &'a Trace, subject: Option<(u32, Pace)>) -> impl Iterator<Item = Series<'a>> {
+        let mut by_process = BTreeMap::<u32, Vec<&Exam>>::new();
+        for (pid, exam) in &self.0 {
+            let pace = subject.filter(|(own, _)| own == pid).map_or(Pace::Clock, |(_, pace)| pace);
+            by_process.entry(*pid).or_default().extend((exam.pace == pace as usize).then_some(exam));
+        }
+        by_process.into_iter().map(move |(pid, mut exams)| {
+            exams.sort_by_key(|exam| (exam.at, exam.is_last));
+            Series { exams, trace, is_helpers: subject.is_none_or(|(own, _)| own != pid) }
+        })
+    }
+
+    /// The growth that the cycle collector, which was on, had only not come to yet.
+    pub fn garbage(&self, trace: &Trace, subject: Option<(u32, Pace)>) -> Vec<Growth> {
+        self.series(trace, subject).flat_map(|series| series.garbage()).collect()
+    }
+
+    /// Of all that was found, the part about sites that `is_in_question`.
+    pub fn examination(
+        &self,
+        trace: &Trace,
+        subject: Option<(u32, Pace)>,
+        is_in_question: impl Fn(Site, Layer) -> bool,
+    ) -> Option<Examination> {
+        let mut whole: Option<Examination> = None;
+        for series in self.series(trace, subject) {
+            let Some(exam) = series.exams.iter().rfind(|exam| !exam.is_last) else { continue };
+            let whole = whole.get_or_insert_with(Examination::default);
+            if !series.is_helpers || subject.is_none() {
+                whole.trimmed_bytes = whole.trimmed_bytes.max(Some(exam.trimmed_bytes));
+            }
+            let Some((mut custody, is_from_exit)) = series.custody(exam) else { continue };
+            custody.holders.retain(|holder| is_in_question(holder.main_site, holder.layer));
+            custody.unreachable.retain(|site| is_in_question(site.site, site.layer));
+            custody.uncollected.retain(|site| is_in_question(site.site, site.layer));
+            if !series.is_helpers && !is_from_exit {
+                whole.iterations = Some(exam.at);
+            }
+            whole.custody.get_or_insert_default().absorb(custody);
+        }
+        whole
+    }
+}
+
+impl Series<'_> {
+    fn site(&self, exam: &Exam, site: Site) -> Option<Site> {
+        self.trace.find(Origin { place: *exam.places.get(&site)?, is_helpers: self.is_helpers })
+    }
+
+    fn translated(&self, exam: &Exam) -> Option<Custody> {
+        let custody = exam.custody.as_ref()?;
+        let growth = |sites: &[Growth]| {
+            sites.iter().filter_map(|growth| Some(Growth { site: self.site(exam, growth.site)?, ..*growth })).collect()
+        };
+        let holder = |holder: &Holder| Some(Holder { main_site: self.site(exam, holder.main_site)?, ..holder.clone() });
+        Some(Custody {
+            holders: custody.holders.iter().filter_map(holder).collect(),
+            unreachable: growth(&custody.unreachable),
+            uncollected: growth(&custody.uncollected),
+        })
+    }
+
+    /// From `latest`, with the figures at exit if its holders were still there; and whether they were.
+    fn custody(&self, latest: &Exam) -> Option<(Custody, bool)> {
+        let mut custody = self.translated(latest)?;
+        let is_earlier = |exam: &&&Exam| exam.at as f64 * EARLIER_RATIO <= latest.at as f64;
+        if let Some(earlier) = self.exams.iter().rfind(is_earlier).and_then(|exam| self.translated(exam)) {
+            custody.keep_holders_grown_since(&earlier);
+        }
+        let at_exit = self.exams.last().filter(|exam| exam.is_last).and_then(|exam| self.translated(exam));
+        let later = |holder: &Holder| {
+            let same =
+                at_exit.as_ref()?.holders.iter().find(|later| later.name == holder.name && later.layer == holder.layer);
+            same.filter(|later| later.bytes >= holder.bytes).cloned()
+        };
+        let holders: Option<Vec<_>> = custody.holders.iter().map(later).collect();
+        Some(match holders.filter(|holders| !holders.is_empty()) {
+            Some(holders) => (Custody { holders, ..custody }, true),
+            None => (custody, false),
+        })
+    }
+
+    /// The latest exam that saw a site grow decides about it.
+    fn garbage(&self) -> Vec<Growth> {
+        let mut by_site = BTreeMap::new();
+        for exam in self.exams.iter().filter(|exam| !exam.is_last && exam.collects) {
+            let Some(custody) = &exam.custody else { continue };
+            for grown in &exam.growth {
+                let is_held =
+                    custody.holders.iter().any(|held| (held.main_site, held.layer) == (grown.site, grown.layer));
+                // A tensor's own blocks on the heap cannot all be weighed, so they follow its storage.
+                let is_mostly = |garbage: &&Growth| {
+                    garbage.site == grown.site
+                        && exam.growth.iter().any(|whole| {
+                            (whole.site, whole.layer) == (garbage.site, garbage.layer)
+                                && (whole.layer == grown.layer || grown.layer == Layer::Heap)
+                                && garbage.bytes as f64 >= SHARE_OF_GARBAGE * whole.bytes as f64
+                        })
+                };
+                let is_garbage = !is_held && custody.uncollected.iter().any(|garbage| is_mostly(&garbage));
+                if let Some(site) = self.site(exam, grown.site) {
+                    by_site.insert((site, grown.layer), is_garbage.then_some(Growth { site, ..*grown }));
+                }
+            }
+        }
+        by_site.into_values().flatten().collect()
+    }
+}
