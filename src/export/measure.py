@@ -66,5 +66,5 @@ def measured_iterations(count: int, limited: bool = False) -> Iterator[int]:
         slope = sum(x * y for x, y in points) / spread
         scatter = sum((y - slope * x) ** 2 for x, y in points) / max(len(rows) - 2, 1)
         error = f" +- {2 * (scatter / spread) ** 0.5:,.1f}" if len(rows) > 2 else ""
-        print(f"  {name:16}{slope:+16,.1f}{error}")
+        print(f"  {name:16}{slope:+16,.1f}{error:16}{slope * (last - first):+16,.0f} in all")
     print(f"Time per iteration: {sum(seconds[rows[1] :]) / (last - first) * 1e6:,.1f} us")

@@ -116,7 +116,7 @@ impl Order<'_> {
         if Contents::Exactly(&packages).has_python() {
             // Keeps out the packages in the user's home, which may include another torch.
             fs::write(folder.join("pyvenv.cfg"), "include-system-site-packages = false\n")
-                .context("cannot write to the cache")?;
+                .with_context(|| Cache::cannot_write(folder))?;
         }
         Libtorch::at(&self.libraries_in(folder))?;
         if self.contents.has_python() {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::cache::{entries, file_name};
-use super::{Libtorch, Package};
+use super::{Cache, Libtorch, Package};
 
 const LINK: &str = "wheels";
 
@@ -28,5 +28,5 @@ pub fn link(environment: &Path, wheels: &Libtorch) -> Result<()> {
     std::os::unix::fs::symlink(&wheels.prefix, wheels_of(environment))
         .and_then(|()| fs::create_dir_all(&site_packages))
         .and_then(|()| fs::write(site_packages.join("torchleak-wheels.pth"), format!("../../../{LINK}\n")))
-        .context("cannot write to the cache")
+        .with_context(|| Cache::cannot_write(environment))
 }
