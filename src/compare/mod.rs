@@ -19,7 +19,7 @@ pub use memory::{LEAK_RATIO, leak, peak};
 pub use ratio::{Paired, Ratio};
 pub use reading::Reading;
 pub use recordings::of_recordings;
-pub use time::of_pairs as time;
+pub use time::{UNPAIRED_MARGIN, of_pairs as time};
 
 use crate::recording::FORMAT;
 use crate::report::{Exit, Status};

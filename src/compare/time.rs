@@ -5,7 +5,7 @@ use crate::recording::Batch;
 
 /// A recording times one process at one moment. Nothing in it shows how another process would
 /// have fared, so its interval is widened by this factor.
-const UNPAIRED_MARGIN: f64 = 1.25;
+pub const UNPAIRED_MARGIN: f64 = 1.25;
 
 fn change(base: &Reading, new: &Reading, seconds: [f64; 2], ratio: Ratio, outcome: Outcome) -> Change {
     Change {

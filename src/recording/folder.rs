@@ -1,5 +1,6 @@
 //! A run folder being written: the manifest, and a folder for each case below one for each scenario.
 
+use std::collections::HashSet;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -7,12 +8,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::files::write_json;
-use super::{Build, CaseEntry, MANIFEST, Manifest, Recording, Run, ScenarioText};
+use super::{Build, CaseEntry, MANIFEST, Manifest, Recording, Run, ScenarioText, gaps};
 use crate::scenario::{Overrides, Scenario};
 use crate::system::Machine;
 
 const DEFAULT_PARENT: &str = "results";
 const LONGEST_NAME: usize = 60;
+/// Finished tries of one shard that began further apart are of different nights.
+const LONGEST_NIGHT: jiff::SignedDuration = jiff::SignedDuration::from_hours(12);
 
 /// It is readable after each case.
 pub struct RunFolder {
@@ -30,6 +33,7 @@ struct Origin<'a> {
     overrides: &'a Overrides,
     build: &'a Build,
     machine: Option<&'a Machine>,
+    started: Option<&'a str>,
 }
 
 impl RunFolder {
@@ -48,20 +52,17 @@ impl RunFolder {
         recording: &Recording,
     ) -> Result<()> {
         let scenario = &ScenarioText { title: scenario.title.clone(), source: scenario.source.clone() };
-        self.save(Origin { scenario, overrides, build, machine: None }, recording)?;
+        self.save(Origin { scenario, overrides, build, machine: None, started: None }, recording)?;
         self.manifest.shares.iter_mut().for_each(|share| share.cases_recorded += 1);
         self.write_manifest()
     }
 
     /// One run with the cases of all these. Of two tries of one shard it takes the fuller, or else the later.
+    /// A case that several runs hold, as an earlier merge does, is taken once.
     pub fn merge(out: Option<&Path>, runs: &[Run]) -> Result<RunFolder> {
         let mut runs: Vec<_> = runs.iter().collect();
         runs.sort_by_key(|run| (run.manifest.cases.len(), &run.manifest.started));
-        let is_outdone = |at: usize| {
-            let later = || runs[at + 1..].iter().flat_map(|run| &run.manifest.shares);
-            let shares = &runs[at].manifest.shares;
-            !shares.is_empty() && shares.iter().all(|share| later().any(|retry| retry.is_retry_of(share)))
-        };
+        let is_outdone = |at: usize| is_outdone(&runs[at].manifest, &runs[at + 1..]);
         let mut runs: Vec<_> = (0..runs.len()).filter(|at| !is_outdone(*at)).map(|at| runs[at]).collect();
         runs.sort_by_key(|run| (run.manifest.shares.first().map(|share| share.shard), &run.manifest.started));
 
@@ -71,16 +72,37 @@ impl RunFolder {
             Manifest { shares, torch: Vec::new(), scenarios: Vec::new(), cases: Vec::new(), ..first.clone() };
         let builds: Vec<_> = runs.iter().flat_map(|run| &run.manifest.torch).collect();
         let mut merged = RunFolder::create(out, manifest, builds.iter().any(|build| build.name != builds[0].name))?;
+        let mut taken = HashSet::new();
         for run in runs {
+            let mut own = Vec::new();
             for case in &run.manifest.cases {
                 let origin = Origin {
                     scenario: &run.manifest.scenarios[case.scenario],
                     overrides: &case.overrides,
                     build: &run.manifest.torch[case.build],
                     machine: Some(run.manifest.machine_of(case)).filter(|machine| **machine != first.machine),
+                    started: Some(run.manifest.start_of(case)),
                 };
-                merged.save(origin, &run.load(case)?)?;
+                let recording = run.load(case)?;
+                // No two measurements take the same time to the last digit.
+                let times =
+                    (recording.facts.seconds_per_iteration(), recording.memory.samples.last().map(|last| last.seconds));
+                let identity = (
+                    (
+                        origin.started,
+                        &origin.scenario.source.name,
+                        &origin.scenario.source.text,
+                        &case.variant,
+                        &origin.build.name,
+                    ),
+                    [times.0, times.1].map(|seconds| seconds.map(f64::to_bits)),
+                );
+                if !taken.contains(&identity) {
+                    merged.save(origin, &recording)?;
+                    own.push(identity);
+                }
             }
+            taken.extend(own);
         }
         merged.write_manifest()?;
         Ok(merged)
@@ -110,6 +132,7 @@ impl RunFolder {
             threads: facts.threads,
             overrides: origin.overrides.clone(),
             machine: origin.machine.cloned(),
+            started: origin.started.map(String::from),
         });
         Ok(())
     }
@@ -117,6 +140,21 @@ impl RunFolder {
     fn write_manifest(&self) -> Result<()> {
         write_json(&self.path.join(MANIFEST), &self.manifest)
     }
+}
+
+/// Whether all its shards were tried again in the `better` runs. A whole matrix is a night of its own.
+fn is_outdone(run: &Manifest, better: &[&Run]) -> bool {
+    let start = |run: &Manifest| run.started.parse::<jiff::Timestamp>().ok();
+    let is_same_night = |other: &Manifest| {
+        start(run).zip(start(other)).is_none_or(|(own, other)| own.duration_until(other).abs() <= LONGEST_NIGHT)
+    };
+    !gaps(&run.shares).is_empty()
+        && run.shares.iter().all(|share| {
+            let is_finished = share.cases_recorded >= share.cases_planned;
+            let rivals =
+                better.iter().map(|other| &other.manifest).filter(|other| !is_finished || is_same_night(other));
+            rivals.flat_map(|other| &other.shares).any(|retry| retry.is_retry_of(share))
+        })
 }
 
 /// Of a path, the end tells most.

@@ -86,6 +86,9 @@ pub struct CaseEntry {
     /// In a merged run, where it is not the manifest's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub machine: Option<Machine>,
+    /// In a merged run: when the run that it comes from began.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub started: Option<String>,
 }
 
 impl Manifest {
@@ -109,9 +112,15 @@ impl Manifest {
         case.machine.as_ref().unwrap_or(&self.machine)
     }
 
+    pub fn start_of<'a>(&'a self, case: &'a CaseEntry) -> &'a str {
+        case.started.as_ref().unwrap_or(&self.started)
+    }
+
     pub(super) fn place_of_build(&mut self, build: &Build) -> usize {
-        let at =
-            place(&mut self.torch, build, |known| (&known.name, &known.packages) == (&build.name, &build.packages));
+        let is_same = |known: &Build| {
+            (&known.name, known.version, &known.packages) == (&build.name, build.version, &build.packages)
+        };
+        let at = place(&mut self.torch, build, is_same);
         if self.torch[at].config.is_empty() {
             self.torch[at].config = build.config.clone();
         }

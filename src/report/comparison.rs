@@ -19,6 +19,15 @@ pub(super) fn figure(metric: Metric, value: Option<f64>, verdict: Option<Verdict
     }
 }
 
+pub(super) fn outcome_style(outcome: Outcome) -> anstyle::Style {
+    match outcome {
+        Outcome::Regression => BAD,
+        Outcome::Improvement => GOOD,
+        Outcome::Inconclusive => DOUBTFUL,
+        Outcome::Unchanged => anstyle::Style::new(),
+    }
+}
+
 impl Change {
     pub(super) fn figures(&self) -> [Option<String>; 2] {
         [figure(self.metric, self.base, self.base_verdict), figure(self.metric, self.new, self.new_verdict)]
@@ -41,17 +50,11 @@ impl Change {
     }
 
     fn cells(&self, names_builds: bool) -> Vec<Cell> {
-        let style = match self.outcome {
-            Outcome::Regression => BAD,
-            Outcome::Improvement => GOOD,
-            Outcome::Inconclusive => DOUBTFUL,
-            Outcome::Unchanged => anstyle::Style::new(),
-        };
         let mut cells = vec![plain(self.scenario.clone()), plain(self.variant.clone())];
         cells.extend(names_builds.then(|| plain(self.builds())));
         cells.push(plain(self.metric.name().to_owned()));
         cells.extend(self.figures().map(plain));
-        cells.extend([plain(self.ratio_text()), (self.outcome.name().into(), style)]);
+        cells.extend([plain(self.ratio_text()), (self.outcome.name().into(), outcome_style(self.outcome))]);
         cells
     }
 

@@ -18,7 +18,7 @@ pub fn plain(text: impl Into<Option<String>>) -> Cell {
 #[derive(Clone)]
 pub struct Column {
     pub heading: String,
-    is_number: bool,
+    pub is_number: bool,
 }
 
 impl Column {
@@ -139,13 +139,16 @@ fn escape_signs(text: &str) -> String {
     characters.iter().enumerate().map(escape).collect()
 }
 
+/// The parts of a paragraph, each with whether it is code. Backticks that do not pair up are text.
+pub fn spans(text: &str) -> Vec<(&str, bool)> {
+    let parts: Vec<_> = text.split('`').enumerate().map(|(at, part)| (part, at % 2 == 1)).collect();
+    if parts.len() % 2 == 1 && !text.contains("``") { parts } else { vec![(text, false)] }
+}
+
 /// Keeps code spans, within which nothing is markup.
 fn prose(text: &str) -> String {
-    let text = one_line(text);
-    let parts: Vec<_> = text.split('`').collect();
-    let are_spans_sound = parts.len() % 2 == 1 && !text.contains("``");
-    let part = |(at, part): (usize, &&str)| if at % 2 == 1 { format!("`{part}`") } else { escape_signs(part) };
-    let text: String = if are_spans_sound { parts.iter().enumerate().map(part).collect() } else { escape_signs(&text) };
+    let part = |(part, is_code): (&str, bool)| if is_code { format!("`{part}`") } else { escape_signs(part) };
+    let text: String = spans(&one_line(text)).into_iter().map(part).collect();
     if text.starts_with(['-', '+', '=']) { format!("\\{text}") } else { text }
 }
 

@@ -21,6 +21,8 @@ pub struct Summary {
     pub cases: Vec<CaseSummary>,
     /// Shards that are missing or unfinished.
     pub gaps: Vec<Gap>,
+    /// Of each case that was recorded several times. `cases` holds its latest recording alone.
+    pub history: Vec<super::history::History>,
     /// A shard of a matrix that has fewer cases than shards.
     #[serde(skip)]
     pub is_empty_shard: bool,

@@ -60,7 +60,7 @@ fn columns(names_build: bool) -> Vec<Column> {
     columns
 }
 
-fn verdict(case: &CaseSummary) -> Cell {
+pub(super) fn verdict(case: &CaseSummary) -> Cell {
     match (case.status, case.memory.verdict) {
         (Status::Skipped, _) => ("skipped".into(), DOUBTFUL),
         (_, None) => ("failed".into(), BAD),
@@ -71,7 +71,7 @@ fn verdict(case: &CaseSummary) -> Cell {
     }
 }
 
-fn expectation(case: &CaseSummary) -> Cell {
+pub(super) fn expectation(case: &CaseSummary) -> Cell {
     match (case.expectation_met, case.expected) {
         (Some(true), _) => ("met".into(), GOOD),
         (Some(false), Some(expected)) => (format!("NOT MET: expected {expected}"), BAD),
@@ -94,6 +94,11 @@ impl Summary {
         self.cases.iter().map(|case| case.build.as_str()).collect()
     }
 
+    /// The cases behind each row of the table, which is the first of `blocks`.
+    pub(super) fn cases_by_row(&self) -> Vec<Vec<&CaseSummary>> {
+        rows(&self.cases, self.builds().len() > MOST_BUILDS_IN_FULL).into_iter().map(|row| row.0).collect()
+    }
+
     pub(super) fn blocks(&self) -> Vec<Block> {
         let builds = self.builds().len();
         let rows = rows(&self.cases, builds > MOST_BUILDS_IN_FULL);
@@ -110,6 +115,14 @@ impl Summary {
                     .then(|| Block::Remarks(format!("{}/{}{build}", case.scenario, case.variant), remarks)),
             );
         }
+        blocks.extend(super::history::blocks(&self.history));
+        blocks.extend(self.caveats());
+        blocks
+    }
+
+    /// What concerns the run as a whole.
+    pub(super) fn caveats(&self) -> Vec<Block> {
+        let mut blocks = Vec::new();
         let without_libtorch = self.cases.iter().filter(|case| case.cause == Some(Cause::NoLibtorch));
         let mut gaps: indexmap::IndexSet<_> = without_libtorch.filter_map(|case| case.reason.clone()).collect();
         gaps.extend(self.gaps.iter().map(|gap| gap.text.clone()));

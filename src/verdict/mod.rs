@@ -73,7 +73,7 @@ impl fmt::Display for Verdict {
 }
 
 /// One sample of a curve.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Point {
     /// The iteration, or the time for a curve that has only a clock.
     pub at: f64,

@@ -1,5 +1,6 @@
 //! The results of `analyze`: its folder, its summary and its exit code.
 
+mod account;
 mod case;
 mod text;
 
@@ -11,7 +12,7 @@ use serde::Serialize;
 use super::{Exit, plot};
 use crate::logs::{Axis, Format, Judged, Log, Options, Series, Skipped, Unjudged, judge_all};
 use crate::recording::{FORMAT, MANIFEST, claim_folder, new_folder, safe_name, write_csv, write_json};
-use crate::verdict::Verdict;
+pub use account::{Account, SeriesAccount};
 use case::Case;
 
 /// `summary.json`, which `--json` also prints.
@@ -25,11 +26,12 @@ pub struct Analysis {
     not_judged: Vec<Unjudged>,
     notes: Vec<String>,
     #[serde(skip)]
-    judged: Vec<Judged>,
+    account: Account,
 }
 
 pub fn write(path: &Path, log: Log, options: &Options, out: Option<&Path>) -> Result<Analysis> {
     let judged = judge_all(&log.series);
+    let account = Account::new(path, &log, &judged);
     let folder = claim_folder(out, MANIFEST)?;
     let manifest = serde_json::json!({
         "format": FORMAT,
@@ -40,24 +42,26 @@ pub fn write(path: &Path, log: Log, options: &Options, out: Option<&Path>) -> Re
     write_json(&folder.join(MANIFEST), &manifest)?;
 
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-    let save = |judged: &Judged| {
+    let save = |(judged, series): (&Judged, &SeriesAccount)| {
         let own = new_folder(&folder, &folder_name(&judged.series));
         let own = own.with_context(|| format!("cannot write to {}", folder.display()))?;
         write_samples(&own.join("memory.csv"), &judged.series)?;
-        plot::log_series(&own, &format!("{stem}: {}", judged.series.name()), &text::outcome(judged), judged)?;
+        plot::log_series(&own, &format!("{stem}: {}", series.name), series)?;
         Ok(Case::new(&stem, judged, &own.file_name().unwrap_or_default().to_string_lossy()))
     };
     let analysis = Analysis {
         format: FORMAT,
         run_dir: folder.display().to_string(),
         log_format: log.format,
-        cases: judged.iter().map(save).collect::<Result<_>>()?,
+        cases: judged.iter().zip(&account.series).map(save).collect::<Result<_>>()?,
         skipped: log.skipped,
         not_judged: log.unjudged,
         notes: log.notes,
-        judged,
+        account,
     };
     write_json(&folder.join("summary.json"), &analysis)?;
+    analysis.account.save(&folder)?;
+    analysis.account.write_page(&folder)?;
     Ok(analysis)
 }
 
@@ -82,11 +86,6 @@ fn write_samples(path: &Path, series: &Series) -> Result<()> {
 
 impl Analysis {
     pub fn exit(&self) -> Exit {
-        let exit = |judged: &Judged| match judged.trend.verdict {
-            Verdict::Leak => Exit::Finding,
-            Verdict::Inconclusive => Exit::NoAnswer,
-            Verdict::Flat | Verdict::Plateau => Exit::Clean,
-        };
-        self.judged.iter().map(exit).max().unwrap_or(Exit::NoAnswer)
+        self.account.exit()
     }
 }

@@ -20,14 +20,18 @@ const ROW_HEIGHT: i32 = 26;
 const BARS_START: i32 = 330;
 const LONGEST_BAR: f64 = 380.0;
 
+/// The node behind the engine's own share of a backward step, which is counted with that node.
+pub fn backward_node(kernel: &str) -> Option<&str> {
+    kernel.strip_prefix("autograd::engine::evaluate_function: ")
+}
+
 pub fn kernels(folder: &Path, case: &CaseSummary, recording: &Recording) -> Result<()> {
     let Some(iterations) = recording.facts.profiled_iterations.filter(|_| !recording.kernels.is_empty()) else {
         return Ok(());
     };
     let mut by_name: IndexMap<&str, (f64, f64)> = IndexMap::new();
     for kernel in &recording.kernels {
-        // The engine's own share of a backward node is counted with the node.
-        let name = kernel.kernel.strip_prefix("autograd::engine::evaluate_function: ");
+        let name = backward_node(&kernel.kernel);
         let (seconds, calls) = by_name.entry(name.unwrap_or(&kernel.kernel)).or_default();
         *seconds += kernel.own_seconds() / iterations as f64;
         *calls += if name.is_some() { 0.0 } else { kernel.calls as f64 / iterations as f64 };

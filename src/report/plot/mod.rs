@@ -1,5 +1,6 @@
 //! Plots, each as SVG and PNG. The font is built in, so no system fonts are needed.
 
+mod axes;
 mod kernels;
 mod log;
 mod memory;
@@ -12,6 +13,7 @@ use anyhow::{Context, Result, anyhow};
 use plotters::coord::Shift;
 use plotters::prelude::*;
 
+pub use kernels::backward_node;
 pub use log::log_series;
 pub use overlays::Plots;
 
@@ -62,9 +64,4 @@ fn label(text: &str, most_characters: usize) -> String {
     let mut label: String = text.chars().take(most_characters).map(visible).collect();
     label.extend((text.chars().count() > most_characters).then_some('…'));
     label
-}
-
-/// An axis label, without the digits that rounding leaves behind.
-fn tick(value: f64) -> String {
-    format!("{}", (value * 1e6).round() / 1e6 + 0.0)
 }

@@ -10,6 +10,7 @@ use super::kernels::kernels;
 use super::memory::{Series, memory};
 use crate::recording::{CaseEntry, Recording, Run, safe_name};
 use crate::report::CaseSummary;
+use crate::report::curve::Per;
 
 pub struct Plots<'a> {
     run: &'a Run,
@@ -28,13 +29,19 @@ impl<'a> Plots<'a> {
         scenario.title.as_ref().map_or(name.clone(), |title| format!("{name}: {title}"))
     }
 
+    fn build_name(&self, entry: &CaseEntry) -> &str {
+        &self.run.manifest.torch[entry.build].name
+    }
+
     pub fn add(&mut self, entry: &CaseEntry, case: &CaseSummary, recording: &Recording) -> Result<()> {
         let curves = recording.curves();
         if curves.is_empty() {
             return Ok(());
         }
-        let (folder, series) =
-            (self.run.path.join(&entry.folder), Series::new(case, &curves, self.run.manifest.torch.len() > 1));
+        let (folder, series) = (
+            self.run.path.join(&entry.folder),
+            Series::new(case, &curves, Per::of(&recording.facts), self.run.manifest.torch.len() > 1),
+        );
         memory(&folder, "memory", &self.title(entry.scenario), std::slice::from_ref(&series))?;
         kernels(&folder, case, recording)?;
         self.scenarios.entry(entry.scenario).or_default().push((entry.clone(), series));
@@ -44,11 +51,11 @@ impl<'a> Plots<'a> {
     /// A matrix too large for one overlay gets one of the variants on its last build, and one of the builds for each variant.
     pub fn finish(self) -> Result<()> {
         for (scenario, cases) in &self.scenarios {
-            let last = &cases[cases.len() - 1].0;
+            let (last, Series { per, .. }) = &cases[cases.len() - 1];
             let folder = self.run.path.join(Path::new(&last.folder).parent().unwrap_or(Path::new("")));
             let overlay = |name: &str, is_in: &dyn Fn(&CaseEntry) -> bool| {
-                let series: Vec<_> =
-                    cases.iter().filter(|(entry, _)| is_in(entry)).map(|(_, series)| series.clone()).collect();
+                let chosen = cases.iter().filter(|(entry, series)| is_in(entry) && series.per == *per);
+                let series: Vec<_> = chosen.map(|(_, series)| series.clone()).collect();
                 memory(&folder, name, &self.title(*scenario), &series)
             };
             let variants: indexmap::IndexSet<_> = cases.iter().map(|(entry, _)| &entry.variant).collect();
@@ -56,7 +63,7 @@ impl<'a> Plots<'a> {
                 overlay("memory", &|_| true)?;
                 continue;
             }
-            overlay("memory", &|entry| entry.build == last.build)?;
+            overlay("memory", &|entry| self.build_name(entry) == self.build_name(last))?;
             for variant in variants {
                 overlay(&format!("builds-{}", safe_name(variant)), &|entry| entry.variant == *variant)?;
             }

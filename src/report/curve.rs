@@ -1,0 +1,132 @@
+//! What the plots and the page both draw: a thinned curve, its fit, and the words on its axes.
+
+use serde::{Deserialize, Serialize};
+
+use super::CaseSummary;
+use crate::recording::{Facts, Pace};
+use crate::units;
+use crate::verdict::{Layer, Point, Trend, Verdict};
+
+/// About one for each pixel of a panel.
+const BUCKETS: f64 = 450.0;
+const DOTS: usize = 3;
+
+/// What growth is counted against.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Per {
+    Iteration,
+    Second,
+}
+
+impl Per {
+    pub fn of(facts: &Facts) -> Per {
+        if facts.is_by_clock() { Per::Second } else { Per::Iteration }
+    }
+
+    /// How many of these one of a recording's iterations is.
+    pub fn tick(self) -> f64 {
+        if self == Per::Second { Pace::SECONDS_PER_TICK } else { 1.0 }
+    }
+
+    pub fn suffix(self) -> &'static str {
+        if self == Per::Second { "/s" } else { "/iter" }
+    }
+
+    /// From the bytes for each of a recording's iterations.
+    pub fn rate(self, bytes_per_tick: f64) -> String {
+        units::bytes(bytes_per_tick / self.tick()) + self.suffix()
+    }
+
+    /// The name and the size of the unit for an axis that ends at `last`.
+    pub fn axis(self, last: f64) -> (&'static str, f64) {
+        match (self, last) {
+            (Per::Second, 18_000.0..) => ("hours", 3600.0),
+            (Per::Second, 1200.0..) => ("minutes", 60.0),
+            (Per::Second, _) => ("seconds", 1.0),
+            (Per::Iteration, _) => ("iteration", 1.0),
+        }
+    }
+}
+
+/// One curve, ready to draw.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Trace {
+    pub points: Vec<Point>,
+    /// The rate over its window, laid under the curve. All before it is warm-up.
+    pub fit: Option<[Point; 2]>,
+    pub verdict: Option<Verdict>,
+}
+
+impl Trace {
+    /// `tick` is the length on the axis of one step in `points`.
+    pub fn new(points: &[Point], trend: Option<&Trend>, tick: f64) -> Trace {
+        let placed = |point: Point| Point { at: point.at * tick, ..point };
+        Trace {
+            points: thinned(points).into_iter().map(placed).collect(),
+            fit: trend.and_then(|trend| fitted(points, trend)).map(|ends| ends.map(placed)),
+            verdict: trend.map(|trend| trend.verdict),
+        }
+    }
+
+    pub fn leak_fit(&self) -> Option<[Point; 2]> {
+        self.fit.filter(|_| self.verdict == Some(Verdict::Leak))
+    }
+}
+
+fn fitted(points: &[Point], trend: &Trend) -> Option<[Point; 2]> {
+    let (rate, (from, to)) = trend.rate.zip(trend.window)?;
+    let inside = points.iter().filter(|point| (from..=to).contains(&point.at));
+    let base = inside.map(|point| point.bytes - rate * (point.at - from)).reduce(f64::min)?;
+    Some([from, to].map(|at| Point { at, bytes: base + rate * (at - from) }))
+}
+
+/// Keeps the lowest and the highest point of each bucket, so that a sawtooth keeps its teeth.
+fn thinned(points: &[Point]) -> Vec<Point> {
+    let (Some(first), Some(last)) = (points.first(), points.last()) else { return Vec::new() };
+    let bucket = |point: &Point| ((point.at - first.at) / (last.at - first.at) * BUCKETS) as usize;
+    let extremes = |run: &[Point]| {
+        let by_bytes = |a: &&Point, b: &&Point| a.bytes.total_cmp(&b.bytes);
+        let mut kept: Vec<Point> =
+            run.iter().min_by(by_bytes).into_iter().chain(run.iter().max_by(by_bytes)).copied().collect();
+        kept.sort_by(|a, b| a.at.total_cmp(&b.at));
+        kept.dedup();
+        kept
+    };
+    points.chunk_by(|a, b| bucket(a) == bucket(b)).flat_map(extremes).collect()
+}
+
+/// Dots at different places along each of `count` lines show the ones that another covers.
+pub fn dots(points: &[Point], index: usize, count: usize) -> impl Iterator<Item = &Point> {
+    let place = move |dot: usize| (2 * (dot * count + index) + 1) * points.len() / (2 * DOTS * count);
+    (0..if count > 1 { DOTS } else { 0 }).filter_map(move |dot| points.get(place(dot)))
+}
+
+/// In a few words, for a legend.
+pub fn outcome(case: &CaseSummary, per: Per) -> String {
+    match (case.memory.verdict, case.memory.layer, case.memory.bytes_per_iteration) {
+        (Some(Verdict::Leak), Some(layer), Some(rate)) => format!("leak in {layer}, {}", per.rate(rate)),
+        (Some(Verdict::Plateau), Some(layer), _) => format!("plateau in {layer}"),
+        (verdict, ..) => verdict.map_or("skipped", Verdict::name).into(),
+    }
+}
+
+/// The live ones first.
+pub fn layers(is_sampled: impl Fn(&Layer) -> bool) -> Vec<Layer> {
+    let mut layers: Vec<_> = Layer::ALL.into_iter().filter(is_sampled).collect();
+    layers.sort_by_key(|layer| !layer.is_live());
+    layers
+}
+
+pub fn meaning(layer: Layer) -> &'static str {
+    match layer {
+        Layer::Tensor => "live tensor storage",
+        Layer::Heap => "other malloc'd bytes in use",
+        Layer::StepPeak => "most live bytes within an iteration",
+        Layer::Resident => "what the OS charges the process",
+        Layer::DeviceTensor => "live tensors on the device",
+        Layer::DeviceReserved => "what the caching allocator holds",
+        Layer::DeviceDriver => "what nvidia-smi shows",
+        Layer::AfterExit => "host memory missing after exit",
+    }
+}

@@ -1,0 +1,74 @@
+//! The tables and paragraphs of the terminal, as HTML.
+
+use anstyle::Style;
+use maud::{Markup, html};
+
+use crate::report::document::{Block, Cell, Column, spans};
+use crate::terminal::{BAD, DOUBTFUL, GOOD};
+
+/// The class for a style.
+pub fn tone(style: Style) -> Option<&'static str> {
+    [(BAD, "bad"), (GOOD, "good"), (DOUBTFUL, "doubtful")]
+        .into_iter()
+        .find(|(known, _)| *known == style)
+        .map(|known| known.1)
+}
+
+pub fn badge((text, style): &Cell) -> Markup {
+    html! { span class={ "badge " (tone(*style).unwrap_or_default()) } { (text) } }
+}
+
+pub fn prose(text: &str) -> Markup {
+    html! { @for (part, is_code) in spans(text) { @if is_code { code { (part) } } @else { (part) } } }
+}
+
+pub fn paragraphs(texts: &[String]) -> Markup {
+    html! { @for text in texts { p { (prose(text)) } } }
+}
+
+/// A table that is wider than the screen scrolls by itself, also by keyboard.
+pub fn scrolling(table: Markup) -> Markup {
+    html! { div.scrolls tabindex="0" { (table) } }
+}
+
+/// `link` gives the place that a row's first cell leads to.
+pub fn table(columns: &[Column], rows: &[Vec<Cell>], link: impl Fn(usize) -> Option<String>) -> Markup {
+    let class = |column: &Column| column.is_number.then_some("n");
+    scrolling(html! {
+        table {
+            thead { tr { @for column in columns { th class=[class(column)] { (column.heading) } } } }
+            tbody {
+                @for (row, cells) in rows.iter().enumerate() {
+                    tr {
+                        @for (at, (cell, column)) in cells.iter().zip(columns).enumerate() {
+                            td class=[class(column).or(tone(cell.1))] {
+                                @if let Some(id) = link(row).filter(|_| at == 0) {
+                                    a href={ "#" (id) } { (cell.0) }
+                                } @else { (cell.0) }
+                            }
+                        }
+                    }
+                }
+            }
+        }
+    })
+}
+
+pub fn block(block: &Block) -> Markup {
+    match block {
+        Block::Heading(_, text) => html! { h3 { (text) } },
+        Block::Paragraph(text) => html! { p.note { (prose(text)) } },
+        Block::Remarks(title, texts) => html! { article.card { h3 { (title) } (paragraphs(texts)) } },
+        Block::Table(columns, rows) => table(columns, rows, |_| None),
+        Block::Code(_, text) => html! { pre { (text) } },
+    }
+}
+
+/// Names with their values, in a line that wraps.
+pub fn figures<'a>(pairs: impl Iterator<Item = (&'a str, &'a Cell)>) -> Markup {
+    html! {
+        dl.figures {
+            @for (name, (text, style)) in pairs { div { dt { (name) } dd class=[tone(*style)] { (text) } } }
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! A matrix at a glance: a row for each variant, a column for each build.
+
+use indexmap::IndexMap;
+use maud::{Markup, html};
+
+use super::blocks::{scrolling, tone};
+use super::case::{Case, Row};
+use crate::report::table::{expectation, verdict};
+use crate::units;
+use crate::verdict::Verdict;
+
+type Cells<'a> = Vec<(Case<'a>, &'a Option<String>)>;
+
+pub fn grid(rows: &[Row]) -> Markup {
+    let mut builds = IndexMap::new();
+    let mut scenarios = IndexMap::<_, IndexMap<_, Cells>>::new();
+    for (case, id) in rows.iter().flat_map(|row| row.cases.iter().map(|case| (*case, &row.id))) {
+        builds.insert(&case.summary.build, (case.summary.torch, case.detail.entry.build));
+        scenarios.entry(&case.summary.scenario).or_default().entry(&case.summary.variant).or_default().push((case, id));
+    }
+    builds.sort_by(|_, a, _, b| a.cmp(b));
+    let table = html! {
+        table.grid {
+            thead { tr { th { "torch" } @for build in builds.keys() { th { (build) } } } }
+            @for (scenario, variants) in &scenarios {
+                tbody {
+                    tr.group { th colspan=(builds.len() + 1) { span { (scenario) } } }
+                    @for (variant, cells) in variants {
+                        tr {
+                            th { (variant) }
+                            @for build in builds.keys() {
+                                td { @for (case, id) in cells.iter().filter(|(case, _)| case.summary.build == **build) { (cell(*case, id)) } }
+                            }
+                        }
+                    }
+                }
+            }
+        }
+    };
+    html! { p.note { "Each cell has the verdict, a leak's growth, and the time per iteration." } (scrolling(table)) }
+}
+
+fn cell(Case { summary, detail }: Case, id: &Option<String>) -> Markup {
+    let (text, style) = verdict(summary);
+    let rate = summary.memory.bytes_per_iteration.filter(|_| summary.memory.verdict == Some(Verdict::Leak));
+    html! {
+        a class=[tone(style)] href=[id.as_ref().map(|id| format!("#{id}"))] {
+            b { (text) }
+            @if let Some(rate) = rate { span { (detail.per.rate(rate)) } }
+            @if let Some(seconds) = summary.seconds_per_iteration { span { (units::seconds(seconds)) } }
+            @if summary.expectation_met == Some(false) { strong { (expectation(summary).0) } }
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! The page of a run.
+
+use std::collections::HashMap;
+
+use indexmap::{IndexMap, IndexSet};
+use maud::{Markup, html};
+
+use super::blocks::{badge, block, table};
+use super::case::{Case, Row, Urgency};
+use super::findings::{Card, Count, cards, row_figures, tallies};
+use super::{Detail, Page, Section, grid, history, scenario};
+use crate::recording::Manifest;
+use crate::report::document::Block;
+use crate::report::history::moment;
+use crate::report::remarks::remarks;
+use crate::report::table::verdict;
+use crate::report::{CaseSummary, Status, Summary};
+use crate::terminal::{BAD, DOUBTFUL, GOOD};
+use crate::units;
+use crate::verdict::Verdict;
+use crate::worker::messages::Cause;
+
+/// The most urgent rows get curves, source and kernels. This keeps the page small enough to attach.
+const MOST_ROWS_WITH_EVIDENCE: usize = 80;
+/// Among more rows, one that is flat or skipped gets no card, unless there is no other.
+const MOST_ROWS_IN_FULL: usize = 5;
+
+/// `details` are in the order of the summary's cases.
+pub fn of_run(manifest: &Manifest, summary: &Summary, details: &[Detail]) -> Page {
+    let (rows, is_matrix) = (rows(summary, details), summary.builds().len() > 1);
+    let overview = summary.blocks().swap_remove(0);
+    let mut sections = vec![Section::new("findings", "Findings", findings(summary, &rows, &overview))];
+    sections.extend(is_matrix.then(|| Section::new("versions", "Versions", grid::grid(&rows))));
+    sections.extend(
+        (!summary.history.is_empty()).then(|| Section::new("history", "History", history::section(&summary.history))),
+    );
+    if let (Block::Table(columns, cells), 2..) = (&overview, rows.len()) {
+        let body = html! {
+            (table(columns, cells, |at| rows.get(at)?.id.clone()))
+            @if rows.len() > MOST_ROWS_WITH_EVIDENCE {
+                p.note { "The " (MOST_ROWS_WITH_EVIDENCE) " most urgent are shown below. The others have their plots in the run's folder." }
+            }
+        };
+        sections.push(Section::new("cases", "Cases", body));
+    }
+    let mut scenarios = IndexMap::<_, Vec<_>>::new();
+    for row in rows.iter().filter(|row| row.id.is_some()) {
+        scenarios.entry(row.last().detail.entry.scenario).or_default().push(row);
+    }
+    sections
+        .extend(scenarios.iter().map(|(at, rows)| scenario::section(*at, &manifest.scenarios[*at], rows, is_matrix)));
+    sections.push(Section::new("setting", "Measured on", setting(manifest, details)));
+    Page { subject: subject(manifest, summary), headline: headline(summary), tallies: all_tallies(summary), sections }
+}
+
+fn rows<'a>(summary: &'a Summary, details: &'a [Detail]) -> Vec<Row<'a>> {
+    let by_folder: HashMap<_, _> = details.iter().map(|detail| (&detail.entry.folder, detail)).collect();
+    let case = |summary: &'a CaseSummary| Case { summary, detail: by_folder[&summary.folder] };
+    let row = |cases: Vec<_>| Row { cases: cases.into_iter().map(case).collect(), id: None };
+    let mut rows: Vec<_> = summary.cases_by_row().into_iter().map(row).collect();
+    for at in by_urgency(&rows).into_iter().take(MOST_ROWS_WITH_EVIDENCE) {
+        rows[at].id = Some(format!("case-{at}"));
+    }
+    rows
+}
+
+fn by_urgency(rows: &[Row]) -> Vec<usize> {
+    let mut places: Vec<_> = (0..rows.len()).collect();
+    places.sort_by_key(|at| rows[*at].urgency());
+    places
+}
+
+fn findings(summary: &Summary, rows: &[Row], overview: &Block) -> Markup {
+    let Block::Table(columns, cells) = overview else { return block(overview) };
+    let is_all_quiet = rows.iter().all(|row| row.urgency() >= Urgency::Flat);
+    let mut places = by_urgency(rows);
+    places.retain(|at| rows.len() <= MOST_ROWS_IN_FULL || is_all_quiet || rows[*at].urgency() < Urgency::Flat);
+    // The caveats say that once for each build.
+    places.retain(|at| rows[*at].last().summary.cause != Some(Cause::NoLibtorch));
+    let card = |at: &usize| {
+        let case = rows[*at].last().summary;
+        Card {
+            verdict: verdict(case),
+            title: format!("{}/{}", case.scenario, case.variant),
+            link: rows[*at].id.clone(),
+            remarks: remarks(case, false),
+            figures: row_figures(columns, &cells[*at]),
+        }
+    };
+    html! {
+        (cards(&history::cards(&summary.history)))
+        (cards(&Vec::from_iter(places.iter().map(card))))
+        @for caveat in summary.caveats() { (block(&caveat)) }
+    }
+}
+
+fn headline(summary: &Summary) -> String {
+    let tried = || summary.cases.iter().filter(|case| case.status != Status::Skipped);
+    let is_unanswered = |case: &&CaseSummary| {
+        case.status == Status::Failed || matches!(case.memory.verdict, None | Some(Verdict::Inconclusive))
+    };
+    let count = Count {
+        all: tried().count(),
+        leaking: tried().filter(|case| case.memory.verdict == Some(Verdict::Leak)).count(),
+        unanswered: tried().filter(is_unanswered).count(),
+    };
+    let only = tried().next().map(|case| match summary.cases.len() {
+        1 if case.variant == "default" => case.scenario.clone(),
+        _ => format!("{}/{}", case.scenario, case.variant),
+    });
+    let headline = count.headline(&only.unwrap_or_default(), "cases");
+    if summary.gaps.is_empty() { headline } else { format!("{headline}, in an incomplete run") }
+}
+
+fn all_tallies(summary: &Summary) -> Markup {
+    let mut cases: Vec<_> = summary.cases.iter().collect();
+    cases.sort_by_key(|case| Urgency::of(case));
+    let count = |is_met| cases.iter().filter(|case| case.expectation_met == Some(is_met)).count();
+    let changes: usize = summary.history.iter().map(|history| history.change_points.len()).sum();
+    let others = [
+        (count(false), "not as expected", BAD),
+        (count(true), "as expected", GOOD),
+        (changes, if changes == 1 { "change point" } else { "change points" }, DOUBTFUL),
+    ];
+    html! {
+        (tallies(cases.iter().map(|case| verdict(case))))
+        @for (count, text, style) in others {
+            @if count > 0 { span.aside { (badge(&(format!("{count} {text}"), style))) } " " }
+        }
+    }
+}
+
+fn subject(manifest: &Manifest, summary: &Summary) -> String {
+    let latest = manifest.cases.iter().map(|case| manifest.start_of(case)).max().unwrap_or(&manifest.started);
+    let builds = summary.builds();
+    let torch = match (builds.len(), summary.cases.iter().any(|case| case.torch.is_some())) {
+        (1, true) => format!("torch {} · ", builds[0]),
+        (2.., _) => format!("{} builds · ", builds.len()),
+        _ => String::new(),
+    };
+    format!("{torch}{} UTC", moment(latest))
+}
+
+/// What a bug report is asked for.
+fn setting(manifest: &Manifest, details: &[Detail]) -> Markup {
+    let describe = |detail: &Detail| {
+        let machine = manifest.machine_of(&detail.entry);
+        let memory = format!("{} of memory", units::bytes(machine.memory_bytes as f64));
+        let driver = machine.gpu_driver.as_ref().map(|driver| format!("GPU driver {driver}"));
+        let parts = [Some(machine.hardware()), Some(memory), machine.os.clone(), machine.kernel.clone(), driver];
+        Vec::from_iter(parts.into_iter().flatten()).join(" · ")
+    };
+    let machines: IndexSet<_> = details.iter().map(describe).collect();
+    let builds: IndexSet<_> = details.iter().map(|detail| detail.entry.build).collect();
+    html! {
+        @for machine in machines { p { (machine) } }
+        @if !manifest.environment.is_empty() {
+            p { @for (name, value) in &manifest.environment { code { (name) "=" (value) } " " } }
+        }
+        @for build in builds.into_iter().map(|at| &manifest.torch[at]).filter(|build| !build.config.is_empty()) {
+            details.more { summary { "How " (build.name) " was built" } pre { (build.config.join("\n")) } }
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! The section of one scenario: its variants overlaid, and then each by itself.
+
+use indexmap::{IndexMap, IndexSet};
+use maud::html;
+
+use super::case::{Row, Urgency};
+use super::{Section, curves, source};
+use crate::recording::ScenarioText;
+
+/// Up to this many cases share one overlay. With more, it has each variant's last build.
+const MOST_OVERLAID: usize = 7;
+/// More lines cannot be told apart.
+const MOST_VARIANTS_OVERLAID: usize = 24;
+
+pub fn section(place: usize, scenario: &ScenarioText, rows: &[&Row], names_build: bool) -> Section {
+    let text = &scenario.source;
+    let mut cases: Vec<_> = rows.iter().flat_map(|row| row.cases.iter().copied()).collect();
+    if cases.len() > MOST_OVERLAID {
+        let drawn = cases.into_iter().filter(|case| !case.detail.traces.is_empty());
+        let last_builds: IndexMap<_, _> = drawn.map(|case| (&case.summary.variant, case)).collect();
+        cases = last_builds.into_values().take(MOST_VARIANTS_OVERLAID).collect();
+    }
+    let builds: IndexSet<_> = cases.iter().map(|case| &case.summary.build).collect();
+    let named = cases.iter().map(|case| match builds.len() {
+        1 => case.named(&case.summary.variant),
+        _ => case.named(&format!("{} on {}", case.summary.variant, case.summary.build)),
+    });
+    let most_urgent = rows.iter().min_by_key(|row| row.urgency()).filter(|row| row.urgency() < Urgency::Flat);
+    let is_watched = rows.iter().any(|row| row.last().detail.is_watched);
+    let only = rows.first().filter(|row| rows.len() == 1 && row.cases.len() == 1);
+    let body = html! {
+        @if let Some(title) = &scenario.title { p.title { (title) } }
+        @if is_watched { pre { (text.text) } }
+        @if names_build && builds.len() == 1 { p.note { "On " (builds[0]) ":" } }
+        (curves::overlay(named.collect(), |_| true))
+        @if let Some(only) = only {
+            div id=[&only.id] { (only.last().code(text)) }
+        } @else {
+            @for row in rows { (row.folded(text, names_build, row.id == most_urgent.unwrap_or(&rows[0]).id)) }
+        }
+        @if !is_watched && source::is_abridged(text) {
+            details.more { summary { "All of " (text.file_name()) } pre { (text.text) } }
+        }
+    };
+    Section::new(&format!("scenario-{place}"), &text.name, body)
+}

@@ -1,0 +1,151 @@
+//! Code with bytes and time beside each line: the scenario's source, or the lines of other files.
+
+use maud::{Markup, html};
+
+use super::detail::{Detail, LineFigures};
+use crate::report::CaseSummary;
+use crate::scenario::Source;
+use crate::units;
+use crate::verdict::Verdict;
+
+/// Of a longer file, a case shows the lines that have figures, and `CONTEXT` around them.
+const MOST_LINES_IN_FULL: usize = 30;
+const CONTEXT: u32 = 2;
+const MOST_LINES: usize = 300;
+const MOST_OTHER_LINES: usize = 20;
+const LONGEST_LINE: usize = 400;
+
+/// The style of a cell that is filled as far as its figure reaches towards the largest.
+pub fn bar(figure: f64, largest: f64) -> Option<String> {
+    let percent = (100.0 * figure / largest).round();
+    (percent >= 1.0).then(|| format!("--bar:{percent}%"))
+}
+
+fn shortened(code: &str) -> String {
+    let end = code.floor_char_boundary(LONGEST_LINE);
+    format!("{}{}", &code[..end], if end < code.len() { "…" } else { "" })
+}
+
+/// The columns of figures.
+struct Columns<'a> {
+    detail: &'a Detail,
+    is_plateau: bool,
+    most_growth: f64,
+    most_bytes: f64,
+    most_seconds: f64,
+}
+
+impl Columns<'_> {
+    fn new<'a>(case: &CaseSummary, detail: &'a Detail) -> Columns<'a> {
+        let most = |figure: fn(&LineFigures) -> f64| detail.lines.values().map(figure).fold(0.0, f64::max);
+        Columns {
+            detail,
+            is_plateau: case.memory.verdict == Some(Verdict::Plateau),
+            most_growth: most(|line| line.growth),
+            most_bytes: most(|line| line.live_bytes as f64),
+            most_seconds: most(|line| line.seconds),
+        }
+    }
+
+    fn headings(&self) -> Markup {
+        html! {
+            @if self.most_growth > 0.0 { th.n { @if self.is_plateau { "while filling" } @else { "growth" } } }
+            th.n { "live at the end" }
+            @if self.most_seconds > 0.0 { th.n { "time/iter" } }
+        }
+    }
+
+    fn cells(&self, line: Option<&LineFigures>) -> Markup {
+        let cell = |class: &str, figure: Option<f64>, largest: f64, show: &dyn Fn(f64) -> String| match figure
+            .filter(|figure| *figure > 0.0)
+        {
+            Some(figure) => html! { td class=(class) style=[bar(figure, largest)] { (show(figure)) } },
+            None => html! { td {} },
+        };
+        html! {
+            @if self.most_growth > 0.0 {
+                (cell("grows", line.map(|line| line.growth), self.most_growth, &|rate| format!("+{}", self.detail.per.rate(rate))))
+            }
+            (cell("live", line.map(|line| line.live_bytes as f64), self.most_bytes, &units::bytes))
+            @if self.most_seconds > 0.0 { (cell("time", line.map(|line| line.seconds), self.most_seconds, &units::seconds)) }
+        }
+    }
+}
+
+pub fn is_abridged(source: &Source) -> bool {
+    source.text.lines().count() > MOST_LINES_IN_FULL || source.text.lines().any(|line| line.len() > LONGEST_LINE)
+}
+
+pub fn listing(source: &Source, case: &CaseSummary, detail: &Detail) -> Markup {
+    let (columns, is_abridged) = (Columns::new(case, detail), is_abridged(source));
+    let key = |number: u32| (String::new(), number);
+    let holders = |number: u32| case.memory.held_by.iter().filter(move |holder| holder.line == Some(number));
+    let is_near_figures = |number: u32| {
+        detail.lines.range(key(number.saturating_sub(CONTEXT).max(1))..=key(number + CONTEXT)).next().is_some()
+    };
+    let mut shown: Vec<_> =
+        (1..).zip(source.text.lines()).filter(|(number, _)| !is_abridged || is_near_figures(*number)).collect();
+    let left_out = shown.len().saturating_sub(MOST_LINES);
+    // The lines that grow are the last to go.
+    let growth = |number: u32| detail.lines.get(&key(number)).map_or(0.0, |line| line.growth);
+    shown.sort_by(|a, b| growth(b.0).total_cmp(&growth(a.0)));
+    shown.truncate(MOST_LINES);
+    shown.sort();
+    html! {
+        @if !shown.is_empty() {
+            h4 { "Source " span { (source.file_name()) } }
+            table.source {
+                thead { tr { th.n { "line" } th { "code" } (columns.headings()) } }
+                @for stretch in shown.chunk_by(|a, b| a.0 + 1 == b.0) {
+                    tbody {
+                        @for (number, code) in stretch {
+                            tr {
+                                th { (number) }
+                                td.code {
+                                    (shortened(code))
+                                    @for holder in holders(*number).take(3) {
+                                        " " mark { (holder.path) " keeps " (units::bytes(holder.bytes as f64)) }
+                                    }
+                                }
+                                (columns.cells(detail.lines.get(&key(*number))))
+                            }
+                        }
+                    }
+                }
+            }
+            @if left_out > 0 { p.note { (left_out) " more lines are in the case's " code { "statements.csv" } "." } }
+        }
+    }
+}
+
+/// The lines that no listing shows, fastest growing first.
+pub fn other_lines(case: &CaseSummary, detail: &Detail) -> Markup {
+    let columns = Columns { most_seconds: 0.0, ..Columns::new(case, detail) };
+    let is_shown = |file: &str, number: u32, line: &LineFigures| {
+        if detail.is_watched {
+            line.growth > 0.0 || !file.is_empty()
+        } else {
+            line.growth > 0.0 && (!file.is_empty() || number == 0)
+        }
+    };
+    let mut lines: Vec<_> =
+        detail.lines.iter().filter(|((file, number), line)| is_shown(file, *number, line)).collect();
+    lines.sort_by(|a, b| b.1.growth.total_cmp(&a.1.growth).then(b.1.live_bytes.cmp(&a.1.live_bytes)));
+    html! {
+        @if !lines.is_empty() {
+            h4 { "Allocated at" @if lines.len() > MOST_OTHER_LINES { " " span { "the largest " (MOST_OTHER_LINES) " of " (lines.len()) } } }
+            table.source.sites {
+                thead { tr { th { "file and line" } th { "code" } (columns.headings()) } }
+                tbody {
+                    @for ((file, number), line) in lines.into_iter().take(MOST_OTHER_LINES) {
+                        tr {
+                            th { @if file.is_empty() { "outside any line" } @else { (file) ":" (number) } }
+                            td.code { (shortened(line.quote.as_deref().unwrap_or_default())) }
+                            (columns.cells(Some(line)))
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
