@@ -23,6 +23,9 @@ pub struct Report {
     /// Write only the manifest, one archive of all recordings and summary.md: a baseline small enough to commit
     #[arg(long)]
     compact: bool,
+    /// Write only index.html, which is much quicker for many cases
+    #[arg(long, conflicts_with = "compact")]
+    page: bool,
     /// Print the summary as JSON, and nothing else, on stdout
     #[arg(long)]
     json: bool,
@@ -94,13 +97,25 @@ impl Report {
         if self.compact {
             return self.write_compact(runs);
         }
-        let folder = match runs {
-            [run] if self.out.is_none() && !run.is_compact() && run.path.join(MANIFEST).is_file() => run.path.clone(),
-            _ => RunFolder::merge(self.out.as_deref(), runs)?.path,
+        let own = match runs {
+            [run] if self.out.is_none() && !run.is_compact() && run.path.join(MANIFEST).is_file() => Some(run),
+            _ => None,
+        };
+        let folder = match own {
+            Some(run) if self.page => return report::write_page(run, &run.path),
+            Some(run) => run.path.clone(),
+            None if self.page => return self.write_page(runs),
+            None => RunFolder::merge(self.out.as_deref(), runs)?.path,
         };
         let summary = report::write(&folder, true)?;
         ci::write(&summary, &folder)?;
         Ok(summary)
+    }
+
+    fn write_page(&self, runs: &[Run]) -> Result<Summary> {
+        let scratch = tempfile::tempdir()?;
+        let merged = Run::open(&RunFolder::merge(Some(scratch.path()), runs)?.path)?;
+        report::write_page(&merged, &claim_folder(self.out.as_deref(), report::PAGE)?)
     }
 
     fn write_compact(&self, runs: &[Run]) -> Result<Summary> {

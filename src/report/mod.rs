@@ -44,6 +44,17 @@ pub fn write(folder: &Path, should_be_whole: bool) -> Result<Summary> {
     Ok(summary)
 }
 
+/// Writes the run's page into `folder`, and nothing else.
+pub fn write_page(run: &Run, folder: &Path) -> Result<Summary> {
+    let mut details = Vec::new();
+    let summary = judge(run, |entry, case, recording| {
+        details.push(page::Detail::new(entry, case, recording));
+        Ok(())
+    })?;
+    page::of_run(&run.manifest, &summary, &details).save(folder)?;
+    Ok(Summary { run_dir: folder.display().to_string(), ..summary })
+}
+
 /// Shows each case to `visit` while its recording is loaded. Of a case with a history, that is the latest.
 pub fn judge(run: &Run, mut visit: impl FnMut(&CaseEntry, &CaseSummary, &Recording) -> Result<()>) -> Result<Summary> {
     let manifest = &run.manifest;

@@ -95,7 +95,7 @@ fn stdin_gives_a_folder_with_the_summary_and_each_series_samples_and_plots() {
     assert!(fs::read(sandbox.path(format!("{folder}/memory.png"))).unwrap().starts_with(b"\x89PNG"));
     let again = sandbox.torchleak(&["analyze", &format!("{folder}/memory.csv"), "--json"]).exits(0);
     assert_eq!(again.case()["measures"], "device_driver");
-    sandbox.torchleak(&["report", "out"]).exits(2).says(&["torchleak analyze"]);
+    sandbox.torchleak(&["compare", "out", "out"]).exits(2).says(&["torchleak analyze"]);
 }
 
 #[test]

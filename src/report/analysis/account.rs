@@ -34,6 +34,8 @@ pub struct SeriesAccount {
     /// Growth, detection limit, peak and samples.
     pub figures: [Option<String>; 4],
     pub remarks: Vec<String>,
+    /// A flat verdict in words, which the terminal leaves to its table.
+    pub assurance: Option<String>,
     pub per: Per,
     pub has_unit: bool,
     pub trace: Trace,

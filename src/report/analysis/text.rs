@@ -34,6 +34,9 @@ impl SeriesAccount {
                 Some(units::count(series.readings())),
             ],
             remarks: remark(judged).into_iter().chain(series.notes.clone()).collect(),
+            assurance: trend.detection_limit.filter(|_| trend.verdict == Verdict::Flat).map(|limit| {
+                format!("No growth. A leak of {} per {} would have shown.", series.amount(limit), series.axis.step())
+            }),
             per,
             has_unit: series.has_unit,
             trace: Trace::new(&both_ends.collect::<Vec<_>>(), Some(trend), 1.0),

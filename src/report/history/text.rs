@@ -1,5 +1,7 @@
 //! Histories as people read them.
 
+use indexmap::IndexSet;
+
 use super::steps::FEWEST_NIGHTS;
 use super::{ChangePoint, History};
 use crate::compare::{Metric, Outcome};
@@ -24,27 +26,34 @@ impl History {
         }
     }
 
-    pub fn sentence(&self, point: &ChangePoint) -> String {
-        let [base, new] = [point.base, point.new].map(|figure| self.show(point.metric, figure));
-        let subject = match point.metric {
-            Metric::Time => "The time per iteration",
-            Metric::Leak => "The leak",
-            Metric::Peak => "The peak",
+    /// One paragraph for each night on which something changed.
+    pub fn sentences(&self) -> Vec<String> {
+        let paragraph = |points: &[ChangePoint]| {
+            let clauses: Vec<_> = points.iter().map(|point| self.clause(point)).collect();
+            let (from, to) = (moment(&points[0].previous_started), moment(&points[0].started));
+            let mut text = format!("Between {from} and {to} UTC, {}.", clauses.join("; "));
+            let differences: IndexSet<_> = points.iter().flat_map(|point| point.differences.clone()).collect();
+            if !differences.is_empty() {
+                text += &format!(" What changed with it: {}.", Vec::from_iter(differences).join("; "));
+            }
+            let is_doubtful = points.iter().any(|point| point.outcome == Outcome::Inconclusive);
+            text + if is_doubtful { " So the change in time may be the machine's." } else { "" }
         };
-        let change = match point.ratio {
-            None => format!("A leak of {new} began"),
-            Some(0.0) => format!("A leak of {base} ended"),
+        let are_together =
+            |a: &ChangePoint, b: &ChangePoint| a.night == b.night && a.previous_started == b.previous_started;
+        self.change_points.chunk_by(are_together).map(paragraph).collect()
+    }
+
+    fn clause(&self, point: &ChangePoint) -> String {
+        let [base, new] = [point.base, point.new].map(|figure| self.show(point.metric, figure));
+        match point.ratio {
+            None => format!("a leak of {new} began"),
+            Some(0.0) => format!("a leak of {base} ended"),
             Some(ratio) => {
                 let verb = if ratio > 1.0 { "rose" } else { "fell" };
-                format!("{subject} {verb} from {base} to {new} ({})", units::ratio(ratio))
+                format!("the {} {verb} from {base} to {new} ({})", point.metric.name(), units::ratio(ratio))
             }
-        };
-        let mut text =
-            format!("{change} between {} and {} UTC.", moment(&point.previous_started), moment(&point.started));
-        if !point.differences.is_empty() {
-            text += &format!(" What changed with it: {}.", point.differences.join("; "));
         }
-        text + if point.outcome == Outcome::Inconclusive { " So the machine may be the cause." } else { "" }
     }
 }
 
@@ -70,10 +79,7 @@ pub fn tally(histories: &[History]) -> Option<String> {
 }
 
 pub fn blocks(histories: &[History]) -> Vec<Block> {
-    let changes = |history: &History| {
-        let sentences = history.change_points.iter().map(|point| history.sentence(point));
-        Block::Remarks(format!("History of {}", history.title()), sentences.collect())
-    };
+    let changes = |history: &History| Block::Remarks(format!("History of {}", history.title()), history.sentences());
     let overall = tally(histories).map(|tally| Block::Remarks("History".into(), vec![tally]));
     overall
         .into_iter()

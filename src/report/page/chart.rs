@@ -39,7 +39,8 @@ pub struct Chart {
     pub lines: Vec<Line>,
     /// How many the legend has.
     pub series: usize,
-    pub warm_up_until: Option<f64>,
+    /// Up to where the chart is shaded, and what to call that part.
+    pub band: Option<(f64, &'static str)>,
     /// Upright lines, each with its class.
     pub marks: Vec<(f64, &'static str)>,
 }
@@ -79,9 +80,10 @@ impl Chart {
 
     fn axes(&self) -> Markup {
         html! {
-            @if let Some(share) = self.warm_up_until.map(|until| self.x.share(until)).filter(|share| *share > 0.0) {
+            @if let Some((until, name)) = self.band {
+                @let share = self.x.share(until);
                 rect.band width=(percent(share)) height="100%" {}
-                @if share >= LABELLED_BAND { text.tag x="4" y="12" { "warm-up" } }
+                @if share >= LABELLED_BAND { text.tag x="4" y="12" { (name) } }
             }
             g.y {
                 @for (value, label) in &self.y.ticks {

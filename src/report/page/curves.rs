@@ -8,6 +8,11 @@ use super::scale::Scale;
 use crate::report::curve::{Per, Trace, dots, layers, meaning};
 use crate::verdict::{Layer, Point, Verdict};
 
+/// What comes before a plateau's fit is the finding itself.
+fn is_filling(trace: &Trace) -> bool {
+    trace.verdict == Some(Verdict::Plateau)
+}
+
 /// Each trace stands at its place in the legend.
 pub fn chart(title: &str, note: String, traces: &[Option<&Trace>], per: Per, has_unit: bool) -> Chart {
     let is_alone = traces.len() == 1;
@@ -15,7 +20,7 @@ pub fn chart(title: &str, note: String, traces: &[Option<&Trace>], per: Per, has
     for (series, trace) in traces.iter().enumerate().filter_map(|(at, trace)| Some((at, (*trace)?))) {
         let line = |stroke, points: &[Point]| Line { stroke, series, points: points.to_vec() };
         let warm = trace.fit.map_or(0, |[from, _]| trace.points.partition_point(|point| point.at < from.at));
-        let warm = warm.min(trace.points.len().saturating_sub(1));
+        let warm = if is_filling(trace) { 0 } else { warm.min(trace.points.len().saturating_sub(1)) };
         lines.extend((warm > 0).then(|| line(Stroke::WarmUp, &trace.points[..=warm])));
         lines.push(line(Stroke::Curve, &trace.points[warm..]));
         on_top.extend(if is_alone { trace.fit } else { trace.leak_fit() }.map(|fit| line(Stroke::Fit, &fit)));
@@ -33,6 +38,7 @@ pub fn chart(title: &str, note: String, traces: &[Option<&Trace>], per: Per, has
     // A level curve should look level, and a small leak on a large base should not.
     let is_zoomed = is_alone && known().any(|trace| trace.verdict != Some(Verdict::Flat)) && low > high / 2.0;
     let low = if is_zoomed { low } else { low.min(0.0) };
+    let earliest = known().filter_map(|trace| Some((trace.fit?[0].at, trace))).min_by(|a, b| a.0.total_cmp(&b.0));
     Chart {
         title: title.into(),
         note,
@@ -40,7 +46,7 @@ pub fn chart(title: &str, note: String, traces: &[Option<&Trace>], per: Per, has
         y: if has_unit { Scale::bytes(low, high) } else { Scale::rounded(low, high, ("", 1.0), 1e-9) },
         lines,
         series: traces.len(),
-        warm_up_until: known().filter_map(|trace| Some(trace.fit?[0].at)).reduce(f64::min),
+        band: earliest.map(|(at, trace)| (at, if is_filling(trace) { "filling" } else { "warm-up" })),
         marks: Vec::new(),
     }
 }
@@ -53,7 +59,7 @@ pub fn panels(names: &[Markup], charts: impl Iterator<Item = Chart>) -> Markup {
                 @for (series, name) in names.iter().enumerate() {
                     li data-series=(series) { i style=(colour(series, names.len())) {} span { (name) } }
                 }
-                li.key { i.early {} "warm-up, left out of the fit" }
+                li.key { i.early {} "left out of the fit" }
                 li.key { i.fit {} "fit" }
             }
             div.charts { @for chart in charts { (chart.markup()) } }

@@ -44,7 +44,7 @@ pub fn cards(histories: &[History]) -> Vec<Card> {
             verdict: (outcome.name().into(), outcome_style(outcome)),
             title: history.title(),
             link: charted.contains(&at).then(|| format!("history-{at}")),
-            remarks: history.change_points.iter().map(|point| history.sentence(point)).collect(),
+            remarks: history.sentences(),
             figures: html! {},
         };
         Some((last.started.clone(), card))
@@ -115,7 +115,7 @@ fn chart(history: &History, (metric, title): (Metric, &str), has_dots: bool) -> 
         y,
         lines,
         series: 1,
-        warm_up_until: None,
+        band: None,
         marks: marks.collect(),
     })
 }

@@ -17,7 +17,7 @@ pub fn of_log(account: &Account) -> Page {
         verdict: series.verdict_cell(),
         title: series.name.clone(),
         link: None,
-        remarks: series.remarks.clone(),
+        remarks: series.assurance.iter().chain(&series.remarks).cloned().collect(),
         figures: row_figures(&Account::columns(), &series.row()),
     };
     let chart = |series: &&SeriesAccount| {

@@ -87,9 +87,11 @@ fn findings(summary: &Summary, rows: &[Row], overview: &Block) -> Markup {
             figures: row_figures(columns, &cells[*at]),
         }
     };
+    // A change over the nights is more urgent than what was expected.
+    let (surprises, others) = places.split_at(places.partition_point(|at| rows[*at].urgency() <= Urgency::NoAnswer));
+    let all = surprises.iter().map(card).chain(history::cards(&summary.history)).chain(others.iter().map(card));
     html! {
-        (cards(&history::cards(&summary.history)))
-        (cards(&Vec::from_iter(places.iter().map(card))))
+        (cards(&Vec::from_iter(all)))
         @for caveat in summary.caveats() { (block(&caveat)) }
     }
 }

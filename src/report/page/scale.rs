@@ -22,7 +22,10 @@ impl Scale {
 
     pub fn along(per: Per, from: f64, to: f64) -> Scale {
         let least_step = if per == Per::Iteration { 1.0 } else { 1e-3 };
-        Scale::new(from, to.max(from + least_step), per.axis(to), least_step)
+        // So that iterations 1 to 199 get their ticks at 0 and 200.
+        let margin = (to - from) * 0.011;
+        let start = if from < 0.0 { from } else { (from - margin).max(0.0) };
+        Scale::new(start, (to + margin).max(from + least_step), per.axis(to), least_step)
     }
 
     /// A narrow range of large sizes takes a smaller unit, so that its ticks differ within two decimals.
@@ -41,7 +44,7 @@ impl Scale {
     }
 
     fn new(from: f64, to: f64, (unit, size): (&str, f64), least_step: f64) -> Scale {
-        let step = round_step((to - from) / size / GAPS * (1.0 - 1e-9), least_step);
+        let step = round_step((to - from) / size / (GAPS + 0.5), least_step);
         let decimals = (-step.log10() - 1e-9).ceil().clamp(0.0, 9.0) as usize;
         let label = |value: f64| match decimals {
             0 if value >= 0.0 => units::count(value.round() as u64),
@@ -84,7 +87,7 @@ mod tests {
             "100,000,000 100,000,005 100,000,010 100,000,015 100,000,020 B"
         );
         assert_eq!(labels(&Scale::along(Per::Iteration, 0.0, 2.0)), "0 1 2 iteration");
-        assert_eq!(labels(&Scale::along(Per::Second, 0.0, 0.99)), "0 0.2 0.4 0.6 0.8 seconds");
+        assert_eq!(labels(&Scale::along(Per::Second, 0.0, 0.99)), "0 0.2 0.4 0.6 0.8 1.0 seconds");
         assert_eq!(labels(&Scale::along(Per::Second, 0.0, 72_000.0)), "0 5 10 15 20 hours");
     }
 }

@@ -76,7 +76,11 @@ pub fn is_abridged(source: &Source) -> bool {
     source.text.lines().count() > MOST_LINES_IN_FULL || source.text.lines().any(|line| line.len() > LONGEST_LINE)
 }
 
-pub fn listing(source: &Source, case: &CaseSummary, detail: &Detail) -> Markup {
+fn are_neighbours(a: &(u32, &str), b: &(u32, &str)) -> bool {
+    a.0 + 1 == b.0
+}
+
+pub fn listing<'a>(source: &'a Source, case: &CaseSummary, detail: &Detail) -> Markup {
     let (columns, is_abridged) = (Columns::new(case, detail), is_abridged(source));
     let key = |number: u32| (String::new(), number);
     let holders = |number: u32| case.memory.held_by.iter().filter(move |holder| holder.line == Some(number));
@@ -85,6 +89,13 @@ pub fn listing(source: &Source, case: &CaseSummary, detail: &Detail) -> Markup {
     };
     let mut shown: Vec<_> =
         (1..).zip(source.text.lines()).filter(|(number, _)| !is_abridged || is_near_figures(*number)).collect();
+    let is_blank = |(_, code): &&(u32, &str)| code.trim().is_empty();
+    let trimmed = |stretch: &[(u32, &'a str)]| {
+        let [before, after] =
+            [stretch.iter().take_while(is_blank).count(), stretch.iter().rev().take_while(is_blank).count()];
+        stretch.get(before..stretch.len() - after).unwrap_or_default().to_vec()
+    };
+    shown = shown.chunk_by(are_neighbours).flat_map(trimmed).collect();
     let left_out = shown.len().saturating_sub(MOST_LINES);
     // The lines that grow are the last to go.
     let growth = |number: u32| detail.lines.get(&key(number)).map_or(0.0, |line| line.growth);
@@ -96,7 +107,7 @@ pub fn listing(source: &Source, case: &CaseSummary, detail: &Detail) -> Markup {
             h4 { "Source " span { (source.file_name()) } }
             table.source {
                 thead { tr { th.n { "line" } th { "code" } (columns.headings()) } }
-                @for stretch in shown.chunk_by(|a, b| a.0 + 1 == b.0) {
+                @for stretch in shown.chunk_by(are_neighbours) {
                     tbody {
                         @for (number, code) in stretch {
                             tr {
