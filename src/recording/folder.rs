@@ -56,7 +56,7 @@ impl RunFolder {
         recording: &Recording,
     ) -> Result<()> {
         let scenario = &ScenarioText { title: scenario.title.clone(), source: scenario.source.clone() };
-        self.save_in_place(Origin { scenario, overrides, build, machine: None }, recording)?;
+        self.save_in_place(Origin { scenario, overrides, build, machine: None, started: None }, recording)?;
         if !recording.is_interrupted() {
             self.running = None;
             self.manifest.shares.iter_mut().for_each(|share| share.cases_recorded += 1);

@@ -99,7 +99,7 @@ fn every_kind_of_page_works_offline_on_a_phone_and_runs_nothing_planted() {
             .evaluate("['color', 'backgroundColor'].map(of => +getComputedStyle(document.body)[of].match(/\\d+/))");
         serde_json::from_value::<[u8; 2]>(red).unwrap()
     };
-    assert!(matches!((colours("light"), colours("dark")), ([..60, 200..], [200.., ..60])));
+    assert!(matches!((colours("light"), colours("dark")), ([..60, 200..=255], [200..=255, ..60])));
 
     browser.call("Emulation.setScriptExecutionDisabled", json!({"value": true}));
     assert_sound(&mut browser, &sandbox, "matrix");
