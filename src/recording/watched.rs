@@ -15,7 +15,14 @@ pub struct Watched {
     /// Why a layer is missing, and what else limits the answer.
     pub notes: Vec<String>,
     /// The code on the line of each growing site.
+    #[serde(deserialize_with = "by_site")]
     pub quotes: BTreeMap<Site, String>,
+}
+
+/// JSON's keys are strings, and within a flattened struct serde does not read them as numbers.
+fn by_site<'de, D: serde::Deserializer<'de>>(map: D) -> Result<BTreeMap<Site, String>, D::Error> {
+    let parsed = |(site, text): (String, String)| Ok((site.parse().map_err(serde::de::Error::custom)?, text));
+    BTreeMap::deserialize(map)?.into_iter().map(parsed).collect()
 }
 
 /// What an iteration is, from the last resort to the first choice.

@@ -139,6 +139,7 @@ pub fn render(summary: &Summary) -> String {
     let builds = summary.builds();
     let torch = builds.first().filter(|_| builds.len() == 1).map(|build| format!(" on libtorch {build}"));
     let mut blocks = summary.blocks();
+    blocks.extend(super::page::pointer(summary.run_dir.as_ref()));
     blocks.push(Block::Paragraph(format!("Results{}: {}", torch.unwrap_or_default(), summary.run_dir)));
     super::document::for_terminal(&blocks)
 }

@@ -179,7 +179,10 @@ class Nights(unittest.TestCase):
         self.assertEqual(os.listdir(history.folder / nights[0]), ["notes.txt"])
         self.assertFalse((history.folder / nights[1]).exists())
 
-        with contextlib.redirect_stderr(io.StringIO()), patch("night.history.RECENT_NIGHTS_KEPT", 2):
+        with (
+            contextlib.redirect_stderr(io.StringIO()),
+            patch("night.history.RECENT_NIGHTS_KEPT", 2),
+        ):
             kept = [history.add_recent(torchleak, run, night) for night in nights[:3]][-1]
         self.assertEqual(kept, sorted((history.folder / "recent").iterdir()))
         self.assertEqual([folder.name for folder in kept], nights[1:3])

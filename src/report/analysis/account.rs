@@ -109,7 +109,9 @@ impl Account {
         let with_remarks = self.series.iter().filter(|series| !series.remarks.is_empty());
         let mut blocks = vec![self.table()];
         blocks.extend(with_remarks.map(|series| Block::Remarks(series.name.clone(), series.remarks.clone())));
-        blocks.extend([self.reading(), Block::Paragraph(format!("Results: {}", folder.display()))]);
+        blocks.push(self.reading());
+        blocks.extend(page::pointer(folder));
+        blocks.push(Block::Paragraph(format!("Results: {}", folder.display())));
         for_terminal(&blocks)
     }
 }

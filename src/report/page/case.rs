@@ -56,6 +56,16 @@ impl<'a> Case<'a> {
         (html! { b { (name) } " " (outcome(self.summary, self.detail.per)) }, self.detail)
     }
 
+    /// Its entry among the builds on which it ends alike, where only a leak's rate differs.
+    fn named_by_build(self) -> (Markup, &'a Detail) {
+        (html! { b { (self.summary.build) } " " (self.leak_rate().unwrap_or_default()) }, self.detail)
+    }
+
+    pub fn leak_rate(self) -> Option<String> {
+        let memory = &self.summary.memory;
+        Some(self.detail.per.rate(memory.bytes_per_iteration.filter(|_| memory.verdict == Some(Verdict::Leak))?))
+    }
+
     /// Its source and its kernels.
     pub fn code(self, text: &Source) -> Markup {
         let Case { summary, detail } = self;
@@ -95,7 +105,7 @@ impl<'a> Row<'a> {
                 }
                 (paragraphs(&remarks(case.summary, false)))
                 @if self.cases.len() > 1 {
-                    (curves::overlay(self.cases.iter().map(|case| case.named(&case.summary.build)).collect(), |layer| {
+                    (curves::overlay(self.cases.iter().map(|case| case.named_by_build()).collect(), |layer| {
                         moves(layer) || is_flat && layer.is_live()
                     }))
                 } @else {

@@ -12,8 +12,6 @@ const WIDTH: f64 = 1000.0;
 const HEIGHT: f64 = 400.0;
 /// A point this near to the line between its neighbours adds only bytes.
 const TOLERANCE: f64 = 1.0;
-/// With less of the width, the band is too narrow for its label.
-const LABELLED_BAND: f64 = 0.12;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stroke {
@@ -81,9 +79,8 @@ impl Chart {
     fn axes(&self) -> Markup {
         html! {
             @if let Some((until, name)) = self.band {
-                @let share = self.x.share(until);
-                rect.band width=(percent(share)) height="100%" {}
-                @if share >= LABELLED_BAND { text.tag x="4" y="12" { (name) } }
+                rect.band width=(percent(self.x.share(until))) height="100%" {}
+                text.tag x="3" y="-5" { (name) }
             }
             g.y {
                 @for (value, label) in &self.y.ticks {

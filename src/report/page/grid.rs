@@ -7,7 +7,6 @@ use super::blocks::{scrolling, tone};
 use super::case::{Case, Row};
 use crate::report::table::{expectation, verdict};
 use crate::units;
-use crate::verdict::Verdict;
 
 type Cells<'a> = Vec<(Case<'a>, &'a Option<String>)>;
 
@@ -40,13 +39,12 @@ pub fn grid(rows: &[Row]) -> Markup {
     html! { p.note { "Each cell has the verdict, a leak's growth, and the time per iteration." } (scrolling(table)) }
 }
 
-fn cell(Case { summary, detail }: Case, id: &Option<String>) -> Markup {
-    let (text, style) = verdict(summary);
-    let rate = summary.memory.bytes_per_iteration.filter(|_| summary.memory.verdict == Some(Verdict::Leak));
+fn cell(case: Case, id: &Option<String>) -> Markup {
+    let (summary, (text, style)) = (case.summary, verdict(case.summary));
     html! {
         a class=[tone(style)] href=[id.as_ref().map(|id| format!("#{id}"))] {
             b { (text) }
-            @if let Some(rate) = rate { span { (detail.per.rate(rate)) } }
+            @if let Some(rate) = case.leak_rate() { span { (rate) } }
             @if let Some(seconds) = summary.seconds_per_iteration { span { (units::seconds(seconds)) } }
             @if summary.expectation_met == Some(false) { strong { (expectation(summary).0) } }
         }

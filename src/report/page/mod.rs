@@ -28,6 +28,7 @@ pub use detail::Detail;
 pub use log::of_log;
 pub use run::of_run;
 
+use super::document::Block;
 use crate::recording::write_text;
 
 pub const PAGE: &str = "index.html";
@@ -80,7 +81,7 @@ impl Page {
                 }
                 body {
                     header {
-                        p.subject { b { "torchleak" } " " (self.subject) }
+                        p.subject { b { "torchleak" } " " span { (self.subject) } }
                         h1 { (self.headline) }
                         p.tallies { (self.tallies) }
                         nav {
@@ -100,6 +101,12 @@ impl Page {
             }
         }
     }
+}
+
+/// For the terminal, if the folder has a page.
+pub fn pointer(folder: &Path) -> Option<Block> {
+    let page = folder.join(PAGE);
+    page.is_file().then(|| Block::Paragraph(format!("Page: {}", page.display())))
 }
 
 /// Spells out what HTML cannot hold, and what would turn the text around it backwards.

@@ -30,18 +30,18 @@ pub fn of_run(manifest: &Manifest, summary: &Summary, details: &[Detail]) -> Pag
     let (rows, is_matrix) = (rows(summary, details), summary.builds().len() > 1);
     let overview = summary.blocks().swap_remove(0);
     let mut sections = vec![Section::new("findings", "Findings", findings(summary, &rows, &overview))];
-    sections.extend(is_matrix.then(|| Section::new("versions", "Versions", grid::grid(&rows))));
-    sections.extend(
-        (!summary.history.is_empty()).then(|| Section::new("history", "History", history::section(&summary.history))),
-    );
-    if let (Block::Table(columns, cells), 2..) = (&overview, rows.len()) {
+    if let (Block::Table(columns, cells), true) = (&overview, is_matrix || rows.len() > 1) {
+        let table = table(columns, cells, |at| rows.get(at)?.id.clone());
         let body = html! {
-            (table(columns, cells, |at| rows.get(at)?.id.clone()))
+            @if is_matrix { (grid::grid(&rows)) details.more { summary { "With devices and layers" } (table) } } @else { (table) }
             @if rows.len() > MOST_ROWS_WITH_EVIDENCE {
-                p.note { "The " (MOST_ROWS_WITH_EVIDENCE) " most urgent are shown below. The others have their plots in the run's folder." }
+                p.note { "The " (MOST_ROWS_WITH_EVIDENCE) " most urgent are shown below." }
             }
         };
-        sections.push(Section::new("cases", "Cases", body));
+        sections.push(Section::new("cases", if is_matrix { "Cases by version" } else { "Cases" }, body));
+    }
+    if !summary.history.is_empty() {
+        sections.insert(1, Section::new("history", "History", history::section(&summary.history)));
     }
     let mut scenarios = IndexMap::<_, Vec<_>>::new();
     for row in rows.iter().filter(|row| row.id.is_some()) {
