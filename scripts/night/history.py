@@ -1,6 +1,7 @@
 """One job's memory between nights: its last nights, good or not, and the problems still open."""
 
 import contextlib
+import shutil
 from dataclasses import asdict
 from pathlib import Path
 
@@ -59,7 +60,12 @@ class History:
         recent = self.folder / "recent"
         # A night that is concluded again takes the place of its earlier form.
         remove_night(recent / night)
-        torchleak.call("report", ["--compact", f"--out={new_folder(recent / night)}"], [run])
+        kept_as = new_folder(recent / night)
+        if night in self.good_nights:
+            for file in reversed(COMPACT_FILES):
+                shutil.copy(self.folder / night / file, kept_as)
+        else:
+            torchleak.call("report", ["--compact", f"--out={kept_as}"], [run])
         nights = sorted(manifest.parent for manifest in recent.glob("*/manifest.json"))
         # An empty manifest is the claim of a job that was killed.
         whole = [folder for folder in nights if (folder / "manifest.json").stat().st_size > 0]

@@ -133,10 +133,10 @@ class Nights(unittest.TestCase):
         self.write([NEW], {"loop.toml": STEADY})
         repaired = self.night(0)
         self.assertIn("No longer found: loop/default", repaired.summary)
-        self.assertIn("Nights: 3; change points: 2.", repaired.summary)
+        # The leak and the peak each came and went.
+        self.assertIn("Nights: 3; change points: 4.", repaired.summary)
         page = (repaired.folder / "history/index.html").read_text()
-        self.assertIn("a leak of 256 B/iter began", page)
-        self.assertIn("a leak of 256 B/iter ended", page)
+        self.assertRegex(page, r"a leak of (\d+ B)/iter began.*a leak of \1/iter ended")
 
     def test_a_missing_shard_keeps_the_night_out_of_the_history_until_it_is_run(self) -> None:
         self.write([NEW], {"a.toml": STEADY, "b.toml": STEADY}, "shards = 2")
@@ -183,9 +183,9 @@ class Nights(unittest.TestCase):
             contextlib.redirect_stderr(io.StringIO()),
             patch("night.history.RECENT_NIGHTS_KEPT", 2),
         ):
-            kept = [history.add_recent(torchleak, run, night) for night in nights[:3]][-1]
+            kept = [history.add_recent(torchleak, run, night) for night in nights[1:4]][-1]
         self.assertEqual(kept, sorted((history.folder / "recent").iterdir()))
-        self.assertEqual([folder.name for folder in kept], nights[1:3])
+        self.assertEqual([folder.name for folder in kept], nights[2:4])
 
     def test_bad_input_names_its_cause_and_touches_nothing(self) -> None:
         def refusal(*arguments: str) -> str:

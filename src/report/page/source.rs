@@ -132,12 +132,10 @@ pub fn listing<'a>(source: &'a Source, case: &CaseSummary, detail: &Detail) -> M
 /// The lines that no listing shows, fastest growing first.
 pub fn other_lines(case: &CaseSummary, detail: &Detail) -> Markup {
     let columns = Columns { most_seconds: 0.0, ..Columns::new(case, detail) };
-    let is_shown = |file: &str, number: u32, line: &LineFigures| {
-        if detail.is_watched {
-            line.growth > 0.0 || !file.is_empty()
-        } else {
-            line.growth > 0.0 && (!file.is_empty() || number == 0)
-        }
+    let is_shown = |file: &str, number: u32, line: &LineFigures| match line.growth > 0.0 {
+        true => detail.is_watched || !file.is_empty() || number == 0,
+        // Where nothing grows, what a program holds is still worth knowing.
+        false => detail.is_watched && !file.is_empty() && columns.most_growth == 0.0,
     };
     let mut lines: Vec<_> =
         detail.lines.iter().filter(|((file, number), line)| is_shown(file, *number, line)).collect();
@@ -146,7 +144,7 @@ pub fn other_lines(case: &CaseSummary, detail: &Detail) -> Markup {
         @if !lines.is_empty() {
             h4 { "Allocated at" @if lines.len() > MOST_OTHER_LINES { " " span { "the largest " (MOST_OTHER_LINES) " of " (lines.len()) } } }
             table.source.sites {
-                thead { tr { th { "file and line" } th { "code" } (columns.headings()) } }
+                thead { tr { th { "file and line" } th { @if lines.iter().any(|(_, line)| line.quote.is_some()) { "code" } } (columns.headings()) } }
                 tbody {
                     @for ((file, number), line) in lines.into_iter().take(MOST_OTHER_LINES) {
                         tr {
