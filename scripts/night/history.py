@@ -1,6 +1,7 @@
-"""One job's memory between nights: its last good nights, and the problems still open."""
+"""One job's memory between nights: its last nights, good or not, and the problems still open."""
 
 import contextlib
+import shutil
 from dataclasses import asdict
 from pathlib import Path
 
@@ -10,7 +11,16 @@ from .files import new_folder, read_json, write_json
 from .problems import Problem
 
 GOOD_NIGHTS_KEPT = 7
+RECENT_NIGHTS_KEPT = 30
 COMPACT_FILES = ["manifest.json", "cases.tar.zst", "summary.md"]
+
+
+def remove_night(folder: Path) -> None:
+    for file in COMPACT_FILES:
+        (folder / file).unlink(missing_ok=True)
+    # It stays if someone put a file of their own in it.
+    with contextlib.suppress(OSError):
+        folder.rmdir()
 
 
 class History:
@@ -43,11 +53,26 @@ class History:
         self.good_nights = self.good_nights[-GOOD_NIGHTS_KEPT:]
         self.keep_open([])
         for name in expired:
-            for file in COMPACT_FILES:
-                (self.folder / name / file).unlink(missing_ok=True)
-            # It stays if someone put a file of their own in it.
-            with contextlib.suppress(OSError):
-                (self.folder / name).rmdir()
+            remove_night(self.folder / name)
+
+    def add_recent(self, torchleak: Torchleak, run: Path, night: str) -> list[Path]:
+        """Keeps a night for the history page, which must show the failed ones too. Returns all."""
+        recent = self.folder / "recent"
+        # A night that is concluded again takes the place of its earlier form.
+        remove_night(recent / night)
+        kept_as = new_folder(recent / night)
+        if night in self.good_nights:
+            for file in reversed(COMPACT_FILES):
+                shutil.copy(self.folder / night / file, kept_as)
+        else:
+            torchleak.call("report", ["--compact", f"--out={kept_as}"], [run])
+        nights = sorted(manifest.parent for manifest in recent.glob("*/manifest.json"))
+        # An empty manifest is the claim of a job that was killed.
+        whole = [folder for folder in nights if (folder / "manifest.json").stat().st_size > 0]
+        kept = whole[-RECENT_NIGHTS_KEPT:]
+        for folder in set(nights) - set(kept):
+            remove_night(folder)
+        return kept
 
     def keep_open(self, problems: list[Problem]) -> None:
         self.open_problems = problems

@@ -56,6 +56,8 @@ impl Runtime {
             if !self.torch.packages.is_empty() {
                 // The user's own packages must not take the place of the version that was asked for.
                 command.env("PYTHONNOUSERSITE", "1").env_remove("PYTHONHOME");
+                // Some of its packages come without bytecode, and compiling that takes seconds at each start.
+                command.env_remove("PYTHONDONTWRITEBYTECODE");
             }
         } else {
             command.arg("worker");
