@@ -56,6 +56,7 @@ SIGNATURES: dict[str, list[Any]] = {
     "tl_malloc_block": [c_int64, address],
     "tl_resident": [c_int64],
     "tl_tick": [c_int64, c_int, c_int],
+    "tl_ticker": [ctypes.py_object],
     "tl_are_sites_due": [c_int, c_int64],
     "tl_set_clock": [None, c_double],
     "tl_open_ring": [c_int, c_char_p, c_int64],

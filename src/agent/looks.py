@@ -25,7 +25,7 @@ FIRST_LOOK = 8
 LOOK_RATIO = 1.5
 # Below both of these, a gain in the heap between two looks could not become a verdict.
 LEAST_HEAP_RATE = 256
-LEAST_HEAP_BYTES = 32 << 10
+LEAST_HEAP_BYTES = 48 << 10
 LEAST_RESIDENT_BYTES = 8 << 20
 SHARE_OF_LOST_HEAP = 0.7
 MOST_SITES = 64

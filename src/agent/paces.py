@@ -11,7 +11,7 @@ import warnings
 import weakref
 from typing import Any, Callable
 
-from .counter import MAY_SEND, native
+from .counter import native
 from .driver import note, post, shielded
 from .looks import Examiner
 from .probe import Probe
@@ -49,6 +49,7 @@ class Leader:
 class Paces:
     def __init__(self, examiner: Examiner) -> None:
         self.examiner = examiner
+        self.sample = native.tl_ticker()
         self.module_hook: Any = None
         self.gpus: tuple[Any, Probe] | None = None
         self.forget()
@@ -141,7 +142,7 @@ class Paces:
     def tick(self, pace: int) -> None:
         if self.gpus and not self.reads_gpus and self.gpus[0].is_initialized():
             self.begin_reading_gpus(*self.gpus)
-        native.tl_tick(pace, MAY_SEND)
+        self.sample(pace)
         count = self.iterations[pace] = self.iterations[pace] + 1
         if count == CONVINCING_ITERATIONS:
             if pace > MODULE and self.module_hook:

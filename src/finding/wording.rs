@@ -75,7 +75,7 @@ impl Evidence<'_> {
     pub(super) fn finding(&self, kind: Kind, layer: Layer, site: Option<Site>, rest: String) -> Finding {
         let in_layer = || self.growth.iter().filter(|growth| growth.layer == layer);
         // A program that is not Python has no lines to tell apart.
-        let has_lines = !self.is_watched() || self.recording.memory.sites.values().any(|site| site.line != 0);
+        let has_lines = !self.is_watched() || self.recording.memory.has_lines();
         let origin = site.filter(|_| has_lines).map(|site| {
             let own: f64 =
                 in_layer().filter(|growth| growth.site == site).map(|growth| growth.bytes_per_iteration).sum();
@@ -209,8 +209,8 @@ impl Evidence<'_> {
 
     pub(super) fn unexamined(&self, layer: Layer) -> Finding {
         let site = self.growth.iter().find(|growth| growth.layer == layer).map(|growth| growth.site);
-        let is_python = self.recording.memory.sites.values().any(|site| site.line != 0);
-        let rest = match (self.is_watched(), is_python) {
+        
+        let rest = match (self.is_watched(), self.recording.memory.has_lines()) {
             (false, _) => {
                 "What holds it could not be measured. A shorter run, with `-n`, leaves the time and memory for that."
             }

@@ -221,6 +221,10 @@ impl Sample {
 }
 
 impl Memory {
+    pub fn has_lines(&self) -> bool {
+        self.sites.values().any(|site| site.line != 0)
+    }
+
     pub fn curves(&self, device: Placement) -> Curves {
         let curve = |layer: Layer| {
             let point = |sample: &Sample| {

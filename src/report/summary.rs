@@ -298,6 +298,8 @@ fn allocations(recording: &Recording, growth: &[Growth], source: &Source) -> Vec
         })
     };
     let mut allocations: Vec<_> = growth.iter().filter_map(allocation).collect();
+    // Outside Python all is one site, which says nothing.
+    allocations.retain(|_| !is_watched || recording.memory.has_lines());
     allocations.sort_by(|a, b| b.bytes_per_iteration.total_cmp(&a.bytes_per_iteration));
     allocations
 }

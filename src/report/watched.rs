@@ -6,6 +6,10 @@ use serde_json::{Map, Value};
 use super::summary::{Allocation, CaseSummary};
 use crate::recording::{Pace, ProgramState, Watched};
 use crate::units::Beat;
+use crate::verdict::Layer;
+
+/// Python's free lists alone gain up to about this for their first 2,000 iterations.
+const LEAST_RATE_MENTIONED: f64 = 100.0;
 
 #[derive(Serialize)]
 pub struct ProgramSummary {
@@ -36,8 +40,9 @@ impl ProgramSummary {
     }
 
     pub(super) fn remarks(&self, case: &CaseSummary) -> Vec<String> {
-        let slight = self.slight_growth.first().map(|largest| {
-            let rate = self.slight_growth.iter().map(|site| site.bytes_per_iteration).sum();
+        let rate = self.slight_growth.iter().map(|site| site.bytes_per_iteration).sum();
+        let is_worth_a_word = rate >= LEAST_RATE_MENTIONED && !case.memory.layer.is_some_and(Layer::is_live);
+        let slight = self.slight_growth.first().filter(|_| is_worth_a_word).map(|largest| {
             let line = largest.line.map(|line| format!(" on line {line} of {}", largest.file)).unwrap_or_default();
             let holder = case.memory.held_by.first().map(|holder| format!(", kept by `{}`", holder.name));
             format!(

@@ -46,8 +46,8 @@ int tl_reap(int copy, int waits) { return waitpid(copy, NULL, __WCLONE | (waits 
 
 // A child counts from zero, so that what it shares with its parent is counted once.
 static void begin_child(void) {
-  const struct slot *parents = slot;
-  int64_t abilities = parents->abilities;
+  int64_t abilities = slot->abilities;
+  forget_last_walk();
   is_owner = 1;
   sites_lock = 0;
   leave_slot();

@@ -28,6 +28,8 @@ struct code {
 };
 
 enum { CODE_BUCKETS = 1 << 18, DEEPEST_WALK = 512, TAG_BITS = 7 };
+// Of 16 KiB, less what may lie before the outermost frame that we see and after the start of another.
+enum { FIRST_CHUNK_BYTES = 14 << 10 };
 
 static struct frame_layout layout;
 static void *(*thread_state)(void);
@@ -58,30 +60,67 @@ static inline uint32_t site_in(const struct code *code, uintptr_t frame) {
   return instruction->site;
 }
 
+// An operator allocates dozens of times under one frame, so the main thread remembers its last walk.
+// A frame that has returned may still be read only in the first chunk of that thread's stack of
+// frames (from Python 3.11), which is never freed.
+static struct {
+  uintptr_t state, stack, top, top_code, frame;
+  const struct code *code;
+} last_walk;
+
+static inline uintptr_t code_of(uintptr_t frame) { return word_at(frame, layout.code) & ~(uintptr_t)TAG_BITS; }
+
+static inline uintptr_t innermost_frame(uintptr_t state) {
+  uintptr_t frame = state ? word_at(state, layout.first) : 0;
+  return frame && layout.second >= 0 ? word_at(frame, layout.second) : frame;
+}
+
+static uint32_t walk(uintptr_t top) {
+  uintptr_t frame = top;
+  for (int depth = 0; frame && depth < DEEPEST_WALK; depth++, frame = word_at(frame, layout.previous)) {
+    uintptr_t address = code_of(frame);
+    const struct code *code = may_be_registered[mix(address) % sizeof may_be_registered] ? *bucket_of(address) : NULL;
+    if (!code) continue;
+    if (is_owner) {
+      last_walk.top = frame - last_walk.stack < FIRST_CHUNK_BYTES ? top : 0;
+      last_walk.top_code = code_of(top), last_walk.frame = frame, last_walk.code = code;
+    }
+    return site_in(code, frame);
+  }
+  return TL_NO_LINE;
+}
+
 static inline uint32_t site_now(void) {
   if (operator_site) return operator_site;
   void *(*state_of_thread)(void) = LOAD(thread_state);
-  uintptr_t frame = state_of_thread ? (uintptr_t)state_of_thread() : 0;
-  if (frame) frame = word_at(frame, layout.first);
-  if (frame && layout.second >= 0) frame = word_at(frame, layout.second);
+  if (!state_of_thread) return LOAD(current_site);
+  uintptr_t top = innermost_frame(is_owner && last_walk.state ? last_walk.state : (uintptr_t)state_of_thread());
   // A thread that runs no Python works for the one that last did.
-  if (!frame) return LOAD(current_site);
-  uint32_t site = TL_NO_LINE;
-  for (int depth = 0; frame && depth < DEEPEST_WALK; depth++, frame = word_at(frame, layout.previous)) {
-    uintptr_t address = word_at(frame, layout.code) & ~(uintptr_t)TAG_BITS;
-    const struct code *code = may_be_registered[mix(address) % sizeof may_be_registered] ? *bucket_of(address) : NULL;
-    if (!code) continue;
-    site = site_in(code, frame);
-    break;
-  }
+  if (!top) return LOAD(current_site);
+  int is_same = is_owner && top == last_walk.top && code_of(top) == last_walk.top_code &&
+                code_of(last_walk.frame) == last_walk.code->address;
+  uint32_t site = is_same ? site_in(last_walk.code, last_walk.frame) : walk(top);
   if (site != LOAD(current_site)) STORE(current_site, site);
   return site;
 }
 
-// Null ends it, before the interpreter frees its threads' states.
+// On the main thread. Null ends it, before the interpreter frees its threads' states.
 void tl_follow_frames(const struct frame_layout *measured) {
-  if (measured) layout = *measured;
-  __atomic_store_n(&thread_state, measured ? dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState") : NULL, __ATOMIC_RELEASE);
+  void *(*state_of_thread)(void) = measured ? dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState") : NULL;
+  if (measured) {
+    layout = *measured;
+    last_walk.state = (uintptr_t)state_of_thread();
+    // The interpreter's own entry frames lie far off, on the C stack.
+    uintptr_t top = innermost_frame(last_walk.state);
+    for (uintptr_t frame = top; frame && layout.pointer_base; frame = word_at(frame, layout.previous))
+      if (top - frame < FIRST_CHUNK_BYTES) last_walk.stack = frame;
+  }
+  __atomic_store_n(&thread_state, state_of_thread, __ATOMIC_RELEASE);
+}
+
+// A child may have been forked by another thread than the main one.
+static void forget_last_walk(void) {
+  if (!is_owner) memset(&last_walk, 0, sizeof last_walk);
 }
 
 // Under the GIL. The caller keeps the code object alive for good, unless this returns false.

@@ -6,7 +6,8 @@
 typedef struct PyObject PyObject;
 
 static PyObject *(*call_object)(PyObject *, PyObject *);
-static void (*release)(PyObject *);
+static void (*retain)(PyObject *), (*release)(PyObject *);
+static long (*long_of)(PyObject *);
 static int (*add_pending_call)(int (*)(void *), void *);
 static PyObject *on_exec, *on_marker, *on_look;
 
@@ -57,6 +58,28 @@ void tl_listen(PyObject *exec, PyObject *marker, PyObject *looker) {
   on_exec = exec;
   on_marker = marker;
   on_look = looker;
+}
+
+static PyObject *tick(PyObject *unused, PyObject *pace) {
+  (void)unused;
+  tl_tick((int)((uint64_t)long_of(pace) % PACES), MAY_SEND);
+  retain(pace);
+  return pace;
+}
+
+// `tl_tick` as a builtin that takes the pace: a call through ctypes would cost more than the tick.
+PyObject *tl_ticker(void) {
+  enum { TAKES_ONE_OBJECT = 8 };
+  static struct {
+    const char *name;
+    PyObject *(*function)(PyObject *, PyObject *);
+    int flags;
+    const char *doc;
+  } method = {"tick", tick, TAKES_ONE_OBJECT, NULL};
+  long_of = dlsym(RTLD_DEFAULT, "PyLong_AsLong");
+  retain = dlsym(RTLD_DEFAULT, "Py_IncRef");
+  PyObject *(*new_function)(void *, PyObject *, PyObject *) = dlsym(RTLD_DEFAULT, "PyCFunction_NewEx");
+  return new_function(&method, NULL, NULL);
 }
 
 static void enter_python(void) {

@@ -1,0 +1,75 @@
+"""A training program with the fault that its argument names. A comment marks each faulty line."""
+
+import gc
+import os
+import signal
+import sys
+
+import torch
+from torch import nn
+
+FAULT = sys.argv[1]
+
+
+class Node:
+    def __init__(self):
+        self.me = self
+        self.payload = torch.ones(10_000)  # garbage
+
+
+class Samples(torch.utils.data.Dataset):
+    def __init__(self):
+        self.cache = []
+        # The workers share these 200 MB with their parent.
+        self.table = torch.ones(50_000_000) if "workers" in FAULT else None
+
+    def __len__(self):
+        return 1200
+
+    def __getitem__(self, index):
+        if FAULT == "workers-leak":
+            self.cache.append(torch.ones(10_000))  # worker
+        return torch.randn(32)
+
+
+class Trainer:
+    def __init__(self):
+        self.model = nn.Sequential(nn.Linear(32, 64), nn.ReLU(), nn.Linear(64, 1))
+        self.criterion = nn.MSELoss()
+        self.history, self.total = [], 0.0
+        if FAULT != "inference":
+            self.optimizer = torch.optim.Adam(self.model.parameters())
+
+    def step(self, number, x):
+        loss = self.criterion(self.model(x), torch.zeros(len(x), 1))
+        if FAULT != "inference":
+            self.optimizer.zero_grad()
+            loss.backward()
+            self.optimizer.step()
+        if FAULT in ("history", "killed", "inference") or FAULT == os.environ.get("RANK"):
+            self.history.append(torch.ones(10_000))  # history
+        elif FAULT == "graph":
+            self.total += loss
+        elif FAULT == "cycle":
+            rows = torch.ones(16, 256, requires_grad=True) + 1
+            rows /= rows.norm(dim=1, keepdim=True)
+        elif FAULT == "floats":
+            self.history.append(loss.item())  # floats
+        elif FAULT.startswith("garbage"):
+            Node()
+        if FAULT == "killed" and number == 250:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+
+def main():
+    if FAULT == "garbage-uncollected":
+        gc.disable()
+    workers = 2 if "workers" in FAULT else 0
+    trainer = Trainer()
+    batches = torch.utils.data.DataLoader(Samples(), batch_size=4, num_workers=workers)
+    for number, x in enumerate(batches):
+        trainer.step(number, x)
+
+
+if __name__ == "__main__":
+    main()
