@@ -15,6 +15,8 @@ mod compare;
 mod diagnostic;
 mod engine;
 mod finding;
+#[cfg(test)]
+mod fuzz;
 mod gpu;
 mod interrupt;
 mod libtorch;

@@ -6,6 +6,8 @@
 mod clock;
 mod collector;
 mod detect;
+#[cfg(test)]
+mod fuzz;
 mod judge;
 mod lines;
 mod meaning;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use serde::Deserialize;
+use serde_json::Value;
 use tempfile::TempDir;
 
 use super::files::{CASE_FILES, read_json, write_json, write_whole};
@@ -36,17 +37,18 @@ impl Run {
         #[derive(Deserialize)]
         struct Stamp {
             format: u32,
-            torchleak: Option<String>,
-            analyzed: Option<String>,
+            #[serde(default)]
+            torchleak: Value,
+            analyzed: Option<Value>,
         }
         let Stamp { format, torchleak, analyzed } = read_json(path)?;
         if format > FORMAT {
-            let (path, version) = (path.display(), torchleak.as_deref().unwrap_or("of unknown version"));
+            let (path, version) = (path.display(), torchleak.as_str().unwrap_or("of unknown version"));
             bail!(
                 "{path} is in format {format}, from a newer torchleak ({version}); update this one, which reads {FORMAT}"
             );
         }
-        if let Some(log) = analyzed {
+        if let Some(Value::String(log)) = analyzed {
             bail!("{} is of a log, not of a run; `torchleak analyze` on {log} redoes its report", path.display());
         }
         let manifest: Manifest = read_json(path)?;

@@ -19,6 +19,8 @@ pub const MOST_PARAMS: usize = 1000;
 pub const MOST_BYTES_IN_FULL: usize = 4 << 20;
 /// Python's own parser stops at 200. It bounds the recursion of everything that walks the tree.
 pub const DEEPEST_NESTING: usize = 200;
+/// Of a list or tuple that the libtorch engine makes at one go. More is a slip, which would abort the worker without a line.
+pub const MOST_ITEMS: usize = 1 << 28;
 
 pub fn too_deep() -> String {
     format!("this is nested more than {DEEPEST_NESTING} deep")

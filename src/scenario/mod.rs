@@ -4,6 +4,8 @@ mod code;
 mod device;
 mod expect;
 mod fields;
+#[cfg(test)]
+mod fuzz;
 pub mod limits;
 mod parse;
 pub mod select;

@@ -99,6 +99,12 @@ fn a_probe_too_short_for_a_verdict_is_repeated_for_longer() {
 }
 
 #[test]
+fn a_longer_run_that_fails_is_tried_once() {
+    let output = bisect(&scenario(2, "", "assert i < 2"), "pl", &["--all"]).1.exits(3);
+    assert_eq!(output.stderr.matches("n/0 is in doubt").count(), 1, "{}", output.stderr);
+}
+
+#[test]
 fn an_interrupted_bisect_resumes_and_a_finished_one_starts_over() {
     // The title keeps this test's journal apart from the others'.
     let sandbox = Sandbox::new();

@@ -2,6 +2,7 @@
 
 mod channels;
 mod fakes;
+mod faults;
 mod manifests;
 mod network;
 mod paths;

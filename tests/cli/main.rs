@@ -9,6 +9,7 @@ mod builds;
 mod commands;
 mod compare;
 mod failures;
+mod faults;
 mod findings;
 mod gpu;
 mod layers;

@@ -5,6 +5,9 @@ use crate::engine::fault::{FaultKind, Result, fail};
 use crate::engine::value::Value;
 use crate::engine::vm::{Args, Vm};
 
+/// Of a width or precision. Rust's own formatting panics near twice this.
+const WIDEST: usize = 1 << 15;
+
 /// `[[fill]align][sign][0][width][,][.precision][type]`
 #[derive(Default)]
 struct Spec {
@@ -33,11 +36,11 @@ impl Spec {
         let number = |rest: &mut std::iter::Peekable<std::str::Chars>| {
             std::iter::from_fn(|| rest.next_if(char::is_ascii_digit))
                 .collect::<String>()
-                .parse::<u16>()
+                .parse::<usize>()
                 .ok()
-                .map(usize::from)
+                .filter(|number| *number <= WIDEST)
         };
-        spec.width = number(&mut rest).unwrap_or(0);
+        spec.width = if rest.peek().is_some_and(char::is_ascii_digit) { number(&mut rest)? } else { 0 };
         spec.separator = rest.next_if(|c| ",_".contains(*c));
         if rest.next_if_eq(&'.').is_some() {
             spec.precision = Some(number(&mut rest)?);

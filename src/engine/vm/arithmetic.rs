@@ -4,9 +4,7 @@ use super::{Args, Vm};
 use crate::engine::fault::{Fault, FaultKind, Result, fail};
 use crate::engine::syntax::ir::{BinaryOp, UnaryOp};
 use crate::engine::value::{Complex64, Dict, Flavour, Map, Tuple, Value};
-
-/// Beyond this, `[0] * n` is a slip; failing the allocation would abort the worker without a line.
-const LONGEST_REPETITION: usize = 1 << 32;
+use crate::scenario::limits::MOST_ITEMS;
 
 impl Vm {
     pub fn binary(&mut self, op: BinaryOp, left: &Value, right: &Value) -> Result<Value> {
@@ -81,8 +79,9 @@ impl Vm {
             }
             (BinaryOp::Mult, sequence, count) | (BinaryOp::Mult, count, sequence) if is_sequence(sequence) => {
                 let count = count.int()?.max(0) as usize;
-                if self.length(sequence)?.max(1).saturating_mul(count) > LONGEST_REPETITION {
-                    fail!(Overflow, "repeating this {count} times is more than memory holds");
+                let most = MOST_ITEMS * if let Value::Str(_) = sequence { size_of::<Value>() } else { 1 };
+                if self.length(sequence)?.max(1).saturating_mul(count) > most {
+                    fail!(Overflow, "repeating this {count} times passes the limit of {most} items");
                 }
                 let repeated =
                     |items: &[Value]| items.iter().cycle().take(items.len() * count).cloned().collect::<Vec<_>>();

@@ -8,6 +8,7 @@ use super::{Args, Vm};
 use crate::engine::fault::{Result, fail};
 use crate::engine::syntax::ir::GeneratorCode;
 use crate::engine::value::{Name, Range, Value};
+use crate::scenario::limits::MOST_ITEMS;
 
 pub enum Iter {
     /// An exhausted iterator lets go of what it held.
@@ -99,6 +100,9 @@ impl Vm {
     pub fn collect(&mut self, items: Value) -> Result<Vec<Value>> {
         if let Some(items) = items.with_items(<[Value]>::to_vec) {
             return Ok(items);
+        }
+        if matches!(&items, Value::Range(range) if range.len() > MOST_ITEMS) {
+            fail!(Overflow, "a list of this range passes the limit of {MOST_ITEMS} items");
         }
         let iterator = self.iterate(items)?;
         let mut collected = std::iter::from_fn(|| self.next(&iterator).transpose()).collect::<Result<Vec<_>>>()?;
