@@ -6,6 +6,7 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use serde::{Deserialize, Serialize};
 
 use crate::scenario::Source;
+use crate::terminal::printable;
 
 /// Comparing two names takes the product of their lengths.
 const LONGEST_SLIP: usize = 256;
@@ -52,19 +53,21 @@ impl Diagnostic {
     /// With the line quoted and marked, in terminal colours.
     pub fn render(&self, source: &Source) -> String {
         let title = Level::ERROR.primary_title(&self.message);
+        let path = printable(&source.path);
         let mut group = match &self.span {
             Some(span) => {
                 let text = &source.text;
                 let span = text.floor_char_boundary(span.start)..text.ceil_char_boundary(span.end);
                 let mark = AnnotationKind::Primary.span(span);
-                title.element(Snippet::source(text).path(&source.path).annotation(mark))
+                title.element(Snippet::source(text).path(&path).annotation(mark))
             }
-            None => title.element(annotate_snippets::Origin::path(&source.path)),
+            None => title.element(annotate_snippets::Origin::path(&path)),
         };
         if let Some(help) = &self.help {
-            group = group.element(Level::HELP.message(help));
+            group = group.element(Level::HELP.message(help.lines().map(printable).collect::<Vec<_>>().join("\n")));
         }
-        Renderer::styled().render(&[group])
+        // The renderer replaces only ASCII's control characters, and only in the title and the quoted lines.
+        Renderer::styled().render(&[group]).replace(|c: char| c.is_control() && !c.is_ascii(), "\u{fffd}")
     }
 }
 
@@ -103,7 +106,14 @@ pub fn suggest_or_list<S: AsRef<str>>(typed: &str, choices: &[S]) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::nearest;
+    use super::*;
+
+    #[test]
+    fn no_part_of_a_rendered_diagnostic_can_steer_the_terminal() {
+        let text = "\u{1b}[2J\u{9b}2J";
+        let rendered = Diagnostic::new(text, 0..1).help(text.to_owned()).render(&Source::new(text.as_ref(), text));
+        assert!(!rendered.contains("\u{1b}[2J") && !rendered.contains('\u{9b}'), "{rendered:?}");
+    }
 
     #[test]
     fn slips_find_their_word_and_strangers_find_none() {

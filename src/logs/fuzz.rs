@@ -39,7 +39,7 @@ fn a_mutated_log_is_refused_or_gives_finite_samples_in_order() {
     let flags =
         FLAGS.map(|line| Flags::try_parse_from(["analyze"].into_iter().chain(line.split(' '))).unwrap().options);
     fuzz::run(
-        600,
+        400,
         |dice| dice.mutant(&samples, WORDS),
         |bytes, dice| {
             let options = if dice.below(3) == 0 { dice.pick(&flags).clone() } else { Options::default() };

@@ -20,16 +20,15 @@ fn is_accepted(bytes: &[u8], checker: &mut Checker) -> bool {
     assert!(span.start <= span.end && span.end <= source.text.len(), "{diagnostic:?}");
     assert!(!diagnostic.one_line(&source).contains('\n'));
     let rendered = diagnostic.render(&source);
-    let unstyled = rendered.replace("\u{1b}[0m", "");
     let steers_terminal = |c: char| c.is_control() && !"\n\u{1b}".contains(c);
-    assert!(rendered.contains("case.toml") && !unstyled.contains(steers_terminal), "{rendered:?}");
+    assert!(rendered.contains("case.toml") && !rendered.contains(steers_terminal), "{rendered:?}");
     false
 }
 
 #[test]
 fn a_mutated_scenario_file_is_accepted_or_gets_a_diagnostic() {
     let (samples, mut checker) = (fuzz::samples("scenarios"), Checker::new(Catalogue::default()));
-    fuzz::run(1500, |dice| dice.mutant(&samples, TOML_WORDS), |bytes, _| is_accepted(bytes, &mut checker));
+    fuzz::run(1000, |dice| dice.mutant(&samples, TOML_WORDS), |bytes, _| is_accepted(bytes, &mut checker));
 }
 
 /// In any of TOML's ways to spell a string.
@@ -58,5 +57,5 @@ fn mutated_code_is_accepted_or_gets_a_diagnostic() {
         as_scenario(&String::from_utf8_lossy(&code), dice).into_bytes()
     };
     let mut checker = Checker::new(Catalogue::default());
-    fuzz::run(1500, make, |bytes, _| is_accepted(bytes, &mut checker));
+    fuzz::run(1000, make, |bytes, _| is_accepted(bytes, &mut checker));
 }

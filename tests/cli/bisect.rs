@@ -100,8 +100,12 @@ fn a_probe_too_short_for_a_verdict_is_repeated_for_longer() {
 
 #[test]
 fn a_longer_run_that_fails_is_tried_once() {
-    let output = bisect(&scenario(2, "", "assert i < 2"), "pl", &["--all"]).1.exits(3);
-    assert_eq!(output.stderr.matches("n/0 is in doubt").count(), 1, "{}", output.stderr);
+    // The build in the middle is too noisy to show its neighbours' leak, and is compared with each.
+    let step = format!(
+        "assert i < 200\nif {IS_LATER}: kept.append(torch.ones(1))\nelse: x = torch.ones(random.randint(1, 10**5))"
+    );
+    let output = bisect(&scenario(200, "kept = []", &step), "lpl", &["--all"]).1;
+    assert_eq!(output.stderr.matches("n/1 is in doubt").count(), 1, "{}", output.stderr);
 }
 
 #[test]
