@@ -6,6 +6,7 @@ mod faults;
 mod manifests;
 mod network;
 mod paths;
+mod python;
 mod server;
 mod store;
 mod user;
