@@ -19,6 +19,8 @@ use crate::units;
 const MOST_SERIES: usize = 512;
 /// A rarer size is part of a banner or an error message, or of a process that came and went.
 const FEWEST_READINGS: u64 = 3;
+/// No clock reads more, and counted from such a time the others could not be told apart.
+const LATEST_SECOND: f64 = 1e13;
 const NOT_ASKED_FOR: &str = "not asked for";
 pub const CUT: &str = "cut short";
 
@@ -126,6 +128,13 @@ impl Collector {
     }
 
     pub fn add(&mut self, id: usize, quantity: Quantity, place: Place, line: Line) -> Result<()> {
+        if place.seconds.is_some_and(|seconds| seconds.abs() > LATEST_SECOND) {
+            if place.iteration.is_some() {
+                return self.add(id, quantity, Place { seconds: None, ..place }, line);
+            }
+            self.skip("with a time that cannot be read", line);
+            return Ok(());
+        }
         let source = &mut self.sources[id];
         let series = &mut source.series;
         let is_binary = self.options.binary || series.meaning.is_binary;

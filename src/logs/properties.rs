@@ -148,3 +148,14 @@ fn thinning_keeps_the_floor_the_peak_and_the_count() {
     assert_eq!(run.samples.last().unwrap().highest, 3299.0);
     assert_eq!(run.samples.iter().map(|sample| sample.readings).sum::<u64>(), 300_000);
 }
+
+#[test]
+fn a_garbled_first_time_costs_only_its_own_row() {
+    for (header, row) in [("", "MEM 400.0 T.5\n"), ("time,rss_mib\n", "T.5,400\n")] {
+        let rows: String = (0..20).map(|i| row.replace('T', &(1_772_702_100 + i).to_string())).collect();
+        let text = header.to_owned() + &row.replace('T', "17727020991772702099") + &rows;
+        let log = read(text.as_bytes(), &Options::default()).unwrap();
+        assert_eq!((log.series.len(), log.skipped[0].rows), (1, 1));
+        assert!(log.series[0].samples.iter().map(|sample| sample.at).eq((0..20).map(f64::from)));
+    }
+}

@@ -42,6 +42,8 @@ pub fn stretches(mut whole: Series, track: Track, origin: f64, options: &Options
             sample.seconds = sample.seconds.map(|seconds| seconds - origin);
             sample.at -= if whole.axis == Axis::Seconds { origin } else { 0.0 };
         }
+        // Far from the origin, rounding can put neighbours in one place.
+        samples.dedup_by_key(|sample| sample.at);
         samples.retain(|s| options.from.is_none_or(|from| s.at >= from) && options.until.is_none_or(|to| s.at <= to));
         let run = Series { samples, ..whole.clone() };
         match run.samples[..] {

@@ -35,7 +35,10 @@ impl Scale {
         let (first, last) = (numbers.first().copied().unwrap_or(0.0), numbers.last().copied().unwrap_or(0.0));
         let is_serial = SERIAL_DAYS.contains(&first) && last - first < 0.05 * numbers.len() as f64;
         let has = |words: &[&str]| column.words.has(words);
-        let seconds = match first {
+        // Not the first, so that one garbled row does not decide the unit of all.
+        let mut sorted = numbers.clone();
+        sorted.sort_by(f64::total_cmp);
+        let seconds = match sorted.get(sorted.len() / 2).copied().unwrap_or(0.0) {
             _ if column.role != Role::Time => 1.0,
             1e17.. => 1e-9,
             1e14.. => 1e-6,

@@ -93,8 +93,8 @@ fn no_command_changes_a_file_that_its_out_folder_held() {
 #[test]
 fn a_closed_pipe_changes_no_exit_code() {
     let (sandbox, mut lines) = writers();
-    sandbox.write("talks.toml", "iterations = 30\nstep = 'print(torch.ones(1).T)'");
-    let others = ["run talks.toml --json", "list", "list --json", "check", "new", "doctor", "torch list", "--help"];
+    sandbox.write("case.toml", sandbox.read("case.toml").replace("kept = []", "kept = []; print(torch.ones(1).T)"));
+    let others = ["list", "list --json", "check", "new", "doctor", "torch list", "--help"];
     lines.extend(others.map(|line| (line.split(' ').collect(), 0)));
     lines.extend([(vec!["check", "absent"], 2), (vec!["--absent"], 2)]);
     for (line, code) in lines {
