@@ -145,8 +145,8 @@ impl Worker {
 
     fn send(&mut self, message: &impl Serialize) -> Result<(), Stop> {
         let line = serde_json::to_string(message).context("a path is not valid Unicode")? + "\n";
-        // If the worker has died, its last words or its exit status say why.
-        let _ = self.child.stdin.as_mut().expect("it was piped").write_all(line.as_bytes());
+        // If the worker has died, its last words or its exit status say why. Waiting for it closed the pipe.
+        let _ = self.child.stdin.as_mut().map(|pipe| pipe.write_all(line.as_bytes()));
         Ok(())
     }
 

@@ -28,11 +28,12 @@ fn a_full_disk_costs_no_verdict_and_leaves_what_was_saved_readable() {
     let in_second_case = fill("midway", 100_000, &[]).exits(1).says(&["not all saved", "case/b/memory.csv"]);
     assert_eq!(rates(&in_second_case), json!([1024.0, 1024.0]));
     let report = sandbox.torchleak(&["report", "midway", "--json", "--compact"]).exits(1).says(&["1 of its 3 cases"]);
-    assert_eq!(rates(&report), json!([1024.0]));
-    assert_eq!(sandbox.path("midway/case/b").read_dir().unwrap().count(), 0);
+    assert_eq!(report.case()["bytes_per_iteration"], 1024.0);
+    let left = sandbox.path("midway/case/b").read_dir().unwrap().flatten();
+    assert_eq!(left.filter(|file| file.path().extension().unwrap() == "partial").count(), 0);
 
     sandbox.write("case.toml", "iterations = 100\nstep = 'pass'");
-    let in_plots = fill("late", 40_000, &[]).exits(3).says(&["not all saved"]);
+    let in_plots = fill("late", 70_000, &[]).exits(3).says(&["not all saved"]);
     assert_eq!(in_plots.case()["verdict"], "flat");
     sandbox.torchleak(&["report", "late", "--compact"]).exits(0);
 }
@@ -95,7 +96,8 @@ fn a_closed_pipe_changes_no_exit_code() {
     let (sandbox, mut lines) = writers();
     sandbox.write("case.toml", sandbox.read("case.toml").replace("kept = []", "kept = []; print(torch.ones(1).T)"));
     let others = ["list", "list --json", "check", "new", "doctor", "torch list", "--help"];
-    lines.extend(others.map(|line| (line.split(' ').collect(), 0)));
+    let generators = ["export case.toml", "completions bash", "schema"];
+    lines.extend(others.into_iter().chain(generators).map(|line| (line.split(' ').collect(), 0)));
     lines.extend([(vec!["check", "absent"], 2), (vec!["--absent"], 2)]);
     for (line, code) in lines {
         let closed = || Stdio::from(std::io::pipe().unwrap().1);

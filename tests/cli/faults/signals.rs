@@ -3,10 +3,10 @@
 use std::process::Command;
 
 use serde_json::{Value, json};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGKILL, SIGTERM};
+use signal_hook::consts::{SIGCONT, SIGHUP, SIGINT, SIGKILL, SIGSTOP, SIGTERM};
 
 use super::processes::{Job, send, wait_until};
-use crate::sandbox::{Output, Sandbox};
+use crate::sandbox::{Output, Sandbox, scenario};
 
 /// The second variant leaks, and hangs on line 9 in iteration 60.
 const HANGS: &str = "iterations = 100\nstep = 'pass'\n[variants.first]\n[variants.second]\nsetup = 'kept = []'\nstep = '''\n\
@@ -72,6 +72,24 @@ fn a_killed_worker_ends_only_its_case_which_replaces_what_was_saved_of_it() {
     let flat = json!([null, 100, "flat", 0.0]);
     assert_eq!(endings(&output), json!([flat, ["crash", 60, "leak", 1024.0], flat]));
     assert_eq!(output.json()["cases"][1]["folder"], "case/second");
+}
+
+#[test]
+fn a_worker_that_is_killed_before_it_is_examined_costs_only_the_examination() {
+    // The long line fills the pipe, so the last step waits for this test.
+    let step = "kept.append(torch.ones(256))\nif i == 59: print('stuck'); print(' ' * 100_000); print('done')";
+    let sandbox = Sandbox::with(&scenario(60, "kept = []", step));
+    let mut job = Job::start(&mut sandbox.command(&RUN));
+    job.wait_for_line("stuck");
+    send(SIGSTOP, job.id());
+    job.wait_for_line("done");
+    for worker in sandbox.processes().into_iter().filter(|id| *id != job.id()) {
+        wait_until(|| std::fs::read_to_string(format!("/proc/{worker}/status")).unwrap().contains("(sleeping)"));
+        send(SIGKILL, worker);
+    }
+    send(SIGCONT, job.id());
+    let output = job.wait().exits(1).says(&["the memory pass finished"]);
+    assert_eq!(endings(&output), json!([["crash", 60, "leak", 1024.0]]));
 }
 
 #[test]
