@@ -87,7 +87,7 @@ impl<'a> Field<'a> {
 
     pub fn choice<T: Copy>(self, choices: &[(&str, T)]) -> Parsed<T> {
         let text = self.text()?;
-        let chosen = choices.iter().find(|(name, _)| *name == text);
+        let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text.trim()));
         chosen.map(|(_, value)| *value).ok_or_else(|| {
             let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
             Diagnostic::new(format!("unknown {} `{text}`", self.key), self.span()).help(suggest_or_list(text, &names))

@@ -65,7 +65,8 @@ pub fn parse(source: &Source) -> Parsed<Scenario> {
         }
         variants.push(base);
     }
-    Ok(Scenario { source: source.clone(), title: top.read("title", Field::string)?, variants })
+    let title = top.read("title", Field::string)?.filter(|title| !title.trim().is_empty());
+    Ok(Scenario { source: source.clone(), title, variants })
 }
 
 /// Roughly what the variant would take in a file of its own.
@@ -169,4 +170,24 @@ fn broken_toml(error: &toml::de::Error, text: &str) -> Diagnostic {
         "a line is `key = value`; text goes in \"quotes\", and code between two ''' marks"
     };
     Diagnostic::new(format!("broken TOML: {}", error.message()), error.span()).help(help.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::scenario::decode;
+
+    #[test]
+    fn a_scenario_reads_the_same_however_it_was_saved_or_typed() {
+        let clean = "title = ''\ndevice = 'cuda'\nstep = '''\nx = 'é'\ny = 1'''\n";
+        let windows = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
+        let utf16 = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let typed = ["CUDA", "Cuda "].map(|device| clean.replace("cuda", device).into_bytes());
+        for bytes in [clean.into(), clean.replace('\n', "\r").into(), windows.into(), utf16].into_iter().chain(typed) {
+            let scenario = parse(&Source::new("case".as_ref(), &decode(&bytes).unwrap())).unwrap();
+            let Variant { device, step, .. } = &scenario.variants[0];
+            assert_eq!((&scenario.title, *device, &*step.text), (&None, DeviceChoice::Cuda, "x = 'é'\ny = 1"));
+            assert_eq!(step.line_in_file(step.text.find('y').unwrap()), 5);
+        }
+    }
 }
