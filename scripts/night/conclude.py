@@ -55,6 +55,7 @@ class Concluder:
                 carry_over(problems, history.open_problems, started, accept)
                 bisect_all(self.torchleak, self.job, evidence, problems, self.folder)
                 self.update(history, started)
+                self.write_history_page(history, started)
         except Stop as stop:
             self.result.gaps[str(stop)] = stop.exit
         return self.result
@@ -155,6 +156,21 @@ class Concluder:
         else:
             history.record(self.torchleak, self.folder / "run", started)
             result.is_recorded = True
+
+    def write_history_page(self, history: History, started: str) -> None:
+        """It is for people, and decides nothing: trouble with it is only noted."""
+        try:
+            nights = history.add_recent(self.torchleak, self.folder / "run", started)
+            flags = ["--page", f"--out={self.folder / 'history'}"]
+            summary = self.torchleak.call("report", flags, nights).document
+        except (Stop, OSError) as error:
+            self.result.notes.append(f"There is no history page: {error}")
+            return
+        points = sum(len(case["change_points"]) for case in summary["history"])
+        self.result.notes.append(
+            f"The history is in {self.job.name}/history/index.html. "
+            f"Nights: {len(nights)}; change points: {points}."
+        )
 
 
 def uncounted(evidence: Evidence) -> list[str]:

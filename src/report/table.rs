@@ -5,7 +5,7 @@ use super::remarks::remarks;
 use super::summary::{CaseSummary, Status, Summary};
 use crate::scenario::Placement;
 use crate::terminal::{BAD, DOUBTFUL, GOOD};
-use crate::units;
+use crate::units::{self, Beat};
 use crate::verdict::Verdict;
 use crate::worker::messages::Cause;
 
@@ -44,7 +44,10 @@ impl Row<'_> {
             plain(case.device.to_string()),
             verdict(case),
             plain(case.memory.layer.map(|layer| layer.to_string())),
-            self.span(|case| case.memory.bytes_per_iteration, units::bytes),
+            match case.beat() {
+                Beat::Iterations => self.span(|case| case.memory.bytes_per_iteration, units::bytes),
+                beat => plain(case.memory.bytes_per_iteration.map(|rate| units::bytes(beat.per_unit(rate)) + "/s")),
+            },
             self.span(|case| case.seconds_per_iteration, units::seconds),
             expectation(case),
         ]);
@@ -60,7 +63,7 @@ fn columns(names_build: bool) -> Vec<Column> {
     columns
 }
 
-fn verdict(case: &CaseSummary) -> Cell {
+pub(super) fn verdict(case: &CaseSummary) -> Cell {
     match (case.status, case.memory.verdict) {
         (Status::Skipped, _) => ("skipped".into(), DOUBTFUL),
         (_, None) => ("failed".into(), BAD),
@@ -71,7 +74,7 @@ fn verdict(case: &CaseSummary) -> Cell {
     }
 }
 
-fn expectation(case: &CaseSummary) -> Cell {
+pub(super) fn expectation(case: &CaseSummary) -> Cell {
     match (case.expectation_met, case.expected) {
         (Some(true), _) => ("met".into(), GOOD),
         (Some(false), Some(expected)) => (format!("NOT MET: expected {expected}"), BAD),
@@ -94,6 +97,11 @@ impl Summary {
         self.cases.iter().map(|case| case.build.as_str()).collect()
     }
 
+    /// The cases behind each row of the table, which is the first of `blocks`.
+    pub(super) fn cases_by_row(&self) -> Vec<Vec<&CaseSummary>> {
+        rows(&self.cases, self.builds().len() > MOST_BUILDS_IN_FULL).into_iter().map(|row| row.0).collect()
+    }
+
     pub(super) fn blocks(&self) -> Vec<Block> {
         let builds = self.builds().len();
         let rows = rows(&self.cases, builds > MOST_BUILDS_IN_FULL);
@@ -110,6 +118,14 @@ impl Summary {
                     .then(|| Block::Remarks(format!("{}/{}{build}", case.scenario, case.variant), remarks)),
             );
         }
+        blocks.extend(super::history::blocks(&self.history));
+        blocks.extend(self.caveats());
+        blocks
+    }
+
+    /// What concerns the run as a whole.
+    pub(super) fn caveats(&self) -> Vec<Block> {
+        let mut blocks = Vec::new();
         let without_libtorch = self.cases.iter().filter(|case| case.cause == Some(Cause::NoLibtorch));
         let mut gaps: indexmap::IndexSet<_> = without_libtorch.filter_map(|case| case.reason.clone()).collect();
         gaps.extend(self.gaps.iter().map(|gap| gap.text.clone()));
@@ -124,8 +140,12 @@ impl Summary {
 
 pub fn render(summary: &Summary) -> String {
     let builds = summary.builds();
-    let torch = builds.first().filter(|_| builds.len() == 1).map(|build| format!(" on libtorch {build}"));
+    let torch =
+        summary.cases.first().filter(|case| builds.len() == 1 && case.torch.is_some()).map(|case| {
+            format!(" on {} {}", if case.engine == "libtorch" { "libtorch" } else { "PyTorch" }, case.build)
+        });
     let mut blocks = summary.blocks();
+    blocks.extend(super::page::pointer(summary.run_dir.as_ref()));
     blocks.push(Block::Paragraph(format!("Results{}: {}", torch.unwrap_or_default(), summary.run_dir)));
     super::document::for_terminal(&blocks)
 }

@@ -10,6 +10,7 @@ import tempfile
 import unittest
 from dataclasses import dataclass
 from pathlib import Path
+from unittest.mock import patch
 from xml.etree import ElementTree
 
 from night.binary import Torchleak
@@ -130,7 +131,12 @@ class Nights(unittest.TestCase):
         self.write([NEW], {"loop.toml": LEAKING})
         self.assertIn("What differs: the scenario was edited.", self.night(1).summary)
         self.write([NEW], {"loop.toml": STEADY})
-        self.assertIn("No longer found: loop/default", self.night(0).summary)
+        repaired = self.night(0)
+        self.assertIn("No longer found: loop/default", repaired.summary)
+        # The leak and the peak each came and went.
+        self.assertIn("Nights: 3; change points: 4.", repaired.summary)
+        page = (repaired.folder / "history/index.html").read_text()
+        self.assertRegex(page, r"a leak of (\d+ B)/iter began.*a leak of \1/iter ended")
 
     def test_a_missing_shard_keeps_the_night_out_of_the_history_until_it_is_run(self) -> None:
         self.write([NEW], {"a.toml": STEADY, "b.toml": STEADY}, "shards = 2")
@@ -146,6 +152,7 @@ class Nights(unittest.TestCase):
         self.nightly(0, "conclude", "night")
         whole = self.report("night/report-2")
         self.assertEqual((whole.job["recorded"], whole.junit.get("tests")), (True, "2"))
+        self.assertIn("Nights: 1;", whole.summary)
         self.assertEqual(len(json.loads((whole.folder / "run/bencher.json").read_text())), 2)
 
     def test_a_job_for_a_missing_device_does_not_pass(self) -> None:
@@ -171,6 +178,14 @@ class Nights(unittest.TestCase):
         self.assertEqual(History(history.folder).good_nights, nights[2:])
         self.assertEqual(os.listdir(history.folder / nights[0]), ["notes.txt"])
         self.assertFalse((history.folder / nights[1]).exists())
+
+        with (
+            contextlib.redirect_stderr(io.StringIO()),
+            patch("night.history.RECENT_NIGHTS_KEPT", 2),
+        ):
+            kept = [history.add_recent(torchleak, run, night) for night in nights[1:4]][-1]
+        self.assertEqual(kept, sorted((history.folder / "recent").iterdir()))
+        self.assertEqual([folder.name for folder in kept], nights[2:4])
 
     def test_bad_input_names_its_cause_and_touches_nothing(self) -> None:
         def refusal(*arguments: str) -> str:
