@@ -1,12 +1,14 @@
 //! Signals to a run, to its workers, or to both.
 
 use std::process::Command;
+use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 use signal_hook::consts::{SIGCONT, SIGHUP, SIGINT, SIGKILL, SIGSTOP, SIGTERM};
 
 use super::processes::{Job, send, wait_until};
 use crate::sandbox::{Output, Sandbox, scenario};
+use crate::stand_in::PINNED;
 
 /// The second variant leaks, and hangs on line 9 in iteration 60.
 const HANGS: &str = "iterations = 100\nstep = 'pass'\n[variants.first]\n[variants.second]\nsetup = 'kept = []'\nstep = '''\n\
@@ -105,6 +107,8 @@ fn under_nohup_a_closed_terminal_does_not_end_the_run() {
 
 #[test]
 fn a_second_ctrl_c_ends_a_run_that_cannot_finish_its_output() {
+    // Fetching it may take longer than `wait_until` waits.
+    LazyLock::force(&PINNED);
     // Nobody reads this much from the pipe.
     let sandbox = Sandbox::with(&format!("note = '{}'\nstep = 'while True: pass'", "long ".repeat(100_000)));
     let mut job = Job::start(&mut sandbox.command(&RUN));
