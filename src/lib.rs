@@ -17,6 +17,8 @@ mod diagnostic;
 mod engine;
 mod export;
 mod finding;
+#[cfg(test)]
+mod fuzz;
 mod gpu;
 mod interrupt;
 mod libtorch;

@@ -99,6 +99,16 @@ fn a_probe_too_short_for_a_verdict_is_repeated_for_longer() {
 }
 
 #[test]
+fn a_longer_run_that_fails_is_tried_once() {
+    // The build in the middle is too noisy to show its neighbours' leak, and is compared with each.
+    let step = format!(
+        "assert i < 200\nif {IS_LATER}: kept.append(torch.ones(1))\nelse: x = torch.ones(random.randint(1, 10**5))"
+    );
+    let output = bisect(&scenario(200, "kept = []", &step), "lpl", &["--all"]).1;
+    assert_eq!(output.stderr.matches("n/1 is in doubt").count(), 1, "{}", output.stderr);
+}
+
+#[test]
 fn an_interrupted_bisect_resumes_and_a_finished_one_starts_over() {
     // The title keeps this test's journal apart from the others'.
     let sandbox = Sandbox::new();

@@ -11,6 +11,7 @@ mod commands;
 mod compare;
 mod export;
 mod failures;
+mod faults;
 mod findings;
 mod gpu;
 mod history;
