@@ -21,3 +21,8 @@ find "$copy/prelude" -name '*.py' -exec sed -i.orig \
 mypy --config-file mypy.ini --cache-dir "$copy/runner-cache" --no-site-packages tests/differential/*.py tests/gpu/*.py scripts/*.py
 MYPYPATH=scripts mypy --config-file mypy.ini --cache-dir "$copy/runner-cache" --no-site-packages tests/nightly/*.py
 mypy --config-file mypy.ini --cache-dir "$copy/runner-cache" --no-site-packages src/export/measure.py tests/schema.py
+
+# The agent is given the prelude's `Batch` when it is built.
+cp -R src/agent "$copy/agent"
+cp src/engine/prelude/batch.py "$copy/agent"
+mypy --config-file mypy.ini --cache-dir "$copy/runner-cache" --no-site-packages "$copy/agent"

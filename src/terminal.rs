@@ -1,7 +1,8 @@
 //! What goes to stdout and stderr. Colours and spinners appear only on a terminal.
 
 use std::fmt::Display;
-use std::io::{IsTerminal, Write};
+use std::io::{ErrorKind, IsTerminal, Write};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
@@ -12,9 +13,19 @@ pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
 
+static LOST_OUTPUT: OnceLock<String> = OnceLock::new();
+
 /// A closed pipe is the reader's choice, and no reason to lose a run's exit code.
 pub fn print(text: impl Display) {
-    let _ = writeln!(anstream::stdout(), "{text}");
+    let written = writeln!(anstream::stdout(), "{text}");
+    if let Some(error) = written.err().filter(|error| error.kind() != ErrorKind::BrokenPipe) {
+        LOST_OUTPUT.get_or_init(|| error.to_string());
+    }
+}
+
+/// Why something that was printed did not arrive, such as a full disk.
+pub fn lost_output() -> Option<&'static str> {
+    LOST_OUTPUT.get().map(String::as_str)
 }
 
 pub fn note(text: impl Display) {

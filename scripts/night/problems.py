@@ -85,7 +85,7 @@ class Evidence:
         measured = indexed(side_by_side)
         found = []
         for case in sorted(self.tonight.cases.values(), key=lambda case: (case.name, case.version)):
-            if case.exit is None or case.cause == "no_libtorch":
+            if case.exit is None or case.cause in ("no_libtorch", "interrupted"):
                 continue
             own = self.own_problem(case)
             if own and not own.is_accepted:

@@ -43,7 +43,9 @@ def table_of(value: object) -> int:
     for kind, offset in TABLE_FIELDS.items():
         if issubclass(type(value), kind):
             field = id(value) + object.__basicsize__ + offset
-            is_inline = 0 <= ctypes.c_ssize_t.from_address(field).value - id(value) < SMALL_SET_BYTES
+            is_inline = (
+                0 <= ctypes.c_ssize_t.from_address(field).value - id(value) < SMALL_SET_BYTES
+            )
             return 0 if kind is set and is_inline else native.tl_table_block(field)
     return 0
 
@@ -102,6 +104,8 @@ class Census:
         self.seen.add(id(value))
         self.objects.append(value)
         self.parents.append(parent)
+        if self._probe and self.is_tensor(value) and self._ask(value, "_cdata"):
+            self._probe.retain(self._ask(value, "_cdata"))
         if self._heap_sites:
             self._weigh_block(node, native.tl_object_block(id(value)))
             self._weigh_block(node, table_of(value))

@@ -103,3 +103,8 @@ def trim_heap() -> int:
     before = native.tl_resident()
     native.malloc_trim(0)
     return max(0, before - native.tl_resident())
+
+
+def clear_type_cache() -> None:
+    """It keeps up to 4,096 method names alive, and takes thousands of iterations to fill."""
+    native.PyType_ClearCache()

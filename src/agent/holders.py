@@ -43,7 +43,11 @@ def find(
 
     found = search(1)
     # Where two variables share the growth, each order blames one of them.
-    again = search(-1) if found and any(not holder["is_elsewhere"] for holder in found["holders"]) else None
+    again = (
+        search(-1)
+        if found and any(not holder["is_elsewhere"] for holder in found["holders"])
+        else None
+    )
     if found and again:
         known = {holder["path"] for holder in found["holders"]}
         identities = {holder["identity"] for holder in found["holders"]}
@@ -112,7 +116,9 @@ class Search:
         return {
             "holders": holders,
             "held": self.by_site(range(variables_end)),
-            "elsewhere": self.by_site(self.below([h["node"] for h in holders if h["is_elsewhere"]])),
+            "elsewhere": self.by_site(
+                self.below([h["node"] for h in holders if h["is_elsewhere"]])
+            ),
             "garbage": self.by_site(range(garbage_start, len(census.objects))),
         }
 
@@ -182,7 +188,9 @@ class Search:
                 totals[parents[node]] += totals[node]
         return {node: size for node, size in enumerate(totals) if size}
 
-    def descend(self, node: int, totals: dict[int, int], children: dict[int, list[int]]) -> list[int]:
+    def descend(
+        self, node: int, totals: dict[int, int], children: dict[int, list[int]]
+    ) -> list[int]:
         """Down to the collections whose items hold the growth."""
         objects, parts = self.census.objects, children[node]
         while len(parts) == 1 and totals[parts[0]] > SHARE_TO_DESCEND * totals[node]:
@@ -210,6 +218,9 @@ class Search:
         variable = census.root_names[chain[-1]]
         # What only C++ keeps of a tensor is in a cycle of autograd's, not held.
         if variable.startswith("<") and census.is_tensor(census.objects[chain[-1]]):
+            return None
+        # All of a library is no answer: those are the objects that the same line set up once.
+        if any(value is part for module in _modules().values() for part in (module, vars(module))):
             return None
         path, by_class = naming.path(variable, [census.objects[link] for link in reversed(chain)])
         if history > SHARE_TO_DESCEND * size:

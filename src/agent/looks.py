@@ -45,17 +45,16 @@ class Examiner:
     def forget(self) -> None:
         self.pace = CLOCK
         self.copies: list[int] = []
-        self.born = time.monotonic()
         self.start_over()
 
     def start_over(self) -> None:
+        self.born = time.monotonic()
         self.next_look = float(FIRST_LOOK)
         self.looked_at = 0
         self.first: dict[tuple[int, int], int] = {}
         self.highest: dict[tuple[int, int], int] = {}
         self.rises: Counter[tuple[int, int]] = Counter()
         self.resident: list[int] = []
-        self.growth: list[Growth] = []
 
     def prefer(self, pace: int) -> None:
         if pace > self.pace:
@@ -65,9 +64,12 @@ class Examiner:
     def look_now(self) -> None:
         """The driver asks for it, where it sees no iterations."""
         if self.pace == CLOCK:
-            self.look(int((time.monotonic() - self.born) * TICKS_PER_SECOND) + 1)
+            self.look(self.tick())
 
-    def look(self, at: int) -> None:
+    def tick(self) -> int:
+        return int((time.monotonic() - self.born) * TICKS_PER_SECOND) + 1
+
+    def look(self, at: int, is_last: bool = False) -> None:
         if at <= self.looked_at:
             return
         live, span = counter.read_sites(), at - self.looked_at
@@ -84,25 +86,22 @@ class Examiner:
         gains = {key: gain for key, gain in gains.items() if self.rises[key] >= 2}
         heap = sum(gain for (_, layer), gain in gains.items() if layer == HEAP)
         tensors = sum(gains.values()) - heap
-        steps = [after - before for before, after in zip(self.resident[-3:], self.resident[-3:][1:])]
+        steps = [
+            after - before for before, after in zip(self.resident[-3:], self.resident[-3:][1:])
+        ]
         swells = len(steps) == 2 and min(steps) >= LEAST_RESIDENT_BYTES
         if tensors or swells or heap >= min(LEAST_HEAP_RATE * span, LEAST_HEAP_BYTES):
-            self.growth = [self.growth_of(key, live[key], at) for key in gains]
-            self.examine(at, is_last=False)
+            self.examine([self.growth_of(key, live[key], at) for key in gains], at, is_last)
 
     def growth_of(self, key: tuple[int, int], size: int, at: int) -> Growth:
         rate = (size - self.first.get(key, 0)) / (at - self.first_at)
         return Growth(*key, min(size, int(rate * at)), rate)
 
-    def look_last(self) -> None:
+    def look_last(self, iterations: list[int]) -> None:
         """At exit, when only what global variables hold is left."""
-        live = counter.read_sites()
-        now = [site._replace(bytes=live.get(site[:2], 0)) for site in self.growth]
-        if now and sum(site.bytes for site in now) > sum(site.bytes for site in self.growth):
-            self.growth = now
-            self.examine(self.looked_at, is_last=True)
+        self.look(self.tick() if self.pace == CLOCK else iterations[self.pace], is_last=True)
 
-    def examine(self, at: int, is_last: bool) -> None:
+    def examine(self, growth: list[Growth], at: int, is_last: bool) -> None:
         # The copy shares the program's pages, until either writes to them.
         if native.tl_spare_bytes() < native.tl_resident():
             post("Note", "Memory was too short to examine a copy of the program.")
@@ -110,7 +109,7 @@ class Examiner:
         self.copies = [copy for copy in self.copies if not native.tl_reap(copy, 0)]
         if len(self.copies) >= MOST_COPIES:
             os.kill(self.copies[-MOST_COPIES], SIGKILL)
-        growth = sorted(self.growth, key=lambda site: -site.bytes)[:MOST_SITES]
+        growth = sorted(growth, key=lambda site: -site.bytes)[:MOST_SITES]
         sender = os.getpid()
         facts = {"pace": self.pace, "at": at, "is_last": is_last, "collects": gc.isenabled()}
 
@@ -137,8 +136,12 @@ class Examiner:
         weighed = map(sum, zip(found["held"], found["elsewhere"], found["garbage"]))
         lost = [site._replace(bytes=site.bytes - size) for site, size in zip(growth, weighed)]
         # Not every block that an object owns can be weighed, so the heap is never fully explained.
-        heap, lost_heap = (sum(s.bytes for s in sites if s.layer == HEAP) for sites in (growth, lost))
-        lost = [site for site in lost if site.layer != HEAP or lost_heap > SHARE_OF_LOST_HEAP * heap]
+        heap, lost_heap = (
+            sum(s.bytes for s in sites if s.layer == HEAP) for sites in (growth, lost)
+        )
+        lost = [
+            site for site in lost if site.layer != HEAP or lost_heap > SHARE_OF_LOST_HEAP * heap
+        ]
         garbage = [site._replace(bytes=size) for site, size in zip(growth, found["garbage"])]
         return {
             "holders": [{**holder, "name": holder["by_class"]} for holder in found["holders"]],
@@ -155,14 +158,21 @@ class Examiner:
         users: holders.Roots = []
         libraries: holders.Roots = []
         for name, module in list(sys.modules.items()):
-            if self.is_users(name) and (name == "__main__" or module is not sys.modules["__main__"]):
+            if self.is_users(name) and (
+                name == "__main__" or module is not sys.modules["__main__"]
+            ):
                 prefix = "" if name == "__main__" else f"{name}."
-                users += [(prefix + key, value) for key, value in vars(module).items() if key[:2] != "__"]
+                users += [
+                    (prefix + key, value) for key, value in vars(module).items() if key[:2] != "__"
+                ]
         frames: list[Any] = [sys._getframe()]
         while frames[-1].f_back:
             frames.append(frames[-1].f_back)
         for frame in reversed(frames):
-            if frame.f_locals is frame.f_globals or frame.f_globals.get("__package__") == __package__:
+            if (
+                frame.f_locals is frame.f_globals
+                or frame.f_globals.get("__package__") == __package__
+            ):
                 continue
             with contextlib.suppress(Exception):
                 is_users = frame.f_code.co_filename in self.users_files

@@ -11,7 +11,7 @@ import warnings
 import weakref
 from typing import Any, Callable
 
-from .counter import native
+from .counter import clear_type_cache, native
 from .driver import note, post, shielded
 from .looks import Examiner
 from .probe import Probe
@@ -21,6 +21,7 @@ MODULE, OPTIMIZER, MARKER = 1, 2, 3
 # A pace with this many iterations makes the lesser ones needless.
 CONVINCING_ITERATIONS = 8
 PATIENCE = 32
+ITERATIONS_PER_CLEARING = 256
 
 
 class Leader:
@@ -66,7 +67,9 @@ class Paces:
         self.worker_info = torch.utils.data.get_worker_info
         modules = torch.nn.modules.module
         self.module_hook = modules.register_module_forward_pre_hook(self.on_module)
-        warnings.filterwarnings("ignore", "Using `torch.compile.module.` when there are global hooks")
+        warnings.filterwarnings(
+            "ignore", "Using `torch.compile.module.` when there are global hooks"
+        )
         optimizers = sys.modules["torch.optim.optimizer"]
         if hasattr(optimizers, "register_optimizer_step_post_hook"):
             optimizers.register_optimizer_step_post_hook(self.on_optimizer)
@@ -84,15 +87,14 @@ class Paces:
             if profiled is step:
                 return
 
-            @functools.wraps(profiled)
             def step_and_tell(optimizer: Any, *arguments: Any, **keywords: Any) -> Any:
                 result = profiled(optimizer, *arguments, **keywords)
                 self.on_optimizer(optimizer)
                 return result
 
-            # It runs the program's code, whose allocations must be counted.
+            # A copy is not known as the agent's code, under which nothing would be counted.
             step_and_tell.__code__ = step_and_tell.__code__.replace()
-            type(optimizer).step = step_and_tell
+            type(optimizer).step = functools.wraps(profiled)(step_and_tell)
 
         base._hook_for_profile = wrap
 
@@ -144,6 +146,8 @@ class Paces:
             self.begin_reading_gpus(*self.gpus)
         self.sample(pace)
         count = self.iterations[pace] = self.iterations[pace] + 1
+        if count % ITERATIONS_PER_CLEARING == 0:
+            clear_type_cache()
         if count == CONVINCING_ITERATIONS:
             if pace > MODULE and self.module_hook:
                 self.module_hook.remove()
@@ -154,5 +158,8 @@ class Paces:
 
 def _compiling_test(torch: Any) -> Callable[[], bool]:
     """Under `torch.compile` our hooks are traced, and must come out empty."""
-    places = [(getattr(torch, "compiler", None), "is_dynamo_compiling"), (torch._utils, "is_compiling")]
+    places = [
+        (getattr(torch, "compiler", None), "is_dynamo_compiling"),
+        (torch._utils, "is_compiling"),
+    ]
     return next((getattr(*place) for place in places if hasattr(*place)), lambda: False)

@@ -24,9 +24,6 @@ SECONDS_FOR_COLLECTING = 1.0
 WEIGHED_ITERATIONS = range(3, 64)
 ROLES = (None, "records", "creates_graph")
 
-# Method names stay in this cache, up to 4,096 of them.
-clear_type_cache = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
-
 
 class OverLimit(Exception):
     pass
@@ -66,7 +63,7 @@ class Recorder:
     def collect(self) -> None:
         """Garbage that only waits for the collector is not growth, and nor are Python's free
         lists, which a full collection empties."""
-        clear_type_cache()
+        counter.clear_type_cache()
         if not gc.isenabled():
             # Then garbage does pile up, so it is hidden from this collection.
             gc.freeze()
@@ -123,7 +120,7 @@ class Recorder:
     def weigh_garbage(self) -> None:
         """The first collection keeps what it finds, so that the free lists are not weighed too."""
         flags, earlier = gc.get_debug(), len(gc.garbage)
-        clear_type_cache()
+        counter.clear_type_cache()
         gc.set_debug(gc.DEBUG_SAVEALL)
         found = gc.collect()
         gc.set_debug(flags)
@@ -192,8 +189,10 @@ class Recorder:
         del variables
         now = sizes(counter.read_sites())
         unheld = copies.answer(lambda: sizes(self.without_variables()))
-        if found is None or unheld is None:
+        if unheld is None:
             return None
+        nothing = [0] * len(growth)
+        found = found or {"holders": [], "elsewhere": nothing, "garbage": nothing}
         freed = [before - after for before, after in zip(now, unheld)]
         lost = [
             site._replace(bytes=site.bytes - gone - elsewhere)

@@ -54,7 +54,9 @@ class Session:
         that a step can run."""
         name = re.findall(r"(?:^|\.)(\w+)", path.replace(".grad_fn", ""))[-1]
         definitions = ast.walk(ast.parse(self.job["setup"]["text"]))
-        functions = [f for f in definitions if isinstance(f, ast.FunctionDef) and f.name != "__init__"]
+        functions = [
+            f for f in definitions if isinstance(f, ast.FunctionDef) and f.name != "__init__"
+        ]
         step = ast.parse(self.job["step"]["text"])
         for part, tree in [("<step>", step), *(("<setup>", function) for function in functions)]:
             for node in ast.walk(tree):

@@ -79,7 +79,9 @@ class Timer:
                 self.probe.call("collect_device_times")
             done += 1
         kernels = [self.kernel(*row) for row in self.probe.call("stop_profile")]
-        kernels.sort(key=lambda row: -row["device_self_seconds" if self.is_on_gpu else "self_seconds"])
+        kernels.sort(
+            key=lambda row: -row["device_self_seconds" if self.is_on_gpu else "self_seconds"]
+        )
         return {"iterations": done, "kernels": kernels, "statements": tracer.rows()}
 
     def kernel(self, line: int, name: str, calls: int, *nanoseconds: int) -> dict[str, Any]:

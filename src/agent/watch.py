@@ -8,7 +8,7 @@ import sys
 from types import CodeType
 from typing import Any
 
-from . import counter, lines
+from . import counter, free_lists, lines
 from .counter import native
 from .driver import ask_for_probe, note, post, shielded
 from .looks import Examiner
@@ -31,13 +31,16 @@ class Agent:
         self.examiner = Examiner(self.files)
         self.paces = Paces(self.examiner)
         # The counter calls these, and does not keep them alive.
-        self.listeners = [shielded(f) for f in (self.on_exec, self.paces.mark, self.examiner.look_now)]
+        self.listeners = [
+            shielded(f) for f in (self.on_exec, self.paces.mark, self.examiner.look_now)
+        ]
 
     def start(self) -> None:
         try:
             lines.follow()
         except Exception as error:
             note(f"Lines are not known in Python {sys.version.split()[0]}: {error}.")
+        free_lists.keep_full()
         native.tl_listen(*map(id, self.listeners))
         native.tl_announce(counter.HAS_AGENT)
         atexit.register(self.stop)
@@ -46,11 +49,12 @@ class Agent:
             self.on_torch()
         else:
             sys.meta_path.insert(0, self)
+        post("HasLoaded", "Python")
 
     def stop(self) -> None:
         post("Exiting")
         native.tl_listen(None, None, None)
-        shielded(self.examiner.look_last)()
+        shielded(self.examiner.look_last)(self.paces.iterations)
         native.tl_follow_frames(None)
 
     def on_fork(self) -> None:
@@ -65,8 +69,13 @@ class Agent:
             if not self.is_users(path):
                 return
             # The same in every process, which `hash` is not.
-            self.files[path] = int.from_bytes(os.fsencode(os.path.abspath(path)), "little") % (2**61 - 1)
-            post("File", {"id": self.files[path], "path": path if path[0] == "<" else os.path.abspath(path)})
+            self.files[path] = int.from_bytes(os.fsencode(os.path.abspath(path)), "little") % (
+                2**61 - 1
+            )
+            post(
+                "File",
+                {"id": self.files[path], "path": path if path[0] == "<" else os.path.abspath(path)},
+            )
         elif path.startswith("<"):
             return
         lines.register(code, self.files[path])
@@ -75,7 +84,10 @@ class Agent:
         if path.startswith("<"):
             # `python -c`, or a script on stdin, and not what `dataclasses` and its like generate.
             return path in ("<string>", "<stdin>") and sys._getframe(2).f_back is None
-        if any(path.startswith(folder) for folder in self.libraries) and "site-packages" not in path:
+        if (
+            any(path.startswith(folder) for folder in self.libraries)
+            and "site-packages" not in path
+        ):
             return False
         is_installed = any(f"{os.sep}{folder}{os.sep}" in path for folder in LIBRARY_FOLDERS)
         return not is_installed and os.path.isfile(path)
@@ -84,7 +96,9 @@ class Agent:
         """As an import hook: learns when `import torch` has finished."""
         if name != "torch":
             return None
-        finders = (getattr(finder, "find_spec", None) for finder in sys.meta_path if finder is not self)
+        finders = (
+            getattr(finder, "find_spec", None) for finder in sys.meta_path if finder is not self
+        )
         spec = next(filter(None, (find(name, path, target) for find in finders if find)), None)
         if spec is None or not spec.origin or not hasattr(spec.loader, "__dict__"):
             return spec
@@ -97,7 +111,8 @@ class Agent:
             if self in sys.meta_path:
                 sys.meta_path.remove(self)
                 shielded(self.on_torch)()
-                post("Imported")
+                self.examiner.start_over()
+                post("HasLoaded", "Torch")
 
         spec.loader.exec_module = execute_and_tell
         return spec
@@ -105,7 +120,7 @@ class Agent:
     def on_torch(self) -> None:
         torch = sys.modules["torch"]
         post("Torch", str(torch.__version__))
-        self.paces.hook(torch)
+        shielded(self.paces.hook)(torch)
         try:
             probe = Probe(ask_for_probe(os.path.dirname(torch.__file__ or "")))
             probe.call("count_tensors")

@@ -134,5 +134,7 @@ pub fn main() -> ExitCode {
             Exit::NoAnswer
         }
     });
-    exit.into()
+    let Some(why) = terminal::lost_output() else { return exit.into() };
+    terminal::note(terminal::error(&anyhow::anyhow!("cannot write to stdout: {why}")));
+    exit.max(Exit::NoAnswer).into()
 }

@@ -26,10 +26,9 @@ impl New {
         let has_extension = self.path.extension().is_some_and(|extension| extension == "toml");
         let path = if has_extension { self.path } else { self.path.with_added_extension("toml") };
         let shown = printable(&path.display().to_string());
-        let written = path
-            .parent()
-            .map_or(Ok(()), fs::create_dir_all)
-            .and_then(|()| File::create_new(&path)?.write_all(TEMPLATE.as_bytes()));
+        let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| {
+            File::create_new(&path)?.write_all(TEMPLATE.as_bytes()).inspect_err(|_| _ = fs::remove_file(&path))
+        });
         written.map_err(|error| match error.kind() {
             ErrorKind::AlreadyExists => Invalid::Flags(anyhow!("{shown} exists already, and was left as it is")),
             _ => Invalid::Flags(anyhow!("cannot write {shown}: {error}")),

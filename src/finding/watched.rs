@@ -5,8 +5,8 @@ use crate::bridge::counter::Site;
 use crate::recording::{Curves, Growth, Recording};
 use crate::verdict::{Judgement, Layer, Point, Precision, Trend, Verdict, judge_series};
 
-/// A training framework adds to its log at every step, and Python's free lists fill for thousands of
-/// iterations. So below both of these, a watched program's heap is mentioned, and is no leak.
+/// A training framework adds to its log and its progress bar at every step, and Python has small
+/// caches of its own. So below both of these, a watched program's heap is mentioned, and is no leak.
 const LEAST_HEAP_RATE: f64 = 1024.0;
 const LEAST_HEAP_BYTES: f64 = 256.0 * 1024.0;
 /// A cache gains nothing in at least this share of the samples, when an input comes again.

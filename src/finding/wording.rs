@@ -209,12 +209,15 @@ impl Evidence<'_> {
 
     pub(super) fn unexamined(&self, layer: Layer) -> Finding {
         let site = self.growth.iter().find(|growth| growth.layer == layer).map(|growth| growth.site);
-        
+
         let rest = match (self.is_watched(), self.recording.memory.has_lines()) {
+            (false, _) if self.recording.is_interrupted() => {
+                "What holds it is looked for only when a run reaches its end."
+            }
             (false, _) => {
                 "What holds it could not be measured. A shorter run, with `-n`, leaves the time and memory for that."
             }
-            (true, true) => "What holds it is not known: no examination of the program came to an end.",
+            (true, true) => "What holds it was not found.",
             (true, false) => {
                 "Lines and holders are known only for Python that `watch` started; heaptrack gives native stacks."
             }

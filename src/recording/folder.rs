@@ -69,7 +69,8 @@ impl RunFolder {
     /// A case that several runs hold, as an earlier merge does, is taken once.
     pub fn merge(out: Option<&Path>, runs: &[Run]) -> Result<RunFolder> {
         let mut runs: Vec<_> = runs.iter().collect();
-        runs.sort_by_key(|run| (run.manifest.cases.len(), &run.manifest.started));
+        let recorded = |run: &Run| run.manifest.shares.iter().map(|share| share.cases_recorded).sum::<usize>();
+        runs.sort_by_key(|run| (recorded(run), &run.manifest.started));
         let is_outdone = |at: usize| is_outdone(&runs[at].manifest, &runs[at + 1..]);
         let mut runs: Vec<_> = (0..runs.len()).filter(|at| !is_outdone(*at)).map(|at| runs[at]).collect();
         runs.sort_by_key(|run| (run.manifest.shares.first().map(|share| share.shard), &run.manifest.started));

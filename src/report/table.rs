@@ -66,6 +66,10 @@ fn columns(names_build: bool) -> Vec<Column> {
 pub(super) fn verdict(case: &CaseSummary) -> Cell {
     match (case.status, case.memory.verdict) {
         (Status::Skipped, _) => ("skipped".into(), DOUBTFUL),
+        (_, None) if case.cause == Some(Cause::Interrupted) => ("interrupted".into(), DOUBTFUL),
+        (_, Some(verdict)) if case.cause == Some(Cause::Interrupted) => {
+            (format!("interrupted: {verdict} so far"), DOUBTFUL)
+        }
         (_, None) => ("failed".into(), BAD),
         (Status::Failed, Some(verdict)) => (format!("failed: {verdict} so far"), BAD),
         (_, Some(Verdict::Leak)) => ("leak".into(), BAD),

@@ -8,8 +8,8 @@ use crate::recording::{Pace, ProgramState, Watched};
 use crate::units::Beat;
 use crate::verdict::Layer;
 
-/// Python's free lists alone gain up to about this for their first 2,000 iterations.
-const LEAST_RATE_MENTIONED: f64 = 100.0;
+/// A list of floats gains 32 B an item.
+const LEAST_RATE_MENTIONED: f64 = 16.0;
 
 #[derive(Serialize)]
 pub struct ProgramSummary {

@@ -16,6 +16,12 @@ const ROWS_PER_DOUBLING: u64 = 2000;
 /// An interpreter that exits earlier than this before the end was not the program's last work.
 const LONGEST_TEARDOWN_TICKS: u64 = 500;
 
+#[derive(Clone, Copy, PartialEq, PartialOrd, serde::Deserialize)]
+pub enum Stage {
+    Python,
+    Torch,
+}
+
 #[derive(Default)]
 pub struct Clock {
     pub trace: Trace,
@@ -26,7 +32,7 @@ pub struct Clock {
     resident_bytes: Option<i64>,
     resident_chore: Chore,
     tick: u64,
-    has_started_over: bool,
+    stage: Option<Stage>,
     exit_tick: Option<u64>,
 }
 
@@ -66,10 +72,11 @@ impl Clock {
         self.resident_bytes
     }
 
-    /// Importing torch takes seconds and hundreds of megabytes, and is no part of the question.
-    pub fn start_over_once(&mut self) {
-        if !self.has_started_over {
-            *self = Clock { has_started_over: true, tick: self.tick, ..Clock::default() };
+    /// Starting Python and importing torch take time and memory, and are no part of the question.
+    /// Only the first process to reach each stage counts.
+    pub fn start_over_after(&mut self, stage: Stage) {
+        if self.stage < Some(stage) {
+            *self = Clock { stage: Some(stage), tick: self.tick, ..Clock::default() };
         }
     }
 

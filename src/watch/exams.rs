@@ -88,7 +88,7 @@ impl Exams {
     ) -> Option<Examination> {
         let mut whole: Option<Examination> = None;
         for series in self.series(trace, subject) {
-            let Some(exam) = series.exams.iter().rfind(|exam| !exam.is_last) else { continue };
+            let Some(exam) = series.exams.iter().rfind(|exam| !exam.is_last).or(series.exams.last()) else { continue };
             let whole = whole.get_or_insert_with(Examination::default);
             if !series.is_helpers || subject.is_none() {
                 whole.trimmed_bytes = whole.trimmed_bytes.max(Some(exam.trimmed_bytes));
@@ -97,7 +97,8 @@ impl Exams {
             custody.holders.retain(|holder| is_in_question(holder.main_site, holder.layer));
             custody.unreachable.retain(|site| is_in_question(site.site, site.layer));
             custody.uncollected.retain(|site| is_in_question(site.site, site.layer));
-            let is_empty = custody.holders.is_empty() && custody.unreachable.is_empty() && custody.uncollected.is_empty();
+            let is_empty =
+                custody.holders.is_empty() && custody.unreachable.is_empty() && custody.uncollected.is_empty();
             if !series.is_helpers && !is_from_exit && !is_empty {
                 whole.iterations = Some(exam.at);
             }
@@ -128,6 +129,10 @@ impl Series<'_> {
     /// From `latest`, with the figures at exit if its holders were still there; and whether they were.
     fn custody(&self, latest: &Exam) -> Option<(Custody, bool)> {
         let mut custody = self.translated(latest)?;
+        if latest.is_last {
+            // What a function's variables held has become garbage, or is gone.
+            return Some((Custody { holders: custody.holders, ..Custody::default() }, true));
+        }
         let is_earlier = |exam: &&&Exam| exam.at as f64 * EARLIER_RATIO <= latest.at as f64;
         if let Some(earlier) = self.exams.iter().rfind(is_earlier).and_then(|exam| self.translated(exam)) {
             custody.keep_holders_grown_since(&earlier);

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use serde::Deserialize;
 
+use super::clock::Stage;
 use super::exams::Exam;
 use crate::bridge::process::{discard_start, memory_file, path_through_proc};
 use crate::bridge::python_probe;
@@ -25,8 +26,7 @@ pub enum Message {
     Torch(String),
     /// For the torch in this folder.
     WantsProbe(String),
-    /// `import torch` is over.
-    Imported,
+    HasLoaded(Stage),
     /// The index, name and size of the one in use.
     Gpu(i8, String, u64),
     /// The process that is about to post an exam.

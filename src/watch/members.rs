@@ -113,6 +113,12 @@ impl Members {
         }
     }
 
+    pub fn look_afresh_at(&mut self, pid: u32) {
+        if let Some(member) = self.all.get_mut(&pid) {
+            (member.born, member.look_at) = (Instant::now(), FIRST_LOOK);
+        }
+    }
+
     /// Of those that have gone, once their samples have been read.
     pub fn let_go(&mut self) {
         let is_done =

@@ -169,7 +169,10 @@ impl Watcher {
                 }
                 Message::Gpu(index, name, bytes) => _ = self.gpu.get_or_insert((index, name, bytes)),
                 Message::WantsProbe(folder) => self.mailbox.send_probe_for(folder),
-                Message::Imported => self.clock.start_over_once(),
+                Message::HasLoaded(stage) => {
+                    self.members.look_afresh_at(pid);
+                    self.clock.start_over_after(stage);
+                }
                 Message::Copy(copy) => _ = self.copies.insert(copy),
                 Message::Exam(exam) => self.exams.add(pid, exam),
                 Message::Exiting => self.clock.note_exit(pid, &self.members),

@@ -43,6 +43,8 @@ impl Sandbox {
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_torchleak"));
         command.current_dir(self.0.path()).args(arguments).env_remove("LIBTORCH").env_remove("TORCHLEAK_TORCH");
+        // Or a watched Python compiles part of torch again at each start.
+        command.env_remove("PYTHONDONTWRITEBYTECODE");
         command
     }
 

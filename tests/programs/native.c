@@ -1,4 +1,4 @@
-// Works for about a second, and with an argument keeps 4,000 bytes each millisecond until its end.
+// Works for about a second. With an argument it keeps 4,000 bytes a round until its end; with two it is slower.
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -10,7 +10,7 @@ int main(int count, char **arguments) {
   (void)arguments;
   for (int round = 0; round < ROUNDS; round++) {
     kept[round] = memset(malloc(BYTES), 1, BYTES);
-    usleep(1000);
+    usleep(count > 2 ? 3000 : 1000);
     if (count == 1) free(kept[round]);
   }
   for (int round = 0; count > 1 && round < ROUNDS; round++) free(kept[round]);

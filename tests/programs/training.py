@@ -20,8 +20,8 @@ class Node:
 class Samples(torch.utils.data.Dataset):
     def __init__(self):
         self.cache = []
-        # The workers share these 200 MB with their parent.
-        self.table = torch.ones(50_000_000) if "workers" in FAULT else None
+        # Workers share these 200 MB with their parent.
+        self.table = torch.ones(50_000_000) if FAULT in ("table", "workers") else None
 
     def __len__(self):
         return 1200
@@ -46,7 +46,7 @@ class Trainer:
             self.optimizer.zero_grad()
             loss.backward()
             self.optimizer.step()
-        if FAULT in ("history", "killed", "inference") or FAULT == os.environ.get("RANK"):
+        if FAULT in ("history", "killed", "inference") or os.environ.get("RANK") == FAULT:
             self.history.append(torch.ones(10_000))  # history
         elif FAULT == "graph":
             self.total += loss

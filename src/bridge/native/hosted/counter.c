@@ -57,15 +57,23 @@ static void begin_child(void) {
   STORE(slot->abilities, abilities);
 }
 
+// It is not where a program has linked another into itself.
+static int is_our_malloc_called(void) {
+  void *(*allocate)(size_t) = dlsym(RTLD_DEFAULT, "malloc");
+  void (*let_go)(void *) = dlsym(RTLD_DEFAULT, "free");
+  int64_t before = LOAD(own.total);
+  void *block = allocate(1);
+  int was_counted = LOAD(own.total) != before;
+  let_go(block);
+  return was_counted;
+}
+
 __attribute__((constructor)) static void begin(void) {
   is_owner = 1;
   claim_slot();
   site_of(0, 0, 0);
-  // A program that links another malloc into itself never calls ours.
-  Dl_info theirs, ours;
-  if (dladdr(dlsym(RTLD_DEFAULT, "malloc"), &theirs) && dladdr((void *)begin, &ours) && theirs.dli_fbase == ours.dli_fbase)
-    tl_announce(TL_COUNTS_HEAP);
+  STORE(current_site, TL_NO_LINE);
+  if (is_our_malloc_called()) tl_announce(TL_COUNTS_HEAP);
   pthread_atfork(NULL, NULL, begin_child);
   enter_python();
-  STORE(current_site, TL_NO_LINE);
 }

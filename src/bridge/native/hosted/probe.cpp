@@ -142,7 +142,9 @@ const char *tl_call_by_name(const char *name, int64_t argument) {
   return answer.c_str();
 }
 
-// These two ruin the tensor, to see what that frees. Only a copy of the process calls them.
+// Only a copy of the process calls these. The first is for good: a tensor that only its own history
+// keeps would be freed by the others, which ruin it to see what that frees.
+void tl_retain(c10::TensorImpl *tensor) { c10::raw::intrusive_ptr::incref(tensor); }
 void tl_release_history(c10::TensorImpl *tensor) { tensor->set_autograd_meta(nullptr); }
 void tl_release_storage(c10::TensorImpl *tensor) { tensor->release_resources(); }
 }

@@ -1,0 +1,186 @@
+//! `watch` on Python: iterations, lines and holders, with no change to the program.
+
+use std::process::Command;
+use std::sync::LazyLock;
+
+use serde_json::{Value, json};
+
+use crate::sandbox::{Output, Sandbox, line_of};
+use crate::watch::watch;
+
+const TRAINING: &str = include_str!("../programs/training.py");
+const FRAMEWORKS: &str = include_str!("../programs/frameworks.py");
+
+fn python_of(version: &str) -> String {
+    let environment = Sandbox::new().torchleak(&["torch", "install", "--python", version]).exits(0).stdout;
+    format!("{}/bin/python", environment.trim())
+}
+
+static PYTHON: LazyLock<String> = LazyLock::new(|| python_of("2.14.1"));
+
+fn train_with(launcher: &[&str], fault: &str) -> Output {
+    let sandbox = Sandbox::new();
+    sandbox.write("training.py", TRAINING);
+    watch(&sandbox, &[launcher, &["training.py", fault]].concat())
+}
+
+fn train(fault: &str) -> Output {
+    train_with(&[&PYTHON], fault)
+}
+
+/// The layer, the line with this comment, and the holder.
+#[track_caller]
+fn assert_found(case: &Value, layer: &str, (file, text): (&str, &str), comment: &str, holder: &str) {
+    let (at, held) = (&case["allocated_at"][0], &case["held_by"][0]);
+    let found = json!([case["verdict"], case["layer"], at["file"], at["line"], held["name"]]);
+    assert_eq!(found, json!(["leak", layer, file, line_of(text, comment), holder]), "{case:#}");
+}
+
+#[track_caller]
+fn assert_history_leaks(case: &Value, pace: &str) {
+    assert_found(case, "tensor", ("training.py", TRAINING), "# history", "Trainer.history");
+    assert_eq!(json!([case["bytes_per_iteration"], case["program"]["pace"]]), json!([40_000.0, pace]));
+}
+
+#[test]
+#[ignore = "needs PyTorch"]
+fn a_killed_program_still_gets_its_line_and_its_holder() {
+    let case = train("killed").exits(1).says(&["SIGKILL"]).case();
+    assert_history_leaks(&case, "optimizer");
+    assert_eq!(json!([case["iterations"], case["program"]["signal"], case["torch"]]), json!([251, 9, "2.14.1"]));
+    assert_eq!(Vec::from_iter(case["growth"].as_object().unwrap().keys()), ["tensor", "heap", "step_peak", "resident"]);
+}
+
+#[test]
+#[ignore = "needs PyTorch"]
+fn the_oldest_pytorch_is_followed_too() {
+    assert_history_leaks(&train_with(&[&python_of("1.13.1")], "history").exits(1).case(), "optimizer");
+}
+
+#[test]
+#[ignore = "needs PyTorch"]
+fn without_an_optimizer_the_model_sets_the_pace_and_not_its_loss() {
+    let case = train("inference").exits(1).case();
+    assert_history_leaks(&case, "module");
+    assert_eq!(case["iterations"], 300);
+}
+
+#[test]
+#[ignore = "needs PyTorch"]
+fn a_kept_graph_and_a_cycle_in_autograd_are_told_apart() {
+    let kept = train("graph").exits(1).case();
+    assert_eq!(
+        json!([kept["findings"][0]["kind"], kept["held_by"][0]["name"]]),
+        json!(["retained_history", "Trainer.total"])
+    );
+    let cycle = train("cycle").exits(1).case();
+    assert_eq!(json!([cycle["findings"][0]["kind"], cycle["held_by"]]), json!(["graph_cycle", []]), "{cycle:#}");
+}
+
+#[test]
+#[ignore = "needs PyTorch"]
+fn a_list_of_losses_is_mentioned_and_is_no_leak() {
+    assert_eq!(train("floats").exits(0).says(&["too little to count"]).case()["verdict"], "flat");
+}
+
+#[test]
+#[ignore = "needs PyTorch"]
+fn garbage_is_a_leak_only_where_the_collector_is_off() {
+    for (fault, verdict) in [("garbage", "flat"), ("garbage-uncollected", "leak")] {
+        let case = train(fault).says(&["# garbage"]).case();
+        assert_eq!(json!([case["verdict"], case["findings"][0]["kind"]]), json!([verdict, "garbage"]), "{case:#}");
+    }
+}
+
+#[test]
+#[ignore = "needs PyTorch"]
+fn what_workers_share_with_their_parent_counts_once() {
+    let [alone, with_workers] = ["table", "workers"].map(|fault| train(fault).exits(0).case());
+    let peak = |case: &Value, layer: &str| case["peak_bytes"][layer].as_i64().unwrap();
+    assert!(with_workers["program"]["processes"].as_i64() >= Some(3));
+    // Each of the two workers would add the table's 200 MB.
+    assert!((peak(&with_workers, "tensor") - peak(&alone, "tensor")).abs() < 1_000_000);
+    assert!((0..150_000_000).contains(&(peak(&with_workers, "resident") - peak(&alone, "resident"))));
+}
+
+#[test]
+#[ignore = "needs PyTorch"]
+fn a_leak_in_a_loaders_workers_is_found_with_its_line() {
+    assert_found(
+        &train("workers-leak").exits(1).case(),
+        "tensor",
+        ("training.py", TRAINING),
+        "# worker",
+        "Samples.cache",
+    );
+}
+
+#[test]
+#[ignore = "needs PyTorch"]
+fn of_two_ranks_the_one_that_leaks_is_named() {
+    let torchrun = [&PYTHON, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--standalone"];
+    let cases = train_with(&torchrun, "1").exits(1).json()["cases"].clone();
+    assert_history_leaks(&cases[0], "optimizer");
+    assert_eq!(
+        json!([cases[0]["variant"], cases[1]["variant"], cases[1]["verdict"]]),
+        json!(["rank-1", "rank-0", "flat"])
+    );
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_marker_sets_the_pace_and_pythons_own_objects_are_seen() {
+    let text = "import sys\ndef main():\n    seen = {}\n    for n in range(200):\n        \
+                seen[n] = 'x' * 5000 + str(n)  # stores\n        sys.audit('torchleak.step')\nmain()\n";
+    let sandbox = Sandbox::new();
+    // The agent imports the real one of this name.
+    sandbox.write("json.py", "raise SystemExit(5)");
+    sandbox.write("my loop.py", text);
+    for python in [&["python3"][..], &[&PYTHON, "-I"]] {
+        let case = watch(&sandbox, &[python, &["my loop.py"]].concat()).exits(1).case();
+        assert_found(&case, "heap", ("my loop.py", text), "# stores", "seen");
+        assert_eq!(json!([case["iterations"], case["program"]["pace"]]), json!([200, "marker"]));
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn examining_a_program_runs_none_of_its_finalizers_and_leaves_it_no_child_to_wait_for() {
+    let text = "import gc, os, sys, time\nclass Item:\n    def __init__(self):\n        \
+                self.me, self.data = self, bytes(9000)\n    def __del__(self):\n        open('freed', 'w')\n\
+                gc.disable()\nfor n in range(100):\n    Item()\n    sys.audit('torchleak.step')\ntime.sleep(1)\n\
+                try:\n    os.wait()\nexcept ChildProcessError:\n    os._exit(0)\nos._exit(5)\n";
+    let sandbox = Sandbox::new();
+    sandbox.write("loop.py", text);
+    let case = watch(&sandbox, &["python3", "loop.py"]).exits(1).case();
+    assert_eq!(json!([case["findings"][0]["kind"], case["program"]["exit_code"]]), json!(["garbage", 0]), "{case:#}");
+    assert!(!sandbox.path("freed").exists());
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn where_the_probe_cannot_load_it_says_so_and_goes_on() {
+    let sandbox = Sandbox::new();
+    sandbox.write("torch/__init__.py", "__version__ = '9.9.9'");
+    sandbox.write("loop.py", "import sys, torch\nkept = []\nfor n in range(100):\n    kept.append(bytes(9000))\n    sys.audit('torchleak.step')");
+    let case = watch(&sandbox, &["python3", "loop.py"]).exits(1).says(&["The probe could not load"]).case();
+    assert_eq!(json!([case["layer"], case["peak_bytes"].get("tensor")]), json!(["heap", null]));
+}
+
+#[test]
+#[ignore = "needs PyTorch, and pip for transformers and Lightning"]
+fn real_frameworks_are_flat_when_clean_and_a_planted_leak_is_found() {
+    let sandbox = Sandbox::new();
+    let (environment, python) = (sandbox.path("environment"), sandbox.path("environment/bin/python"));
+    Output::of(Command::new(&*PYTHON).args(["-m", "venv", "--system-site-packages"]).arg(environment)).exits(0);
+    let packages = ["transformers==5.27.1", "accelerate==1.16.0", "lightning==2.6.6"];
+    Output::of(Command::new(&python).args(["-m", "pip", "install", "--no-compile"]).args(packages)).exits(0);
+    sandbox.write("frameworks.py", FRAMEWORKS);
+    for (framework, holder) in [("transformers", "Trainer.history"), ("lightning", "Model.outputs")] {
+        let train = |state| watch(&sandbox, &[python.to_str().unwrap(), "frameworks.py", framework, state]);
+        assert_eq!(train("clean").exits(0).case()["verdict"], "flat");
+        let case = train("leak").exits(1).case();
+        assert_found(&case, "tensor", ("frameworks.py", FRAMEWORKS), &format!("# {framework}"), holder);
+        assert_eq!(case["bytes_per_iteration"], 8192.0);
+    }
+}
