@@ -8,9 +8,11 @@ site it came from. Tensors are opaque, but safe to empty, and the counter says w
 from __future__ import annotations
 
 import array
+import builtins
 import ctypes
 import gc
 import sys
+import types
 from typing import Any, Callable, Iterable, NamedTuple
 
 from . import counter
@@ -21,6 +23,10 @@ NO_PARENT = -1
 WORD = 8
 # Where these keep the pointer to their items, after the head that every object has.
 TABLE_FIELDS = {list: WORD, dict: 2 * WORD, set: 3 * WORD, bytearray: 2 * WORD, array.array: WORD}
+FEWEST_OPAQUE = 8
+# The head, and the pointers to its attributes and its weak references.
+PLAIN_INSTANCE_BYTES = object.__basicsize__ + 2 * WORD
+PLAIN_TYPES = {kind for kind in vars(types).values() if isinstance(kind, type)}
 SMALL_SET_BYTES = set.__basicsize__
 
 
@@ -63,6 +69,7 @@ class Census:
         self.seen: set[int] = set()
         self.growth = growth
         self._heap_sites = {site.site for site in growth if site.layer == HEAP}
+        self._opaque: dict[int, list[int]] = {}
         self._probe = probe
         torch, numpy = sys.modules.get("torch"), sys.modules.get("numpy")
         self.tensor_class: Any = getattr(torch, "Tensor", ()) if probe else ()
@@ -82,6 +89,17 @@ class Census:
         for node in reversed(range(start, len(self.objects))):
             if self.is_tensor(self.objects[node]):
                 self._empty(node)
+        self._share_out()
+
+    def _share_out(self) -> None:
+        """An extension's object, such as an image, owns blocks that cannot be seen. Where a site
+        has made many, they are taken to own what else it gained."""
+        for site in self.growth:
+            owners = self._opaque.pop(site.site, []) if site.layer == HEAP else []
+            if len(owners) >= FEWEST_OPAQUE:
+                own = (w.bytes for w in self.weights if (w.site, w.layer) == (site.site, HEAP))
+                share = max(0, site.bytes - sum(own)) // len(owners)
+                self.weights.extend(Weight(node, site.site, HEAP, share) for node in owners)
 
     def is_tensor(self, value: object) -> bool:
         return issubclass(type(value), self.tensor_class)
@@ -107,11 +125,20 @@ class Census:
         if self._probe and self.is_tensor(value) and self._ask(value, "_cdata"):
             self._probe.retain(self._ask(value, "_cdata"))
         if self._heap_sites:
-            self._weigh_block(node, native.tl_object_block(id(value)))
+            block = native.tl_object_block(id(value))
+            self._weigh_block(node, block)
             self._weigh_block(node, table_of(value))
             if issubclass(type(value), self._array_class):
                 self._weigh_array(node, self._array_class.view(value, self._array_class))
+            elif split(block)[0] in self._heap_sites and self._is_opaque(value):
+                self._opaque.setdefault(split(block)[0], []).append(node)
         return True
+
+    def _is_opaque(self, value: object) -> bool:
+        kind = type(value)
+        is_known = kind.__module__ == "builtins" and kind.__name__ in vars(builtins)
+        is_known = is_known or kind in PLAIN_TYPES or issubclass(kind, (tuple, list, dict))
+        return kind.__basicsize__ > PLAIN_INSTANCE_BYTES and not is_known and not self.is_tensor(value)
 
     def _weigh_array(self, node: int, plain: Any) -> None:
         if self._array_class.flags.__get__(self.objects[node]).owndata:

@@ -77,7 +77,7 @@ class Paces:
             self.wrap_steps(optimizers.Optimizer)
 
     def wrap_steps(self, base: Any) -> None:
-        """Before 2.0 there are no hooks, but each class's `step` is wrapped here for the profiler."""
+        """Before 2.0 there are no hooks, but this is where each class's `step` gets wrapped."""
         wrap_for_profile = base._hook_for_profile
 
         def wrap(optimizer: Any) -> None:

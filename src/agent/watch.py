@@ -40,6 +40,8 @@ class Agent:
             lines.follow()
         except Exception as error:
             note(f"Lines are not known in Python {sys.version.split()[0]}: {error}.")
+        if not native.tl_object_block(id(self.files)) and os.getenv("PYTHONMALLOC") != "malloc":
+            note("This Python's own objects cannot be counted, and show only in `resident`.")
         free_lists.keep_full()
         native.tl_listen(*map(id, self.listeners))
         native.tl_announce(counter.HAS_AGENT)

@@ -58,6 +58,29 @@ class OnStandIn(unittest.TestCase):
     def kinds(self, case: Any) -> list[str]:
         return [finding["kind"] for finding in case["findings"]]
 
+    def test_the_python_engine_finds_the_same_leak(self) -> None:
+        self.write(f"torch.ones(99999, device=device)\n{KEEPS}")
+        case = self.measure("--engine", "python", code=1)
+        self.assertEqual((case["device"], case["layer"]), ("cuda:0", "device_tensor"))
+        site = case["allocated_at"][0]
+        self.assertEqual((site["line"], site["op"]), (4, "aten::ones"))
+        self.assertEqual((case["bytes_per_iteration"], case["held_by"][0]["name"]), (1024, "kept"))
+        self.assertEqual(case["gpu"]["driver_bytes"], 302 * MIB)
+
+    def test_a_watched_program_gets_the_layers_of_its_gpu(self) -> None:
+        python = Path(self.call("torch", "install", "--python", self.build).stdout.strip())
+        lines = ["import time, torch", "device, kept = 'cuda', []", "model = torch.nn.ReLU()"]
+        lines += ["for _ in range(100):", "    model(torch.ones(9, device=device))"]
+        lines += [f"    {KEEPS}", "    time.sleep(0.005)"]
+        (self.folder / "loop.py").write_text("\n".join(lines))
+        result = self.call("watch", "--json", "--", str(python / "bin/python"), "loop.py")
+        case = json.loads(result.stdout)["cases"][0]
+        self.assertEqual((case["device"], case["layer"]), ("cuda:0", "device_tensor"), result.stderr)
+        self.assertEqual((case["bytes_per_iteration"], case["allocated_at"][0]["line"]), (1024, 6))
+        self.assertEqual(case["held_by"][0]["name"], "kept")
+        figures = [case["gpu"][f"{name}_bytes"] for name in ["reserved", "driver"]]
+        self.assertEqual(figures, [2 * MIB, 302 * MIB])
+
     def test_a_leak_has_its_rate_line_holder_and_account_of_nvidia_smi(self) -> None:
         self.write(f"torch.ones(99999, device=device)\n{KEEPS}")
         case = self.measure(code=1, PYTORCH_CUDA_ALLOC_CONF="max_split_size_mb:64")

@@ -122,7 +122,7 @@ void tl_follow_reused_objects(void) {
 // These give a block's size, shifted left by 16, and its site; or 0. Only a copy of the process calls them.
 static int64_t describe(const struct object_header *header) { return header ? (int64_t)(header->size << 16 | header->site) : 0; }
 int64_t tl_object_block(void *object) { return describe(header_of_object(object)); }
-int64_t tl_table_block(void **field) { return *field ? describe(header_of(*field)) : 0; }
+int64_t tl_table_block(void **field) { return *field ? describe(header_of_object(*field)) : 0; }
 
 int64_t tl_malloc_block(void *data) {
   struct block block = inspect(data);
