@@ -138,7 +138,9 @@ class Census:
         kind = type(value)
         is_known = kind.__module__ == "builtins" and kind.__name__ in vars(builtins)
         is_known = is_known or kind in PLAIN_TYPES or issubclass(kind, (tuple, list, dict))
-        return kind.__basicsize__ > PLAIN_INSTANCE_BYTES and not is_known and not self.is_tensor(value)
+        return (
+            kind.__basicsize__ > PLAIN_INSTANCE_BYTES and not is_known and not self.is_tensor(value)
+        )
 
     def _weigh_array(self, node: int, plain: Any) -> None:
         if self._array_class.flags.__get__(self.objects[node]).owndata:

@@ -89,9 +89,10 @@ class Search:
     def run(self, tiers: list[Roots], is_ours: Callable[[str], bool]) -> Json:
         census = self.census
         gc.unfreeze()
-        tracked = gc.get_objects()
         namespaces = {id(vars(module)) for module in _modules().values()}
-        census.seen.update([id(tracked), id(tiers), id(self)])
+        census.seen.update(
+            [id(tiers), id(self), id(census), id(census.objects), id(census.weights)]
+        )
 
         def is_near(value: Any) -> bool:
             kind = type(value)
@@ -105,7 +106,7 @@ class Search:
         if not self.is_explained():
             census.add(_modules().items(), lambda _: True)
         if not self.is_explained():
-            anchored, garbage = self.unnamed(tracked)
+            anchored, garbage = self.unnamed()
             census.add(((f"<{type(root).__name__}>", root) for root in anchored), lambda _: True)
             garbage_start = len(census.objects)
             census.add(((GARBAGE, root) for root in garbage), lambda _: True)
@@ -129,20 +130,22 @@ class Search:
         held = sum(w.bytes for w in self.census.weights if w.layer == self.layers[0])
         return held >= EXPLAINED_SHARE * self.grown(self.layers[0])
 
-    def unnamed(self, tracked: list[Any]) -> tuple[list[Any], list[Any]]:
+    def unnamed(self) -> tuple[list[Any], list[Any]]:
         """Of the objects that no name leads to: those that C code or another thread refers to,
         which their reference counts show, and the rest."""
-        ours = {id(module) for name, module in sys.modules.items() if name.startswith("_torchleak")}
-        self.census.seen.update(ours)
-        rest = [value for value in tracked if id(value) not in self.census.seen]
+        census = self.census
+        census.seen.update(
+            id(m) for name, m in sys.modules.items() if name.startswith("_torchleak")
+        )
+        rest = [value for value in gc.get_objects() if id(value) not in census.seen]
         inner = Counter(id(part) for value in rest for part in gc.get_referents(value))
-        # An object that only our two lists refer to gives the count of our own references.
-        tracked.append([])
-        rest.append(tracked[-1])
+        # What only C++ keeps must be free to go when a tensor that keeps it is emptied.
+        rest = [value for value in rest if inner[id(value)] or not census.is_tensor(value)]
+        # An object that only this list refers to gives the count of our own references.
+        rest.append([])
         outer = [sys.getrefcount(value) - inner[id(value)] for value in rest]
-        # One that nothing refers to was kept by a tensor that has been emptied since.
-        anchored = [v for v, count in zip(rest, outer) if count > outer[-1] or not inner[id(v)]]
-        return anchored, rest
+        is_anchored = [count > outer[-1] or not inner[id(v)] for v, count in zip(rest, outer)]
+        return [value for value, keeps in zip(rest, is_anchored) if keeps], rest
 
     def by_site(self, nodes: Any) -> list[int]:
         sums: dict[tuple[int, int], int] = defaultdict(int)

@@ -9,6 +9,7 @@ use super::flags::TorchFlag;
 use crate::measure::{Choices, Invalid, Plan};
 use crate::report::Exit;
 use crate::scenario::select::select;
+use crate::scenario::{Engine, Overrides};
 use crate::terminal::{self, DOUBTFUL, GOOD, printable};
 
 #[derive(Args)]
@@ -18,12 +19,16 @@ pub struct Check {
     scenarios: Vec<PathBuf>,
     #[command(flatten)]
     torch: TorchFlag,
+    /// The engine to check them for. For python, only keys and syntax can be checked [default: libtorch]
+    #[arg(long, value_enum)]
+    engine: Option<Engine>,
 }
 
 impl Check {
     pub fn execute(self) -> Outcome {
         let selected = select(&self.scenarios).map_err(Invalid::Flags)?;
-        let plan = Plan::new(&selected, &Choices::default(), &self.torch.specs()?)?;
+        let overrides = Overrides { engine: self.engine, ..Overrides::default() };
+        let plan = Plan::new(&selected, &Choices { overrides, ..Choices::default() }, &self.torch.specs()?)?;
         for cases in plan.cases.chunk_by(|a, b| a.scenario.source.name == b.scenario.source.name) {
             let source = &cases[0].scenario.source;
             let variants = if cases.len() == 1 { "1 variant".into() } else { format!("{} variants", cases.len()) };

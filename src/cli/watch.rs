@@ -1,9 +1,11 @@
 //! `torchleak watch`.
 
 use std::ffi::OsString;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::anyhow;
 use clap::Args;
 
 use super::flags::{duration, size};
@@ -61,7 +63,12 @@ impl Watch {
         };
 
         let limits = Limits { timeout: self.timeout, max_memory_bytes: self.max_memory };
-        watcher.follow(&mut program, limits, &mut folder)?;
+        // Our end would be the program's too, and its work matters more than our recording.
+        let Ok(followed) = catch_unwind(AssertUnwindSafe(|| watcher.follow(&mut program, limits, &mut folder))) else {
+            program.wait();
+            return Err(anyhow!("the recording broke off; {} holds what was saved", folder.path.display()).into());
+        };
+        followed?;
         let summary = report::write(&folder.path, false)?;
         terminal::note(format!("\n{}", report::render(&summary)));
         if self.json {

@@ -23,6 +23,11 @@ impl Matrix {
 
     /// The recorded cases, each on its exact packages unless `builds` names others. `choices` come on top.
     pub fn repeat(manifest: &Manifest, choices: &Choices, builds: &[Spec]) -> Result<Matrix, Invalid> {
+        if manifest.is_of_watch {
+            return Err(Invalid::Flags(anyhow!(
+                "that is a watched program, which only `torchleak watch` can run again"
+            )));
+        }
         let is_chosen = |entry: &&CaseEntry| choices.variants.is_empty() || choices.variants.contains(&entry.variant);
         let entries: Vec<_> = manifest.cases.iter().filter(is_chosen).collect();
         if entries.is_empty() {

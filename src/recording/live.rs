@@ -16,7 +16,7 @@ pub struct LiveFolder {
 impl LiveFolder {
     /// `program` stands where a run has its scenario.
     pub fn create(out: Option<&Path>, mut manifest: Manifest, program: ScenarioText) -> Result<LiveFolder> {
-        manifest.scenarios = vec![program];
+        (manifest.is_of_watch, manifest.scenarios) = (true, vec![program]);
         let folder = LiveFolder { path: claim_folder(out, MANIFEST)?, manifest };
         write_json(&folder.path.join(MANIFEST), &folder.manifest)?;
         Ok(folder)

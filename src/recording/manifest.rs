@@ -22,6 +22,9 @@ pub struct Manifest {
     /// The runs that these cases come from: one, unless `report` merged several.
     pub shares: Vec<Share>,
     pub torch: Vec<Build>,
+    /// Its one scenario is then a command line.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_of_watch: bool,
     pub scenarios: Vec<ScenarioText>,
     pub cases: Vec<CaseEntry>,
 }
@@ -103,6 +106,7 @@ impl Manifest {
             device: None,
             shares: Vec::new(),
             torch: Vec::new(),
+            is_of_watch: false,
             scenarios: Vec::new(),
             cases: Vec::new(),
         }

@@ -125,6 +125,12 @@ impl Program {
         state
     }
 
+    pub fn wait(&mut self) {
+        while self.child.is_some() && self.state() == ProgramState::Running {
+            std::thread::sleep(SENTINELS_TIME);
+        }
+    }
+
     /// The signal that it died of, if it did. Another then takes its place.
     fn sentinels_end(&mut self) -> Option<i32> {
         let started = Instant::now();

@@ -128,6 +128,8 @@ fn only_the_flag_turns_it_on_and_a_syntax_error_needs_no_python() {
     Sandbox::with("engine = 'python'\nstep = 'pass'").run(&[]).exits(2).says(&["engine"]);
     run("step = 'x = (1'").exits(2).says(&["syntax error", "case.toml:1"]);
 
+    Sandbox::new().torchleak(&["check", "function-dirty-view", "--engine", "python"]).exits(0);
+
     let sandbox = Sandbox::with(&scenario(20, "", "pass"));
     sandbox.run(&[]).exits(0);
     let mut manifest: Value = serde_json::from_str(&sandbox.read("out/manifest.json")).unwrap();

@@ -38,6 +38,8 @@ fn a_native_leak_is_found_by_the_clock_though_it_is_freed_at_the_exit() {
     assert!(case["bytes_per_second"].as_f64().unwrap() > 0.0 && case.get("bytes_per_iteration").is_none());
     let peak = case["peak_bytes"]["heap"].as_f64().unwrap() / (ROUNDS * BYTES_PER_ROUND);
     assert!((0.8..=1.0).contains(&peak), "{peak}");
+    sandbox.torchleak(&["run", "out"]).exits(2).says(&["watched program"]);
+    sandbox.torchleak(&["compare", "out", "out"]).exits(3).says(&["by the clock"]);
     assert_eq!(sandbox.table("out/native/default/memory.csv")[0]["tensor_bytes"], "");
 }
 

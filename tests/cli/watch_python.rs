@@ -67,7 +67,9 @@ fn without_an_optimizer_the_model_sets_the_pace_and_not_its_loss() {
 
 #[test]
 #[ignore = "needs PyTorch"]
-fn a_kept_graph_and_a_cycle_in_autograd_are_told_apart() {
+fn a_kept_view_a_kept_graph_and_a_cycle_in_autograd_are_told_apart() {
+    let view = train("view").exits(1).case();
+    assert_eq!(json!([view["findings"][0]["kind"], view["unreachable_bytes"]]), json!(["view_pins_base", 0]));
     let kept = train("graph").exits(1).case();
     assert_eq!(
         json!([kept["findings"][0]["kind"], kept["held_by"][0]["name"]]),

@@ -75,7 +75,9 @@ class OnStandIn(unittest.TestCase):
         (self.folder / "loop.py").write_text("\n".join(lines))
         result = self.call("watch", "--json", "--", str(python / "bin/python"), "loop.py")
         case = json.loads(result.stdout)["cases"][0]
-        self.assertEqual((case["device"], case["layer"]), ("cuda:0", "device_tensor"), result.stderr)
+        self.assertEqual(
+            (case["device"], case["layer"]), ("cuda:0", "device_tensor"), result.stderr
+        )
         self.assertEqual((case["bytes_per_iteration"], case["allocated_at"][0]["line"]), (1024, 6))
         self.assertEqual(case["held_by"][0]["name"], "kept")
         figures = [case["gpu"][f"{name}_bytes"] for name in ["reserved", "driver"]]

@@ -50,6 +50,8 @@ class Trainer:
             self.history.append(torch.ones(10_000))  # history
         elif FAULT == "graph":
             self.total += loss
+        elif FAULT == "view":
+            self.history.append(torch.ones(10_000).detach()[0])
         elif FAULT == "cycle":
             rows = torch.ones(16, 256, requires_grad=True) + 1
             rows /= rows.norm(dim=1, keepdim=True)

@@ -4,6 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::named;
 use crate::report::{CaseSummary, Status, Summary};
+use crate::units::Beat;
 use crate::verdict::{Layer, Verdict};
 
 /// github-action-benchmark alerts on new / previous, which needs a previous value above zero.
@@ -37,7 +38,10 @@ fn measures(case: &CaseSummary) -> Vec<Measure> {
     let measure = |(slug, label, unit, value, interval): (_, _, _, Option<f64>, _)| {
         Some(Measure { slug, label, unit, value: value?, interval })
     };
-    all.into_iter().filter(|_| case.status == Status::Measured).filter_map(measure).collect()
+    all.into_iter()
+        .filter(|_| case.status == Status::Measured && case.beat() == Beat::Iterations)
+        .filter_map(measure)
+        .collect()
 }
 
 pub fn github(summary: &Summary) -> Vec<Value> {
