@@ -8,15 +8,26 @@ ours to ask of a program. So they are kept full, with tuples that nobody is char
 from __future__ import annotations
 
 import gc
+import sys
 
 LONGEST_KEPT = 20
 MOST_KEPT = 2000
 OLDEST_GENERATION = 2
 
+_modules_when_filled = 0
+
 
 def keep_full() -> None:
-    _fill()
+    top_up()
     gc.callbacks.append(_after_collection)
+
+
+def top_up() -> None:
+    """An import takes tuples for its constants."""
+    global _modules_when_filled
+    if _modules_when_filled != len(sys.modules):
+        _modules_when_filled = len(sys.modules)
+        _fill()
 
 
 def _after_collection(phase: str, facts: dict[str, int]) -> None:

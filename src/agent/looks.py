@@ -6,6 +6,7 @@ copy of the process, which searches for their holders while the program goes on.
 
 from __future__ import annotations
 
+import _tracemalloc
 import contextlib
 import gc
 import os
@@ -14,7 +15,7 @@ import time
 from collections import Counter
 from typing import Any
 
-from . import copies, counter, holders
+from . import copies, counter, free_lists, holders
 from .counter import HEAP, Growth, native
 from .driver import post
 from .probe import Probe
@@ -72,6 +73,7 @@ class Examiner:
     def look(self, at: int, is_last: bool = False) -> None:
         if at <= self.looked_at:
             return
+        free_lists.top_up()
         live, span = counter.read_sites(), at - self.looked_at
         gains = {key: size - self.highest.get(key, 0) for key, size in live.items()}
         gains = {key: gain for key, gain in gains.items() if gain > 0}
@@ -90,7 +92,11 @@ class Examiner:
             after - before for before, after in zip(self.resident[-3:], self.resident[-3:][1:])
         ]
         swells = len(steps) == 2 and min(steps) >= LEAST_RESIDENT_BYTES
-        if tensors or swells or heap >= min(LEAST_HEAP_RATE * span, LEAST_HEAP_BYTES):
+        heap_grows = heap >= min(LEAST_HEAP_RATE * span, LEAST_HEAP_BYTES)
+        # It costs a little on every object, and there is room for one tracer alone.
+        if heap_grows and not tensors and not _tracemalloc.is_tracing():
+            native.tl_follow_reused_objects()
+        if tensors or swells or heap_grows:
             self.examine([self.growth_of(key, live[key], at) for key in gains], at, is_last)
 
     def growth_of(self, key: tuple[int, int], size: int, at: int) -> Growth:

@@ -82,6 +82,7 @@ fn a_kept_view_a_kept_graph_and_a_cycle_in_autograd_are_told_apart() {
 #[test]
 #[ignore = "needs PyTorch"]
 fn a_list_of_losses_is_mentioned_and_is_no_leak() {
+    assert_eq!(train("none").exits(0).case()["program"]["slight_growth"], json!([]));
     assert_eq!(train("floats").exits(0).says(&["too little to count"]).case()["verdict"], "flat");
 }
 
