@@ -7,6 +7,7 @@ Exits 1 if a target is missed. Run it on an idle machine.
 
 import os
 import resource
+import shlex
 import statistics
 import subprocess
 import sys
@@ -18,6 +19,25 @@ from pathlib import Path
 ROUNDS = 3
 
 
+def output(command: list[str], folder: str, **environment: str) -> str:
+    """What the command prints. If it fails, so does the script, with the command's words."""
+    done = subprocess.run(
+        command, cwd=folder, env=os.environ | environment, capture_output=True, text=True
+    )
+    if done.returncode != 0:
+        sys.exit(f"{shlex.join(command)} failed:\n{done.stdout}{done.stderr}")
+    return done.stdout.strip()
+
+
+def compiler_flags(prefix: str) -> tuple[list[str], list[str], list[str]]:
+    """The compiler, and its flags for the headers and the libraries of this libtorch."""
+    return (
+        [os.environ.get("CXX", "c++"), "-std=c++20", "-DGLOG_USE_GLOG_EXPORT"],
+        [f"-I{prefix}/include", f"-I{prefix}/include/torch/csrc/api/include"],
+        [f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-Wl,--no-as-needed", "-ltorch"],
+    )
+
+
 def measure(command: list[str], folder: str, **environment: str) -> tuple[float, float]:
     """Wall and CPU seconds."""
 
@@ -26,9 +46,7 @@ def measure(command: list[str], folder: str, **environment: str) -> tuple[float,
         return usage.ru_utime + usage.ru_stime
 
     wall_before, cpu_before = time.perf_counter(), cpu()
-    subprocess.run(
-        command, cwd=folder, env=os.environ | environment, capture_output=True, check=True
-    )
+    output(command, folder, **environment)
     return time.perf_counter() - wall_before, cpu() - cpu_before
 
 
@@ -47,13 +65,11 @@ def compare(
 
 
 def main(torchleak: str) -> None:
-    prefix = subprocess.check_output([torchleak, "torch", "install"], text=True).strip()
+    prefix = output([torchleak, "torch", "install"], ".")
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "empty.cpp").write_text("#include <torch/torch.h>\nint main() {}\n")
         Path(folder, "load.cpp").write_text("int main() {}\n")
-        compiler = [os.environ.get("CXX", "c++"), "-std=c++20", "-DGLOG_USE_GLOG_EXPORT"]
-        headers = [f"-I{prefix}/include", f"-I{prefix}/include/torch/csrc/api/include"]
-        libraries = [f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-Wl,--no-as-needed", "-ltorch"]
+        compiler, headers, libraries = compiler_flags(prefix)
         measure([*compiler, "load.cpp", "-o", "load", *libraries], folder)
         measure([torchleak, "new", "small"], folder)
 
