@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 HERE = Path(__file__).parent
+# Cores differ in how busy they are, so every loop runs on the same one.
+CORE = max(os.sched_getaffinity(0))
 
 # These mirror src/bridge/ring.rs, and `Reading` in src/worker/messages.rs.
 RING_HEAD = struct.Struct("4q")
@@ -21,7 +23,7 @@ SAMPLE_TAG = 0
 
 
 class Contender:
-    """floor.cpp or loop.py, in a folder of its own."""
+    """A process such as floor.cpp's, in a folder of its own."""
 
     def __init__(self, command: Sequence[str | Path], **environment: str) -> None:
         self.folder = tempfile.TemporaryDirectory()
@@ -41,6 +43,9 @@ class Contender:
         """Seconds per step, in each of `count` batches of `size` steps."""
         self.send(f"{workload} {count} {size}")
         return [float(word) / size for word in self.line_starting("seconds").split()[1:]]
+
+    def pin(self) -> None:
+        os.sched_setaffinity(self.process.pid, {CORE})
 
     def send(self, line: str) -> None:
         assert self.process.stdin
@@ -66,6 +71,13 @@ class Contender:
     def close(self) -> None:
         self.process.communicate()
         self.folder.cleanup()
+
+
+class PythonLoop(Contender):
+    """loop.py. It pins itself, so that the tool around it keeps every core."""
+
+    def pin(self) -> None:
+        self.send(f"core {CORE}")
 
 
 class Worker(Contender):

@@ -1,9 +1,11 @@
 """Runs the workloads in real PyTorch, under the tool that its argument names, and times itself.
 
-It reads lines of "WORKLOAD COUNT SIZE", and answers with the seconds of COUNT batches of SIZE steps.
+It answers a line of "WORKLOAD COUNT SIZE" with the seconds of COUNT batches of SIZE steps.
+A line of "core N" pins it.
 """
 
 import importlib
+import os
 import sys
 import textwrap
 import time
@@ -61,6 +63,9 @@ def main(tool: str) -> None:
     batches = {name: load(name, tool == "psutil") for name in ("mlp", "tiny")}
     with for_the_process(tool):
         for line in sys.stdin:
+            if line.startswith("core"):
+                os.sched_setaffinity(0, {int(line.split()[1])})
+                continue
             name, count, size = line.split()
             seconds = []
             with for_a_request(tool):

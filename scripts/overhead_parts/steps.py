@@ -6,11 +6,12 @@ import shutil
 import statistics
 import sys
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from overhead_parts.contenders import HERE, BareTimePass, Contender, MemoryPass
+from overhead_parts.contenders import HERE, BareTimePass, Contender, MemoryPass, PythonLoop
 from overhead_parts.table import Row
 from overhead_parts.turns import WORKLOADS, Round, one_round, ratios
 from speed import compiler_flags, measure, output
@@ -74,7 +75,7 @@ def passes(torchleak: str, folder: str, rounds: int) -> list[Row]:
     for workload in WORKLOADS:
         check_same_work(torchleak, job, floor, workload)
         text = (HERE / f"{workload}.toml").read_text()
-        starters = {
+        starters: dict[str, Callable[[], Contender]] = {
             FLOOR: partial(Contender, [floor]),
             BARE: partial(BareTimePass, torchleak, job, text),
             MEMORY: partial(MemoryPass, torchleak, job, text),
@@ -104,7 +105,7 @@ def peers(torchleak: str, folder: str, rounds: int) -> list[Row]:
         commands["heaptrack"] = ["env", "-u", "DISPLAY", "heaptrack", *loop, "none"]
     else:
         print("heaptrack is not installed, and is left out: `apt install heaptrack`.\n")
-    starters = {name: partial(Contender, command) for name, command in commands.items()}
+    starters = {name: partial(PythonLoop, command) for name, command in commands.items()}
     times = [one_round(starters, WORKLOADS, PEER_TURNS) for _ in range(rounds)]
     return [
         row([both[workload] for both in times], workload, name, PYTHON)

@@ -11,10 +11,11 @@ from contextlib import ExitStack, closing
 from overhead_parts.contenders import Contender
 
 WORKLOADS = ("mlp", "tiny")
-# A batch takes the floor about a millisecond: the memory pass reads /proc that often.
-BATCH_SIZES = {"mlp": 8, "tiny": 400}
+# About a millisecond, which mostly escapes the scheduler.
+BATCH_SIZES = {"mlp": 4, "tiny": 256}
 BATCHES = 3
-WARM_UP_BATCHES = 32
+# The memory pass samples its sites on each of the first 128.
+WARM_UP_STEPS = 256
 
 # Seconds per step, by contender, from one set of processes.
 Round = dict[str, float]
@@ -23,7 +24,8 @@ Round = dict[str, float]
 def take_turns(contenders: Mapping[str, Contender], workload: str, turns: int) -> Round:
     size, order = BATCH_SIZES[workload], list(contenders)
     for contender in contenders.values():
-        contender.time(workload, WARM_UP_BATCHES, size if workload == "mlp" else size // 8)
+        contender.time(workload, 1, WARM_UP_STEPS)
+        contender.pin()
     times: dict[str, list[list[float]]] = {name: [] for name in order}
     for _ in range(turns):
         order.append(order.pop(0))

@@ -66,6 +66,7 @@ impl Counter {
         COUNTER.get()
     }
 
+    #[inline]
     pub fn charge(&self, site: Site) {
         (self.set_site)(site.into());
     }

@@ -2,10 +2,13 @@
 
 use std::cell::RefCell;
 use std::ffi::{CString, c_char, c_void};
+use std::mem::ManuallyDrop;
+use std::ops::Deref;
 use std::sync::OnceLock;
 
 use libloading::os::unix::Library;
 use rustc_hash::FxHashMap;
+use torch_sys::C_tensor;
 
 use super::counter::uncounted;
 use super::wire::{Inputs, Output, Outputs, Wire, receive};
@@ -15,6 +18,8 @@ type Sink = extern "C" fn(&mut Outputs, &Wire);
 struct Entries {
     find: unsafe extern "C" fn(*const c_char) -> *const c_void,
     call: unsafe extern "C" fn(*const c_void, *const Wire, usize, Sink, &mut Outputs) -> bool,
+    free_tensor: unsafe extern "C" fn(*const C_tensor),
+    requires_grad: unsafe extern "C" fn(*const C_tensor) -> bool,
     free_object: unsafe extern "C" fn(*mut c_void),
 }
 
@@ -26,6 +31,8 @@ pub(super) fn attach(library: &'static Library) -> anyhow::Result<()> {
         Entries {
             find: *library.get(b"tl_find")?,
             call: *library.get(b"tl_call")?,
+            free_tensor: *library.get(b"tl_free_tensor")?,
+            requires_grad: *library.get(b"tl_requires_grad")?,
             free_object: *library.get(b"tl_free_object")?,
         }
     };
@@ -62,19 +69,22 @@ impl Callable {
         Ok(Callable { probe, handle })
     }
 
+    /// Fills `outputs`, which is too large to return cheaply.
     #[inline]
-    pub fn call(&self, inputs: &Inputs) -> Result<Outputs, TorchError> {
-        let (wires, mut outputs) = (&inputs.wires, Outputs::new());
+    pub fn call(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<(), TorchError> {
+        let wires = &inputs.wires;
         // SAFETY: the handle came from `find` and is never freed, `inputs` borrows all that it
         // points to, and the probe checks types and lengths and catches every exception.
-        let succeeded = unsafe { (self.probe.call)(self.handle, wires.as_ptr(), wires.len(), receive, &mut outputs) };
-        if succeeded {
-            return Ok(outputs);
-        }
-        match outputs.pop() {
-            Some(Output::Text(message)) => Err(TorchError(without_backtrace(&message))),
-            _ => Err(TorchError("libtorch failed without a message".into())),
-        }
+        let succeeded = unsafe { (self.probe.call)(self.handle, wires.as_ptr(), wires.len(), receive, outputs) };
+        if succeeded { Ok(()) } else { Err(failure(outputs)) }
+    }
+}
+
+#[cold]
+fn failure(outputs: &mut Outputs) -> TorchError {
+    match outputs.pop() {
+        Some(Output::Text(message)) => TorchError(without_backtrace(&message)),
+        _ => TorchError("libtorch failed without a message".into()),
     }
 }
 
@@ -87,13 +97,45 @@ pub fn call(name: &'static str, inputs: &Inputs) -> Result<Outputs, TorchError> 
         Some(callable) => Ok(*callable),
         None => uncounted(|| Ok(*found.entry(name).or_insert(Callable::find(name)?))),
     });
-    callable?.call(inputs)
+    let mut outputs = Outputs::new();
+    callable?.call(inputs, &mut outputs)?;
+    Ok(outputs)
 }
 
 /// An error that crossed the autograd engine carries its backtrace in the message itself.
 fn without_backtrace(message: &str) -> String {
     let end = message.find("\nException raised from ").unwrap_or(message.len());
     message[..end].trim_end().to_owned()
+}
+
+/// A tensor of tch's, but for what happens to every tensor, which the probe does faster.
+pub struct Handle(pub(super) ManuallyDrop<tch::Tensor>);
+
+impl Handle {
+    #[inline]
+    pub fn requires_grad(&self) -> bool {
+        // SAFETY: the pointer is to a live `at::Tensor`, and reading its flag cannot throw.
+        PROBE.get().is_some_and(|probe| unsafe { (probe.requires_grad)(self.as_ptr()) })
+    }
+}
+
+impl Deref for Handle {
+    type Target = tch::Tensor;
+
+    #[inline]
+    fn deref(&self) -> &tch::Tensor {
+        &self.0
+    }
+}
+
+impl Drop for Handle {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(probe) = PROBE.get() {
+            // SAFETY: the probe made this pointer with `new`, and tch's own `drop` never runs.
+            unsafe { (probe.free_tensor)(self.as_ptr()) }
+        }
+    }
 }
 
 /// A libtorch value that only libtorch looks into: a generator, a graph node, a storage.

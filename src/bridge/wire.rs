@@ -2,10 +2,11 @@
 
 use std::ffi::c_void;
 use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
 
 use smallvec::SmallVec;
 
-use super::probe::Object;
+use super::probe::{Handle, Object};
 
 #[repr(u32)]
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -65,6 +66,7 @@ pub struct Inputs<'a> {
 }
 
 impl<'a> Inputs<'a> {
+    #[inline]
     pub fn new() -> Self {
         Inputs::default()
     }
@@ -76,6 +78,7 @@ impl<'a> Inputs<'a> {
     }
 
     /// Stands for the default in the operator's schema.
+    #[inline]
     pub fn schema_default(&mut self) -> &mut Self {
         self.push(Tag::Default, 0, 0)
     }
@@ -104,6 +107,7 @@ impl<'a> Inputs<'a> {
         self.push(Tag::Text, text.as_ptr() as u64, text.len() as u64)
     }
 
+    #[inline]
     pub fn tensor(&mut self, tensor: &'a tch::Tensor) -> &mut Self {
         self.push(Tag::Tensor, tensor.as_ptr() as u64, 0)
     }
@@ -137,7 +141,10 @@ impl<'a> Inputs<'a> {
 }
 
 /// One value of a result. A list is its length, followed by its items.
+#[derive(Default)]
+#[repr(u64)]
 pub enum Output {
+    #[default]
     None,
     Bool(bool),
     Int(i64),
@@ -146,7 +153,7 @@ pub enum Output {
     Text(String),
     /// `identity` is the same for all handles on one tensor, for as long as it lives.
     Tensor {
-        handle: tch::Tensor,
+        handle: Handle,
         identity: usize,
     },
     Device(Device),
@@ -170,8 +177,8 @@ pub(super) extern "C" fn receive(outputs: &mut Outputs, wire: &Wire) {
             Output::Text(String::from_utf8_lossy(bytes).into_owned())
         }
         Tag::Tensor => Output::Tensor {
-            // SAFETY: a fresh `new at::Tensor`, which is what tch's `at_free` deletes.
-            handle: unsafe { tch::Tensor::from_ptr(first as *mut torch_sys::C_tensor) },
+            // SAFETY: a fresh `new at::Tensor`, which is what a tensor of tch's points to.
+            handle: Handle(ManuallyDrop::new(unsafe { tch::Tensor::from_ptr(first as *mut torch_sys::C_tensor) })),
             identity: second as usize,
         },
         Tag::Device => Output::Device(Device { kind: first as i8, index: second as i8 }),

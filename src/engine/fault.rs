@@ -42,6 +42,7 @@ pub const EXCEPTIONS: [(&str, FaultKind); 13] = [
 ];
 
 impl FaultKind {
+    #[cold]
     pub fn because(self, message: impl Into<String>) -> Fault {
         Fault(Box::new((self, Diagnostic::new(message, None))))
     }
@@ -75,6 +76,7 @@ impl Fault {
     }
 
     /// The first place given stays: it is the innermost one in the scenario.
+    #[cold]
     pub fn at(mut self, span: Option<Range<usize>>) -> Fault {
         self.0.1.span = self.0.1.span.take().or(span);
         self

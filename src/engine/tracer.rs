@@ -1,6 +1,7 @@
 //! Follows the scenario's current line, for whichever pass is running: to charge allocations to
 //! it, to time it, and to say where a crash happened.
 
+use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
@@ -11,6 +12,8 @@ use super::value::StoreMark;
 use crate::bridge::counter::{Counter, Site, uncounted};
 use crate::bridge::probe;
 use crate::bridge::wire::Inputs;
+
+const RECENT_SITES: usize = 1024;
 
 #[derive(Default)]
 pub struct Tracer {
@@ -69,10 +72,13 @@ impl Tracer {
 
     #[inline]
     pub fn in_operator<T>(&mut self, name: &'static str, run: impl FnOnce() -> T) -> T {
-        let Some(sites) = &mut self.sites else { return run() };
-        sites.of_operator = sites.charge(self.line, name);
+        if let Some(sites) = &mut self.sites {
+            sites.of_operator = sites.charge(self.line, name);
+        }
         let result = run();
-        sites.counter.charge(sites.of_line);
+        if let Some(sites) = &self.sites {
+            sites.counter.charge(sites.of_line);
+        }
         result
     }
 
@@ -108,6 +114,8 @@ pub struct Sites {
     counter: &'static Counter,
     /// Site `n` is at index `n - 1`. The operator is empty for the interpreter's own objects.
     known: IndexSet<(u32, &'static str), FxBuildHasher>,
+    /// Found by a name's address, which spares hashing and comparing its text.
+    recent: Vec<Option<(u32, &'static str, Site)>>,
     roles: Vec<Option<GraphRole>>,
     of_line: Site,
     of_operator: Site,
@@ -120,6 +128,7 @@ impl Sites {
         let mut sites = Sites {
             counter,
             known: IndexSet::default(),
+            recent: vec![None; RECENT_SITES],
             roles: Vec::new(),
             of_line: 0,
             of_operator: 0,
@@ -131,6 +140,21 @@ impl Sites {
 
     #[inline]
     fn charge(&mut self, line: u32, operator: &'static str) -> Site {
+        let place = FxBuildHasher.hash_one((line, operator.as_ptr())) as usize % RECENT_SITES;
+        let site = match self.recent[place] {
+            Some((known_line, known, site)) if known_line == line && std::ptr::eq(known, operator) => site,
+            _ => {
+                let site = self.number(line, operator);
+                self.recent[place] = Some((line, operator, site));
+                site
+            }
+        };
+        self.counter.charge(site);
+        site
+    }
+
+    #[cold]
+    fn number(&mut self, line: u32, operator: &'static str) -> Site {
         let key = (line, operator);
         let index = self.known.get_index_of(&key).unwrap_or_else(|| {
             uncounted(|| {
@@ -139,9 +163,7 @@ impl Sites {
             })
         });
         // Pairs beyond the counter's table go to site 1, which has no line.
-        let site = Site::try_from(index + 1).unwrap_or(1);
-        self.counter.charge(site);
-        site
+        Site::try_from(index + 1).unwrap_or(1)
     }
 
     pub fn role(&self, site: Site) -> Option<GraphRole> {
@@ -171,6 +193,7 @@ pub struct StatementTimes {
 }
 
 impl StatementTimes {
+    #[inline(never)]
     fn close(&mut self) {
         let Some((line, started, inside)) = self.open.pop() else { return };
         if self.waits_for_gpu {

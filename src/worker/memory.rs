@@ -17,8 +17,8 @@ use crate::recording::{Examination, Growth, Sample};
 use crate::system::Resident;
 use crate::units;
 
-/// Reading /proc takes about 10 µs, so this keeps it near 1% of the time.
-const SECONDS_BETWEEN_RESIDENT: f64 = 1e-3;
+/// Between steps, with cold caches, reading /proc takes up to 30 µs. This keeps it under 1% of the time.
+const SECONDS_BETWEEN_RESIDENT: f64 = 4e-3;
 
 pub struct Recorder {
     session: &'static mut Session,

@@ -10,6 +10,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <gnu/libc-version.h>
 #include <stddef.h>
 #include <string.h>
 #include <unistd.h>
@@ -42,10 +43,8 @@ static inline uint32_t site_now(void) { return LOAD(current_site); }
 #define own lanes[0]
 #define shared lanes[1]
 
-static inline void count(uint32_t layer, uint32_t site, int64_t bytes) {
-  if (site == TL_UNCOUNTED) return;
-  struct lane *lane = is_owner ? &own : &shared;
-  if (is_owner) {
+static inline void add(uint32_t layer, uint32_t site, int64_t bytes) {
+  if (__builtin_expect(is_owner, 1)) {
     STORE(own.total, own.total + bytes);
     STORE(own.live[layer], own.live[layer] + bytes);
     STORE(own.by_site[site][layer], own.by_site[site][layer] + bytes);
@@ -54,6 +53,12 @@ static inline void count(uint32_t layer, uint32_t site, int64_t bytes) {
     __atomic_add_fetch(&shared.live[layer], bytes, __ATOMIC_RELAXED);
     __atomic_add_fetch(&shared.by_site[site][layer], bytes, __ATOMIC_RELAXED);
   }
+}
+
+static inline void count(uint32_t layer, uint32_t site, int64_t bytes) {
+  if (site == TL_UNCOUNTED) return;
+  add(layer, site, bytes);
+  struct lane *lane = is_owner ? &own : &shared;
   int64_t total = LOAD(own.total) + LOAD(shared.total);
   if (total > LOAD(lane->peak)) STORE(lane->peak, total);
 }
@@ -122,9 +127,8 @@ static struct {
 } next;
 
 // False only inside dlsym, which in old glibc asks for memory and does without it.
-static inline int resolve(void) {
+__attribute__((cold, noinline)) static int find_allocator(void) {
   static int resolving;
-  if (__builtin_expect(next.free != NULL, 1)) return 1;
   if (resolving) return 0;
   resolving = 1;
   next.malloc = dlsym(RTLD_NEXT, "malloc");
@@ -136,8 +140,31 @@ static inline int resolve(void) {
   return 1;
 }
 
+static inline int resolve(void) { return __builtin_expect(next.free != NULL, 1) || find_allocator(); }
+
+// glibc keeps a block's size in the word before it. Asking for it costs as much as all the counting.
+enum { GLIBC_FLAGS = 7, GLIBC_IS_MAPPED = 2 };
+static int is_glibc;
+
+static inline size_t usable_size(void *data) {
+  size_t word = __builtin_expect(LOAD(is_glibc), 1) ? ((size_t *)data)[-1] : GLIBC_IS_MAPPED;
+  if (__builtin_expect(word & GLIBC_IS_MAPPED, 0)) return next.usable_size(data);
+  return (word & ~(size_t)GLIBC_FLAGS) - sizeof word;
+}
+
+// The trial block tells glibc's checking and tagging modes, whose sizes differ.
+__attribute__((constructor)) static void recognise_glibc(void) {
+  Dl_info allocator, libc;
+  if (!resolve() || !dladdr((void *)next.malloc, &allocator)) return;
+  if (!dladdr((void *)gnu_get_libc_version, &libc) || allocator.dli_fbase != libc.dli_fbase) return;
+  size_t *trial = next.malloc(1);
+  STORE(is_glibc, trial && next.usable_size(trial) == (trial[-1] & ~(size_t)GLIBC_FLAGS) - sizeof *trial);
+  next.free(trial);
+}
+
 // ---- Trailers: 24 bits of slack, 16 of site, and 24 that tell our blocks from foreign ones ----
 
+// The copies are builtins because this file is compiled with -fno-builtin.
 enum { TRAILER = sizeof(uint64_t), MAX_SLACK = (1 << 24) - 1 };
 
 struct block {
@@ -150,31 +177,31 @@ static inline uint64_t check_bits(const void *data) {
   return (((uintptr_t)data * 0x9E3779B97F4A7C15u) >> 40) | 1;
 }
 
-static inline void *tag(void *data, size_t size, uint32_t site) {
+__attribute__((always_inline)) static inline void *tag(void *data, size_t size, uint32_t site) {
   if (!data) return NULL;
-  size_t room = next.usable_size(data) - TRAILER;
+  size_t room = usable_size(data) - TRAILER;
   size_t slack = room - size > MAX_SLACK ? MAX_SLACK : room - size;
   uint64_t trailer = check_bits(data) << 40 | (uint64_t)site << 24 | slack;
-  memcpy((char *)data + room, &trailer, TRAILER);
+  __builtin_memcpy((char *)data + room, &trailer, TRAILER);
   count(TL_HEAP, site, (int64_t)(room - slack));
   return data;
 }
 
 static inline struct block inspect(void *data) {
-  size_t usable = next.usable_size(data);
+  size_t usable = usable_size(data);
   struct block foreign = {NULL, usable, TL_UNCOUNTED};
   if (usable < TRAILER) return foreign;
   size_t room = usable - TRAILER;
   uint64_t trailer;
-  memcpy(&trailer, (char *)data + room, TRAILER);
+  __builtin_memcpy(&trailer, (char *)data + room, TRAILER);
   if (trailer >> 40 != check_bits(data)) return foreign;
   return (struct block){(char *)data + room, room - (trailer & MAX_SLACK), (uint16_t)(trailer >> 24)};
 }
 
 static inline void untag(struct block block) {
   if (!block.trailer) return;
-  memset(block.trailer, 0, TRAILER);
-  count(TL_HEAP, block.site, -(int64_t)block.size);
+  __builtin_memset(block.trailer, 0, TRAILER);
+  if (block.site != TL_UNCOUNTED) add(TL_HEAP, block.site, -(int64_t)block.size);
 }
 
 static inline int can_allocate(size_t size) {

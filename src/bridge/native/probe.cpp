@@ -23,6 +23,8 @@ struct Callable {
   Function function;
   c10::optional<c10::OperatorHandle> op;
   bool is_factory, may_pin;
+  // The schema's, kept at hand.
+  c10::ArrayRef<c10::Argument> parameters = op ? op->schema().arguments() : c10::ArrayRef<c10::Argument>();
 };
 
 // PyTorch runs `zeros`, `randn_like` and their kind below autograd, so filling them is no in-place change.
@@ -38,19 +40,25 @@ bool may_pin(const c10::FunctionSchema &schema) {
 
 void call(const Callable &callable, WireReader arguments, Stack &stack, const WireWriter &results) {
   while (!arguments.done()) {
-    if (callable.op && arguments.skip_default())
-      stack.push_back(callable.op->schema().arguments().at(stack.size()).default_value().value());
+    if (const at::Tensor *tensor = arguments.take_tensor())
+      stack.emplace_back(*tensor);
+    else if (callable.op && arguments.skip_default())
+      stack.push_back(callable.parameters.at(stack.size()).default_value().value());
     else
       stack.push_back(arguments.read());
   }
   if (!callable.op) return results.write(callable.function(stack));
-  TORCH_CHECK(stack.size() == callable.op->schema().arguments().size(), "wrong number of arguments");
+  TORCH_CHECK(stack.size() == callable.parameters.size(), "wrong number of arguments");
   c10::optional<at::AutoDispatchBelowADInplaceOrView> below_autograd;
   if (callable.is_factory) below_autograd.emplace();
   callable.op->callBoxed(&stack);
   if (callable.may_pin) std::for_each(stack.begin(), stack.end(), count_if_pinned);
   for (IValue &result : stack) results.write(std::move(result));
 }
+
+// Reused, since an allocation per call would show in the timing of tiny operators. Only the
+// scenario's thread calls.
+Stack reused_stack;
 
 }  // namespace
 
@@ -69,21 +77,23 @@ const void *tl_find(const char *name) {
 
 // On failure returns false, and the last value written is the message.
 bool tl_call(const void *callable, const Wire *arguments, size_t count, WireSink sink, void *context) {
-  // Reused, since an allocation per call would show in the timing of tiny operators.
-  thread_local Stack stack;
   WireWriter results{sink, context};
   bool succeeded = false;
   try {
-    call(*static_cast<const Callable *>(callable), {arguments, arguments + count}, stack, results);
+    call(*static_cast<const Callable *>(callable), {arguments, arguments + count}, reused_stack, results);
     succeeded = true;
   } catch (const c10::Error &error) {
     results.write(error.what_without_backtrace());
   } catch (const std::exception &error) {
     results.write(error.what());
   }
-  stack.clear();
+  reused_stack.clear();
   return succeeded;
 }
+
+// tch's core has these two as well, but is not optimised.
+void tl_free_tensor(at::Tensor *tensor) { delete tensor; }
+bool tl_requires_grad(const at::Tensor *tensor) { return tensor->requires_grad(); }
 
 void tl_free_object(void *object) { delete static_cast<IValue *>(object); }
 }

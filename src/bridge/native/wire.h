@@ -24,6 +24,10 @@ struct WireReader {
 
   bool done() const { return next == end; }
   bool skip_default() { return next->tag == Wire::Default && ++next; }
+  // Most arguments are tensors, so they get a short way.
+  const at::Tensor *take_tensor() {
+    return next->tag == Wire::Tensor ? static_cast<const at::Tensor *>(next++->first.pointer) : nullptr;
+  }
 
   IValue read() {
     TORCH_CHECK(!done(), "a list is shorter than its stated length");
@@ -63,15 +67,20 @@ struct WireWriter {
   WireSink sink;
   void *context;
 
-  void write(IValue value) const {
+  void write(IValue &&value) const {
+    if (!value.isTensor()) return write_other(std::move(value));
     Wire wire{Wire::None, {0}, {0}};
-    if (value.isTensor()) {
-      if (value.toTensor().defined()) {
-        wire.tag = Wire::Tensor;
-        wire.second.pointer = value.unsafeToTensorImpl();
-        wire.first.pointer = new at::Tensor(std::move(value).toTensor());
-      }
-    } else if (value.isBool()) {
+    if (at::Tensor &tensor = value.toTensor(); tensor.defined()) {
+      wire.tag = Wire::Tensor;
+      wire.second.pointer = tensor.unsafeGetTensorImpl();
+      wire.first.pointer = new at::Tensor(std::move(tensor));
+    }
+    sink(context, &wire);
+  }
+
+  void write_other(IValue value) const {
+    Wire wire{Wire::None, {0}, {0}};
+    if (value.isBool()) {
       wire = {Wire::Bool, {value.toBool()}, {0}};
     } else if (value.isInt()) {
       wire = {Wire::Int, {value.toInt()}, {0}};
@@ -101,7 +110,7 @@ struct WireWriter {
   void write_list(c10::ArrayRef<IValue> items) const {
     Wire wire{Wire::List, {int64_t(items.size())}, {0}};
     sink(context, &wire);
-    for (const IValue &item : items) write(item);
+    for (const IValue &item : items) write(IValue(item));
   }
 };
 

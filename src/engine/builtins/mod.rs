@@ -13,7 +13,7 @@ pub use types::construct;
 
 use super::fault::EXCEPTIONS;
 use super::torch;
-use super::value::{Builtin, Descriptor, Module, Type, Value, cycles};
+use super::value::{Builtin, Descriptor, Module, Str, Type, Value, cycles};
 use super::vm::Member;
 
 /// `builtins![name(vm, args) => body, ...]` is a table of functions written in Rust.
@@ -113,7 +113,7 @@ pub fn member(object: &Value, name: &str) -> Option<Member> {
 
 pub fn define(module: &Module, functions: &'static [Builtin]) {
     for function in functions {
-        module.set(&function.name.into(), Value::Builtin(function));
+        module.set(&Str::interned(function.name), Value::Builtin(function));
     }
 }
 

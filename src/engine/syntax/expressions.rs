@@ -49,7 +49,7 @@ impl Lowering<'_> {
                 ast::Number::Complex { real, imag } => Value::complex(Complex64::new(*real, *imag)),
             }),
             E::StringLiteral(e) => {
-                let text = Str::from(e.value.to_str());
+                let text = Str::interned(e.value.to_str());
                 self.usage.own_attributes.insert(text.clone());
                 ExprKind::Constant(Value::Str(text))
             }
@@ -63,7 +63,7 @@ impl Lowering<'_> {
                 let value = self.boxed(&e.value)?;
                 ExprKind::Named(self.assigned(&name.id), value)
             }
-            E::Attribute(e) => ExprKind::Attribute(self.boxed(&e.value)?, e.attr.as_str().into()),
+            E::Attribute(e) => ExprKind::Attribute(self.boxed(&e.value)?, Str::interned(e.attr.as_str())),
             E::Subscript(e) => ExprKind::Item(self.pair(&e.value, &e.slice)?),
             E::Slice(e) => ExprKind::Slice(Box::new([
                 self.optional(e.lower.as_deref())?,
@@ -144,7 +144,7 @@ impl Lowering<'_> {
             let value = self.expression(&keyword.value)?;
             arguments.push(match &keyword.arg {
                 Some(name) => {
-                    let text = Str::from(name.as_str());
+                    let text = Str::interned(name.as_str());
                     self.usage.own_attributes.insert(text.clone());
                     keywords.push((text.clone(), self.place(name)));
                     Argument::Keyword(text, value)

@@ -47,12 +47,12 @@ impl Scope {
 
 impl Lowering<'_> {
     pub(super) fn variable(&mut self, name: &str) -> Variable {
-        self.resolve(name.into(), true)
+        self.resolve(Str::interned(name), true)
     }
 
     /// What the name means around the innermost scope.
     pub(super) fn outer_variable(&mut self, name: &str) -> Variable {
-        self.resolve(name.into(), false)
+        self.resolve(Str::interned(name), false)
     }
 
     fn resolve(&mut self, name: Str, sees_own: bool) -> Variable {
@@ -94,7 +94,7 @@ pub struct Bindings {
 impl Bindings {
     fn bind(&mut self, name: &str) {
         if !self.own.iter().any(|own| &**own == name) {
-            self.own.push(name.into());
+            self.own.push(Str::interned(name));
         }
     }
 }

@@ -136,7 +136,7 @@ impl Lowering<'_> {
         let items = match target {
             ast::Expr::Name(name) => return Ok(Target::Variable(self.assigned(&name.id))),
             ast::Expr::Attribute(attribute) => {
-                let name = Str::from(attribute.attr.as_str());
+                let name = Str::interned(attribute.attr.as_str());
                 self.usage.own_attributes.insert(name.clone());
                 return Ok(Target::Attribute(self.expression(&attribute.value)?, name));
             }
@@ -193,8 +193,8 @@ impl Lowering<'_> {
         let named = || all.posonlyargs.iter().chain(&all.args).chain(&all.kwonlyargs);
         let defaults =
             self.all(named(), |this, p| p.default.as_deref().map(|value| this.expression(value)).transpose())?;
-        let parameters: Vec<Str> = named().map(|p| p.parameter.name.as_str().into()).collect();
-        let variadic = all.vararg.iter().chain(&all.kwarg).map(|p| p.name.as_str().into());
+        let parameters: Vec<Str> = named().map(|p| Str::interned(p.parameter.name.as_str())).collect();
+        let variadic = all.vararg.iter().chain(&all.kwarg).map(|p| Str::interned(p.name.as_str()));
         let slots: Vec<Str> = parameters.iter().cloned().chain(variadic).collect();
 
         let scope = Scope::new(ScopeKind::Function, slots.clone(), find_bindings);
@@ -266,8 +266,10 @@ impl Lowering<'_> {
                 this.usage.star_imports.push(module.to_string());
                 return Ok(StmtKind::ImportAll(import));
             }
-            let value =
-                this.noted(this.place(&alias.name), ExprKind::Attribute(Box::new(import), alias.name.as_str().into()));
+            let value = this.noted(
+                this.place(&alias.name),
+                ExprKind::Attribute(Box::new(import), Str::interned(alias.name.as_str())),
+            );
             Ok(this.bind_import(alias, &format!("{module}.{}", alias.name), value))
         })
     }

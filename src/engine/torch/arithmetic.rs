@@ -5,6 +5,8 @@ use crate::engine::syntax::ir::BinaryOp;
 use crate::engine::value::Value;
 use crate::engine::vm::Vm;
 
+pub const OPERATORS: usize = 13;
+
 /// The operator, and its in-place form.
 fn names(op: BinaryOp) -> (&'static str, Option<&'static str>) {
     match op {
@@ -34,16 +36,25 @@ impl Vm {
         if !is_operand(left) || !is_operand(right) {
             return Ok(None);
         }
-        let (name, _) = names(op);
         let (left, right) = (left.clone(), right.clone());
         let result = match op {
-            _ if matches!(left, Value::Tensor(_)) => self.aten(name, [left, right]),
-            BinaryOp::Add | BinaryOp::Mult => self.aten(name, [right, left]),
+            _ if matches!(left, Value::Tensor(_)) => self.apply_arithmetic(op, [left, right]),
+            BinaryOp::Add | BinaryOp::Mult => self.apply_arithmetic(op, [right, left]),
             BinaryOp::Sub => self.aten("rsub", [right, left]),
             BinaryOp::Div => self.aten("reciprocal", [right]).and_then(|inverse| self.aten("mul", [inverse, left])),
-            _ => self.aten(name, [left, right]),
+            _ => self.apply_arithmetic(op, [left, right]),
         };
         result.map(Some)
+    }
+
+    /// The first operand is a tensor, but for operators that also take a number there.
+    #[inline]
+    pub fn apply_arithmetic(&mut self, op: BinaryOp, operands: [Value; 2]) -> Result<Value> {
+        let Some(operator) = self.torch.arithmetic[op as usize] else {
+            self.torch.arithmetic[op as usize] = self.torch.find_operator(names(op).0);
+            return self.aten(names(op).0, operands);
+        };
+        self.dispatch(operator, &operands, &[], false, None)
     }
 
     pub fn tensor_in_place(&mut self, op: BinaryOp, tensor: &Value, operand: &Value) -> Result<Option<Value>> {

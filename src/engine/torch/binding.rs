@@ -42,7 +42,10 @@ const SEQUENCE: Kind = 1 << 15;
 #[inline]
 pub fn kind_of(value: &Value) -> Kind {
     let of_items = |items: &[Value]| items.iter().fold(SEQUENCE, |kind, item| kind | kind_of_item(item));
-    value.with_items(of_items).unwrap_or_else(|| kind_of_item(value))
+    match value {
+        Value::Tensor(_) => TENSOR,
+        _ => value.with_items(of_items).unwrap_or_else(|| kind_of_item(value)),
+    }
 }
 
 #[inline]
@@ -65,12 +68,21 @@ fn kind_of_item(value: &Value) -> Kind {
 }
 
 /// A call's shape: the kinds of its positional arguments, then of its keyword arguments.
-#[derive(PartialEq)]
 pub struct Shape {
     pub kinds: SmallVec<[Kind; 8]>,
     pub keywords: SmallVec<[Str; 2]>,
     /// The first argument is the tensor before the dot.
     pub is_method: bool,
+}
+
+impl Shape {
+    #[inline]
+    pub fn fits(&self, arguments: &[Value], keywords: &[Str], is_method: bool) -> bool {
+        self.is_method == is_method
+            && self.kinds.len() == arguments.len()
+            && self.kinds.iter().zip(arguments).all(|(kind, argument)| *kind == kind_of(argument))
+            && self.keywords[..] == *keywords
+    }
 }
 
 /// Where a parameter's value comes from, by index among all the arguments.
@@ -195,6 +207,7 @@ pub fn encode<'a>(schema: &Schema, sources: &[Source], arguments: &'a [Value], i
             Source::Default => drop(inputs.schema_default()),
             Source::Spread(from, to) => encode_list(parameter, arguments[from..to].iter(), inputs)?,
             Source::Argument(at) => match (&arguments[at], parameter.list) {
+                (Value::Tensor(tensor), None) if base == Base::Tensor => drop(inputs.tensor(&tensor.handle)),
                 (Value::Tuple(tuple), Some(_)) => encode_list(parameter, tuple.items.iter(), inputs)?,
                 (value, Some(length)) if !value.is_none() => {
                     encode_list(parameter, std::iter::repeat_n(value, length), inputs)?
@@ -210,6 +223,7 @@ pub fn encode<'a>(schema: &Schema, sources: &[Source], arguments: &'a [Value], i
     Ok(())
 }
 
+#[inline(never)]
 fn encode_list<'a>(
     parameter: &Parameter,
     mut items: impl ExactSizeIterator<Item = &'a Value>,
@@ -228,7 +242,6 @@ fn encode_list<'a>(
     items.try_for_each(|item| encode_item(parameter.base, item, inputs))
 }
 
-#[inline]
 pub fn encode_item<'a>(base: Base, value: &'a Value, inputs: &mut Inputs<'a>) -> Result<()> {
     match (base, value) {
         (Base::Tensor, Value::Tensor(tensor)) => inputs.tensor(&tensor.handle),

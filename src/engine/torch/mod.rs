@@ -28,7 +28,7 @@ use super::catalogue::Catalogue;
 use super::fault::Result;
 use super::value::{Builtin, Class, Complex64, Str, Value};
 use super::vm::Member;
-use crate::bridge::probe::{self, Object};
+use crate::bridge::probe::{self, Handle, Object};
 use crate::bridge::wire::{Inputs, Output, Outputs};
 use crate::libtorch::Version;
 use crate::scenario::Placement;
@@ -39,6 +39,8 @@ pub struct Torch {
     pub placement: Placement,
     pub catalogue: Catalogue,
     operators: FxHashMap<&'static str, &'static Operator>,
+    /// Those behind `+`, `*` and their kind, by `BinaryOp`.
+    arithmetic: [Option<&'static Operator>; arithmetic::OPERATORS],
     tensor_class: Option<Rc<Class>>,
     tensor_members: FxHashMap<Str, tensor::Attribute>,
     simulated_peak_bytes: i64,
@@ -51,6 +53,7 @@ impl Torch {
             placement,
             catalogue,
             operators: FxHashMap::default(),
+            arithmetic: Default::default(),
             tensor_class: None,
             tensor_members: FxHashMap::default(),
             simulated_peak_bytes: 0,
@@ -117,36 +120,44 @@ pub fn attribute_names() -> impl Iterator<Item = &'static str> {
 
 /// Turns the probe's results into values.
 struct Results<'a> {
-    outputs: smallvec::IntoIter<[Output; 2]>,
+    outputs: std::slice::IterMut<'a, Output>,
     /// A result that is one of these tensors comes back as that same object, as in Python.
     arguments: &'a [Value],
     is_simulated: bool,
 }
 
 impl Results<'_> {
-    fn first(outputs: Outputs, is_simulated: bool) -> Value {
-        Results { outputs: outputs.into_iter(), arguments: &[], is_simulated }.next()
+    fn first(mut outputs: Outputs, is_simulated: bool) -> Value {
+        Results { outputs: outputs.iter_mut(), arguments: &[], is_simulated }.next()
     }
 
+    #[inline]
     fn next(&mut self) -> Value {
-        match self.outputs.next() {
-            None | Some(Output::None) => Value::None,
-            Some(Output::Bool(flag)) => Value::Bool(flag),
-            Some(Output::Int(number)) => Value::Int(number),
-            Some(Output::Float(number)) => Value::Float(number),
-            Some(Output::Complex(real, imaginary)) => Value::complex(Complex64::new(real, imaginary)),
-            Some(Output::Text(text)) => Value::text(&text),
-            Some(Output::Device(device)) => Value::Device(device),
-            Some(Output::Object(object)) => Opaque::value("object", object),
-            Some(Output::List(length)) => Value::tuple((0..length).map(|_| self.next())),
-            Some(Output::Tensor { handle, identity }) => {
-                let is_same = |value: &&Value| matches!(value, Value::Tensor(tensor) if tensor.identity == identity);
-                self.arguments
-                    .iter()
-                    .find(is_same)
-                    .cloned()
-                    .unwrap_or_else(|| Tensor::value(handle, identity, self.is_simulated))
-            }
+        match self.outputs.next().map(std::mem::take).unwrap_or_default() {
+            Output::Tensor { handle, identity } => self.tensor(handle, identity),
+            other => self.convert(other),
+        }
+    }
+
+    #[inline]
+    fn tensor(&self, handle: Handle, identity: usize) -> Value {
+        let is_same = |value: &&Value| matches!(value, Value::Tensor(tensor) if tensor.identity == identity);
+        let argument = self.arguments.iter().find(is_same).cloned();
+        argument.unwrap_or_else(|| Tensor::value(handle, identity, self.is_simulated))
+    }
+
+    fn convert(&mut self, output: Output) -> Value {
+        match output {
+            Output::None => Value::None,
+            Output::Bool(flag) => Value::Bool(flag),
+            Output::Int(number) => Value::Int(number),
+            Output::Float(number) => Value::Float(number),
+            Output::Complex(real, imaginary) => Value::complex(Complex64::new(real, imaginary)),
+            Output::Text(text) => Value::text(&text),
+            Output::Device(device) => Value::Device(device),
+            Output::Object(object) => Opaque::value("object", object),
+            Output::List(length) => Value::tuple((0..length).map(|_| self.next())),
+            Output::Tensor { handle, identity } => self.tensor(handle, identity),
         }
     }
 }

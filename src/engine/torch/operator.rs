@@ -9,11 +9,11 @@ use super::schema::{Base, Parameter, Schema};
 use super::{DType, Results, Torch, call};
 use crate::bridge::counter::uncounted;
 use crate::bridge::probe::{self, Callable};
-use crate::bridge::wire::Inputs;
+use crate::bridge::wire::{Inputs, Outputs};
 use crate::engine::catalogue::reaches_outside;
 use crate::engine::fault::{Fault, FaultKind, Result, fail};
 use crate::engine::tracer::GraphRole;
-use crate::engine::value::{Flavour, Tuple, Value};
+use crate::engine::value::{Flavour, Str, Tuple, Value};
 use crate::engine::vm::{Args, Vm, unknown_keyword};
 
 /// For these, PyTorch passes a Python number as a 0-d tensor, which changes what autograd saves.
@@ -28,6 +28,7 @@ const SIGNATURES_SHOWN: usize = 6;
 pub struct Operator {
     /// Such as `aten::add`.
     pub full_name: String,
+    is_in_place: bool,
     overloads: OnceCell<Vec<Overload>>,
     plans: RefCell<Vec<(Shape, &'static Plan)>>,
 }
@@ -50,8 +51,12 @@ impl Torch {
             return Some(operator);
         }
         uncounted(|| {
-            let operator =
-                Operator { full_name: format!("aten::{name}"), overloads: OnceCell::new(), plans: RefCell::default() };
+            let operator = Operator {
+                full_name: format!("aten::{name}"),
+                is_in_place: name.ends_with('_'),
+                overloads: OnceCell::new(),
+                plans: RefCell::default(),
+            };
             if reaches_outside(name) || !(self.catalogue.has_operator(name) || operator.is_available()) {
                 return None;
             }
@@ -90,10 +95,12 @@ impl Operator {
     }
 
     #[inline]
-    fn plan(&'static self, shape: Shape) -> std::result::Result<&'static Plan, Shape> {
-        if let Some((_, plan)) = self.plans.borrow().iter().find(|(known, _)| *known == shape) {
-            return Ok(plan);
-        }
+    fn known_plan(&self, arguments: &[Value], keywords: &[Str], is_method: bool) -> Option<&'static Plan> {
+        self.plans.borrow().iter().find(|(shape, _)| shape.fits(arguments, keywords, is_method)).map(|(_, plan)| *plan)
+    }
+
+    #[cold]
+    fn new_plan(&'static self, shape: Shape) -> std::result::Result<&'static Plan, Shape> {
         uncounted(|| {
             let takes_numbers = TAKE_NUMBERS_AS_TENSORS.contains(&self.name().trim_end_matches('_'));
             let matches = self
@@ -103,12 +110,13 @@ impl Operator {
             let Some((overload, (sources, _))) = matches.min_by_key(|(_, (_, cost))| *cost) else { return Err(shape) };
             let plan: &'static Plan = Box::leak(Box::new(Plan { overload, sources }));
             // A copy, since the call's own may be counted memory.
-            let keywords = shape.keywords.iter().map(|keyword| (&**keyword).into()).collect();
+            let keywords = shape.keywords.iter().map(|keyword| Str::interned(keyword)).collect();
             self.plans.borrow_mut().push((Shape { kinds: shape.kinds[..].into(), keywords, ..shape }, plan));
             Ok(plan)
         })
     }
 
+    #[cold]
     fn no_match(&self, shape: &Shape, arguments: &[Value], torch: &Torch) -> Fault {
         let name = self.name();
         if self.overloads().is_empty() {
@@ -152,10 +160,10 @@ fn describe(value: &Value) -> String {
 impl Vm {
     pub fn aten(&mut self, name: &str, args: impl Into<Args>) -> Result<Value> {
         let Some(operator) = self.torch.find_operator(name) else { fail!(Attribute, "there is no operator `{name}`") };
-        self.call_operator(operator, args.into(), false)
+        self.call_operator(operator, &mut args.into(), false)
     }
 
-    pub fn call_operator(&mut self, operator: &'static Operator, mut args: Args, is_method: bool) -> Result<Value> {
+    pub fn call_operator(&mut self, operator: &'static Operator, args: &mut Args, is_method: bool) -> Result<Value> {
         if let [Value::Tensor(_), factor, Value::Tensor(_), ..] = &args.positional[..]
             && factor.is_number()
             && let Some((_, keyword)) =
@@ -164,12 +172,23 @@ impl Vm {
             args.keywords.push(((*keyword).into(), args.positional.remove(1)));
         }
         if args.keywords.is_empty() {
-            return self.dispatch(operator, args, is_method, None);
+            freeze_lists(&mut args.positional);
+            return self.dispatch(operator, &args.positional, &[], is_method, None);
         }
         let requires_grad = args.take_keyword("requires_grad");
-        let is_simulated = self.take_simulated_device(&mut args)?;
-        let result =
-            self.allocating(is_simulated == Some(true), |vm| vm.dispatch(operator, args, is_method, is_simulated))?;
+        let is_simulated = self.take_simulated_device(args)?;
+        let mut keywords = SmallVec::<[Str; 2]>::new();
+        for (keyword, value) in std::mem::take(&mut args.keywords) {
+            keywords.push(keyword);
+            args.positional.push(value);
+        }
+        freeze_lists(&mut args.positional);
+        let result = self.allocating(is_simulated == Some(true), |vm| {
+            let result = vm.dispatch(operator, &args.positional, &keywords, is_method, is_simulated);
+            // Before the device's bytes are read.
+            args.positional.clear();
+            result
+        })?;
         if let Some(flag) = requires_grad
             && self.truth(&flag)?
         {
@@ -178,37 +197,33 @@ impl Vm {
         Ok(result)
     }
 
-    /// Without `is_simulated`, results are on the simulated device if an argument is.
-    #[inline]
-    fn dispatch(
+    /// The last of `arguments` belong to `keywords`, and none is a list. Without `is_simulated`,
+    /// results are on the simulated device if an argument is.
+    pub(super) fn dispatch(
         &mut self,
         operator: &'static Operator,
-        args: Args,
+        arguments: &[Value],
+        keywords: &[Str],
         is_method: bool,
         is_simulated: Option<bool>,
     ) -> Result<Value> {
-        let mut arguments = args.positional;
-        let mut keywords = SmallVec::new();
-        for (keyword, value) in args.keywords {
-            keywords.push(keyword);
-            arguments.push(value);
-        }
-        for argument in &mut arguments {
-            if let Value::List(list) = argument {
-                let frozen = Value::tuple(list.borrow().iter().cloned());
-                *argument = frozen;
+        let plan = match operator.known_plan(arguments, keywords, is_method) {
+            Some(plan) => plan,
+            None => {
+                let kinds = arguments.iter().map(binding::kind_of).collect();
+                let shape = Shape { kinds, keywords: keywords.into(), is_method };
+                operator.new_plan(shape).map_err(|shape| operator.no_match(&shape, arguments, &self.torch))?
             }
-        }
-        let shape = Shape { kinds: arguments.iter().map(binding::kind_of).collect(), keywords, is_method };
-        let plan = operator.plan(shape).map_err(|shape| operator.no_match(&shape, &arguments, &self.torch))?;
+        };
         let Overload { schema, callable, result_names } = plan.overload;
 
         let mut inputs = Inputs::new();
-        binding::encode(schema, &plan.sources, &arguments, &mut inputs)?;
-        let is_simulated = is_simulated.unwrap_or_else(|| self.torch.any_is_simulated(&arguments));
+        binding::encode(schema, &plan.sources, arguments, &mut inputs)?;
+        let is_simulated = is_simulated.unwrap_or_else(|| self.torch.any_is_simulated(arguments));
         let result: Result<Value> = self.tracer.in_operator(&operator.full_name, || {
-            let mut results =
-                Results { outputs: callable.call(&inputs)?.into_iter(), arguments: &arguments, is_simulated };
+            let mut outputs = Outputs::new();
+            callable.call(&inputs, &mut outputs)?;
+            let mut results = Results { outputs: outputs.iter_mut(), arguments, is_simulated };
             Ok(match &schema.results[..] {
                 [] => Value::None,
                 [only] => typed(results.next(), only),
@@ -219,12 +234,23 @@ impl Vm {
             })
         });
         if let Ok(Value::Tensor(changed)) = &result
-            && operator.full_name.ends_with('_')
+            && operator.is_in_place
         {
             changed.stored.touch();
         }
         self.tracer.note_graph(|| records_graph(result.as_ref().ok()?).then_some(GraphRole::Records));
         result
+    }
+}
+
+/// A tuple cannot change while libtorch borrows its items.
+#[inline]
+fn freeze_lists(arguments: &mut [Value]) {
+    for argument in arguments {
+        if let Value::List(list) = argument {
+            let frozen = Value::tuple(list.borrow().iter().cloned());
+            *argument = frozen;
+        }
     }
 }
 

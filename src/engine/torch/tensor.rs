@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::{DType, Layout, Opaque, Operator, Results, call};
 use crate::bridge::counter::uncounted;
-use crate::bridge::probe;
+use crate::bridge::probe::{self, Handle};
 use crate::bridge::wire::{Device, Inputs, Output};
 use crate::engine::builtins::builtins;
 use crate::engine::fault::{Result, fail};
@@ -13,7 +13,7 @@ use crate::engine::value::{Builtin, Class, StoreMark, Str, Value};
 use crate::engine::vm::{Args, Member, Vm, position};
 
 pub struct Tensor {
-    pub handle: tch::Tensor,
+    pub handle: Handle,
     /// The same for every `Tensor` that is the same libtorch tensor.
     pub identity: usize,
     /// A subclass, such as `nn.Parameter`.
@@ -33,7 +33,8 @@ pub enum Attribute {
 }
 
 impl Tensor {
-    pub(super) fn value(handle: tch::Tensor, identity: usize, is_simulated: bool) -> Value {
+    #[inline]
+    pub(super) fn value(handle: Handle, identity: usize, is_simulated: bool) -> Value {
         Value::Tensor(Rc::new(Tensor {
             handle,
             identity,
@@ -204,7 +205,7 @@ impl Vm {
         let find = |table: &'static [Builtin]| table.iter().find(|builtin| builtin.name == &**name);
         let native = find(PROPERTIES).map(Attribute::Property).or_else(|| find(METHODS).map(Attribute::Method));
         let attribute = native.or_else(|| self.torch.find_operator(name).map(Attribute::Operator))?;
-        uncounted(|| self.torch.tensor_members.insert((&**name).into(), attribute));
+        uncounted(|| self.torch.tensor_members.insert(Str::interned(name), attribute));
         Some(attribute)
     }
 

@@ -167,6 +167,7 @@ impl PartialEq for Key {
 impl Eq for Key {}
 
 impl Equivalent<Key> for Str {
+    #[inline]
     fn equivalent(&self, key: &Key) -> bool {
         matches!(&key.0, Value::Str(text) if text == self)
     }

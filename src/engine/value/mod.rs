@@ -20,7 +20,10 @@ use super::torch::{DType, Layout, MemoryFormat, Opaque, Operator, Tensor};
 use super::vm::Iter;
 use crate::bridge::wire::Device;
 
+/// A tag of a whole word lets values be copied as two words, where a byte's stalls the processor.
+/// Those that count no references come first, so that one comparison tells them.
 #[derive(Clone, Default)]
+#[repr(u64)]
 pub enum Value {
     #[default]
     None,
@@ -28,6 +31,14 @@ pub enum Value {
     Bool(bool),
     Int(i64),
     Float(f64),
+    Builtin(&'static Builtin),
+    Type(Type),
+    Module(&'static Module),
+    Operator(&'static Operator),
+    DType(DType),
+    Layout(Layout),
+    MemoryFormat(MemoryFormat),
+    Device(Device),
     Complex(Rc<Complex64>),
     Str(Str),
     Tuple(Rc<Tuple>),
@@ -39,25 +50,17 @@ pub enum Value {
     Slice(Rc<[Value; 3]>),
     Iterator(Rc<RefCell<Iter>>),
     Function(Rc<Function>),
-    Builtin(&'static Builtin),
     /// A callable, and the receiver that becomes its first argument.
     Method(Rc<(Value, Value)>),
-    Type(Type),
     Class(Rc<Class>),
     Instance(Rc<Instance>),
     Descriptor(Rc<Descriptor>),
     /// What `super()` gives: the class to search after, and the receiver.
     Super(Rc<(Rc<Class>, Value)>),
     Exception(Rc<(FaultKind, String)>),
-    Module(&'static Module),
     /// A local variable that a closure shares. Scenarios never see one.
     Cell(Rc<Cell>),
     Tensor(Rc<Tensor>),
-    Operator(&'static Operator),
-    DType(DType),
-    Layout(Layout),
-    MemoryFormat(MemoryFormat),
-    Device(Device),
     Opaque(Rc<Opaque>),
 }
 
@@ -182,9 +185,11 @@ impl Value {
     }
 
     /// Python's `is`. Values without an address are the same when they are equal.
+    #[inline]
     pub fn is(&self, other: &Value) -> bool {
         match (self, other) {
-            (Value::None, Value::None) | (Value::Ellipsis, Value::Ellipsis) => true,
+            (_, Value::None) => self.is_none(),
+            (Value::Ellipsis, Value::Ellipsis) => true,
             (Value::Bool(a), Value::Bool(b)) => a == b,
             (Value::Int(a), Value::Int(b)) => a == b,
             (Value::Float(a), Value::Float(b)) => a.to_bits() == b.to_bits(),

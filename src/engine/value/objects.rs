@@ -42,7 +42,7 @@ impl Class {
     }
 
     pub fn find(self: &Rc<Class>, name: &(impl Hash + Equivalent<Key>)) -> Option<Value> {
-        self.lineage().find_map(|class| class.attributes.get(name))
+        self.attributes.get(name).or_else(|| self.ancestors.iter().find_map(|class| class.attributes.get(name)))
     }
 
     pub fn descends_from(self: &Rc<Class>, other: &Rc<Class>) -> bool {
@@ -80,10 +80,12 @@ impl Module {
         slot
     }
 
+    #[inline]
     pub fn load(&self, slot: usize) -> Option<Value> {
         self.variables.borrow()[slot].0.clone()
     }
 
+    #[inline]
     pub fn replace(&self, slot: usize, value: Option<Value>) -> Option<Value> {
         let (variable, stored) = &mut self.variables.borrow_mut()[slot];
         stored.touch();

@@ -1,14 +1,29 @@
 //! Immutable strings that know their hash, since every attribute access looks one up.
 
+use std::cell::RefCell;
 use std::fmt;
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::ops::Deref;
 use std::rc::Rc;
 
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
 #[derive(Clone)]
 pub struct Str(Rc<(u64, Box<str>)>);
+
+impl Str {
+    /// For the text in code: all equal ones are one object, and so compare by their address.
+    pub fn interned(text: &str) -> Str {
+        thread_local! {
+            static KNOWN: RefCell<FxHashSet<Str>> = RefCell::default();
+        }
+        let text = Str::from(text);
+        KNOWN.with_borrow_mut(|known| {
+            known.insert(text.clone());
+            known.get(&text).cloned().unwrap_or(text)
+        })
+    }
+}
 
 impl From<&str> for Str {
     fn from(text: &str) -> Str {
@@ -19,6 +34,7 @@ impl From<&str> for Str {
 impl Deref for Str {
     type Target = str;
 
+    #[inline]
     fn deref(&self) -> &str {
         &self.0.1
     }
@@ -31,6 +47,7 @@ impl AsRef<str> for Str {
 }
 
 impl PartialEq for Str {
+    #[inline]
     fn eq(&self, other: &Str) -> bool {
         Rc::ptr_eq(&self.0, &other.0) || self.0 == other.0
     }
@@ -48,6 +65,7 @@ impl Hash for Str {
 pub struct Name<'a>(pub &'a str);
 
 impl Hash for Name<'_> {
+    #[inline]
     fn hash<H: Hasher>(&self, state: &mut H) {
         state.write_u64(FxBuildHasher.hash_one(self.0));
     }

@@ -13,8 +13,11 @@ pub struct Args {
 }
 
 impl<const N: usize> From<[Value; N]> for Args {
+    #[inline]
     fn from(values: [Value; N]) -> Args {
-        Args { positional: values.into_iter().collect(), keywords: SmallVec::new() }
+        let mut args = Args::default();
+        values.into_iter().for_each(|value| args.positional.push(value));
+        args
     }
 }
 
@@ -54,7 +57,13 @@ impl Args {
         Ok(self.optional(names, required)?.map(Option::unwrap_or_default))
     }
 
-    pub fn exactly<const N: usize>(self, names: [&str; N]) -> Result<[Value; N]> {
+    #[inline]
+    pub fn exactly<const N: usize>(mut self, names: [&str; N]) -> Result<[Value; N]> {
+        if let Ok(given) = <&mut [Value; N]>::try_from(&mut self.positional[..])
+            && self.keywords.is_empty()
+        {
+            return Ok(given.each_mut().map(std::mem::take));
+        }
         self.bind(names, N)
     }
 

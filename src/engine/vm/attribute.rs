@@ -15,6 +15,7 @@ pub enum Member {
 }
 
 impl Member {
+    #[inline]
     pub(super) fn into_callee(self, object: Value) -> (Value, Option<Value>) {
         match (self, object) {
             (Member::Plain(value), _) => (value, None),
@@ -23,6 +24,7 @@ impl Member {
         }
     }
 
+    #[inline]
     fn into_value(self, object: &Value) -> Value {
         match self {
             Member::Plain(value) => value,
@@ -36,7 +38,10 @@ impl Member {
 
 impl Vm {
     pub fn attribute(&mut self, object: &Value, name: &Str) -> Result<Value> {
-        Ok(self.member(object, name)?.into_value(object))
+        match object {
+            Value::Instance(instance) if let Some(value) = instance.attributes.get(name) => Ok(value),
+            _ => Ok(self.member(object, name)?.into_value(object)),
+        }
     }
 
     pub fn find_attribute(&mut self, object: &Value, name: &Str) -> Result<Option<Value>> {
@@ -96,6 +101,7 @@ impl Vm {
         })
     }
 
+    #[inline(never)]
     fn inherited(&mut self, after: &Rc<Class>, receiver: &Value, name: &Str) -> Result<Option<Member>> {
         let own = if let Value::Class(_) = receiver { receiver.clone() } else { self.class_of(receiver)? };
         let Value::Class(own) = own else { return Ok(None) };
@@ -107,6 +113,7 @@ impl Vm {
         })
     }
 
+    #[cold]
     fn no_attribute(&self, object: &Value, name: &str) -> Fault {
         let names_in = |dict: &Dict| dict.keys().into_iter().filter_map(|key| Some(key.str().ok()?.to_string()));
         let (owner, known): (String, Vec<String>) = match object {

@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use smallvec::SmallVec;
+
 use super::args::unknown_keyword;
 use super::exec::Flow;
 use super::frame::Frame;
@@ -15,10 +17,10 @@ use crate::engine::value::{Dict, Function, Key, Map, Name, Value};
 const RECURSION_LIMIT: usize = 1000;
 
 impl Vm {
-    pub fn call(&mut self, callee: &Value, args: Args) -> Result<Value> {
+    pub fn call(&mut self, callee: &Value, mut args: Args) -> Result<Value> {
         match callee {
-            Value::Operator(operator) => self.call_operator(operator, args, false),
-            Value::Function(function) => self.call_function(function, args),
+            Value::Operator(operator) => self.call_operator(operator, &mut args, false),
+            Value::Function(function) => self.call_function(function, &mut args),
             Value::Builtin(builtin) => (builtin.call)(self, args),
             Value::Method(method) => self.call_method(&method.0, method.1.clone(), args),
             Value::Class(class) => self.instantiate(class, args),
@@ -32,7 +34,7 @@ impl Vm {
     #[inline]
     pub fn call_method(&mut self, callee: &Value, receiver: Value, args: Args) -> Result<Value> {
         match callee {
-            Value::Operator(operator) => self.call_operator(operator, args.after(receiver), true),
+            Value::Operator(operator) => self.call_operator(operator, &mut args.after(receiver), true),
             _ => self.call(callee, args.after(receiver)),
         }
     }
@@ -62,7 +64,7 @@ impl Vm {
         result
     }
 
-    fn call_function(&mut self, function: &Rc<Function>, args: Args) -> Result<Value> {
+    pub(super) fn call_function(&mut self, function: &Rc<Function>, args: &mut Args) -> Result<Value> {
         let mut frame = Frame::new(function.module, &function.code.locals, &function.captured);
         bind(function, args, &mut frame.slots)?;
         let caller = self.tracer.line();
@@ -72,24 +74,43 @@ impl Vm {
     }
 }
 
-fn bind(function: &Function, args: Args, slots: &mut [Option<Value>]) -> Result<()> {
+/// Takes all that `args` holds.
+fn bind(function: &Function, args: &mut Args, slots: &mut [Option<Value>]) -> Result<()> {
     let code = &function.code;
-    let wrong = |what: String| Err(FaultKind::Type.because(format!("`{}` {what}", code.name)).help(code.usage()));
     let named = code.parameters.len();
 
     if args.positional.len() > code.positional && !code.takes_rest {
-        return wrong(format!("takes at most {} positional arguments, not {}", code.positional, args.positional.len()));
+        return code.refuse(format!(
+            "takes at most {} positional arguments, not {}",
+            code.positional,
+            args.positional.len()
+        ));
     }
-    let mut positional = args.positional.into_iter();
+    let mut positional = args.positional.iter_mut().map(std::mem::take);
     for (slot, value) in slots[..code.positional].iter_mut().zip(&mut positional) {
         *slot = Some(value);
     }
     if code.takes_rest {
         slots[named] = Some(Value::tuple(positional));
     }
+    args.positional = SmallVec::new();
 
+    if !args.keywords.is_empty() || code.takes_keywords {
+        bind_keywords(code, args, slots)?;
+    }
+
+    for (index, slot) in slots[..named].iter_mut().enumerate().filter(|(_, slot)| slot.is_none()) {
+        match &function.defaults[index] {
+            Some(default) => *slot = Some(default.clone()),
+            None => return code.refuse(format!("is missing its argument `{}`", code.parameters[index])),
+        }
+    }
+    Ok(())
+}
+
+fn bind_keywords(code: &FunctionCode, args: &mut Args, slots: &mut [Option<Value>]) -> Result<()> {
     let mut others = Map::default();
-    for (name, value) in args.keywords {
+    for (name, value) in std::mem::take(&mut args.keywords) {
         let earlier = match code
             .parameters
             .iter()
@@ -101,23 +122,21 @@ fn bind(function: &Function, args: Args, slots: &mut [Option<Value>]) -> Result<
             None => return Err(unknown_keyword(&format!("`{}`", code.name), &name, &code.parameters)),
         };
         if earlier.is_some() {
-            return wrong(format!("is given `{name}` twice"));
+            return code.refuse(format!("is given `{name}` twice"));
         }
     }
     if code.takes_keywords {
-        slots[named + usize::from(code.takes_rest)] = Some(Value::Dict(Dict::new(others)));
-    }
-
-    for (index, slot) in slots[..named].iter_mut().enumerate().filter(|(_, slot)| slot.is_none()) {
-        match &function.defaults[index] {
-            Some(default) => *slot = Some(default.clone()),
-            None => return wrong(format!("is missing its argument `{}`", code.parameters[index])),
-        }
+        slots[code.parameters.len() + usize::from(code.takes_rest)] = Some(Value::Dict(Dict::new(others)));
     }
     Ok(())
 }
 
 impl FunctionCode {
+    #[cold]
+    fn refuse(&self, what: String) -> Result<()> {
+        Err(FaultKind::Type.because(format!("`{}` {what}", self.name)).help(self.usage()))
+    }
+
     pub fn usage(&self) -> String {
         let mut names: Vec<&str> = self.parameters.iter().map(|name| &**name).collect();
         if self.takes_rest || self.positional < names.len() {

@@ -13,33 +13,26 @@ impl Vm {
     #[inline]
     pub(super) fn eval(&mut self, expression: &Expr, frame: &mut Frame) -> Result<Value> {
         match &expression.kind {
-            ExprKind::Constant(value) => return Ok(value.clone()),
-            ExprKind::Variable(variable, _) => {
-                if let Some(value) = frame.load(variable.home) {
-                    return Ok(value);
-                }
-            }
-            _ => {}
+            ExprKind::Variable(variable, _) if let Some(value) = frame.load(variable.home) => Ok(value),
+            ExprKind::Constant(value) => Ok(value.clone()),
+            _ => self.eval_compound(expression, frame).map_err(|fault| fault.at(expression.place.span())),
         }
-        self.eval_compound(expression, frame).map_err(|fault| fault.at(expression.place.span()))
     }
 
+    #[inline]
     pub(super) fn test(&mut self, expression: &Expr, frame: &mut Frame) -> Result<bool> {
-        let value = self.eval(expression, frame)?;
-        self.truth(&value).map_err(|fault| fault.at(expression.place.span()))
+        match self.eval(expression, frame)? {
+            Value::Bool(flag) => Ok(flag),
+            value => self.truth(&value).map_err(|fault| fault.at(expression.place.span())),
+        }
     }
 
+    /// The commonest kinds. Apart from the others, their code stays in the processor's cache.
     fn eval_compound(&mut self, expression: &Expr, frame: &mut Frame) -> Result<Value> {
         let line = expression.place.line;
         match &expression.kind {
-            ExprKind::Constant(value) => Ok(value.clone()),
+            ExprKind::Call(callee, arguments) => self.eval_call(callee, arguments, line, frame),
             ExprKind::Variable(_, Some(fallback)) => self.eval(fallback, frame),
-            ExprKind::Variable(variable, None) => Err(unset(variable)),
-            ExprKind::Named(variable, value) => {
-                let value = self.eval(value, frame)?;
-                frame.replace(variable.home, Some(value.clone()));
-                Ok(value)
-            }
             ExprKind::Attribute(object, name) => {
                 let object = self.eval(object, frame)?;
                 self.attribute(&object, name)
@@ -49,22 +42,50 @@ impl Vm {
                 self.tracer.move_to(line);
                 self.item(&object, &index)
             }
-            ExprKind::Slice(bounds) => {
-                let [start, stop, step] = &**bounds;
-                Ok(Value::Slice(Rc::new([self.eval(start, frame)?, self.eval(stop, frame)?, self.eval(step, frame)?])))
-            }
-            ExprKind::Call(callee, arguments) => self.eval_call(callee, arguments, line, frame),
             ExprKind::Binary(op, operands) => {
                 let (left, right) = (self.eval(&operands[0], frame)?, self.eval(&operands[1], frame)?);
                 self.tracer.move_to(line);
-                self.binary(*op, &left, &right)
+                match (&left, &right) {
+                    (Value::Tensor(_), Value::Tensor(_)) => self.apply_arithmetic(*op, [left, right]),
+                    _ => self.binary(*op, &left, &right),
+                }
+            }
+            ExprKind::Compare(first, rest) => self.eval_comparisons(first, rest, frame),
+            ExprKind::Conditional(parts) => {
+                let branch = if self.test(&parts[0], frame)? { 1 } else { 2 };
+                self.eval(&parts[branch], frame)
+            }
+            _ => self.eval_rare(expression, frame),
+        }
+    }
+
+    #[inline(never)]
+    fn eval_rare(&mut self, expression: &Expr, frame: &mut Frame) -> Result<Value> {
+        let line = expression.place.line;
+        match &expression.kind {
+            ExprKind::Variable(variable, None) => Err(unset(variable)),
+            ExprKind::Constant(_)
+            | ExprKind::Call(..)
+            | ExprKind::Variable(..)
+            | ExprKind::Attribute(..)
+            | ExprKind::Item(_)
+            | ExprKind::Binary(..)
+            | ExprKind::Compare(..)
+            | ExprKind::Conditional(_) => self.eval(expression, frame),
+            ExprKind::Named(variable, value) => {
+                let value = self.eval(value, frame)?;
+                frame.replace(variable.home, Some(value.clone()));
+                Ok(value)
+            }
+            ExprKind::Slice(bounds) => {
+                let [start, stop, step] = &**bounds;
+                Ok(Value::Slice(Rc::new([self.eval(start, frame)?, self.eval(stop, frame)?, self.eval(step, frame)?])))
             }
             ExprKind::Unary(op, operand) => {
                 let operand = self.eval(operand, frame)?;
                 self.tracer.move_to(line);
                 self.unary(*op, &operand)
             }
-            ExprKind::Compare(first, rest) => self.eval_comparisons(first, rest, frame),
             ExprKind::ShortCircuit { stops_at, operands } => {
                 let (last, others) = operands.split_last().expect("`and` and `or` have operands");
                 for operand in others {
@@ -74,10 +95,6 @@ impl Vm {
                     }
                 }
                 self.eval(last, frame)
-            }
-            ExprKind::Conditional(parts) => {
-                let branch = if self.test(&parts[0], frame)? { 1 } else { 2 };
-                self.eval(&parts[branch], frame)
             }
             ExprKind::Collection(kind, elements) => {
                 let mut items = Vec::with_capacity(elements.len());
@@ -146,6 +163,7 @@ impl Vm {
         Ok(())
     }
 
+    #[inline(never)]
     fn eval_call(&mut self, callee: &Expr, arguments: &[Argument], line: u32, frame: &mut Frame) -> Result<Value> {
         // A method is called without first making the bound object.
         let (function, receiver) = match &callee.kind {
@@ -156,7 +174,10 @@ impl Vm {
             }
             _ => (self.eval(callee, frame)?, None),
         };
-        let mut args = Args::default();
+        let (mut args, is_method) = (Args::default(), receiver.is_some());
+        if let Some(receiver) = receiver {
+            args.positional.push(receiver);
+        }
         for argument in arguments {
             match argument {
                 Argument::Positional(Element { value, is_starred: false }) => {
@@ -164,29 +185,39 @@ impl Vm {
                 }
                 Argument::Positional(element) => self.eval_element(element, &mut args.positional, frame)?,
                 Argument::Keyword(name, value) => args.keywords.push((name.clone(), self.eval(value, frame)?)),
-                Argument::Keywords(mapping) => {
-                    for (key, value) in self.eval(mapping, frame).and_then(|mapping| self.entries(mapping))? {
-                        args.keywords.push((key.value().str()?.clone(), value));
-                    }
-                }
+                Argument::Keywords(mapping) => self.eval_keywords(mapping, &mut args, frame)?,
             }
         }
         self.tracer.move_to(line);
-        match receiver {
-            Some(receiver) => self.call_method(&function, receiver, args),
-            None => self.call(&function, args),
+        match &function {
+            Value::Operator(operator) => self.call_operator(operator, &mut args, is_method),
+            Value::Function(function) => self.call_function(function, &mut args),
+            _ => self.call(&function, args),
         }
+    }
+
+    fn eval_keywords(&mut self, mapping: &Expr, args: &mut Args, frame: &mut Frame) -> Result<()> {
+        let mapping = self.eval(mapping, frame)?;
+        if !matches!(&mapping, Value::Dict(dict) if dict.borrow().is_empty()) {
+            for (key, value) in self.entries(mapping)? {
+                args.keywords.push((key.value().str()?.clone(), value));
+            }
+        }
+        Ok(())
     }
 
     fn eval_comparisons(&mut self, first: &Expr, rest: &[(CmpOp, Expr)], frame: &mut Frame) -> Result<Value> {
         let mut left = self.eval(first, frame)?;
         let mut result = Value::Bool(true);
-        for (op, right) in rest {
-            if !self.truth(&result)? {
+        for (link, (op, right)) in rest.iter().enumerate() {
+            if link > 0 && !self.truth(&result)? {
                 break;
             }
             let right = self.eval(right, frame)?;
-            result = self.compare(*op, &left, &right)?;
+            result = match op {
+                CmpOp::Is | CmpOp::IsNot => Value::Bool(left.is(&right) == (*op == CmpOp::Is)),
+                _ => self.compare(*op, &left, &right)?,
+            };
             left = right;
         }
         Ok(result)

@@ -36,6 +36,10 @@ impl Vm {
     fn statement(&mut self, statement: &Stmt, frame: &mut Frame) -> Result<Flow> {
         match &statement.kind {
             StmtKind::Expr(expression) => drop(self.eval(expression, frame)?),
+            StmtKind::Assign(targets, expression) if let [Target::Variable(variable)] = &targets[..] => {
+                let value = self.eval(expression, frame)?;
+                frame.replace(variable.home, Some(value));
+            }
             StmtKind::Assign(targets, expression) => {
                 let value = self.eval(expression, frame)?;
                 if let Some((last, others)) = targets.split_last() {
@@ -145,6 +149,7 @@ impl Vm {
         Ok(())
     }
 
+    #[inline(never)]
     fn augment(&mut self, target: &Target, op: BinaryOp, operand: &Expr, frame: &mut Frame) -> Result<()> {
         let combine = |vm: &mut Vm, old: Value, frame: &mut Frame| {
             let operand = vm.eval(operand, frame)?;
@@ -170,6 +175,7 @@ impl Vm {
         }
     }
 
+    #[inline(never)]
     fn delete(&mut self, target: &Target, frame: &mut Frame) -> Result<()> {
         match target {
             Target::Variable(variable) => frame.replace(variable.home, None).map(drop).ok_or_else(|| unset(variable)),

@@ -5,15 +5,21 @@ use smallvec::SmallVec;
 use crate::engine::syntax::ir::{Home, Locals};
 use crate::engine::value::{Cell, Module, Value};
 
+const INLINE_SLOTS: usize = 8;
+
 /// A local turns into a cell, in place, when a closure first captures it.
 pub struct Frame {
-    pub slots: SmallVec<[Option<Value>; 8]>,
+    pub slots: SmallVec<[Option<Value>; INLINE_SLOTS]>,
     pub module: &'static Module,
 }
 
 impl Frame {
+    #[inline]
     pub fn new(module: &'static Module, locals: &Locals, captured: &[Value]) -> Frame {
-        let mut slots: SmallVec<_> = std::iter::repeat_with(|| None).take(locals.count).collect();
+        let mut slots = match locals.count {
+            count @ ..=INLINE_SLOTS => SmallVec::from_buf_and_len([const { None }; INLINE_SLOTS], count),
+            count => std::iter::repeat_with(|| None).take(count).collect(),
+        };
         for ((_, inner), cell) in locals.captures.iter().zip(captured) {
             slots[*inner] = Some(cell.clone());
         }
@@ -32,7 +38,7 @@ impl Frame {
         inner.captures.iter().map(share).collect()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn load(&self, home: Home) -> Option<Value> {
         match home {
             Home::Global(slot) => self.module.load(slot),

@@ -85,6 +85,11 @@ impl Vm {
         if let Some(value) = module.get(name) {
             return Ok(Some(value));
         }
+        self.load_attribute(module, name)
+    }
+
+    #[cold]
+    fn load_attribute(&mut self, module: &'static Module, name: &Str) -> Result<Option<Value>> {
         uncounted(|| {
             let submodule = format!("{}.{name}", module.name);
             let value = if is_module(&submodule) {
