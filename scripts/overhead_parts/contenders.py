@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 HERE = Path(__file__).parent
 # Cores differ in how busy they are, so every loop runs on the same one.
@@ -52,7 +52,7 @@ class Contender:
         try:
             print(line, file=self.process.stdin, flush=True)
         except BrokenPipeError:
-            self.fail("it has ended")
+            raise self.failure("it has ended") from None
 
     def line_starting(self, start: str) -> str:
         assert self.process.stdout
@@ -63,10 +63,10 @@ class Contender:
             other = line
             if line.startswith('{"Stopped"'):
                 break
-        self.fail(other)
+        raise self.failure(other)
 
-    def fail(self, last_words: str) -> NoReturn:
-        raise SystemExit(f"{self.process.args!r} failed: {last_words}\n{self.log.read_text()}")
+    def failure(self, last_words: str) -> SystemExit:
+        return SystemExit(f"{self.process.args!r} failed: {last_words}\n{self.log.read_text()}")
 
     def close(self) -> None:
         self.process.communicate()

@@ -54,7 +54,9 @@ def check_same_work(torchleak: str, job: dict[str, Any], floor: str, workload: s
 
     worker = BareTimePass(torchleak, job, text)
     found: Counter[str] = Counter()
-    for kernel in worker.ask("Profile", "Profiled", iterations=CHECKED_STEPS, seconds=60)["kernels"]:
+    for kernel in worker.ask("Profile", "Profiled", iterations=CHECKED_STEPS, seconds=60)[
+        "kernels"
+    ]:
         found[kernel["kernel"]] += kernel["calls"]
     worker.close()
     if found != expected:

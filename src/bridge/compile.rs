@@ -20,7 +20,7 @@ const TCH_SOURCES: Files = include!(concat!(env!("OUT_DIR"), "/tch_core.rs"));
 
 const COUNTER_FLAGS: &[&str] = &["-O2", "-fno-builtin", "-x", "c", "counter.c", "-Wl,--as-needed", "-ldl"];
 const WITH_CUDA: &str = "-DTL_WITH_CUDA";
-const PROBE_FLAGS: &[&str] = &["-O2", "-fno-plt", "probe.cpp", "-ldl"];
+const PROBE_FLAGS: &[&str] = &["-O2", "probe.cpp", "-ldl"];
 const TCH_CORE_FLAGS: &[&str] = &["-O0", "-w", "-Islim", "torch_api.cpp", "-Wl,-z,lazy"];
 
 /// The compiler's last words are shown; template errors run to thousands of lines.

@@ -209,7 +209,7 @@ impl Evidence<'_> {
 
     pub(super) fn unexamined(&self, layer: Layer) -> Finding {
         let site = self.growth.iter().find(|growth| growth.layer == layer).map(|growth| growth.site);
-        
+
         let rest = match (self.is_watched(), self.recording.memory.has_lines()) {
             (false, _) => {
                 "What holds it could not be measured. A shorter run, with `-n`, leaves the time and memory for that."

@@ -97,7 +97,8 @@ impl Exams {
             custody.holders.retain(|holder| is_in_question(holder.main_site, holder.layer));
             custody.unreachable.retain(|site| is_in_question(site.site, site.layer));
             custody.uncollected.retain(|site| is_in_question(site.site, site.layer));
-            let is_empty = custody.holders.is_empty() && custody.unreachable.is_empty() && custody.uncollected.is_empty();
+            let is_empty =
+                custody.holders.is_empty() && custody.unreachable.is_empty() && custody.uncollected.is_empty();
             if !series.is_helpers && !is_from_exit && !is_empty {
                 whole.iterations = Some(exam.at);
             }

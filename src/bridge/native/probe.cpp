@@ -56,10 +56,6 @@ void call(const Callable &callable, WireReader arguments, Stack &stack, const Wi
   for (IValue &result : stack) results.write(std::move(result));
 }
 
-// Reused, since an allocation per call would show in the timing of tiny operators. Only the
-// scenario's thread calls.
-Stack reused_stack;
-
 }  // namespace
 
 extern "C" {
@@ -77,17 +73,19 @@ const void *tl_find(const char *name) {
 
 // On failure returns false, and the last value written is the message.
 bool tl_call(const void *callable, const Wire *arguments, size_t count, WireSink sink, void *context) {
+  // Reused, since an allocation per call would show in the timing of tiny operators.
+  thread_local Stack stack;
   WireWriter results{sink, context};
   bool succeeded = false;
   try {
-    call(*static_cast<const Callable *>(callable), {arguments, arguments + count}, reused_stack, results);
+    call(*static_cast<const Callable *>(callable), {arguments, arguments + count}, stack, results);
     succeeded = true;
   } catch (const c10::Error &error) {
     results.write(error.what_without_backtrace());
   } catch (const std::exception &error) {
     results.write(error.what());
   }
-  reused_stack.clear();
+  stack.clear();
   return succeeded;
 }
 

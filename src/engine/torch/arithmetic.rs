@@ -54,7 +54,7 @@ impl Vm {
             self.torch.arithmetic[op as usize] = self.torch.find_operator(names(op).0);
             return self.aten(names(op).0, operands);
         };
-        self.dispatch(operator, &operands, &[], false, None)
+        self.call_by_position(operator, &operands, false)
     }
 
     pub fn tensor_in_place(&mut self, op: BinaryOp, tensor: &Value, operand: &Value) -> Result<Option<Value>> {

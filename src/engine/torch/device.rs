@@ -79,7 +79,6 @@ impl Torch {
     }
 
     #[inline]
-    #[inline]
     pub(super) fn any_is_simulated(&self, values: &[Value]) -> bool {
         let is_simulated = |value: &Value| matches!(value, Value::Tensor(tensor) if tensor.is_simulated.get());
         let holds_simulated = |value: &Value| value.with_items(|items| items.iter().any(is_simulated)) == Some(true);

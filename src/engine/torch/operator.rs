@@ -94,9 +94,23 @@ impl Operator {
         })
     }
 
+    /// The last of `arguments` belong to `keywords`.
     #[inline]
-    fn known_plan(&self, arguments: &[Value], keywords: &[Str], is_method: bool) -> Option<&'static Plan> {
-        self.plans.borrow().iter().find(|(shape, _)| shape.fits(arguments, keywords, is_method)).map(|(_, plan)| *plan)
+    fn plan(
+        &'static self,
+        arguments: &[Value],
+        keywords: &[Str],
+        is_method: bool,
+        torch: &Torch,
+    ) -> Result<&'static Plan> {
+        if let Some((_, plan)) =
+            self.plans.borrow().iter().find(|(shape, _)| shape.fits(arguments, keywords, is_method))
+        {
+            return Ok(plan);
+        }
+        let kinds = arguments.iter().map(binding::kind_of).collect();
+        let shape = Shape { kinds, keywords: keywords.into(), is_method };
+        self.new_plan(shape).map_err(|shape| self.no_match(&shape, arguments, torch))
     }
 
     #[cold]
@@ -173,7 +187,7 @@ impl Vm {
         }
         if args.keywords.is_empty() {
             freeze_lists(&mut args.positional);
-            return self.dispatch(operator, &args.positional, &[], is_method, None);
+            return self.call_by_position(operator, &args.positional, is_method);
         }
         let requires_grad = args.take_keyword("requires_grad");
         let is_simulated = self.take_simulated_device(args)?;
@@ -183,8 +197,11 @@ impl Vm {
             args.positional.push(value);
         }
         freeze_lists(&mut args.positional);
+        let plan = operator.plan(&args.positional, &keywords, is_method, &self.torch)?;
+        // They may be counted memory, which must not add to the operator's peak.
+        drop(keywords);
         let result = self.allocating(is_simulated == Some(true), |vm| {
-            let result = vm.dispatch(operator, &args.positional, &keywords, is_method, is_simulated);
+            let result = vm.dispatch(operator, plan, &args.positional, is_simulated);
             // Before the device's bytes are read.
             args.positional.clear();
             result
@@ -197,24 +214,26 @@ impl Vm {
         Ok(result)
     }
 
-    /// The last of `arguments` belong to `keywords`, and none is a list. Without `is_simulated`,
-    /// results are on the simulated device if an argument is.
-    pub(super) fn dispatch(
+    /// No argument may be a list.
+    #[inline]
+    pub(super) fn call_by_position(
         &mut self,
         operator: &'static Operator,
         arguments: &[Value],
-        keywords: &[Str],
         is_method: bool,
+    ) -> Result<Value> {
+        let plan = operator.plan(arguments, &[], is_method, &self.torch)?;
+        self.dispatch(operator, plan, arguments, None)
+    }
+
+    /// Without `is_simulated`, results are on the simulated device if an argument is.
+    fn dispatch(
+        &mut self,
+        operator: &'static Operator,
+        plan: &'static Plan,
+        arguments: &[Value],
         is_simulated: Option<bool>,
     ) -> Result<Value> {
-        let plan = match operator.known_plan(arguments, keywords, is_method) {
-            Some(plan) => plan,
-            None => {
-                let kinds = arguments.iter().map(binding::kind_of).collect();
-                let shape = Shape { kinds, keywords: keywords.into(), is_method };
-                operator.new_plan(shape).map_err(|shape| operator.no_match(&shape, arguments, &self.torch))?
-            }
-        };
         let Overload { schema, callable, result_names } = plan.overload;
 
         let mut inputs = Inputs::new();
