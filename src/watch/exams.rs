@@ -88,7 +88,7 @@ impl Exams {
     ) -> Option<Examination> {
         let mut whole: Option<Examination> = None;
         for series in self.series(trace, subject) {
-            let Some(exam) = series.exams.iter().rfind(|exam| !exam.is_last) else { continue };
+            let Some(exam) = series.exams.iter().rfind(|exam| !exam.is_last).or(series.exams.last()) else { continue };
             let whole = whole.get_or_insert_with(Examination::default);
             if !series.is_helpers || subject.is_none() {
                 whole.trimmed_bytes = whole.trimmed_bytes.max(Some(exam.trimmed_bytes));
@@ -129,6 +129,10 @@ impl Series<'_> {
     /// From `latest`, with the figures at exit if its holders were still there; and whether they were.
     fn custody(&self, latest: &Exam) -> Option<(Custody, bool)> {
         let mut custody = self.translated(latest)?;
+        if latest.is_last {
+            // What a function's variables held has become garbage, or is gone.
+            return Some((Custody { holders: custody.holders, ..Custody::default() }, true));
+        }
         let is_earlier = |exam: &&&Exam| exam.at as f64 * EARLIER_RATIO <= latest.at as f64;
         if let Some(earlier) = self.exams.iter().rfind(is_earlier).and_then(|exam| self.translated(exam)) {
             custody.keep_holders_grown_since(&earlier);
