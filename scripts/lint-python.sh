@@ -18,7 +18,7 @@ find "$copy/prelude" -name '*.py' -exec sed -i.orig \
     -e 's/^from collections import /from prelude_collections import /' \
     -e 's/^import copy as /import prelude_copy as /' {} +
 (cd "$copy/prelude" && mypy --config-file "$root/mypy.ini" --cache-dir "$copy/cache" --no-site-packages .)
-mypy --config-file mypy.ini --cache-dir "$copy/runner-cache" --no-site-packages tests/differential/*.py tests/gpu/*.py scripts/*.py
+mypy --config-file mypy.ini --cache-dir "$copy/runner-cache" --no-site-packages tests/differential/*.py tests/gpu/*.py scripts/*.py scripts/overhead_parts/loop.py
 MYPYPATH=scripts mypy --config-file mypy.ini --cache-dir "$copy/runner-cache" --no-site-packages tests/nightly/*.py
 mypy --config-file mypy.ini --cache-dir "$copy/runner-cache" --no-site-packages src/export/measure.py tests/schema.py
 
