@@ -73,6 +73,9 @@ class Census:
         self._probe = probe
         torch, numpy = sys.modules.get("torch"), sys.modules.get("numpy")
         self.tensor_class: Any = getattr(torch, "Tensor", ()) if probe else ()
+        # Such a tensor keeps its count of users in memory that the copy shares with the program.
+        strategy = getattr(getattr(torch, "multiprocessing", None), "_sharing_strategy", None)
+        self._shares_by_name = strategy == "file_system"
         self._array_class: Any = getattr(numpy, "ndarray", ())
 
     def add(self, roots: Iterable[tuple[str, object]], may_enter: Callable[[Any], bool]) -> None:
@@ -162,7 +165,7 @@ class Census:
         assert self._probe
         tensor = self.objects[node]
         address = self._ask(tensor, "_cdata")
-        if not address:
+        if not address or (self._shares_by_name and self._ask(tensor, "is_shared")()):
             return
         self._weigh_block(node, native.tl_malloc_block(address))
         try:

@@ -33,7 +33,7 @@ def find(
 ) -> Json | None:
     """`tiers` are the variables to search from, those to blame first coming first.
 
-    Gives `holders`, and for each of `growth` the bytes that are `held` by variables, held
+    Gives `holders`, once for each layer in which they matter, and for each of `growth` the bytes that are `held` by variables, held
     `elsewhere` in Python, and `garbage`.
     """
 
@@ -58,7 +58,7 @@ def find(
         ]
     if found:
         found["holders"].sort(key=lambda holder: -holder["bytes"])
-        del found["holders"][MOST_HOLDERS:]
+        del found["holders"][MOST_HOLDERS * len(LAYERS) :]
     return found
 
 
@@ -90,9 +90,7 @@ class Search:
         census = self.census
         gc.unfreeze()
         namespaces = {id(vars(module)) for module in _modules().values()}
-        census.seen.update(
-            [id(tiers), id(self), id(census), id(census.objects), id(census.weights)]
-        )
+        census.seen.update(map(id, [tiers, self, census, *vars(census).values()]))
 
         def is_near(value: Any) -> bool:
             kind = type(value)
@@ -163,7 +161,6 @@ class Search:
 
     def holders(self, variables_end: int, garbage_start: int) -> list[Json]:
         found: list[Json] = []
-        taken: set[int] = set()
         for layer in self.layers:
             totals = self.totals(layer)
             children: dict[int, list[int]] = defaultdict(list)
@@ -172,11 +169,9 @@ class Search:
                     children[self.census.parents[node]].append(node)
             for root in children[NO_PARENT]:
                 for node in self.descend(root, totals, children):
-                    nodes = self.below([node])
-                    holder = None if nodes & taken else self.describe(node, nodes, layer)
+                    holder = self.describe(node, self.below([node]), layer)
                     if holder:
                         found.append({**holder, "is_elsewhere": node >= variables_end})
-                        taken |= nodes
         return found
 
     def totals(self, layer: int) -> dict[int, int]:

@@ -29,6 +29,7 @@ LEAST_HEAP_RATE = 256
 LEAST_HEAP_BYTES = 48 << 10
 LEAST_RESIDENT_BYTES = 8 << 20
 SHARE_OF_LOST_HEAP = 0.7
+FEWEST_KERNELS = 3
 MOST_SITES = 64
 # The last look, one to compare it with, and the one at exit.
 MOST_COPIES = 3
@@ -82,6 +83,7 @@ class Examiner:
             self.rises.update(gains.keys())
         else:
             self.first, self.first_at = live, at
+            self.first_kernels = {site: native.tl_kernels_compiled(site) for site, _ in live}
         self.looked_at, self.next_look = at, at * LOOK_RATIO
         self.resident.append(native.tl_resident())
 
@@ -125,6 +127,7 @@ class Examiner:
             exam = {
                 "growth": [site.to_json() for site in growth],
                 "places": {site: {"file": at.file, "line": at.line} for site, at in names.items()},
+                "compiling": [site for site in names if self.keeps_compiling(site)],
                 "trimmed_bytes": counter.trim_heap(),
                 "custody": self.custody(growth) if growth else None,
             }
@@ -134,6 +137,9 @@ class Examiner:
         if copy > 0:
             self.copies.append(copy)
             post("Copy", copy)
+
+    def keeps_compiling(self, site: int) -> bool:
+        return native.tl_kernels_compiled(site) - self.first_kernels.get(site, 0) >= FEWEST_KERNELS
 
     def custody(self, growth: list[Growth]) -> dict[str, Any] | None:
         found = holders.find(growth, self.variables(), self.is_users, self.probe)

@@ -47,7 +47,7 @@ class Recorder:
         for line, operator in session.job["sites"]:
             native.tl_name_site(0, line, operator.encode())
         native.tl_follow_reused_objects()
-        probe.call("count_tensors")
+        probe.count_tensors()
         probe.call("name_operators")
         if self.is_on_gpu:
             probe.call("follow_gpu_blocks")

@@ -125,7 +125,7 @@ class Agent:
         shielded(self.paces.hook)(torch)
         try:
             probe = Probe(ask_for_probe(os.path.dirname(torch.__file__ or "")))
-            probe.call("count_tensors")
+            probe.count_tensors()
         except (OSError, RuntimeError) as error:
             note(f"The probe could not load, so tensors count as `heap`: {error}")
             return

@@ -73,7 +73,7 @@ fn assess_without(left_out: &[(Site, Layer)], memory: &Memory, curves: &Curves, 
         }
         sites.push((layer, of_layer));
     }
-    let slight = if is_watched { level_slight_growth(&mut curves) } else { Vec::new() };
+    let slight = if is_watched { level_slight_growth(&mut curves, memory.has_lines()) } else { Vec::new() };
     let mut judgement = judge(&curves);
     // The peak may still have been found to grow by its ceiling.
     let is_flat = |(layer, _): &(Layer, _)| judgement.trends[layer].verdict == Verdict::Flat;

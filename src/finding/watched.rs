@@ -2,24 +2,36 @@
 
 use super::sites::{leak_rate, site_curves};
 use crate::bridge::counter::Site;
-use crate::recording::{Curves, Growth, Recording};
+use crate::recording::{Curves, Custody, Examination, Growth, Recording};
 use crate::verdict::{Judgement, Layer, Point, Precision, Trend, Verdict, judge_series};
 
 /// A training framework adds to its log and its progress bar at every step, and Python has small
 /// caches of its own. So below both of these, a watched program's heap is mentioned, and is no leak.
 const LEAST_HEAP_RATE: f64 = 1024.0;
 const LEAST_HEAP_BYTES: f64 = 256.0 * 1024.0;
+/// Most scripts keep their losses, at 32 B each. Below this rate, Python's heap must gain this much.
+const RATE_OF_A_LOG: f64 = 128.0;
+const LEAST_BYTES_OF_A_LOG: f64 = 8.0 * 1024.0 * 1024.0;
 /// A cache gains nothing in at least this share of the samples, when an input comes again.
 const SHARE_OF_HITS: f64 = 0.1;
 
 /// Levels the curves whose growth is too slight to count, and gives the trends that they have instead.
-pub(super) fn level_slight_growth(curves: &mut Curves) -> Vec<(Layer, Trend)> {
+pub(super) fn level_slight_growth(curves: &mut Curves, is_python: bool) -> Vec<(Layer, Trend)> {
     let mut trends = Vec::new();
     for (&layer, points) in curves.iter_mut().filter(|(layer, _)| matches!(layer, Layer::Heap | Layer::StepPeak)) {
         let trend = judge_series(points, Precision::Exact);
         let (Some(rate), Some((from, to))) = (trend.rate, trend.window) else { continue };
-        let least_rate = LEAST_HEAP_RATE.min(LEAST_HEAP_BYTES / (to - from));
-        if rate < least_rate && trend.plateau.is_none_or(|plateau| plateau.bytes < LEAST_HEAP_BYTES) {
+        let of_a_log = if is_python { RATE_OF_A_LOG.min(LEAST_BYTES_OF_A_LOG / (to - from)) } else { 0.0 };
+        let least_rate = LEAST_HEAP_RATE.min(LEAST_HEAP_BYTES / (to - from)).max(of_a_log);
+        let is_slight = match trend.plateau {
+            Some(plateau) => plateau.bytes < LEAST_HEAP_BYTES,
+            // The fit to a few stairs may lie along one of them.
+            None if trend.verdict == Verdict::Inconclusive => {
+                gain_beyond_one_step(points, from) < LEAST_HEAP_BYTES.max(least_rate * (to - from))
+            }
+            None => true,
+        };
+        if rate < least_rate && is_slight {
             let level = points.last().map_or(0.0, |last| last.bytes);
             // A flat curve keeps its wobble, which says how much fragmentation to allow for.
             if trend.verdict != Verdict::Flat {
@@ -31,6 +43,17 @@ pub(super) fn level_slight_growth(curves: &mut Curves) -> Vec<(Layer, Trend)> {
         }
     }
     trends
+}
+
+/// What the floor gained since `from`, without its tallest step, which may be a first evaluation or checkpoint.
+fn gain_beyond_one_step(points: &[Point], from: f64) -> f64 {
+    let (mut floor, mut steps) = (None, Vec::new());
+    for point in points.iter().rev().take_while(|point| point.at >= from) {
+        let later = *floor.get_or_insert(point.bytes);
+        steps.push((later - point.bytes).max(0.0));
+        floor = Some(later.min(point.bytes));
+    }
+    steps.iter().sum::<f64>() - steps.iter().copied().fold(0.0, f64::max)
 }
 
 /// The sites that grow steadily in a heap that counts as flat, fastest first.
@@ -50,10 +73,12 @@ pub fn slight_growth(recording: &Recording, judgement: &Judgement) -> Vec<Growth
     sites
 }
 
-/// The sites whose heap no Python object holds, and which often gain nothing: a library's leak gains on every call.
+/// The sites whose heap no Python object holds, and which compile kernels or often gain nothing: a
+/// library's leak gains on every call.
 pub fn may_be_caches(recording: &Recording) -> Vec<Site> {
-    let custody = recording.facts.examination.as_ref().and_then(|examination| examination.custody.as_ref());
-    let Some(lost) = custody.map(|custody| &custody.unreachable).filter(|_| !recording.facts.is_by_clock()) else {
+    let Some(Examination { custody: Some(Custody { unreachable: lost, .. }), compiling, .. }) =
+        &recording.facts.examination
+    else {
         return Vec::new();
     };
     if lost.iter().any(|site| site.layer != Layer::Heap) {
@@ -67,5 +92,6 @@ pub fn may_be_caches(recording: &Recording) -> Vec<Site> {
         (SHARE_OF_HITS..1.0 - SHARE_OF_HITS).contains(&share)
     };
     let curves = site_curves(&recording.memory, Layer::Heap);
-    lost.iter().map(|site| site.site).filter(|site| curves.get(site).is_some_and(has_hits)).collect()
+    let has_hits = |site: &Site| !recording.facts.is_by_clock() && curves.get(site).is_some_and(has_hits);
+    lost.iter().map(|site| site.site).filter(|site| compiling.contains(site) || has_hits(site)).collect()
 }

@@ -133,7 +133,7 @@ impl Evidence<'_> {
                  Look for `backward(create_graph=True)`, and for in-place changes to tensors that require grad."
             ),
             Kind::GrowingCache if self.is_watched() => format!(
-                "{stays} and it grows only on some iterations, as a library's cache does that is keyed by input shape. \
+                "{stays} and it grows as a library's cache does that is keyed by input shape. \
                  Pad or bucket inputs to fewer distinct shapes, and see whether it stops."
             ),
             Kind::LibraryLoss if self.is_watched() => format!(
@@ -246,7 +246,7 @@ impl Evidence<'_> {
             size(trimmed_bytes),
             self.either(
                 "Try another version with `--torch`, and `torchleak reduce` to find the statement.",
-                "Batches from a DataLoader's workers lie in shared memory, and count only here: look for ones that are kept."
+                "Look for files or shared memory that are mapped and never closed."
             )
         );
         self.finding(Kind::OutsideMalloc, Layer::Resident, None, rest)

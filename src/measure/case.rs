@@ -119,6 +119,7 @@ fn memory_pass(runtime: &Runtime, case: &Case, limits: Limits, save: Save) -> (R
     }
     recording.memory = std::mem::take(&mut worker.memory);
     recording.facts.garbage = std::mem::take(&mut worker.garbage);
+    recording.facts.garbage.iter().for_each(|garbage| recording.memory.keep_name_of(garbage.site));
     let sampled = recording.memory.samples.last().map_or(0, |sample| sample.iteration + 1);
     (recording.facts.iterations, recording.facts.ending) =
         outcome.unwrap_or_else(|stop| (sampled, Ending::Stopped(stop)));

@@ -43,7 +43,13 @@ pub fn examine(worker: &mut Worker, runtime: &Runtime, case: &Case, limits: Limi
 
 fn ask_examination(worker: &mut Worker, growth: &[Growth]) -> Option<Examination> {
     match worker.ask(&Request::Examine(growth.to_vec())) {
-        Ok(Reply::Examined(examination)) => Some(examination),
+        Ok(Reply::Examined(mut examination)) => {
+            examination
+                .custody
+                .iter_mut()
+                .for_each(|custody| custody.name_each_once(growth.first().map(|site| site.layer)));
+            Some(examination)
+        }
         _ => None,
     }
 }

@@ -25,6 +25,9 @@ pub struct Examination {
     /// The growing sites that take part in autograd.
     pub roles: Vec<(Site, GraphRole)>,
     pub custody: Option<Custody>,
+    /// In a watched program: the growing sites at which a library keeps compiling kernels.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub compiling: Vec<Site>,
     /// Where it was not made after the last step: the iterations run by then.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub iterations: Option<u64>,
@@ -44,6 +47,25 @@ pub struct Custody {
 impl Custody {
     /// A steady leak's holder doubles between the middle of a run and its end.
     const LEAST_GAIN: f64 = 1.25;
+
+    /// A holder that matters in several layers, or through a part of itself, is named once: in `layer` if it matters there.
+    pub fn name_each_once(&mut self, layer: Option<Layer>) {
+        let is_within = |inner: &Holder, outer: &Holder| {
+            inner.path.strip_prefix(&outer.path).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+        };
+        self.holders.sort_by_key(|holder| (Some(holder.layer) != layer, -holder.bytes));
+        let mut kept: Vec<Holder> = Vec::new();
+        for holder in self.holders.drain(..) {
+            let is_twin = |known: &Holder| {
+                known.layer != holder.layer && (is_within(known, &holder) || is_within(&holder, known))
+            };
+            if !kept.iter().any(is_twin) {
+                kept.push(holder);
+            }
+        }
+        kept.sort_by_key(|holder| -holder.bytes);
+        self.holders = kept;
+    }
 
     /// Adds that of another process, in which a variable of the same name is the same holder.
     pub fn absorb(&mut self, other: Custody) {

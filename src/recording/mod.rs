@@ -221,6 +221,15 @@ impl Sample {
 }
 
 impl Memory {
+    /// A site's name is saved with its changes, and one that held nothing at any sample has none.
+    pub fn keep_name_of(&mut self, site: Site) {
+        if let Some(&(last, ..)) = self.site_changes.last()
+            && self.site_changes.iter().all(|(_, changed, _)| *changed != site)
+        {
+            self.site_changes.push((last, site, LiveBytes::default()));
+        }
+    }
+
     pub fn has_lines(&self) -> bool {
         self.sites.values().any(|site| site.line != 0)
     }

@@ -37,7 +37,13 @@ pub fn remarks(case: &CaseSummary, is_brief: bool) -> Vec<String> {
         Some(Verdict::Inconclusive) if case.program.is_some() => Some(match &memory.doubt {
             Some(doubt) => {
                 let needed = beat.length(doubt.iterations_needed);
-                format!("No verdict after {iterations}: {}. A run of {needed} should settle it.", doubt.reason)
+                // By the clock, the start-up was left out.
+                let needed = if doubt.iterations_needed > case.iterations {
+                    format!("A run of {needed}")
+                } else {
+                    "A longer run".into()
+                };
+                format!("No verdict after {iterations}: {}. {needed} should settle it.", doubt.reason)
             }
             None => "No verdict: the program ended before it could be sampled.".into(),
         }),
@@ -47,6 +53,7 @@ pub fn remarks(case: &CaseSummary, is_brief: bool) -> Vec<String> {
         _ => None,
     });
     remarks.extend(further.iter().map(|finding| finding.text.clone()));
+    remarks.extend(other_holders(case));
     let has_more_to_say = !is_brief || !remarks.is_empty();
     remarks
         .extend(case.gpu.as_ref().filter(|gpu| has_more_to_say || gpu.is_partly_blind()).and_then(|gpu| gpu.remark()));
@@ -80,6 +87,16 @@ fn leak_figures(case: &CaseSummary, (from, to): (u64, u64)) -> String {
         text += &format!("; {} memory would last {length}", if left.on_gpu { "the GPU's" } else { "this machine's" });
     }
     text + if case.budget_spent { ". It still grew when the run's budget ended; -n runs longer." } else { "." }
+}
+
+/// Those that no finding names.
+fn other_holders(case: &CaseSummary) -> Option<String> {
+    let findings = &case.memory.findings;
+    let is_named = |path: &str| findings.iter().any(|finding| finding.text.contains(&format!("`{path}`")));
+    let others = case.memory.held_by.iter().filter(|holder| !findings.is_empty() && !is_named(&holder.path));
+    let others: Vec<_> =
+        others.map(|holder| format!("`{}` ({})", holder.path, units::bytes(holder.bytes as f64))).collect();
+    (!others.is_empty()).then(|| format!("More is held by {}.", others.join(", ")))
 }
 
 /// A loss is among the findings.

@@ -19,9 +19,9 @@ use crate::scenario::Placement;
 use crate::verdict::{Layer, Verdict};
 use crate::worker::messages::Cause;
 
-/// What follows the last iteration is judged too, by the clock, if it is this long and this many times longer.
-const LEAST_SECONDS_AFTER: f64 = 3.0;
-const LEAST_RATIO_AFTER: f64 = 3.0;
+/// What follows the last iteration is judged too, by the clock, if it lasts this long, and this share of their time.
+const LEAST_SECONDS_AFTER: f64 = 1.5;
+const LEAST_RATIO_AFTER: f64 = 0.2;
 /// A process with less than this share of the iterations of the longest only ran on the side.
 const LEAST_SHARE_OF_ITERATIONS: f64 = 0.05;
 const LONGEST_QUOTE: usize = 200;
@@ -105,8 +105,7 @@ impl Watcher {
         let assessment = assess(&recording, &recording.curves());
         let slight = slight_growth(&recording, &assessment.judgement);
         let growing: Vec<_> = assessment.growth.iter().chain(&slight).map(|site| (site.site, site.layer)).collect();
-        let is_in_question = |site, layer| growing.contains(&(site, layer));
-        recording.facts.examination = self.exams.examination(trace, subject, is_in_question);
+        recording.facts.examination = self.exams.examination(trace, subject, &growing);
         recording.facts.cache_sites = may_be_caches(&recording);
         let sites = growing.iter().map(|(site, _)| *site).chain(recording.facts.garbage.iter().map(|site| site.site));
         let sites = sites.collect();

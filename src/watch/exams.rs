@@ -15,6 +15,8 @@ const KEPT_FOR_EACH_PROCESS: usize = 4;
 const KEPT_OF_HELPERS: usize = 32;
 /// A site whose growth is garbage to this share is taken to have no other.
 const SHARE_OF_GARBAGE: f64 = 0.7;
+/// A smaller holder is mostly what a growing line set up once, such as an optimizer's state.
+const LEAST_SHARE_OF_LARGEST: f64 = 0.05;
 /// An exam this much earlier tells a holder that grows from one that is merely large.
 const EARLIER_RATIO: f64 = 1.4;
 
@@ -29,6 +31,7 @@ pub struct Exam {
     collects: bool,
     growth: Vec<Growth>,
     places: BTreeMap<Site, Place>,
+    compiling: Vec<Site>,
     trimmed_bytes: i64,
     custody: Option<Custody>,
 }
@@ -43,11 +46,22 @@ struct Series<'a> {
     is_helpers: bool,
 }
 
+impl Exam {
+    fn saw(&self, is_wanted: impl Fn(Layer) -> bool) -> bool {
+        self.growth.iter().any(|site| is_wanted(site.layer))
+    }
+}
+
 impl Exams {
     pub fn add(&mut self, pid: u32, exam: Exam) {
         let own = || self.0.iter().enumerate().filter(|(_, (owner, known))| *owner == pid && known.pace == exam.pace);
         if own().count() >= KEPT_FOR_EACH_PROCESS {
-            own().min_by_key(|(_, (_, known))| known.at).map(|(at, _)| at).and_then(|at| self.0.remove(at));
+            // A buffer of tensors that has filled is in no later exam.
+            let of_tensors = own().filter(|(_, (_, known))| known.saw(|layer| layer != Layer::Heap));
+            let spared = of_tensors.map(|(_, (_, known))| known.at).max();
+            let oldest =
+                own().filter(|(_, (_, known))| Some(known.at) != spared).min_by_key(|(_, (_, known))| known.at);
+            oldest.map(|(at, _)| at).and_then(|at| self.0.remove(at));
         }
         self.0.push_back((pid, exam));
     }
@@ -79,30 +93,40 @@ impl Exams {
         self.series(trace, subject).flat_map(|series| series.garbage()).collect()
     }
 
-    /// Of all that was found, the part about sites that `is_in_question`.
+    /// Of all that was found, the part about the sites `in_question`, of which the verdict's come first.
     pub fn examination(
         &self,
         trace: &Trace,
         subject: Option<(u32, Pace)>,
-        is_in_question: impl Fn(Site, Layer) -> bool,
+        in_question: &[(Site, Layer)],
     ) -> Option<Examination> {
+        let is_in_question = |site, layer| in_question.contains(&(site, layer));
         let mut whole: Option<Examination> = None;
         for series in self.series(trace, subject) {
-            let Some(exam) = series.exams.iter().rfind(|exam| !exam.is_last).or(series.exams.last()) else { continue };
+            let is_apt = |exam: &Exam| exam.saw(|layer| in_question.first().is_some_and(|first| first.1 == layer));
+            let Some(exam) = series.exams.iter().max_by_key(|exam| (is_apt(exam), !exam.is_last, exam.at)) else {
+                continue;
+            };
             let whole = whole.get_or_insert_with(Examination::default);
             if !series.is_helpers || subject.is_none() {
                 whole.trimmed_bytes = whole.trimmed_bytes.max(Some(exam.trimmed_bytes));
             }
+            whole.compiling.extend(exam.compiling.iter().filter_map(|site| series.site(exam, *site)));
             let Some((mut custody, is_from_exit)) = series.custody(exam) else { continue };
             custody.holders.retain(|holder| is_in_question(holder.main_site, holder.layer));
             custody.unreachable.retain(|site| is_in_question(site.site, site.layer));
             custody.uncollected.retain(|site| is_in_question(site.site, site.layer));
+            custody.name_each_once(in_question.first().map(|(_, layer)| *layer));
             let is_empty =
                 custody.holders.is_empty() && custody.unreachable.is_empty() && custody.uncollected.is_empty();
             if !series.is_helpers && !is_from_exit && !is_empty {
                 whole.iterations = Some(exam.at);
             }
             whole.custody.get_or_insert_default().absorb(custody);
+        }
+        if let Some(holders) = whole.as_mut().and_then(|whole| Some(&mut whole.custody.as_mut()?.holders)) {
+            let most = holders.first().map_or(0, |largest| largest.bytes) as f64;
+            holders.retain(|holder| holder.bytes as f64 >= LEAST_SHARE_OF_LARGEST * most);
         }
         whole
     }

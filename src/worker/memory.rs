@@ -149,7 +149,7 @@ impl Recorder {
         let roles = growth.iter().filter_map(|growth| Some((growth.site, sites?.role(growth.site)?))).collect();
         let emptied_bytes = self.gauge.as_ref().and_then(Gauge::empty_cache);
         let custody = holders::find(self.session, self.counter, growth);
-        Examination { trimmed_bytes, emptied_bytes, roles, custody, iterations: None }
+        Examination { trimmed_bytes, emptied_bytes, roles, custody, ..Examination::default() }
     }
 
     #[inline]

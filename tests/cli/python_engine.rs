@@ -86,7 +86,7 @@ fn garbage_is_named_as_that_and_is_a_leak_only_where_the_collector_is_off() {
     let variants = "[params]\noff = false\n[variants.on]\n[variants.off]\nparams = { off = true }\n";
     let text = scenario(200, "if off:\n    gc.disable()", "node = [torch.ones(10_000)]\nnode.append(node)") + variants;
     let cases =
-        run(&text).exits(1).says(&["39.1 KiB per iteration of tensor memory is garbage"]).json()["cases"].clone();
+        run(&text).exits(1).says(&["39.1 KiB per iteration of tensor memory is garbage in reference cycles, mostly from `aten::ones` on line 7"]).json()["cases"].clone();
     let answer = |case: &Value| json!([case["verdict"], case["findings"][0]["kind"], case["unreachable_bytes"]]);
     assert_eq!([answer(&cases[0]), answer(&cases[1])], [json!(["flat", "garbage", 0]), json!(["leak", "garbage", 0])]);
 }

@@ -81,6 +81,40 @@ fn a_kept_view_a_kept_graph_and_a_cycle_in_autograd_are_told_apart() {
 
 #[test]
 #[ignore = "needs PyTorch"]
+fn tensors_that_bypass_the_registered_allocator_count_as_tensors() {
+    let (model_bytes, batch_bytes) = (4 * (32 * 64 + 64 + 64 + 1), 4 * 4 * 32);
+    for (fault, bytes) in [("snapshots", model_bytes), ("workers-batches", batch_bytes)] {
+        let case = train(fault).exits(1).case();
+        let share = case["growth"]["tensor"].as_f64().unwrap() / f64::from(bytes);
+        assert!((0.98..1.02).contains(&share) && case["held_by"][0]["name"] == "Trainer.history", "{case:#}");
+    }
+}
+
+#[test]
+#[ignore = "needs PyTorch"]
+fn a_cache_of_kernels_that_has_not_filled_is_no_leak() {
+    assert_eq!(train("shapes").exits(3).says(&["library's cache"]).case()["verdict"], "inconclusive");
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_few_stairs_are_not_flat_and_a_leak_after_the_iterations_is_found() {
+    let sandbox = Sandbox::new();
+    let stairs = "import sys\nkept = []\nfor n in range(1000):\n    scratch = [str(k) for k in range(n % 7)]\n    \
+                  if n % 200 == 199: kept.append(bytes(400_000))\n    sys.audit('torchleak.step')";
+    assert_ne!(watch(&sandbox, &["python3", "-c", stairs]).case()["verdict"], "flat");
+
+    let later = "import time, torch\nmodel, kept = torch.nn.ReLU(), []\nfor n in range(50): model(torch.ones(3))\n\
+                 for n in range(2500):\n    kept.append(torch.ones(5000))\n    time.sleep(0.001)";
+    let case = watch(&sandbox, &[&PYTHON, "-c", later]).exits(1).case();
+    assert_eq!(
+        json!([case["variant"], case["layer"], case["allocated_at"][0]["line"]]),
+        json!(["afterwards", "tensor", 5])
+    );
+}
+
+#[test]
+#[ignore = "needs PyTorch"]
 fn a_list_of_losses_is_mentioned_and_is_no_leak() {
     assert_eq!(train("none").exits(0).case()["program"]["slight_growth"], json!([]));
     assert_eq!(train("floats").exits(0).says(&["too little to count"]).case()["verdict"], "flat");

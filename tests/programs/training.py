@@ -1,5 +1,6 @@
 """A training program with the fault that its argument names. A comment marks each faulty line."""
 
+import copy
 import gc
 import os
 import signal
@@ -50,6 +51,12 @@ class Trainer:
             self.history.append(torch.ones(10_000))  # history
         elif FAULT == "graph":
             self.total += loss
+        elif FAULT == "snapshots":
+            self.history.append(copy.deepcopy(self.model.state_dict()))
+        elif FAULT == "workers-batches":
+            self.history.append(x)
+        elif FAULT == "shapes":
+            nn.functional.conv2d(torch.ones(2, 3, 8, 8 + number), torch.ones(4, 3, 3, 3))
         elif FAULT == "view":
             self.history.append(torch.ones(10_000).detach()[0])
         elif FAULT == "cycle":

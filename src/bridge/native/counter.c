@@ -67,7 +67,7 @@ static inline uint32_t site_to_charge(void) { return is_paused ? TL_UNCOUNTED : 
 
 static struct {
   uintptr_t start, length;
-} ignored[TL_IGNORED];
+} ignored[TL_IGNORED], tensor_allocator;
 static int ignored_count;
 
 static inline int is_ignored(const void *code) {
@@ -84,6 +84,11 @@ void tl_ignore(uintptr_t start, uintptr_t length) {
   ignored[ignored_count].start = start;
   ignored[ignored_count].length = length;
   __atomic_add_fetch(&ignored_count, 1, __ATOMIC_RELEASE);
+}
+
+void tl_take_for_tensors(uintptr_t start, uintptr_t length) {
+  tensor_allocator.start = start;
+  tensor_allocator.length = length;
 }
 
 void tl_claim_thread(void) { is_owner = 1; }
@@ -162,46 +167,48 @@ __attribute__((constructor)) static void recognise_glibc(void) {
   next.free(trial);
 }
 
-// ---- Trailers: 24 bits of slack, 16 of site, and 24 that tell our blocks from foreign ones ----
+// ---- Trailers: 23 bits of slack, 1 for the layer, 16 of site, and 24 that tell our blocks from foreign ones ----
 
 // The copies are builtins because this file is compiled with -fno-builtin.
-enum { TRAILER = sizeof(uint64_t), MAX_SLACK = (1 << 24) - 1 };
+enum { TRAILER = sizeof(uint64_t), LAYER_SHIFT = 23, MAX_SLACK = (1 << LAYER_SHIFT) - 1 };
 
 struct block {
   char *trailer;  // NULL for a block that did not come through us
   size_t size;
-  uint32_t site;
+  uint32_t site, layer;
 };
 
 static inline uint64_t check_bits(const void *data) {
   return (((uintptr_t)data * 0x9E3779B97F4A7C15u) >> 40) | 1;
 }
 
-__attribute__((always_inline)) static inline void *tag(void *data, size_t size, uint32_t site) {
+__attribute__((always_inline)) static inline void *tag_as(uint32_t layer, void *data, size_t size, uint32_t site) {
   if (!data) return NULL;
   size_t room = usable_size(data) - TRAILER;
   size_t slack = room - size > MAX_SLACK ? MAX_SLACK : room - size;
-  uint64_t trailer = check_bits(data) << 40 | (uint64_t)site << 24 | slack;
+  uint64_t trailer = check_bits(data) << 40 | (uint64_t)site << 24 | (uint64_t)layer << LAYER_SHIFT | slack;
   __builtin_memcpy((char *)data + room, &trailer, TRAILER);
-  count(TL_HEAP, site, (int64_t)(room - slack));
+  count(layer, site, (int64_t)(room - slack));
   return data;
 }
+#define tag(data, size, site) tag_as(TL_HEAP, data, size, site)
 
 static inline struct block inspect(void *data) {
   size_t usable = usable_size(data);
-  struct block foreign = {NULL, usable, TL_UNCOUNTED};
+  struct block foreign = {NULL, usable, TL_UNCOUNTED, TL_HEAP};
   if (usable < TRAILER) return foreign;
   size_t room = usable - TRAILER;
   uint64_t trailer;
   __builtin_memcpy(&trailer, (char *)data + room, TRAILER);
   if (trailer >> 40 != check_bits(data)) return foreign;
-  return (struct block){(char *)data + room, room - (trailer & MAX_SLACK), (uint16_t)(trailer >> 24)};
+  return (struct block){(char *)data + room, room - (trailer & MAX_SLACK), (uint16_t)(trailer >> 24),
+                        trailer >> LAYER_SHIFT & 1};
 }
 
 static inline void untag(struct block block) {
   if (!block.trailer) return;
   __builtin_memset(block.trailer, 0, TRAILER);
-  if (block.site != TL_UNCOUNTED) add(TL_HEAP, block.site, -(int64_t)block.size);
+  if (block.site != TL_UNCOUNTED) add(block.layer, block.site, -(int64_t)block.size);
 }
 
 static inline int can_allocate(size_t size) {
@@ -254,7 +261,8 @@ void *reallocarray(void *data, size_t items, size_t item_size) {
 int posix_memalign(void **out, size_t alignment, size_t size) {
   if (!can_allocate(size)) return ENOMEM;
   int error = next.posix_memalign(out, alignment, size + TRAILER);
-  if (!error) tag(*out, size, SITE_OF_CALLER);
+  int is_tensor = (uintptr_t)CALLER - tensor_allocator.start < tensor_allocator.length;
+  if (!error) tag_as(is_tensor ? TL_TENSOR : TL_HEAP, *out, size, SITE_OF_CALLER);
   return error;
 }
 

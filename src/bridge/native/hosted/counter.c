@@ -8,6 +8,7 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <search.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -23,6 +24,7 @@
 #include "sites.h"
 #include "frames.h"
 #include "objects.h"
+#include "mappings.h"
 #include "samples.h"
 #include "startup.h"
 
@@ -35,6 +37,7 @@ int tl_copy(void) {
   int child = (int)syscall(SYS_clone, 0, 0, 0, 0, 0);
   if (child == 0) {
     keep_to_ourselves();
+    sites_lock = 0;
     prctl(PR_SET_NAME, "torchleak-copy");
   }
   call_python(child == 0 ? "PyOS_AfterFork_Child" : "PyOS_AfterFork_Parent");
@@ -49,7 +52,8 @@ static void begin_child(void) {
   int64_t abilities = slot->abilities;
   forget_last_walk();
   is_owner = 1;
-  sites_lock = 0;
+  sites_lock = shared_tensors_lock = 0;
+  shared_tensors = NULL;
   leave_slot();
   forget_samples();
   if (claim_slot()) memcpy(slot->names, site_names, (size_t)site_count * sizeof *site_names);

@@ -40,7 +40,7 @@ static inline void *tag_object(struct object_header *header, size_t size, uint32
 
 static inline void untag_object(struct object_header *header) {
   header->check = 0;
-  count(TL_HEAP, header->site, -(int64_t)header->size);
+  if (header->site != TL_UNCOUNTED) add(TL_HEAP, header->site, -(int64_t)header->size);
 }
 
 // Large blocks go on to malloc, which must not count them again.

@@ -1,7 +1,7 @@
 // Takes a sample at the end of an iteration, and thins them as `worker/memory.rs` does.
 // The records are those of `Reading` in `worker/messages.rs`.
 
-enum { RESIDENT_PER_DOUBLING = 128, SITES_PER_DOUBLING = 64, NOT_SAMPLED = -1, SAMPLE_TAG = 0, DEVICE_TAG = -1 };
+enum { RESIDENT_PER_DOUBLING = 16, SITES_PER_DOUBLING = 64, NOT_SAMPLED = -1, SAMPLE_TAG = 0, DEVICE_TAG = -1 };
 // A record's iteration carries its pace from this bit up.
 enum { PACE_SHIFT = 56 };
 enum { SAMPLE_ITERATION = 1, SAMPLE_LIVE = 2, SAMPLE_PEAK = 5, SAMPLE_RESIDENT = 6, SAMPLE_SECONDS = 7 };
@@ -94,8 +94,8 @@ int64_t tl_tick(int pace, int urge) {
   stream->has_pending = 1;
   if (urge == HOLDS_BACK || (urge == MAY_SEND && !is_due(iteration, rows_per_doubling))) return on_host;
 
-  // Reading /proc takes some 20 µs.
-  int wants_resident = urge == MUST_SEND || is_due(iteration, RESIDENT_PER_DOUBLING) || seconds - resident_read_at >= 0.01;
+  // Reading /proc takes some 50 µs.
+  int wants_resident = urge == MUST_SEND || is_due(iteration, RESIDENT_PER_DOUBLING) || seconds - resident_read_at >= 0.05;
   if (wants_resident) resident_read_at = seconds;
   stream->pending[SAMPLE_RESIDENT] = wants_resident ? tl_resident() : NOT_SAMPLED;
   stream->pending[SAMPLE_PEAK] = stream->peak;

@@ -8,16 +8,16 @@ static int site_count, sites_lock;
 static uint16_t site_buckets[SITE_BUCKETS];
 static char operator_names[OPERATORS][LONGEST_OPERATOR];
 
-static void lock_sites(void) {
-  while (__atomic_exchange_n(&sites_lock, 1, __ATOMIC_ACQUIRE)) sched_yield();
+static void lock(int *flag) {
+  while (__atomic_exchange_n(flag, 1, __ATOMIC_ACQUIRE)) sched_yield();
 }
-static void unlock_sites(void) { __atomic_store_n(&sites_lock, 0, __ATOMIC_RELEASE); }
+static void unlock(int *flag) { __atomic_store_n(flag, 0, __ATOMIC_RELEASE); }
 
 static inline uint64_t mix(uint64_t bits) { return bits * 0x9E3779B97F4A7C15u >> 32; }
 
 // Sites beyond the counter's table go to the one that has no line.
 static uint32_t site_of(int64_t file, int32_t line, uint16_t op) {
-  lock_sites();
+  lock(&sites_lock);
   uint64_t bucket = mix((uint64_t)file + ((uint64_t)line << 16) + op);
   uint32_t site;
   for (; (site = site_buckets[bucket % SITE_BUCKETS]); bucket++)
@@ -28,7 +28,7 @@ static uint32_t site_of(int64_t file, int32_t line, uint16_t op) {
     site_count = (int)site + 1;
     __atomic_store_n(&slot->site_count, site_count, __ATOMIC_RELEASE);
   }
-  unlock_sites();
+  unlock(&sites_lock);
   return site ? site : TL_NO_LINE;
 }
 
@@ -37,13 +37,13 @@ static uint16_t operator_of(const char *name) {
   uint64_t hash = 0;
   for (const char *letter = name; *letter; letter++) hash = hash * 31 + (uint8_t)*letter;
   uint16_t found = 0;
-  lock_sites();
+  lock(&sites_lock);
   for (int tries = 0; *name && !found && tries < OPERATORS; tries++) {
     uint16_t at = (uint16_t)(1 + (mix(hash) + (uint64_t)tries) % (OPERATORS - 1));
     if (!operator_names[at][0]) strncpy(operator_names[at], name, LONGEST_OPERATOR - 1);
     if (strncmp(operator_names[at], name, LONGEST_OPERATOR - 1) == 0) found = at;
   }
-  unlock_sites();
+  unlock(&sites_lock);
   return found;
 }
 

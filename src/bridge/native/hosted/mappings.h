@@ -1,0 +1,76 @@
+// Two things that libtorch maps, past every allocator: tensors in shared memory, and compiled kernels.
+
+struct mapping {
+  void *data;
+  size_t bytes;
+  uint32_t site;
+};
+
+static void *shared_tensors;
+static int shared_tensors_lock;
+static uint32_t kernels_compiled[TL_SITES];
+
+static int by_address(const void *a, const void *b) {
+  const struct mapping *first = a, *second = b;
+  return (first->data > second->data) - (first->data < second->data);
+}
+
+static int is_in_libtorch(const void *code) {
+  Dl_info library;
+  return dladdr(code, &library) && (strstr(library.dli_fname, "/libtorch_cpu.so") || strstr(library.dli_fname, "/libc10.so"));
+}
+
+// A DataLoader's batches arrive this way. They count only in a process that iterates, so not in its workers too.
+static void note_shared_tensor(void *data, size_t bytes, const void *caller) {
+  int64_t iterations = 0;
+  for (int pace = 0; pace < PACES; pace++) iterations += slot->iterations[pace];
+  uint32_t site = iterations ? site_to_charge() : TL_UNCOUNTED;
+  if (site == TL_UNCOUNTED || !is_in_libtorch(caller)) return;
+  is_paused = 1;
+  struct mapping *mapping = malloc(sizeof *mapping);
+  lock(&shared_tensors_lock);
+  if (mapping && (*mapping = (struct mapping){data, bytes, site}, tsearch(mapping, &shared_tensors, by_address)))
+    count(TL_TENSOR, site, (int64_t)bytes);
+  unlock(&shared_tensors_lock);
+  is_paused = 0;
+}
+
+static void forget_shared_tensor(void *data) {
+  is_paused = 1;
+  lock(&shared_tensors_lock);
+  struct mapping **found = tfind(&(struct mapping){data, 0, 0}, &shared_tensors, by_address);
+  struct mapping *mapping = found ? *found : NULL;
+  if (mapping) tdelete(mapping, &shared_tensors, by_address);
+  unlock(&shared_tensors_lock);
+  if (mapping) count(TL_TENSOR, mapping->site, -(int64_t)mapping->bytes);
+  free(mapping);
+  is_paused = 0;
+}
+
+// These make the system call themselves: an allocator may call them before `dlsym` can be used.
+static inline void *map(void *at, size_t bytes, int protection, int flags, int file, off_t offset, const void *caller) {
+  void *data = (void *)syscall(SYS_mmap, at, bytes, protection, flags, file, offset);
+  if (data != MAP_FAILED && (flags & MAP_SHARED) && file >= 0) note_shared_tensor(data, bytes, caller);
+  return data;
+}
+
+void *mmap(void *at, size_t bytes, int protection, int flags, int file, off_t offset) {
+  return map(at, bytes, protection, flags, file, offset, CALLER);
+}
+
+void *mmap64(void *at, size_t bytes, int protection, int flags, int file, off_t offset) {
+  return map(at, bytes, protection, flags, file, offset, CALLER);
+}
+
+int munmap(void *data, size_t bytes) {
+  if (LOAD(shared_tensors) && !is_paused) forget_shared_tensor(data);
+  return (int)syscall(SYS_munmap, data, bytes);
+}
+
+// oneDNN makes each new kernel executable. A line that keeps doing so is filling a cache.
+int mprotect(void *data, size_t bytes, int protection) {
+  if (protection & PROT_EXEC) kernels_compiled[site_to_charge()]++;
+  return (int)syscall(SYS_mprotect, data, bytes, protection);
+}
+
+int tl_kernels_compiled(uint16_t site) { return (int)kernels_compiled[site]; }
