@@ -33,8 +33,8 @@ def find(
 ) -> Json | None:
     """`tiers` are the variables to search from, those to blame first coming first.
 
-    Gives `holders`, once for each layer in which they matter, and for each of `growth` the bytes that are `held` by variables, held
-    `elsewhere` in Python, and `garbage`.
+    Gives `holders`, once for each layer in which they matter; and for each of `growth` the bytes
+    that are `held` by variables, held `elsewhere` in Python, and `garbage`.
     """
 
     def search(order: int) -> Json | None:
