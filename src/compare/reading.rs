@@ -37,10 +37,7 @@ pub struct Reading {
 
 impl Reading {
     pub fn new(recording: &Recording, source: &Source, machine: &Machine) -> Reading {
-        let mut case = CaseSummary::new(recording, &recording.curves(), source, machine, "");
-        if recording.facts.is_by_clock() {
-            (case.status, case.reason) = (Status::Skipped, Some("it went by the clock, and has no iterations".into()));
-        }
+        let case = CaseSummary::new(recording, &recording.curves(), source, machine, "");
         let mut record_peaks: Vec<(u64, i64)> = Vec::new();
         for sample in &recording.memory.samples {
             if record_peaks.last().is_none_or(|(_, peak)| sample.step_peak > *peak) {

@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::time::Likeness;
 use super::{BuildChange, Comparison, Reading, time};
 use crate::recording::{Build, CaseEntry, Manifest, Run, gaps};
+use crate::report::Status;
 
 pub fn of_recordings(base: &Run, new: &Run, threshold: f64) -> Result<Comparison> {
     let mut comparison = Comparison::new(threshold);
@@ -88,7 +89,12 @@ fn read(run: &Run, case: &CaseEntry) -> Result<(Reading, Circumstances)> {
         ("threads", facts.threads.to_string()),
         ("seed", facts.seed.to_string()),
     ];
-    Ok((Reading::new(&recording, source, machine), circumstances))
+    let mut reading = Reading::new(&recording, source, machine);
+    if facts.is_by_clock() {
+        (reading.status, reading.reason) =
+            (Status::Skipped, Some("it went by the clock, and has no iterations".into()));
+    }
+    Ok((reading, circumstances))
 }
 
 /// The same variant of the same scenario, on the build nearest to its own. Two runs of one case each
