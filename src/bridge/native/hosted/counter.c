@@ -74,6 +74,7 @@ static int is_our_malloc_called(void) {
 
 __attribute__((constructor)) static void begin(void) {
   is_owner = 1;
+  find_mapping_functions();
   claim_slot();
   site_of(0, 0, 0);
   STORE(current_site, TL_NO_LINE);

@@ -47,9 +47,23 @@ static void forget_shared_tensor(void *data) {
   is_paused = 0;
 }
 
-// These make the system call themselves: an allocator may call them before `dlsym` can be used.
+// Libraries for RDMA hook libc's own, and must see every call. Only before `dlsym` can be used, when an
+// allocator may call these already, do they go straight to the kernel.
+static struct {
+  void *(*mmap)(void *, size_t, int, int, int, off_t);
+  int (*munmap)(void *, size_t);
+  int (*mprotect)(void *, size_t, int);
+} libcs;
+
+static void find_mapping_functions(void) {
+  libcs.mmap = dlsym(RTLD_NEXT, "mmap");
+  libcs.munmap = dlsym(RTLD_NEXT, "munmap");
+  libcs.mprotect = dlsym(RTLD_NEXT, "mprotect");
+}
+
 static inline void *map(void *at, size_t bytes, int protection, int flags, int file, off_t offset, const void *caller) {
-  void *data = (void *)syscall(SYS_mmap, at, bytes, protection, flags, file, offset);
+  void *data = libcs.mmap ? libcs.mmap(at, bytes, protection, flags, file, offset)
+                          : (void *)syscall(SYS_mmap, at, bytes, (long)protection, (long)flags, (long)file, offset);
   if (data != MAP_FAILED && (flags & MAP_SHARED) && file >= 0) note_shared_tensor(data, bytes, caller);
   return data;
 }
@@ -64,13 +78,13 @@ void *mmap64(void *at, size_t bytes, int protection, int flags, int file, off_t 
 
 int munmap(void *data, size_t bytes) {
   if (LOAD(shared_tensors) && !is_paused) forget_shared_tensor(data);
-  return (int)syscall(SYS_munmap, data, bytes);
+  return libcs.munmap ? libcs.munmap(data, bytes) : (int)syscall(SYS_munmap, data, bytes);
 }
 
 // oneDNN makes each new kernel executable. A line that keeps doing so is filling a cache.
 int mprotect(void *data, size_t bytes, int protection) {
   if (protection & PROT_EXEC) kernels_compiled[site_to_charge()]++;
-  return (int)syscall(SYS_mprotect, data, bytes, protection);
+  return libcs.mprotect ? libcs.mprotect(data, bytes, protection) : (int)syscall(SYS_mprotect, data, bytes, (long)protection);
 }
 
 int tl_kernels_compiled(uint16_t site) { return (int)kernels_compiled[site]; }
