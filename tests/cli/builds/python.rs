@@ -72,13 +72,15 @@ fn a_wheel_gets_its_own_python_and_is_neither_fetched_nor_bridged_twice() {
     std::fs::remove_file(user.home.path("compiling")).unwrap();
     let packages = installed(&user, "pip:2.9.0");
     assert_eq!(packages, "numpy 2.1.0, nvidia-cublas 1, python 3.13.1, sympy 1.13.1, torch 2.9.0");
+    assert!(!user.home.path("compiling").exists());
     record(&user, "pip:2.9.0");
     assert!(user.server.state().requests.iter().all(|request| !request.target.ends_with(".whl")));
-    assert!(!user.home.path("compiling").exists());
 
     assert_eq!(json!(Vec::from_iter(user.builds("").iter().map(|build| &build["python"]))), json!([false, true]));
     user.torch("remove pip:2.9.0").exits(0);
-    assert_eq!(["libtorch", "pytorch", "packages", "bridges"].map(|folder| user.cached_files(folder).len()), [0; 4]);
+    assert_eq!(["libtorch", "pytorch", "packages"].map(|folder| user.cached_files(folder).len()), [0; 3]);
+    // Its bridge and its probe go with it. The malloc counter is for any build.
+    assert!(user.cached_files("bridges").iter().all(|file| file.contains("/any-")));
 }
 
 #[test]
