@@ -87,7 +87,7 @@ void free_pinned(void *context) {
   block.deleter(context);
 }
 
-void count_if_pinned(const IValue &result) {
+[[maybe_unused]] void count_if_pinned(const IValue &result) {
   if (!host_allocator || !result.isTensor() || !result.toTensor().is_cpu() || !result.toTensor().has_storage()) return;
   const c10::Storage &storage = result.toTensor().storage();
   auto &data = const_cast<c10::DataPtr &>(storage.data_ptr());
