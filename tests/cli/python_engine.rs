@@ -77,6 +77,7 @@ fn pythons_own_objects_are_counted_with_their_line_and_holder() {
         json!([case["layer"], at["line"], at["op"], held["path"], held["line"]]),
         json!(["heap", line, "python", "log.rows", line])
     );
+    assert!(case["peak_bytes"]["step_peak"].as_i64().unwrap() < 1_000_000, "importing torch is no part of it");
     assert_eq!(output.stderr.matches("\n299\n").count(), 1);
 }
 

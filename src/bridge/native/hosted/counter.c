@@ -79,6 +79,8 @@ __attribute__((constructor)) static void begin(void) {
   site_of(0, 0, 0);
   STORE(current_site, TL_NO_LINE);
   if (is_our_malloc_called()) tl_announce(TL_COUNTS_HEAP);
+  // The python engine counts from the scenario's first line, and not from the start of Python and torch.
+  if (!head) STORE(current_site, TL_UNCOUNTED);
   pthread_atfork(NULL, NULL, begin_child);
   enter_python();
 }
