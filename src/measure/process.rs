@@ -16,11 +16,11 @@ use crate::bridge::preload;
 use crate::bridge::process::path_through_proc;
 use crate::bridge::ring::Ring;
 use crate::gpu::nvml::{ProcessMeter, Scope};
+use crate::interrupt;
 use crate::recording::{Growth, Memory, SiteName};
 use crate::scenario::{Engine, Source};
 use crate::system::Resident;
 use crate::worker::messages::{Cause, Pass, Reading, Reply, Request, Stop};
-use crate::{interrupt, units};
 
 /// A worker gains some tens of megabytes at most in this time.
 const POLL: Duration = Duration::from_millis(10);
@@ -161,7 +161,7 @@ impl Worker {
     }
 
     fn heed_signal(&self) -> Result<(), Stop> {
-        let stop = |signal| self.stop_here(Cause::Interrupted, format!("interrupted by {signal}"));
+        let stop = |signal| self.stop_here(Cause::Interrupted.because(format!("interrupted by {signal}")));
         interrupt::received().map(stop).map_or(Ok(()), Err)
     }
 
@@ -178,20 +178,16 @@ impl Worker {
                 Err(RecvTimeoutError::Disconnected) => {
                     let status = self.child.wait().context("cannot wait for the worker")?;
                     status.signal().into_iter().for_each(interrupt::wait_for_own);
-                    return Err(self.stop_here(Cause::Crash, describe_exit(status)));
+                    return Err(self.stop_here(Cause::Crash.because(describe_exit(status))));
                 }
             }
             self.drain();
             meanwhile(&mut self.memory);
             if self.resident_bytes() > self.limits.max_memory_bytes {
-                let limit = units::bytes(self.limits.max_memory_bytes as f64);
-                return Err(self.stop_here(Cause::MaxMemory, format!("passed the memory limit of {limit}")));
+                return Err(self.stop_here(Stop::over_memory(self.limits.max_memory_bytes)));
             }
             if Instant::now() > self.deadline {
-                return Err(self.stop_here(
-                    Cause::Timeout,
-                    format!("timed out after {}", humantime::format_duration(self.limits.timeout)),
-                ));
+                return Err(self.stop_here(Stop::timed_out(self.limits.timeout)));
             }
         }
     }
@@ -241,8 +237,7 @@ impl Worker {
     }
 
     /// A stop that points at the line the worker was on.
-    fn stop_here(&self, cause: Cause, message: String) -> Stop {
-        let mut stop = cause.because(message);
+    fn stop_here(&self, mut stop: Stop) -> Stop {
         stop.diagnostic.span = self.source.span_of_line(self.ring.shared().line.load(Ordering::Relaxed) as u32);
         stop
     }

@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::engine::Catalogue;
 use crate::scenario::Source;
-use crate::units;
 use crate::worker::messages::{Cause, Stop};
 
 #[derive(Serialize, Deserialize)]
@@ -21,10 +20,7 @@ impl Raised {
         let Raised { exception, message, line } = self;
         let cause = match exception.as_str() {
             "" => return Cause::Internal.because(message),
-            "OverLimit" => {
-                let limit = units::bytes(max_memory_bytes as f64);
-                return Cause::MaxMemory.because(format!("passed the memory limit of {limit}"));
-            }
+            "OverLimit" => return Stop::over_memory(max_memory_bytes),
             _ if self.is_missing_operator() => Cause::MissingOperator,
             "SyntaxError" | "NameError" | "AttributeError" | "TypeError" => Cause::BadInput,
             _ => Cause::of_error(message),

@@ -40,8 +40,9 @@ impl Watcher {
         let mut cases: Vec<_> = stretches.iter().map(|stretch| self.case(stretch, state)).collect();
         let places: Vec<BTreeMap<_, _>> = stretches.iter().map(|stretch| stretch.trace.places().collect()).collect();
         for ((recording, _, growing), places) in cases.iter_mut().zip(places) {
-            let quotes = growing.iter().filter_map(|site| Some((*site, self.quote(places[site])?))).collect();
-            recording.facts.watched.iter_mut().zip([quotes]).for_each(|(watched, quotes)| watched.quotes = quotes);
+            if let Some(watched) = &mut recording.facts.watched {
+                watched.quotes = growing.iter().filter_map(|site| Some((*site, self.quote(places[site])?))).collect();
+            }
         }
         // Beside iterations, the clock is heard only if it has found something.
         let has_iterations = cases.iter().any(|(case, ..)| !case.facts.is_by_clock());

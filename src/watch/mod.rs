@@ -33,8 +33,8 @@ use crate::gpu::nvml::ProcessMeter;
 use crate::libtorch::Version;
 use crate::recording::{LiveFolder, Pace, ProgramState};
 use crate::system::Machine;
-use crate::worker::messages::{Cause, Stop};
-use crate::{terminal, units};
+use crate::terminal;
+use crate::worker::messages::Stop;
 
 const SHORTEST_PAUSE_BETWEEN_SAVES: Duration = Duration::from_secs(1);
 /// Saving is held to one part in this many of the time.
@@ -184,12 +184,10 @@ impl Watcher {
     fn enforce(&mut self, limits: Limits, program: &mut Program) {
         let is_over = |most: &u64| self.clock.resident_bytes().is_some_and(|bytes| bytes as u64 > *most);
         if let Some(most) = limits.max_memory_bytes.filter(is_over) {
-            let limit = units::bytes(most as f64);
-            self.stop.get_or_insert(Cause::MaxMemory.because(format!("passed the memory limit of {limit}")));
+            self.stop.get_or_insert(Stop::over_memory(most));
             program.end();
         } else if let Some(timeout) = limits.timeout.filter(|timeout| self.started.elapsed() > *timeout) {
-            let timeout = humantime::format_duration(timeout);
-            self.stop.get_or_insert(Cause::Timeout.because(format!("timed out after {timeout}")));
+            self.stop.get_or_insert(Stop::timed_out(timeout));
             program.end();
         }
         // A process that is not ours is only left, and that is how watching it ends.

@@ -6,7 +6,7 @@ use anyhow::Context;
 
 use super::Driver;
 use super::gpu::Gauge;
-use super::messages::{Budget, Cause, Reading, Reply, Stop};
+use super::messages::{Budget, Reading, Reply, Stop};
 use crate::bridge::counter::{Counter, LiveBytes, Site, uncounted};
 use crate::bridge::ring::Ring;
 use crate::bridge::{gpu, process};
@@ -15,7 +15,6 @@ use crate::engine::{Session, holders};
 use crate::recording::thinning::{RESIDENT_PER_DOUBLING, ROWS_PER_DOUBLING, SITES_PER_DOUBLING, is_due};
 use crate::recording::{Examination, Growth, Sample};
 use crate::system::Resident;
-use crate::units;
 
 /// Between steps, with cold caches, reading /proc takes up to 30 µs. This keeps it under 1% of the time.
 const SECONDS_BETWEEN_RESIDENT: f64 = 4e-3;
@@ -101,8 +100,7 @@ impl Recorder {
                 uncounted(|| self.send_sites(iteration, driver));
             }
             if is_over_limit {
-                return Err(Cause::MaxMemory
-                    .because(format!("passed the memory limit of {}", units::bytes(self.max_bytes as f64))));
+                return Err(Stop::over_memory(self.max_bytes));
             }
             if is_last {
                 break;

@@ -2,6 +2,7 @@
 //! worker's stdin and stdout; samples go through the shared ring.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +16,7 @@ use crate::libtorch::Version;
 use crate::measure::Raised;
 use crate::recording::{DeviceSample, Examination, Growth, KernelTime, Sample, StatementTime};
 use crate::scenario::{Placement, Setting, Source};
+use crate::units;
 
 /// The first line that a worker of the libtorch engine reads.
 #[derive(Clone, Serialize, Deserialize)]
@@ -157,6 +159,16 @@ impl Cause {
 
     pub fn because(self, message: impl Into<String>) -> Stop {
         Stop { cause: self, diagnostic: Diagnostic::new(message, None) }
+    }
+}
+
+impl Stop {
+    pub fn over_memory(limit_bytes: u64) -> Stop {
+        Cause::MaxMemory.because(format!("passed the memory limit of {}", units::bytes(limit_bytes as f64)))
+    }
+
+    pub fn timed_out(limit: Duration) -> Stop {
+        Cause::Timeout.because(format!("timed out after {}", humantime::format_duration(limit)))
     }
 }
 
