@@ -3,23 +3,30 @@
 use std::cell::RefCell;
 use std::ffi::{CString, c_char, c_void};
 use std::mem::ManuallyDrop;
-use std::ops::Deref;
+use std::ptr::NonNull;
 use std::sync::OnceLock;
 
 use libloading::os::unix::Library;
 use rustc_hash::FxHashMap;
-use torch_sys::C_tensor;
 
 use super::counter::uncounted;
 use super::wire::{Inputs, Output, Outputs, Wire, receive};
 
 type Sink = extern "C" fn(&mut Outputs, &Wire);
 
+#[repr(C)]
+struct Outcome {
+    tensor: Option<NonNull<c_void>>,
+    succeeded: bool,
+}
+
 struct Entries {
     find: unsafe extern "C" fn(*const c_char) -> *const c_void,
-    call: unsafe extern "C" fn(*const c_void, *const Wire, usize, Sink, &mut Outputs) -> bool,
-    free_tensor: unsafe extern "C" fn(*const C_tensor),
-    requires_grad: unsafe extern "C" fn(*const C_tensor) -> bool,
+    call: unsafe extern "C" fn(*const c_void, *const Wire, usize, Sink, &mut Outputs) -> Outcome,
+    free_tensor: unsafe extern "C" fn(&mut Handle),
+    requires_grad: extern "C" fn(&Handle) -> bool,
+    grad: extern "C" fn(&Handle) -> Option<NonNull<c_void>>,
+    clear_grad: extern "C" fn(&Handle),
     free_object: unsafe extern "C" fn(*mut c_void),
 }
 
@@ -33,6 +40,8 @@ pub(super) fn attach(library: &'static Library) -> anyhow::Result<()> {
             call: *library.get(b"tl_call")?,
             free_tensor: *library.get(b"tl_free_tensor")?,
             requires_grad: *library.get(b"tl_requires_grad")?,
+            grad: *library.get(b"tl_grad")?,
+            clear_grad: *library.get(b"tl_clear_grad")?,
             free_object: *library.get(b"tl_free_object")?,
         }
     };
@@ -69,14 +78,15 @@ impl Callable {
         Ok(Callable { probe, handle })
     }
 
-    /// Fills `outputs`, which is too large to return cheaply.
+    /// An operator's result is returned if it is one tensor. All else goes to `outputs`, which is too
+    /// large to return cheaply.
     #[inline]
-    pub fn call(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<(), TorchError> {
+    pub fn call(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<Option<Handle>, TorchError> {
         let wires = &inputs.wires;
         // SAFETY: the handle came from `find` and is never freed, `inputs` borrows all that it
         // points to, and the probe checks types and lengths and catches every exception.
-        let succeeded = unsafe { (self.probe.call)(self.handle, wires.as_ptr(), wires.len(), receive, outputs) };
-        if succeeded { Ok(()) } else { Err(failure(outputs)) }
+        let outcome = unsafe { (self.probe.call)(self.handle, wires.as_ptr(), wires.len(), receive, outputs) };
+        if outcome.succeeded { Ok(outcome.tensor.map(Handle)) } else { Err(failure(outputs)) }
     }
 }
 
@@ -98,7 +108,9 @@ pub fn call(name: &'static str, inputs: &Inputs) -> Result<Outputs, TorchError> 
         None => uncounted(|| Ok(*found.entry(name).or_insert(Callable::find(name)?))),
     });
     let mut outputs = Outputs::new();
-    callable?.call(inputs, &mut outputs)?;
+    if let Some(tensor) = callable?.call(inputs, &mut outputs)? {
+        outputs.push(Output::Tensor(tensor));
+    }
     Ok(outputs)
 }
 
@@ -108,23 +120,40 @@ fn without_backtrace(message: &str) -> String {
     message[..end].trim_end().to_owned()
 }
 
-/// A tensor of tch's, but for what happens to every tensor, which the probe does faster.
-pub struct Handle(pub(super) ManuallyDrop<tch::Tensor>);
+/// An `at::Tensor`, which is one counted pointer. Holding it in place spares an allocation for each result.
+#[repr(transparent)]
+pub struct Handle(pub(super) NonNull<c_void>);
 
 impl Handle {
+    /// The same for all handles on one tensor, for as long as it lives.
+    #[inline]
+    pub fn identity(&self) -> usize {
+        self.0.addr().get()
+    }
+
     #[inline]
     pub fn requires_grad(&self) -> bool {
-        // SAFETY: the pointer is to a live `at::Tensor`, and reading its flag cannot throw.
-        PROBE.get().is_some_and(|probe| unsafe { (probe.requires_grad)(self.as_ptr()) })
+        PROBE.get().is_some_and(|probe| (probe.requires_grad)(self))
     }
-}
-
-impl Deref for Handle {
-    type Target = tch::Tensor;
 
     #[inline]
-    fn deref(&self) -> &tch::Tensor {
-        &self.0
+    pub fn grad(&self) -> Option<Handle> {
+        (PROBE.get()?.grad)(self).map(Handle)
+    }
+
+    #[inline]
+    pub fn clear_grad(&self) {
+        PROBE.get().inspect(|probe| (probe.clear_grad)(self));
+    }
+
+    pub fn with_tch<T>(&self, read: impl FnOnce(&tch::Tensor) -> T) -> T {
+        // SAFETY: a tensor of tch's points to an `at::Tensor`. This one is lent only while `self`
+        // is, and is never dropped.
+        read(&ManuallyDrop::new(unsafe { tch::Tensor::from_ptr(std::ptr::from_ref(self).cast_mut().cast()) }))
+    }
+
+    pub fn dim(&self) -> usize {
+        self.with_tch(tch::Tensor::dim)
     }
 }
 
@@ -132,8 +161,8 @@ impl Drop for Handle {
     #[inline]
     fn drop(&mut self) {
         if let Some(probe) = PROBE.get() {
-            // SAFETY: the probe made this pointer with `new`, and tch's own `drop` never runs.
-            unsafe { (probe.free_tensor)(self.as_ptr()) }
+            // SAFETY: the probe gave us this reference to the tensor, and nothing uses it after this.
+            unsafe { (probe.free_tensor)(self) }
         }
     }
 }

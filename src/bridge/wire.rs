@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 use std::marker::PhantomData;
-use std::mem::ManuallyDrop;
+use std::ptr::NonNull;
 
 use smallvec::SmallVec;
 
@@ -21,7 +21,6 @@ enum Tag {
     Tensor,
     Device,
     Object,
-    NumberAsTensor,
     Bools,
     Ints,
     Floats,
@@ -37,6 +36,7 @@ pub(super) struct Wire {
     tag: Tag,
     first: u64,
     second: u64,
+    as_tensor: bool,
 }
 
 /// The item type of a list. libtorch checks it against the operator's schema.
@@ -73,7 +73,7 @@ impl<'a> Inputs<'a> {
 
     #[inline]
     fn push(&mut self, tag: Tag, first: u64, second: u64) -> &mut Self {
-        self.wires.push(Wire { tag, first, second });
+        self.wires.push(Wire { tag, first, second, as_tensor: false });
         self
     }
 
@@ -108,7 +108,11 @@ impl<'a> Inputs<'a> {
     }
 
     #[inline]
-    pub fn tensor(&mut self, tensor: &'a tch::Tensor) -> &mut Self {
+    pub fn tensor(&mut self, tensor: &'a Handle) -> &mut Self {
+        self.push(Tag::Tensor, std::ptr::from_ref(tensor) as u64, 0)
+    }
+
+    pub fn tch_tensor(&mut self, tensor: &'a tch::Tensor) -> &mut Self {
         self.push(Tag::Tensor, tensor.as_ptr() as u64, 0)
     }
 
@@ -120,9 +124,9 @@ impl<'a> Inputs<'a> {
         self.push(Tag::Object, object.0 as u64, 0)
     }
 
-    /// Makes the number that follows a tensor that promotes as a Python number does.
-    pub fn number_as_tensor(&mut self) -> &mut Self {
-        self.push(Tag::NumberAsTensor, 0, 0)
+    /// Makes the number just given a tensor that promotes as a Python number does.
+    pub fn number_as_tensor(&mut self) {
+        self.wires.last_mut().into_iter().for_each(|wire| wire.as_tensor = true);
     }
 
     /// Makes the `length` values that follow a list.
@@ -151,11 +155,7 @@ pub enum Output {
     Float(f64),
     Complex(f64, f64),
     Text(String),
-    /// `identity` is the same for all handles on one tensor, for as long as it lives.
-    Tensor {
-        handle: Handle,
-        identity: usize,
-    },
+    Tensor(Handle),
     Device(Device),
     Object(Object),
     List(usize),
@@ -165,7 +165,7 @@ pub type Outputs = SmallVec<[Output; 2]>;
 
 /// The probe calls this once for each value that it writes, and hands over its handles.
 pub(super) extern "C" fn receive(outputs: &mut Outputs, wire: &Wire) {
-    let Wire { tag, first, second } = *wire;
+    let Wire { tag, first, second, .. } = *wire;
     outputs.push(match tag {
         Tag::Bool => Output::Bool(first != 0),
         Tag::Int => Output::Int(first as i64),
@@ -176,11 +176,7 @@ pub(super) extern "C" fn receive(outputs: &mut Outputs, wire: &Wire) {
             let bytes = unsafe { std::slice::from_raw_parts(first as *const u8, second as usize) };
             Output::Text(String::from_utf8_lossy(bytes).into_owned())
         }
-        Tag::Tensor => Output::Tensor {
-            // SAFETY: a fresh `new at::Tensor`, which is what a tensor of tch's points to.
-            handle: Handle(ManuallyDrop::new(unsafe { tch::Tensor::from_ptr(first as *mut torch_sys::C_tensor) })),
-            identity: second as usize,
-        },
+        Tag::Tensor => NonNull::new(first as *mut c_void).map_or(Output::None, |tensor| Output::Tensor(Handle(tensor))),
         Tag::Device => Output::Device(Device { kind: first as i8, index: second as i8 }),
         Tag::Object => Output::Object(Object(first as *mut c_void)),
         Tag::List => Output::List(first as usize),

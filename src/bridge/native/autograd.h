@@ -79,6 +79,13 @@ const Functions autograd_functions = {
                                  to_tensors(in.at(2)));
        return {};
      }},
+    // (scalar, retain_graph, create_graph)
+    {"backward_from",
+     [](Stack &in) -> IValue {
+       has_differentiated = true;
+       torch::autograd::backward({in.at(0).toTensor()}, {}, in.at(1).toBool(), in.at(2).toBool());
+       return {};
+     }},
     // (outputs, inputs, gradients, retain_graph, create_graph, allow_unused)
     {"gradients",
      [](Stack &in) -> IValue {
@@ -87,10 +94,9 @@ const Functions autograd_functions = {
                                               in.at(3).toBool(), in.at(4).toBool(), in.at(5).toBool());
        return c10::ivalue::Tuple::create(Stack(gradients.begin(), gradients.end()));
      }},
-    {"grad", [](Stack &in) -> IValue { return in.at(0).toTensor().grad(); }},
     {"set_grad",
      [](Stack &in) -> IValue {
-       in.at(0).toTensor().mutable_grad() = in.at(1).isNone() ? at::Tensor() : in.at(1).toTensor();
+       in.at(0).toTensor().mutable_grad() = in.at(1).toTensor();
        return {};
      }},
     // None, or (name, node).
@@ -103,10 +109,12 @@ const Functions autograd_functions = {
      }},
     {"set_requires_grad", [](Stack &in) -> IValue { return in.at(0).toTensor().requires_grad_(in.at(1).toBool()); }},
     {"is_grad_enabled", [](Stack &) -> IValue { return c10::GradMode::is_enabled(); }},
+    // Returns the mode that it replaced.
     {"set_grad_enabled",
      [](Stack &in) -> IValue {
+       bool was_enabled = c10::GradMode::is_enabled();
        c10::GradMode::set_enabled(in.at(0).toBool());
-       return {};
+       return was_enabled;
      }},
     {"is_inference_mode_enabled", [](Stack &) -> IValue { return c10::InferenceMode::is_enabled(); }},
     {"enter_inference_mode",

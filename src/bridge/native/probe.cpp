@@ -1,8 +1,8 @@
 // The probe: what torchleak needs from libtorch and tch cannot give on every version.
 //
 // It has one way in. `tl_find` resolves an ATen operator, or one of the named functions that the
-// parts below register, and `tl_call` runs either on a stack of IValues. `probe.rs` is the other
-// side. The parts form one translation unit because parsing libtorch's headers dominates the build.
+// parts below register, and `tl_call` runs either. `probe.rs` is the other side.
+// The parts form one translation unit because parsing libtorch's headers dominates the build.
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 
@@ -10,6 +10,7 @@
 
 // The parts.
 #include "autograd.h"
+#include "direct.h"
 #include "gpu.h"
 #include "memory.h"
 #include "profile.h"
@@ -20,6 +21,7 @@
 namespace {
 
 struct Callable {
+  Direct direct;
   Function function;
   c10::optional<c10::OperatorHandle> op;
   bool is_factory, may_pin;
@@ -38,7 +40,13 @@ bool may_pin(const c10::FunctionSchema &schema) {
   return schema.argumentIndexWithName("pin_memory") || schema.name().find("pin_memory") != std::string::npos;
 }
 
-void call(const Callable &callable, WireReader arguments, Stack &stack, const WireWriter &results) {
+// A result that is one tensor is returned. Any other is written.
+[[gnu::noinline]] at::Tensor call_boxed(const Callable &callable, WireReader arguments, const WireWriter &results) {
+  // Reused, to spare an allocation per call. Only the scenario's thread calls, and never from within a call.
+  static Stack stack;
+  struct Clear {
+    ~Clear() { stack.clear(); }
+  } on_return;
   while (!arguments.done()) {
     if (const at::Tensor *tensor = arguments.take_tensor())
       stack.emplace_back(*tensor);
@@ -47,13 +55,18 @@ void call(const Callable &callable, WireReader arguments, Stack &stack, const Wi
     else
       stack.push_back(arguments.read());
   }
-  if (!callable.op) return results.write(callable.function(stack));
+  if (!callable.op) {
+    results.write(callable.function(stack));
+    return {};
+  }
   TORCH_CHECK(stack.size() == callable.parameters.size(), "wrong number of arguments");
   c10::optional<at::AutoDispatchBelowADInplaceOrView> below_autograd;
   if (callable.is_factory) below_autograd.emplace();
   callable.op->callBoxed(&stack);
   if (callable.may_pin) std::for_each(stack.begin(), stack.end(), count_if_pinned);
+  if (stack.size() == 1 && stack[0].isTensor()) return std::move(stack[0]).toTensor();
   for (IValue &result : stack) results.write(std::move(result));
+  return {};
 }
 
 }  // namespace
@@ -64,34 +77,42 @@ extern "C" {
 const void *tl_find(const char *name) {
   auto parts = {&autograd_functions, &gpu_functions,     &memory_functions,
                 &profile_functions,  &runtime_functions, &tensor_functions};
-  if (Function function = find_function(parts, name)) return new Callable{function, c10::nullopt, false, false};
+  if (Function function = find_function(parts, name)) return new Callable{{}, function, c10::nullopt, false, false};
   const char *dot = std::strchr(name, '.');
   c10::OperatorName full(dot ? std::string(name, dot) : name, dot ? dot + 1 : "");
   auto op = c10::Dispatcher::singleton().findSchema(full);
-  return op ? new Callable{nullptr, op, is_factory(op->schema()), may_pin(op->schema())} : nullptr;
+  if (!op) return nullptr;
+  const c10::FunctionSchema &schema = op->schema();
+  return new Callable{may_pin(schema) ? Direct{} : find_direct(schema), nullptr, op, is_factory(schema), may_pin(schema)};
 }
 
-// On failure returns false, and the last value written is the message.
-bool tl_call(const void *callable, const Wire *arguments, size_t count, WireSink sink, void *context) {
-  // Reused, since an allocation per call would show in the timing of tiny operators.
-  thread_local Stack stack;
+struct Outcome {
+  // The result, if that is one defined tensor.
+  c10::TensorImpl *tensor;
+  // If not, the last value written is the message.
+  bool succeeded;
+};
+
+Outcome tl_call(const void *found, const Wire *arguments, size_t count, WireSink sink, void *context) {
+  const Callable &callable = *static_cast<const Callable *>(found);
   WireWriter results{sink, context};
-  bool succeeded = false;
   try {
-    call(*static_cast<const Callable *>(callable), {arguments, arguments + count}, stack, results);
-    succeeded = true;
+    if (auto [call, function] = callable.direct; call && count == callable.parameters.size())
+      return {hand_over(call(function, arguments, callable.parameters.data())), true};
+    return {hand_over(call_boxed(callable, {arguments, arguments + count}, results)), true};
   } catch (const c10::Error &error) {
     results.write(error.what_without_backtrace());
   } catch (const std::exception &error) {
     results.write(error.what());
   }
-  stack.clear();
-  return succeeded;
+  return {nullptr, false};
 }
 
-// tch's core has these two as well, but is not optimised.
-void tl_free_tensor(at::Tensor *tensor) { delete tensor; }
+// What happens to every tensor or every parameter has a short way. None of these throws.
+void tl_free_tensor(at::Tensor *tensor) { tensor->~Tensor(); }
 bool tl_requires_grad(const at::Tensor *tensor) { return tensor->requires_grad(); }
+c10::TensorImpl *tl_grad(const at::Tensor *tensor) { return hand_over(at::Tensor(tensor->grad())); }
+void tl_clear_grad(const at::Tensor *tensor) { tensor->mutable_grad().reset(); }
 
 void tl_free_object(void *object) { delete static_cast<IValue *>(object); }
 }

@@ -6,7 +6,6 @@
 struct Wire {
   enum Tag : uint32_t {
     Default, None, Bool, Int, Float, Complex, Text, Tensor, Device, Object,
-    NumberAsTensor,  // the number follows
     Bools, Ints, Floats, Scalars, Tensors, OptionalTensors, List,
   } tag;
   union Word {
@@ -14,6 +13,8 @@ struct Wire {
     double real;
     const void *pointer;
   } first, second;
+  // For a number: it is to be a tensor that promotes as a Python number does.
+  bool as_tensor = false;
 };
 using WireSink = void (*)(void *context, const Wire *);
 
@@ -32,6 +33,10 @@ struct WireReader {
   IValue read() {
     TORCH_CHECK(!done(), "a list is shorter than its stated length");
     const Wire &wire = *next++;
+    return wire.as_tensor ? at::native::wrapped_scalar_tensor(read_plain(wire).toScalar()) : read_plain(wire);
+  }
+
+  IValue read_plain(const Wire &wire) {
     int64_t integer = wire.first.integer;
     switch (wire.tag) {
       case Wire::Bool: return integer != 0;
@@ -42,7 +47,6 @@ struct WireReader {
       case Wire::Tensor: return *static_cast<const at::Tensor *>(wire.first.pointer);
       case Wire::Device: return c10::Device(c10::DeviceType(integer), c10::DeviceIndex(wire.second.integer));
       case Wire::Object: return *static_cast<const IValue *>(wire.first.pointer);
-      case Wire::NumberAsTensor: return at::native::wrapped_scalar_tensor(read().toScalar());
       case Wire::Bools: return read_list(integer, c10::BoolType::get());
       case Wire::Ints: return read_list(integer, c10::IntType::get());
       case Wire::Floats: return read_list(integer, c10::FloatType::get());
@@ -62,19 +66,19 @@ struct WireReader {
   }
 };
 
-// Tensors and objects are written as new handles, which the Rust side owns from then on.
+// The Rust side keeps this pointer, and lends us its address as that of an `at::Tensor`.
+static_assert(sizeof(at::Tensor) == sizeof(c10::TensorImpl *));
+c10::TensorImpl *hand_over(at::Tensor &&tensor) { return tensor.defined() ? tensor.unsafeReleaseTensorImpl() : nullptr; }
+
+// The Rust side owns the tensors and objects that are written from then on.
 struct WireWriter {
   WireSink sink;
   void *context;
 
   void write(IValue &&value) const {
     if (!value.isTensor()) return write_other(std::move(value));
-    Wire wire{Wire::None, {0}, {0}};
-    if (at::Tensor &tensor = value.toTensor(); tensor.defined()) {
-      wire.tag = Wire::Tensor;
-      wire.second.pointer = tensor.unsafeGetTensorImpl();
-      wire.first.pointer = new at::Tensor(std::move(tensor));
-    }
+    Wire wire{Wire::Tensor, {0}, {0}};
+    wire.first.pointer = hand_over(std::move(value).toTensor());
     sink(context, &wire);
   }
 

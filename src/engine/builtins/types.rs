@@ -97,15 +97,7 @@ pub fn construct(vm: &mut Vm, kind: Type, mut args: Args) -> Result<Value> {
         },
         Type::Str => Ok(Value::text(&argument.map_or(Ok(String::new()), |value| vm.display(&value))?)),
         Type::Type => vm.class_of(&argument.unwrap_or_default()),
-        Type::Object => {
-            let class = Class {
-                name: "object".into(),
-                ancestors: Vec::new(),
-                attributes: Dict::new(Map::default()),
-                is_scenarios_own: false,
-            };
-            Ok(Instance::blank(&Rc::new(class)))
-        }
+        Type::Object => Ok(Instance::blank(&Class::new("object".into(), Vec::new(), Dict::new(Map::default()), false))),
         Type::Exception(kind) => {
             let message = argument.map_or(Ok(kind.python_name().into()), |message| vm.display(&message))?;
             Ok(Value::Exception(Rc::new((kind, message))))

@@ -5,7 +5,9 @@ use std::rc::Rc;
 use ruff_python_ast::visitor::Visitor;
 use ruff_python_ast::{self as ast};
 
-use super::ir::{Argument, Clause, Collection, Element, Expr, ExprKind, GeneratorCode, Home, Place, Stmt, StmtKind};
+use super::ir::{
+    Argument, Call, Clause, Collection, Element, Expr, ExprKind, GeneratorCode, Home, Place, Stmt, StmtKind,
+};
 use super::scope::{CLASS_CELL, Scope, ScopeKind};
 use super::{Lowered, Lowering};
 use crate::engine::builtins;
@@ -158,7 +160,7 @@ impl Lowering<'_> {
         if arguments.is_empty() && call.func.as_name_expr().is_some_and(|name| name.id == "super") {
             arguments = self.implicit_super_arguments(call)?;
         }
-        Ok(ExprKind::Call(callee, arguments))
+        Ok(ExprKind::Call(Call::new(callee, arguments)))
     }
 
     /// `super()` is `super(__class__, self)`.

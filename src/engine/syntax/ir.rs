@@ -41,6 +41,7 @@ pub struct Stmt {
     pub kind: StmtKind,
 }
 
+#[repr(u8)]
 pub enum StmtKind {
     Expr(Expr),
     Assign(Vec<Target>, Expr),
@@ -70,6 +71,8 @@ pub struct Expr {
     pub kind: ExprKind,
 }
 
+/// A tag of its own is quicker to read than one folded into the fields.
+#[repr(u8)]
 pub enum ExprKind {
     Constant(Value),
     /// With what to use while the variable is unset: a builtin, or an outer variable in a class body.
@@ -78,7 +81,7 @@ pub enum ExprKind {
     Attribute(Box<Expr>, Str),
     Item(Box<[Expr; 2]>),
     Slice(Box<[Expr; 3]>),
-    Call(Box<Expr>, Vec<Argument>),
+    Call(Call),
     Binary(BinaryOp, Box<[Expr; 2]>),
     Unary(UnaryOp, Box<Expr>),
     Compare(Box<Expr>, Vec<(CmpOp, Expr)>),
@@ -119,6 +122,39 @@ pub struct Element {
     pub is_starred: bool,
 }
 
+pub struct Call {
+    pub callee: Box<Expr>,
+    pub arguments: Arguments,
+}
+
+pub enum Arguments {
+    /// The last values belong to the keywords.
+    Plain(Box<[Expr]>, Box<[Str]>),
+    /// With a `*` or a `**`.
+    Unpacked(Box<[Argument]>),
+}
+
+impl Call {
+    pub fn new(callee: Box<Expr>, arguments: Vec<Argument>) -> Call {
+        let unpacks = |argument: &Argument| {
+            matches!(argument, Argument::Keywords(_) | Argument::Positional(Element { is_starred: true, .. }))
+        };
+        if arguments.iter().any(unpacks) {
+            return Call { callee, arguments: Arguments::Unpacked(arguments.into()) };
+        }
+        let mut keywords = Vec::new();
+        let value = |argument| match argument {
+            Argument::Keyword(name, value) => {
+                keywords.push(name);
+                value
+            }
+            Argument::Positional(Element { value, .. }) | Argument::Keywords(value) => value,
+        };
+        let values = arguments.into_iter().map(value).collect();
+        Call { callee, arguments: Arguments::Plain(values, keywords.into()) }
+    }
+}
+
 pub enum Argument {
     Positional(Element),
     Keyword(Str, Expr),
@@ -146,6 +182,8 @@ pub struct FunctionCode {
     pub takes_keywords: bool,
     pub locals: Locals,
     pub body: Block,
+    /// The method that it only passes its arguments on to, as `nn.Module.__call__` does.
+    pub relays_to: Option<Str>,
 }
 
 pub struct ClassCode {

@@ -2,6 +2,7 @@
 
 mod expressions;
 pub mod ir;
+mod relay;
 mod scope;
 mod statements;
 pub mod usage;

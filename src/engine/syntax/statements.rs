@@ -6,8 +6,10 @@ use ruff_python_ast::visitor::Visitor;
 use ruff_python_ast::{self as ast};
 
 use super::ir::{
-    Argument, Block, ClassCode, Element, Expr, ExprKind, FunctionCode, Home, Place, Stmt, StmtKind, Target, Variable,
+    Argument, Block, Call, ClassCode, Element, Expr, ExprKind, FunctionCode, Home, Place, Stmt, StmtKind, Target,
+    Variable,
 };
+use super::relay;
 use super::scope::{CLASS_CELL, Scope, ScopeKind};
 use super::{Lowered, Lowering, bound_by};
 use crate::engine::value::{Str, Value};
@@ -164,7 +166,7 @@ impl Lowering<'_> {
         for decorator in decorators.iter().rev() {
             let callee = Box::new(self.expression(&decorator.expression)?);
             let arguments = vec![Argument::Positional(Element { value, is_starred: false })];
-            value = Expr { place: callee.place, kind: ExprKind::Call(callee, arguments) };
+            value = Expr { place: callee.place, kind: ExprKind::Call(Call::new(callee, arguments)) };
         }
         Ok(StmtKind::Assign(vec![Target::Variable(self.assigned(name))], value))
     }
@@ -203,7 +205,9 @@ impl Lowering<'_> {
             return Err(self.error("a parameter is named twice, or declared global or nonlocal", all));
         }
         let (scope, body) = self.in_scope(scope, lower_body)?;
+        let is_relay = self.code.is_none() && parameters.len() == 1 && slots.len() == 3;
         let code = FunctionCode {
+            relays_to: relay::target(&body).filter(|_| is_relay),
             name: name.into(),
             parameters,
             positional: all.posonlyargs.len() + all.args.len(),

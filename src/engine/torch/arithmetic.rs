@@ -3,7 +3,7 @@
 use crate::engine::fault::Result;
 use crate::engine::syntax::ir::BinaryOp;
 use crate::engine::value::Value;
-use crate::engine::vm::Vm;
+use crate::engine::vm::{Stacked, Vm};
 
 pub const OPERATORS: usize = 13;
 
@@ -49,12 +49,16 @@ impl Vm {
 
     /// The first operand is a tensor, but for operators that also take a number there.
     #[inline]
-    pub fn apply_arithmetic(&mut self, op: BinaryOp, operands: [Value; 2]) -> Result<Value> {
+    pub fn apply_arithmetic(&mut self, op: BinaryOp, [left, right]: [Value; 2]) -> Result<Value> {
         let Some(operator) = self.torch.arithmetic[op as usize] else {
             self.torch.arithmetic[op as usize] = self.torch.find_operator(names(op).0);
-            return self.aten(names(op).0, operands);
+            return self.aten(names(op).0, [left, right]);
         };
-        self.call_by_position(operator, &operands, false)
+        self.on_stack(|vm, base| {
+            vm.stack.push(left);
+            vm.stack.push(right);
+            vm.call_operator(operator, Stacked { base, keywords: &[] }, false)
+        })
     }
 
     pub fn tensor_in_place(&mut self, op: BinaryOp, tensor: &Value, operand: &Value) -> Result<Option<Value>> {

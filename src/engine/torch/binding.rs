@@ -4,10 +4,8 @@
 
 use smallvec::SmallVec;
 
+use super::DType;
 use super::schema::{Base, Parameter, Schema};
-use super::{DType, Tensor};
-use crate::bridge::wire::{Device, Inputs, Items};
-use crate::engine::fault::{Result, fail};
 use crate::engine::value::{Str, Value};
 
 /// Other names that PyTorch accepts for a parameter, most of them NumPy's.
@@ -41,11 +39,13 @@ const SEQUENCE: Kind = 1 << 15;
 
 #[inline]
 pub fn kind_of(value: &Value) -> Kind {
+    if let Value::Tensor(_) = value { TENSOR } else { kind_of_other(value) }
+}
+
+#[inline(never)]
+fn kind_of_other(value: &Value) -> Kind {
     let of_items = |items: &[Value]| items.iter().fold(SEQUENCE, |kind, item| kind | kind_of_item(item));
-    match value {
-        Value::Tensor(_) => TENSOR,
-        _ => value.with_items(of_items).unwrap_or_else(|| kind_of_item(value)),
-    }
+    value.with_items(of_items).unwrap_or_else(|| kind_of_item(value))
 }
 
 #[inline]
@@ -76,6 +76,10 @@ pub struct Shape {
 }
 
 impl Shape {
+    pub fn has_sequences(&self) -> bool {
+        self.kinds.iter().any(|kind| kind & SEQUENCE != 0)
+    }
+
     #[inline]
     pub fn fits(&self, arguments: &[Value], keywords: &[Str], is_method: bool) -> bool {
         self.is_method == is_method
@@ -90,6 +94,8 @@ impl Shape {
 pub enum Source {
     Default,
     Argument(usize),
+    /// An argument that is a tensor, for a parameter that is one.
+    Tensor(usize),
     /// `view(2, 3)`: the arguments in this range together are one list.
     Spread(usize, usize),
     /// An item of `out=(values, indices)`.
@@ -188,7 +194,12 @@ pub fn bind(schema: &Schema, shape: &Shape, takes_numbers_as_tensors: bool) -> O
                 *source = Source::Default;
                 0
             }
-            Source::Argument(at) => cost(parameter, shape.kinds[at], takes_numbers_as_tensors)?,
+            Source::Argument(at) | Source::Tensor(at) => {
+                if shape.kinds[at] == TENSOR && parameter.base == Base::Tensor {
+                    *source = Source::Tensor(at);
+                }
+                cost(parameter, shape.kinds[at], takes_numbers_as_tensors)?
+            }
             Source::Spread(from, to) => {
                 1 + cost(parameter, shape.kinds[from..to].iter().fold(SEQUENCE, |a, b| a | b), false)?
             }
@@ -196,88 +207,4 @@ pub fn bind(schema: &Schema, shape: &Shape, takes_numbers_as_tensors: bool) -> O
         };
     }
     Some((sources, total))
-}
-
-/// Lists among `arguments` must have been made tuples, which cannot change under the borrow.
-#[inline]
-pub fn encode<'a>(schema: &Schema, sources: &[Source], arguments: &'a [Value], inputs: &mut Inputs<'a>) -> Result<()> {
-    for (parameter, source) in schema.parameters.iter().zip(sources) {
-        let base = parameter.base;
-        match *source {
-            Source::Default => drop(inputs.schema_default()),
-            Source::Spread(from, to) => encode_list(parameter, arguments[from..to].iter(), inputs)?,
-            Source::Argument(at) => match (&arguments[at], parameter.list) {
-                (Value::Tensor(tensor), None) if base == Base::Tensor => drop(inputs.tensor(&tensor.handle)),
-                (Value::Tuple(tuple), Some(_)) => encode_list(parameter, tuple.items.iter(), inputs)?,
-                (value, Some(length)) if !value.is_none() => {
-                    encode_list(parameter, std::iter::repeat_n(value, length), inputs)?
-                }
-                (value, _) => encode_item(base, value, inputs)?,
-            },
-            Source::OutItem(at, item) => match &arguments[at] {
-                Value::Tuple(tuple) if item < tuple.items.len() => encode_item(base, &tuple.items[item], inputs)?,
-                _ => fail!(Type, "`out` has too few tensors"),
-            },
-        }
-    }
-    Ok(())
-}
-
-#[inline(never)]
-fn encode_list<'a>(
-    parameter: &Parameter,
-    mut items: impl ExactSizeIterator<Item = &'a Value>,
-    inputs: &mut Inputs<'a>,
-) -> Result<()> {
-    let kind = match parameter.base {
-        Base::Tensor if parameter.has_optional_items => Items::OptionalTensors,
-        Base::Tensor => Items::Tensors,
-        Base::Int => Items::Ints,
-        Base::Float => Items::Floats,
-        Base::Bool => Items::Bools,
-        Base::Scalar => Items::Scalars,
-        _ => Items::Mixed,
-    };
-    inputs.list(kind, items.len());
-    items.try_for_each(|item| encode_item(parameter.base, item, inputs))
-}
-
-pub fn encode_item<'a>(base: Base, value: &'a Value, inputs: &mut Inputs<'a>) -> Result<()> {
-    match (base, value) {
-        (Base::Tensor, Value::Tensor(tensor)) => inputs.tensor(&tensor.handle),
-        (_, Value::None) => inputs.none(),
-        (_, Value::Tensor(tensor)) => return encode_number(base, &number_in(tensor, base)?, inputs),
-        (Base::Device, Value::Str(text)) => inputs.device(Device::parse(text)?),
-        (_, Value::Str(text)) => inputs.text(text),
-        (_, Value::Device(device)) => inputs.device(*device),
-        (_, Value::Layout(layout)) => inputs.int(layout.0.into()),
-        (_, Value::MemoryFormat(format)) => inputs.int(format.0.into()),
-        (_, Value::Opaque(opaque)) => inputs.object(&opaque.object),
-        _ if let Some(dtype) = DType::of(value) => inputs.int(dtype.0.into()),
-        _ => return encode_number(base, value, inputs),
-    };
-    Ok(())
-}
-
-/// Taking the number out of a tensor would silently cut its gradient, so PyTorch refuses that.
-fn number_in(tensor: &Tensor, base: Base) -> Result<Value> {
-    if tensor.handle.requires_grad() || (base != Base::Int && tensor.handle.dim() > 0) {
-        fail!(Type, "a number is expected here, not a tensor that has dimensions or requires grad");
-    }
-    tensor.item()
-}
-
-fn encode_number(base: Base, value: &Value, inputs: &mut Inputs) -> Result<()> {
-    if base == Base::Tensor {
-        inputs.number_as_tensor();
-    }
-    match (base, value) {
-        (Base::Int, _) => inputs.int(value.int()?),
-        (Base::Float, _) | (_, Value::Float(_)) => inputs.float(value.float()?),
-        (_, Value::Bool(flag)) => inputs.bool(*flag),
-        (_, Value::Int(number)) => inputs.int(*number),
-        (_, Value::Complex(number)) => inputs.complex(number.re, number.im),
-        _ => return value.mismatch("a number"),
-    };
-    Ok(())
 }

@@ -112,7 +112,7 @@ impl Vm {
             }
         }
         let tensor = self.tracer.in_operator("aten::tensor", || {
-            call("same_tensor", Inputs::new().tensor(&tch::Tensor::f_from_data_size(&bytes, &sizes, kind)?))
+            call("same_tensor", Inputs::new().tch_tensor(&tch::Tensor::f_from_data_size(&bytes, &sizes, kind)?))
         })?;
         if staged == dtype { Ok(tensor) } else { self.aten("to", [tensor, Value::DType(dtype)]) }
     }
@@ -128,7 +128,7 @@ impl Vm {
         }
         let count = sizes.iter().product::<i64>() as usize;
         let mut bytes = vec![0; count * wide.item_bytes() as usize];
-        plain.tensor()?.handle.f_copy_data_u8(&mut bytes, count)?;
+        plain.tensor()?.handle.with_tch(|plain| plain.f_copy_data_u8(&mut bytes, count))?;
 
         let mut words = bytes.as_chunks::<8>().0.iter().copied();
         let mut word = || words.next().unwrap_or_default();

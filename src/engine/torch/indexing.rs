@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::binding::encode_item;
+use super::encoding::encode_item;
 use super::schema::Base;
 use super::{DType, Results, Tensor};
 use crate::bridge::probe;

@@ -4,17 +4,20 @@ mod arithmetic;
 mod binding;
 mod data;
 mod device;
+mod encoding;
 mod enums;
 mod indexing;
 mod native;
 mod operator;
+mod plan;
 mod printing;
 mod schema;
 mod tensor;
 
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 pub use binding::ALIASES;
 pub use device::construct_device;
@@ -28,7 +31,7 @@ use super::catalogue::Catalogue;
 use super::fault::Result;
 use super::value::{Builtin, Class, Complex64, Str, Value};
 use super::vm::Member;
-use crate::bridge::probe::{self, Handle, Object};
+use crate::bridge::probe::{self, Object};
 use crate::bridge::wire::{Inputs, Output, Outputs};
 use crate::libtorch::Version;
 use crate::scenario::Placement;
@@ -42,7 +45,7 @@ pub struct Torch {
     /// Those behind `+`, `*` and their kind, by `BinaryOp`.
     arithmetic: [Option<&'static Operator>; arithmetic::OPERATORS],
     tensor_class: Option<Rc<Class>>,
-    tensor_members: FxHashMap<Str, tensor::Attribute>,
+    tensor_members: IndexMap<Str, tensor::Attribute, FxBuildHasher>,
     simulated_peak_bytes: i64,
 }
 
@@ -55,7 +58,7 @@ impl Torch {
             operators: FxHashMap::default(),
             arithmetic: Default::default(),
             tensor_class: None,
-            tensor_members: FxHashMap::default(),
+            tensor_members: IndexMap::default(),
             simulated_peak_bytes: 0,
         }
     }
@@ -115,13 +118,13 @@ pub fn member(object: &Value, name: &str) -> Option<Member> {
 
 /// Every attribute that this module gives some value, operators apart.
 pub fn attribute_names() -> impl Iterator<Item = &'static str> {
-    tensor::PROPERTIES.iter().chain(tensor::METHODS).chain(OPAQUE_METHODS).map(|builtin| builtin.name).chain(FIELDS)
+    let methods = tensor::METHODS.iter().chain(OPAQUE_METHODS).map(|builtin| builtin.name);
+    tensor::PROPERTIES.iter().map(|(name, _)| *name).chain(methods).chain(FIELDS)
 }
 
 /// Turns the probe's results into values.
 struct Results<'a> {
     outputs: std::slice::IterMut<'a, Output>,
-    /// A result that is one of these tensors comes back as that same object, as in Python.
     arguments: &'a [Value],
     is_simulated: bool,
 }
@@ -131,23 +134,8 @@ impl Results<'_> {
         Results { outputs: outputs.iter_mut(), arguments: &[], is_simulated }.next()
     }
 
-    #[inline]
     fn next(&mut self) -> Value {
         match self.outputs.next().map(std::mem::take).unwrap_or_default() {
-            Output::Tensor { handle, identity } => self.tensor(handle, identity),
-            other => self.convert(other),
-        }
-    }
-
-    #[inline]
-    fn tensor(&self, handle: Handle, identity: usize) -> Value {
-        let is_same = |value: &&Value| matches!(value, Value::Tensor(tensor) if tensor.identity == identity);
-        let argument = self.arguments.iter().find(is_same).cloned();
-        argument.unwrap_or_else(|| Tensor::value(handle, identity, self.is_simulated))
-    }
-
-    fn convert(&mut self, output: Output) -> Value {
-        match output {
             Output::None => Value::None,
             Output::Bool(flag) => Value::Bool(flag),
             Output::Int(number) => Value::Int(number),
@@ -157,7 +145,7 @@ impl Results<'_> {
             Output::Device(device) => Value::Device(device),
             Output::Object(object) => Opaque::value("object", object),
             Output::List(length) => Value::tuple((0..length).map(|_| self.next())),
-            Output::Tensor { handle, identity } => self.tensor(handle, identity),
+            Output::Tensor(handle) => Tensor::result(handle, self.arguments, self.is_simulated),
         }
     }
 }

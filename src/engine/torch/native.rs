@@ -3,7 +3,7 @@
 
 use std::rc::Rc;
 
-use super::binding::encode_item;
+use super::encoding::encode_item;
 use super::enums::{DTYPES, LAYOUTS, MEMORY_FORMATS};
 use super::schema::Base;
 use super::{DType, Layout, MemoryFormat, Opaque, Results, Tensor, Torch, call};
@@ -36,9 +36,23 @@ const FUNCTIONS: &[Builtin] = builtins![
     is_instance(_, args) => Ok(Value::Bool(matches!(args.single()?, Value::Instance(_)))),
     tensor(vm, args) => vm.new_tensor(args),
     subclass(vm, args) => subclass(vm, args),
+    chain(vm, args) => chain(vm, args),
 
     backward(vm, args) => differentiate(vm, "backward", args),
+    backward_from(vm, args) => {
+        let [scalar, retain, create] = args.exactly(["scalar", "retain_graph", "create_graph"])?;
+        let (retain, creates_graph) = (vm.truth(&retain)?, vm.truth(&create)?);
+        let mut inputs = Inputs::new();
+        inputs.tensor(&scalar.tensor()?.handle).bool(retain).bool(creates_graph);
+        run_backward(vm, "backward_from", &inputs, false, creates_graph)
+    },
     grad(vm, args) => differentiate(vm, "gradients", args),
+    clear_grads(vm, args) => {
+        for param in &vm.collect(args.single()?)? {
+            param.tensor()?.handle.clear_grad();
+        }
+        Ok(Value::None)
+    },
     is_grad_enabled(_, args) => getter("is_grad_enabled", args),
     set_grad_enabled(vm, args) => switch(vm, "set_grad_enabled", args),
     is_inference_mode_enabled(_, args) => getter("is_inference_mode_enabled", args),
@@ -140,6 +154,21 @@ fn subclass(vm: &mut Vm, args: Args) -> Result<Value> {
     Ok(Value::Tensor(Rc::new(Tensor { class: Some(class), ..alias })))
 }
 
+/// Passes a value through each attribute of `owner` that is of a class, in their order.
+fn chain(vm: &mut Vm, args: Args) -> Result<Value> {
+    let [owner, class, mut value] = args.exactly(["owner", "cls", "value"])?;
+    let (Value::Instance(owner), Value::Class(class)) = (&owner, &class) else { return owner.mismatch("an object") };
+    for position in 0.. {
+        let link = match owner.attributes.borrow().get_index(position) {
+            Some((_, link @ Value::Instance(instance))) if instance.class.descends_from(class) => link.clone(),
+            Some(_) => continue,
+            None => break,
+        };
+        value = vm.call_with(&link, value)?;
+    }
+    Ok(value)
+}
+
 /// The probe takes the lists of tensors in their order, then the flags in theirs.
 fn differentiate(vm: &mut Vm, function: &'static str, args: Args) -> Result<Value> {
     let (mut lists, mut flags) = (Vec::new(), Vec::new());
@@ -163,9 +192,18 @@ fn differentiate(vm: &mut Vm, function: &'static str, args: Args) -> Result<Valu
         inputs.bool(flag);
     }
     let is_simulated = lists.iter().any(|list| vm.torch.any_is_simulated(list));
-    let result =
-        vm.tracer.in_operator("backward", || Ok(Results::first(probe::call(function, &inputs)?, is_simulated)));
     let creates_graph = matches!(flags[..], [_retain_graph, true, ..]);
+    run_backward(vm, function, &inputs, is_simulated, creates_graph)
+}
+
+fn run_backward(
+    vm: &mut Vm,
+    function: &'static str,
+    inputs: &Inputs,
+    is_simulated: bool,
+    creates_graph: bool,
+) -> Result<Value> {
+    let result = vm.tracer.in_operator("backward", || Ok(Results::first(probe::call(function, inputs)?, is_simulated)));
     vm.tracer.note_graph(|| creates_graph.then_some(GraphRole::CreatesGraph));
     result
 }

@@ -1,20 +1,20 @@
 //! Calls any ATen operator by name, through libtorch's dispatcher.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell};
 
 use smallvec::SmallVec;
 
-use super::binding::{self, ALIASES, Shape, Source};
-use super::schema::{Base, Parameter, Schema};
-use super::{DType, Results, Torch, call};
+use super::binding::{self, ALIASES, Shape};
+use super::plan::{Overload, Plan};
+use super::schema::{Parameter, Schema};
+use super::{Torch, call};
 use crate::bridge::counter::uncounted;
 use crate::bridge::probe::{self, Callable};
-use crate::bridge::wire::{Inputs, Outputs};
+use crate::bridge::wire::Inputs;
 use crate::engine::catalogue::reaches_outside;
 use crate::engine::fault::{Fault, FaultKind, Result, fail};
-use crate::engine::tracer::GraphRole;
-use crate::engine::value::{Flavour, Str, Tuple, Value};
-use crate::engine::vm::{Args, Vm, unknown_keyword};
+use crate::engine::value::{Str, Value};
+use crate::engine::vm::{Args, Stacked, Vm, unknown_keyword};
 
 /// For these, PyTorch passes a Python number as a 0-d tensor, which changes what autograd saves.
 const TAKE_NUMBERS_AS_TENSORS: [&str; 10] =
@@ -28,20 +28,8 @@ const SIGNATURES_SHOWN: usize = 6;
 pub struct Operator {
     /// Such as `aten::add`.
     pub full_name: String,
-    is_in_place: bool,
     overloads: OnceCell<Vec<Overload>>,
-    plans: RefCell<Vec<(Shape, &'static Plan)>>,
-}
-
-struct Overload {
-    schema: Schema,
-    callable: Callable,
-    result_names: Vec<String>,
-}
-
-struct Plan {
-    overload: &'static Overload,
-    sources: Vec<Source>,
+    latest_plan: Cell<Option<&'static Plan>>,
 }
 
 impl Torch {
@@ -53,9 +41,8 @@ impl Torch {
         uncounted(|| {
             let operator = Operator {
                 full_name: format!("aten::{name}"),
-                is_in_place: name.ends_with('_'),
                 overloads: OnceCell::new(),
-                plans: RefCell::default(),
+                latest_plan: Cell::default(),
             };
             if reaches_outside(name) || !(self.catalogue.has_operator(name) || operator.is_available()) {
                 return None;
@@ -96,6 +83,11 @@ impl Operator {
 
     /// The last of `arguments` belong to `keywords`.
     #[inline]
+    fn known_plan(&self, arguments: &[Value], keywords: &[Str], is_method: bool) -> Option<&'static Plan> {
+        let mut plans = std::iter::successors(self.latest_plan.get(), |plan| plan.earlier);
+        plans.find(|plan| plan.shape.fits(arguments, keywords, is_method))
+    }
+
     fn plan(
         &'static self,
         arguments: &[Value],
@@ -103,9 +95,7 @@ impl Operator {
         is_method: bool,
         torch: &Torch,
     ) -> Result<&'static Plan> {
-        if let Some((_, plan)) =
-            self.plans.borrow().iter().find(|(shape, _)| shape.fits(arguments, keywords, is_method))
-        {
+        if let Some(plan) = self.known_plan(arguments, keywords, is_method) {
             return Ok(plan);
         }
         let kinds = arguments.iter().map(binding::kind_of).collect();
@@ -122,10 +112,11 @@ impl Operator {
                 .iter()
                 .filter_map(|overload| Some((overload, binding::bind(&overload.schema, &shape, takes_numbers)?)));
             let Some((overload, (sources, _))) = matches.min_by_key(|(_, (_, cost))| *cost) else { return Err(shape) };
-            let plan: &'static Plan = Box::leak(Box::new(Plan { overload, sources }));
             // A copy, since the call's own may be counted memory.
             let keywords = shape.keywords.iter().map(|keyword| Str::interned(keyword)).collect();
-            self.plans.borrow_mut().push((Shape { kinds: shape.kinds[..].into(), keywords, ..shape }, plan));
+            let shape = Shape { kinds: shape.kinds[..].into(), keywords, ..shape };
+            let plan = Plan::new(&self.full_name, overload, shape, sources, self.latest_plan.get());
+            self.latest_plan.set(Some(plan));
             Ok(plan)
         })
     }
@@ -174,10 +165,27 @@ fn describe(value: &Value) -> String {
 impl Vm {
     pub fn aten(&mut self, name: &str, args: impl Into<Args>) -> Result<Value> {
         let Some(operator) = self.torch.find_operator(name) else { fail!(Attribute, "there is no operator `{name}`") };
-        self.call_operator(operator, &mut args.into(), false)
+        self.call(&Value::Operator(operator), args.into())
     }
 
-    pub fn call_operator(&mut self, operator: &'static Operator, args: &mut Args, is_method: bool) -> Result<Value> {
+    #[inline(never)]
+    pub fn call_operator(&mut self, operator: &'static Operator, given: Stacked, is_method: bool) -> Result<Value> {
+        let arguments = &mut self.stack[given.base..];
+        // A call that needs `call_unusual` to rewrite it has no plan as it stands, or names a device.
+        match operator.known_plan(arguments, given.keywords, is_method) {
+            Some(plan) if !plan.names_device => {
+                if plan.has_sequences {
+                    freeze_lists(arguments);
+                }
+                plan.run(arguments, self.torch.any_is_simulated(arguments), &mut self.tracer)
+            }
+            _ => self.call_unusual(operator, given, is_method),
+        }
+    }
+
+    #[inline(never)]
+    fn call_unusual(&mut self, operator: &'static Operator, given: Stacked, is_method: bool) -> Result<Value> {
+        let mut args = self.take_args(given);
         if let [Value::Tensor(_), factor, Value::Tensor(_), ..] = &args.positional[..]
             && factor.is_number()
             && let Some((_, keyword)) =
@@ -185,26 +193,21 @@ impl Vm {
         {
             args.keywords.push(((*keyword).into(), args.positional.remove(1)));
         }
-        if args.keywords.is_empty() {
-            freeze_lists(&mut args.positional);
-            return self.call_by_position(operator, &args.positional, is_method);
-        }
         let requires_grad = args.take_keyword("requires_grad");
-        let is_simulated = self.take_simulated_device(args)?;
-        let mut keywords = SmallVec::<[Str; 2]>::new();
-        for (keyword, value) in std::mem::take(&mut args.keywords) {
+        let is_simulated = self.take_simulated_device(&mut args)?;
+        let (Args { positional: mut arguments, keywords: named }, mut keywords) = (args, SmallVec::<[Str; 2]>::new());
+        for (keyword, value) in named {
             keywords.push(keyword);
-            args.positional.push(value);
+            arguments.push(value);
         }
-        freeze_lists(&mut args.positional);
-        let plan = operator.plan(&args.positional, &keywords, is_method, &self.torch)?;
+        freeze_lists(&mut arguments);
+        let plan = operator.plan(&arguments, &keywords, is_method, &self.torch)?;
         // They may be counted memory, which must not add to the operator's peak.
         drop(keywords);
-        let result = self.allocating(is_simulated == Some(true), |vm| {
-            let result = vm.dispatch(operator, plan, &args.positional, is_simulated);
-            // Before the device's bytes are read.
-            args.positional.clear();
-            result
+        // The arguments go before the device's bytes are read.
+        let result = self.allocating(is_simulated == Some(true), move |vm| {
+            let is_simulated = is_simulated.unwrap_or_else(|| vm.torch.any_is_simulated(&arguments));
+            plan.run(&arguments, is_simulated, &mut vm.tracer)
         })?;
         if let Some(flag) = requires_grad
             && self.truth(&flag)?
@@ -213,77 +216,15 @@ impl Vm {
         }
         Ok(result)
     }
-
-    /// No argument may be a list.
-    #[inline]
-    pub(super) fn call_by_position(
-        &mut self,
-        operator: &'static Operator,
-        arguments: &[Value],
-        is_method: bool,
-    ) -> Result<Value> {
-        let plan = operator.plan(arguments, &[], is_method, &self.torch)?;
-        self.dispatch(operator, plan, arguments, None)
-    }
-
-    /// Without `is_simulated`, results are on the simulated device if an argument is.
-    fn dispatch(
-        &mut self,
-        operator: &'static Operator,
-        plan: &'static Plan,
-        arguments: &[Value],
-        is_simulated: Option<bool>,
-    ) -> Result<Value> {
-        let Overload { schema, callable, result_names } = plan.overload;
-
-        let mut inputs = Inputs::new();
-        binding::encode(schema, &plan.sources, arguments, &mut inputs)?;
-        let is_simulated = is_simulated.unwrap_or_else(|| self.torch.any_is_simulated(arguments));
-        let result: Result<Value> = self.tracer.in_operator(&operator.full_name, || {
-            let mut outputs = Outputs::new();
-            callable.call(&inputs, &mut outputs)?;
-            let mut results = Results { outputs: outputs.iter_mut(), arguments, is_simulated };
-            Ok(match &schema.results[..] {
-                [] => Value::None,
-                [only] => typed(results.next(), only),
-                all => Tuple::with_flavour(
-                    all.iter().map(|result| typed(results.next(), result)),
-                    Flavour::Named(result_names),
-                ),
-            })
-        });
-        if let Ok(Value::Tensor(changed)) = &result
-            && operator.is_in_place
-        {
-            changed.stored.touch();
-        }
-        self.tracer.note_graph(|| records_graph(result.as_ref().ok()?).then_some(GraphRole::Records));
-        result
-    }
 }
 
 /// A tuple cannot change while libtorch borrows its items.
-#[inline]
+#[inline(never)]
 fn freeze_lists(arguments: &mut [Value]) {
     for argument in arguments {
         if let Value::List(list) = argument {
             let frozen = Value::tuple(list.borrow().iter().cloned());
             *argument = frozen;
         }
-    }
-}
-
-fn records_graph(result: &Value) -> bool {
-    let requires_grad = |value: &Value| matches!(value, Value::Tensor(tensor) if tensor.handle.requires_grad());
-    result.with_items(|items| items.iter().any(requires_grad)).unwrap_or_else(|| requires_grad(result))
-}
-
-/// The dispatcher gives a dtype as its number, and every list the same way.
-#[inline]
-fn typed(value: Value, result: &Parameter) -> Value {
-    match (&value, result.base) {
-        (Value::Int(number), Base::DType) => Value::DType(DType(*number as i8)),
-        (Value::Tuple(tuple), Base::Int) => Value::list(tuple.items.to_vec()),
-        _ => value,
     }
 }

@@ -14,8 +14,6 @@ use crate::engine::vm::{Args, Member, Vm, position};
 
 pub struct Tensor {
     pub handle: Handle,
-    /// The same for every `Tensor` that is the same libtorch tensor.
-    pub identity: usize,
     /// A subclass, such as `nn.Parameter`.
     pub class: Option<Rc<Class>>,
     /// It is on the simulated device.
@@ -24,20 +22,29 @@ pub struct Tensor {
     pub stored: StoreMark,
 }
 
+type Property = fn(&Tensor) -> Result<Value>;
+
 /// What a name means on every tensor.
 #[derive(Clone, Copy)]
 pub enum Attribute {
-    Property(&'static Builtin),
+    Property(Property),
     Method(&'static Builtin),
     Operator(&'static Operator),
 }
 
 impl Tensor {
+    /// A result that is one of the call's `arguments` comes back as that same object, as in Python.
     #[inline]
-    pub(super) fn value(handle: Handle, identity: usize, is_simulated: bool) -> Value {
+    pub(super) fn result(handle: Handle, arguments: &[Value], is_simulated: bool) -> Value {
+        for argument in arguments {
+            if let Value::Tensor(tensor) = argument
+                && tensor.handle.identity() == handle.identity()
+            {
+                return Value::Tensor(tensor.clone());
+            }
+        }
         Value::Tensor(Rc::new(Tensor {
             handle,
-            identity,
             class: None,
             is_simulated: is_simulated.into(),
             stored: StoreMark::default(),
@@ -91,19 +98,23 @@ impl Tensor {
         })
     }
 
+    fn grad(&self) -> Result<Value> {
+        Ok(self.handle.grad().map_or(Value::None, |grad| Tensor::result(grad, &[], self.is_simulated.get())))
+    }
+
     fn set_grad(&self, grad: &Value) -> Result<()> {
-        let mut inputs = Inputs::new();
-        inputs.tensor(&self.handle);
         if grad.is_none() {
-            inputs.none();
-        } else {
-            let grad = grad.tensor()?;
-            if grad.identity == self.identity || grad.sizes()? != self.sizes()? || grad.dtype()? != self.dtype()? {
-                fail!(Runtime, "a gradient must be another tensor of the same size and dtype");
-            }
-            inputs.tensor(&grad.handle);
+            self.handle.clear_grad();
+            return Ok(());
         }
-        call("set_grad", &inputs).map(drop)
+        let grad = grad.tensor()?;
+        if grad.handle.identity() == self.handle.identity()
+            || grad.sizes()? != self.sizes()?
+            || grad.dtype()? != self.dtype()?
+        {
+            fail!(Runtime, "a gradient must be another tensor of the same size and dtype");
+        }
+        call("set_grad", Inputs::new().tensor(&self.handle).tensor(&grad.handle)).map(drop)
     }
 }
 
@@ -121,21 +132,23 @@ fn per_dimension(args: Args, all: fn(&Tensor) -> Result<Value>) -> Result<Value>
     }
 }
 
-pub const PROPERTIES: &[Builtin] = builtins![
-    _base(_, args) => on_tensor(args, |tensor| tensor.ask("base")),
-    _version(_, args) => on_tensor(args, |tensor| tensor.ask("version")),
-    data(_, args) => on_tensor(args, |tensor| tensor.ask("data")),
-    device(_, args) => on_tensor(args, Tensor::device),
-    dtype(_, args) => on_tensor(args, |tensor| tensor.dtype().map(Value::DType)),
-    grad(_, args) => on_tensor(args, |tensor| tensor.ask("grad")),
-    grad_fn(_, args) => on_tensor(args, Tensor::grad_fn),
-    is_cuda(_, args) => on_tensor(args, |tensor| Ok(Value::Bool(tensor.is_simulated.get() || tensor.handle.device().is_cuda()))),
-    is_leaf(_, args) => on_tensor(args, |tensor| tensor.ask("is_leaf")),
-    is_mkldnn(_, args) => on_tensor(args, |tensor| Ok(Value::Bool(tensor.handle.is_mkldnn()))),
-    layout(_, args) => on_tensor(args, |tensor| tensor.layout().map(Value::Layout)),
-    ndim(_, args) => on_tensor(args, |tensor| Ok(Value::Int(tensor.handle.dim() as i64))),
-    requires_grad(_, args) => on_tensor(args, |tensor| Ok(Value::Bool(tensor.handle.requires_grad()))),
-    shape(_, args) => on_tensor(args, |tensor| tensor.sizes().map(Value::size)),
+pub const PROPERTIES: &[(&str, Property)] = &[
+    ("_base", |tensor| tensor.ask("base")),
+    ("_version", |tensor| tensor.ask("version")),
+    ("data", |tensor| tensor.ask("data")),
+    ("device", Tensor::device),
+    ("dtype", |tensor| tensor.dtype().map(Value::DType)),
+    ("grad", Tensor::grad),
+    ("grad_fn", Tensor::grad_fn),
+    ("is_cuda", |tensor| {
+        Ok(Value::Bool(tensor.is_simulated.get() || tensor.handle.with_tch(tch::Tensor::device).is_cuda()))
+    }),
+    ("is_leaf", |tensor| tensor.ask("is_leaf")),
+    ("is_mkldnn", |tensor| Ok(Value::Bool(tensor.handle.with_tch(tch::Tensor::is_mkldnn)))),
+    ("layout", |tensor| tensor.layout().map(Value::Layout)),
+    ("ndim", |tensor| Ok(Value::Int(tensor.handle.dim() as i64))),
+    ("requires_grad", |tensor| Ok(Value::Bool(tensor.handle.requires_grad()))),
+    ("shape", |tensor| tensor.sizes().map(Value::size)),
 ];
 
 pub const METHODS: &[Builtin] = builtins![
@@ -174,12 +187,12 @@ impl Vm {
 
     /// The tensor's class comes first, then what is native, then the operator of that name.
     pub fn tensor_member(&mut self, object: &Value, tensor: &Tensor, name: &Str) -> Result<Option<Member>> {
-        let class = tensor.class.clone().map_or_else(|| self.tensor_class(), Ok)?;
-        if let Some(found) = class.find(name) {
+        let class = tensor.class.as_ref().or(self.torch.tensor_class.as_ref());
+        if let Some((found, class)) = class.and_then(|class| Some((class.find(name)?, class.clone()))) {
             return self.through_class(found, &class, object).map(Some);
         }
         Ok(match self.tensor_attribute(name) {
-            Some(Attribute::Property(property)) => Some(Member::Plain((property.call)(self, [object.clone()].into())?)),
+            Some(Attribute::Property(property)) => Some(Member::Plain(property(tensor)?)),
             Some(Attribute::Method(method)) => Some(Member::Method(Value::Builtin(method))),
             Some(Attribute::Operator(operator)) => Some(Member::Method(Value::Operator(operator))),
             None => None,
@@ -198,12 +211,16 @@ impl Vm {
         })
     }
 
+    #[inline]
     fn tensor_attribute(&mut self, name: &Str) -> Option<Attribute> {
-        if let Some(attribute) = self.torch.tensor_members.get(name) {
-            return Some(*attribute);
-        }
-        let find = |table: &'static [Builtin]| table.iter().find(|builtin| builtin.name == &**name);
-        let native = find(PROPERTIES).map(Attribute::Property).or_else(|| find(METHODS).map(Attribute::Method));
+        name.look_up(&self.torch.tensor_members).copied().or_else(|| self.new_tensor_attribute(name))
+    }
+
+    #[cold]
+    fn new_tensor_attribute(&mut self, name: &Str) -> Option<Attribute> {
+        let property =
+            PROPERTIES.iter().find(|(known, _)| *known == &**name).map(|(_, read)| Attribute::Property(*read));
+        let native = property.or_else(|| METHODS.iter().find(|method| method.name == &**name).map(Attribute::Method));
         let attribute = native.or_else(|| self.torch.find_operator(name).map(Attribute::Operator))?;
         uncounted(|| self.torch.tensor_members.insert(Str::interned(name), attribute));
         Some(attribute)

@@ -83,6 +83,11 @@ impl Dict {
         self.borrow().get(key).cloned()
     }
 
+    #[inline]
+    pub fn get_named(&self, name: &Str) -> Option<Value> {
+        name.look_up(&self.borrow()).cloned()
+    }
+
     pub fn set(&self, key: Key, value: Value) {
         self.stored.touch_with(&value);
         self.borrow_mut().insert(key, value);

@@ -1,5 +1,6 @@
 //! Python's values. They are reference-counted, so they die when Python's would.
 
+mod class;
 mod containers;
 pub mod cycles;
 mod objects;
@@ -9,11 +10,12 @@ mod text;
 use std::cell::RefCell;
 use std::rc::Rc;
 
+pub use class::Class;
 pub use containers::{Cell, Dict, Flavour, Key, List, Map, Range, Tuple};
 pub use num_complex::Complex64;
-pub use objects::{Builtin, Class, Descriptor, Function, Instance, Module, Type};
+pub use objects::{Builtin, Descriptor, Function, Instance, Module, Type};
 pub use store_mark::StoreMark;
-pub use text::{Name, Str};
+pub use text::{Name, Named, Str};
 
 use super::fault::{FaultKind, Result, fail};
 use super::torch::{DType, Layout, MemoryFormat, Opaque, Operator, Tensor};
@@ -27,6 +29,8 @@ use crate::bridge::wire::Device;
 pub enum Value {
     #[default]
     None,
+    /// A local variable that has no value. Scenarios never see it.
+    Unset,
     Ellipsis,
     Bool(bool),
     Int(i64),
@@ -174,7 +178,7 @@ impl Value {
     /// The address of an object that has one.
     pub fn identity(&self) -> Option<usize> {
         Some(match self {
-            Value::Tensor(tensor) => tensor.identity,
+            Value::Tensor(tensor) => tensor.handle.identity(),
             Value::Builtin(builtin) => std::ptr::from_ref(*builtin).addr(),
             Value::Module(module) => std::ptr::from_ref(*module).addr(),
             Value::Operator(operator) => std::ptr::from_ref(*operator).addr(),

@@ -1,13 +1,12 @@
-//! Functions, classes, instances and modules.
+//! Functions, instances and modules.
 
 use std::cell::RefCell;
-use std::hash::Hash;
 use std::rc::Rc;
 
-use indexmap::{Equivalent, IndexMap};
+use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-use super::{Dict, Flavour, Key, StoreMark, Str, Value};
+use super::{Class, Dict, Flavour, StoreMark, Str, Value};
 use crate::engine::fault::{FaultKind, Result};
 use crate::engine::syntax::ir::FunctionCode;
 use crate::engine::vm::{Args, Vm};
@@ -25,29 +24,6 @@ pub struct Function {
 pub struct Builtin {
     pub name: &'static str,
     pub call: fn(&mut Vm, Args) -> Result<Value>,
-}
-
-pub struct Class {
-    pub name: Str,
-    /// In the order they are searched.
-    pub ancestors: Vec<Rc<Class>>,
-    pub attributes: Rc<Dict>,
-    /// The scenario defined it, not the prelude.
-    pub is_scenarios_own: bool,
-}
-
-impl Class {
-    pub fn lineage(self: &Rc<Class>) -> impl Iterator<Item = &Rc<Class>> {
-        std::iter::once(self).chain(&self.ancestors)
-    }
-
-    pub fn find(self: &Rc<Class>, name: &(impl Hash + Equivalent<Key>)) -> Option<Value> {
-        self.attributes.get(name).or_else(|| self.ancestors.iter().find_map(|class| class.attributes.get(name)))
-    }
-
-    pub fn descends_from(self: &Rc<Class>, other: &Rc<Class>) -> bool {
-        self.lineage().any(|class| Rc::ptr_eq(class, other))
-    }
 }
 
 pub struct Instance {
@@ -74,10 +50,7 @@ impl Module {
 
     pub fn slot(&self, name: &Str) -> usize {
         let mut variables = self.variables.borrow_mut();
-        let entry = variables.entry(name.clone());
-        let slot = entry.index();
-        entry.or_default();
-        slot
+        variables.get_index_of(name).unwrap_or_else(|| variables.insert_full(Str::interned(name), Default::default()).0)
     }
 
     #[inline]
@@ -98,7 +71,7 @@ impl Module {
     }
 
     pub fn get(&self, name: &Str) -> Option<Value> {
-        self.variables.borrow().get(name)?.0.clone()
+        name.look_up(&self.variables.borrow())?.0.clone()
     }
 
     pub fn set(&self, name: &Str, value: Value) {
@@ -150,7 +123,7 @@ pub enum Type {
 impl Type {
     pub fn of(value: &Value) -> Type {
         match value {
-            Value::None => Type::None,
+            Value::None | Value::Unset => Type::None,
             Value::Ellipsis => Type::Ellipsis,
             Value::Bool(_) => Type::Bool,
             Value::Int(_) => Type::Int,

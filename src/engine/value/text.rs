@@ -1,15 +1,25 @@
 //! Immutable strings that know their hash, since every attribute access looks one up.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::ops::Deref;
 use std::rc::Rc;
 
+use indexmap::{Equivalent, IndexMap};
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
+use super::{Key, Value};
+
 #[derive(Clone)]
-pub struct Str(Rc<(u64, Box<str>)>);
+pub struct Str(Rc<Text>);
+
+struct Text {
+    hash: u64,
+    text: Box<str>,
+    /// Its place in the map where `look_up` last found it.
+    position: Cell<usize>,
+}
 
 impl Str {
     /// For the text in code: all equal ones are one object, and so compare by their address.
@@ -23,11 +33,51 @@ impl Str {
             known.get(&text).cloned().unwrap_or(text)
         })
     }
+
+    /// A name is mostly asked of objects of one class, which all have it in the same place.
+    #[inline]
+    pub fn look_up<'a, K: MaybeStr, V>(&self, map: &'a IndexMap<K, V, FxBuildHasher>) -> Option<&'a V>
+    where
+        Str: Equivalent<K>,
+    {
+        match map.get_index(self.0.position.get()) {
+            Some((key, value)) if key.as_text().is_some_and(|key| Rc::ptr_eq(&key.0, &self.0)) => Some(value),
+            _ => self.search(map),
+        }
+    }
+
+    #[inline(never)]
+    fn search<'a, K, V>(&self, map: &'a IndexMap<K, V, FxBuildHasher>) -> Option<&'a V>
+    where
+        Str: Equivalent<K>,
+    {
+        let (position, _, value) = map.get_full(self)?;
+        self.0.position.set(position);
+        Some(value)
+    }
+}
+
+pub trait MaybeStr {
+    fn as_text(&self) -> Option<&Str>;
+}
+
+impl MaybeStr for Str {
+    #[inline]
+    fn as_text(&self) -> Option<&Str> {
+        Some(self)
+    }
+}
+
+impl MaybeStr for Key {
+    #[inline]
+    fn as_text(&self) -> Option<&Str> {
+        if let Value::Str(text) = self.value() { Some(text) } else { None }
+    }
 }
 
 impl From<&str> for Str {
     fn from(text: &str) -> Str {
-        Str(Rc::new((FxBuildHasher.hash_one(text), text.into())))
+        Str(Rc::new(Text { hash: Name(text).text_hash(), text: text.into(), position: Cell::new(0) }))
     }
 }
 
@@ -36,7 +86,7 @@ impl Deref for Str {
 
     #[inline]
     fn deref(&self) -> &str {
-        &self.0.1
+        &self.0.text
     }
 }
 
@@ -49,7 +99,7 @@ impl AsRef<str> for Str {
 impl PartialEq for Str {
     #[inline]
     fn eq(&self, other: &Str) -> bool {
-        Rc::ptr_eq(&self.0, &other.0) || self.0 == other.0
+        Rc::ptr_eq(&self.0, &other.0) || (self.0.hash == other.0.hash && self.0.text == other.0.text)
     }
 }
 
@@ -57,7 +107,7 @@ impl Eq for Str {}
 
 impl Hash for Str {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        state.write_u64(self.0.0);
+        state.write_u64(self.0.hash);
     }
 }
 
@@ -67,7 +117,26 @@ pub struct Name<'a>(pub &'a str);
 impl Hash for Name<'_> {
     #[inline]
     fn hash<H: Hasher>(&self, state: &mut H) {
-        state.write_u64(FxBuildHasher.hash_one(self.0));
+        state.write_u64(self.text_hash());
+    }
+}
+
+/// A `Str` or a `Name`.
+pub trait Named: Hash + Equivalent<Key> {
+    fn text_hash(&self) -> u64;
+}
+
+impl Named for Str {
+    #[inline]
+    fn text_hash(&self) -> u64 {
+        self.0.hash
+    }
+}
+
+impl Named for Name<'_> {
+    #[inline]
+    fn text_hash(&self) -> u64 {
+        FxBuildHasher.hash_one(self.0)
     }
 }
 

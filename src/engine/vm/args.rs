@@ -6,6 +6,13 @@ use crate::diagnostic::suggest_or_list;
 use crate::engine::fault::{Fault, FaultKind, Result, fail};
 use crate::engine::value::{Str, Value};
 
+/// Arguments that are the top of the interpreter's stack, from `base` on. The last belong to `keywords`.
+#[derive(Clone, Copy)]
+pub struct Stacked<'a> {
+    pub base: usize,
+    pub keywords: &'a [Str],
+}
+
 #[derive(Default)]
 pub struct Args {
     pub positional: SmallVec<[Value; 4]>,

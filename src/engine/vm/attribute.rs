@@ -39,7 +39,7 @@ impl Member {
 impl Vm {
     pub fn attribute(&mut self, object: &Value, name: &Str) -> Result<Value> {
         match object {
-            Value::Instance(instance) if let Some(value) = instance.attributes.get(name) => Ok(value),
+            Value::Instance(instance) if let Some(value) = instance.attributes.get_named(name) => Ok(value),
             _ => Ok(self.member(object, name)?.into_value(object)),
         }
     }
@@ -60,7 +60,7 @@ impl Vm {
         let found = match object {
             Value::Tensor(tensor) => self.tensor_member(object, tensor, name)?,
             Value::Module(module) => self.module_attribute(module, name)?.map(Member::Plain),
-            Value::Instance(instance) => match instance.attributes.get(name) {
+            Value::Instance(instance) => match instance.attributes.get_named(name) {
                 Some(value) => Some(Member::Plain(value)),
                 None => match instance.class.find(name) {
                     Some(found) => Some(self.through_class(found, &instance.class, object)?),
@@ -144,7 +144,7 @@ impl Vm {
                 }
                 instance.attributes.set(Key::name(name), value);
             }
-            Value::Class(class) => class.attributes.set(Key::name(name), value),
+            Value::Class(class) => class.set(name, value),
             Value::Module(module) => module.set(name, value),
             Value::Tensor(tensor) => self.set_tensor_attribute(tensor, name, &value)?,
             _ => fail!(Attribute, "cannot set `{name}` on a {}", object.type_name()),
@@ -155,7 +155,7 @@ impl Vm {
     pub fn delete_attribute(&mut self, object: &Value, name: &Str) -> Result<()> {
         let removed = match object {
             Value::Instance(instance) => instance.attributes.remove(&Key::name(name)),
-            Value::Class(class) => class.attributes.remove(&Key::name(name)),
+            Value::Class(class) => class.remove(name),
             Value::Tensor(_) if &**name == "grad" => return self.set_attribute(object, name, Value::None),
             _ => None,
         };

@@ -1,42 +1,107 @@
 //! Calls anything callable.
 
-use std::rc::Rc;
-
 use smallvec::SmallVec;
 
-use super::args::unknown_keyword;
 use super::exec::Flow;
-use super::frame::Frame;
-use super::{Args, Vm};
+use super::{Args, Stacked, Vm};
 use crate::engine::builtins;
-use crate::engine::fault::{FaultKind, Result, fail};
-use crate::engine::syntax::ir::FunctionCode;
-use crate::engine::value::{Dict, Function, Key, Map, Name, Value};
+use crate::engine::fault::{Result, fail};
+use crate::engine::value::{Function, Instance, Name, Str, Value};
 
 /// Python's default.
 const RECURSION_LIMIT: usize = 1000;
 
 impl Vm {
-    pub fn call(&mut self, callee: &Value, mut args: Args) -> Result<Value> {
+    pub fn call(&mut self, callee: &Value, args: Args) -> Result<Value> {
+        self.call_as(callee, args, false)
+    }
+
+    pub fn call_method(&mut self, callee: &Value, receiver: Value, args: Args) -> Result<Value> {
+        self.call_as(callee, args.after(receiver), true)
+    }
+
+    #[inline]
+    pub fn call_with(&mut self, callee: &Value, argument: Value) -> Result<Value> {
+        self.on_stack(|vm, base| {
+            vm.stack.push(argument);
+            vm.call_stacked(callee, Stacked { base, keywords: &[] }, false)
+        })
+    }
+
+    pub(super) fn call_as(&mut self, callee: &Value, args: Args, is_method: bool) -> Result<Value> {
+        if let Value::Builtin(builtin) = callee {
+            return (builtin.call)(self, args);
+        }
+        self.make_room(args.positional.len() + args.keywords.len());
+        self.on_stack(|vm, base| {
+            vm.stack.extend(args.positional);
+            let mut keywords = SmallVec::<[Str; 4]>::new();
+            for (keyword, value) in args.keywords {
+                keywords.push(keyword);
+                vm.stack.push(value);
+            }
+            vm.call_stacked(callee, Stacked { base, keywords: &keywords }, is_method)
+        })
+    }
+
+    /// With `is_method`, the first argument is the object before the dot.
+    #[inline]
+    pub(super) fn call_stacked(&mut self, callee: &Value, given: Stacked, is_method: bool) -> Result<Value> {
         match callee {
-            Value::Operator(operator) => self.call_operator(operator, &mut args, false),
-            Value::Function(function) => self.call_function(function, &mut args),
+            Value::Operator(operator) => self.call_operator(operator, given, is_method),
+            Value::Function(function) => self.call_function(function, given),
+            Value::Instance(instance) => self.call_instance(callee, instance, given),
+            _ => self.call_other(callee, given),
+        }
+    }
+
+    #[inline(never)]
+    fn call_function(&mut self, function: &Function, given: Stacked) -> Result<Value> {
+        let (frame, caller) = (self.enter(function, given)?, self.tracer.line());
+        let flow = self.deeper(|vm| vm.block(&function.code.body, frame))?;
+        self.tracer.move_to(caller);
+        Ok(if let Flow::Return(value) = flow { value } else { Value::None })
+    }
+
+    #[inline(never)]
+    fn call_instance(&mut self, object: &Value, instance: &Instance, given: Stacked) -> Result<Value> {
+        let Some(method) = instance.class.find(&Name("__call__")) else { return self.call_other(object, given) };
+        if let Value::Function(function) = &method
+            && let Some(name) = &function.code.relays_to
+        {
+            let (target, receiver) = self.member(object, name)?.into_callee(object.clone());
+            // Copies, since `args` would hold the arguments until the call returns.
+            return self.on_stack(|vm, base| {
+                let is_method = receiver.map(|receiver| vm.stack.push(receiver)).is_some();
+                vm.make_room(base - given.base);
+                vm.stack.extend_from_within(given.base..base);
+                vm.deeper(|vm| vm.call_stacked(&target, Stacked { base, ..given }, is_method))
+            });
+        }
+        self.stack.insert(given.base, object.clone());
+        self.deeper(|vm| vm.call_stacked(&method, given, true))
+    }
+
+    #[inline(never)]
+    fn call_other(&mut self, callee: &Value, given: Stacked) -> Result<Value> {
+        let args = self.take_args(given);
+        match callee {
             Value::Builtin(builtin) => (builtin.call)(self, args),
             Value::Method(method) => self.call_method(&method.0, method.1.clone(), args),
             Value::Class(class) => self.instantiate(class, args),
             Value::Type(kind) => builtins::construct(self, *kind, args),
-            _ => self
-                .try_call_named(callee, "__call__", || args)
-                .unwrap_or_else(|| fail!(Type, "a {} cannot be called", callee.type_name())),
+            _ => fail!(Type, "a {} cannot be called", callee.type_name()),
         }
     }
 
     #[inline]
-    pub fn call_method(&mut self, callee: &Value, receiver: Value, args: Args) -> Result<Value> {
-        match callee {
-            Value::Operator(operator) => self.call_operator(operator, &mut args.after(receiver), true),
-            _ => self.call(callee, args.after(receiver)),
-        }
+    pub fn take_args(&mut self, given: Stacked) -> Args {
+        let (mut args, named) = (Args::default(), self.stack.len() - given.keywords.len());
+        args.positional.reserve_exact(named - given.base);
+        let mut values = self.stack.drain(given.base..);
+        values.by_ref().take(named - given.base).for_each(|value| args.positional.push(value));
+        given.keywords.iter().zip(values).for_each(|(keyword, value)| args.keywords.push((keyword.clone(), value)));
+        args
     }
 
     /// Calls a method of an instance's class, if `object` is an instance and has it.
@@ -62,87 +127,5 @@ impl Vm {
         let result = run(self);
         self.call_depth -= 1;
         result
-    }
-
-    pub(super) fn call_function(&mut self, function: &Rc<Function>, args: &mut Args) -> Result<Value> {
-        let mut frame = Frame::new(function.module, &function.code.locals, &function.captured);
-        bind(function, args, &mut frame.slots)?;
-        let caller = self.tracer.line();
-        let flow = self.deeper(|vm| vm.block(&function.code.body, &mut frame))?;
-        self.tracer.move_to(caller);
-        Ok(if let Flow::Return(value) = flow { value } else { Value::None })
-    }
-}
-
-/// Takes all that `args` holds.
-fn bind(function: &Function, args: &mut Args, slots: &mut [Option<Value>]) -> Result<()> {
-    let code = &function.code;
-    let named = code.parameters.len();
-
-    if args.positional.len() > code.positional && !code.takes_rest {
-        return code.refuse(format!(
-            "takes at most {} positional arguments, not {}",
-            code.positional,
-            args.positional.len()
-        ));
-    }
-    let mut positional = args.positional.iter_mut().map(std::mem::take);
-    for (slot, value) in slots[..code.positional].iter_mut().zip(&mut positional) {
-        *slot = Some(value);
-    }
-    if code.takes_rest {
-        slots[named] = Some(Value::tuple(positional));
-    }
-    args.positional = SmallVec::new();
-
-    if !args.keywords.is_empty() || code.takes_keywords {
-        bind_keywords(code, args, slots)?;
-    }
-
-    for (index, slot) in slots[..named].iter_mut().enumerate().filter(|(_, slot)| slot.is_none()) {
-        match &function.defaults[index] {
-            Some(default) => *slot = Some(default.clone()),
-            None => return code.refuse(format!("is missing its argument `{}`", code.parameters[index])),
-        }
-    }
-    Ok(())
-}
-
-fn bind_keywords(code: &FunctionCode, args: &mut Args, slots: &mut [Option<Value>]) -> Result<()> {
-    let mut others = Map::default();
-    for (name, value) in std::mem::take(&mut args.keywords) {
-        let earlier = match code
-            .parameters
-            .iter()
-            .position(|parameter| *parameter == name)
-            .filter(|at| *at >= code.positional_only)
-        {
-            Some(index) => slots[index].replace(value),
-            None if code.takes_keywords => others.insert(Key::name(&name), value),
-            None => return Err(unknown_keyword(&format!("`{}`", code.name), &name, &code.parameters)),
-        };
-        if earlier.is_some() {
-            return code.refuse(format!("is given `{name}` twice"));
-        }
-    }
-    if code.takes_keywords {
-        slots[code.parameters.len() + usize::from(code.takes_rest)] = Some(Value::Dict(Dict::new(others)));
-    }
-    Ok(())
-}
-
-impl FunctionCode {
-    #[cold]
-    fn refuse(&self, what: String) -> Result<()> {
-        Err(FaultKind::Type.because(format!("`{}` {what}", self.name)).help(self.usage()))
-    }
-
-    pub fn usage(&self) -> String {
-        let mut names: Vec<&str> = self.parameters.iter().map(|name| &**name).collect();
-        if self.takes_rest || self.positional < names.len() {
-            names.insert(self.positional, if self.takes_rest { "*args" } else { "*" });
-        }
-        names.extend(self.takes_keywords.then_some("**kwargs"));
-        format!("its parameters are ({})", names.join(", "))
     }
 }

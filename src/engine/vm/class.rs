@@ -10,7 +10,7 @@ use crate::engine::syntax::ir::{ClassCode, Home};
 use crate::engine::value::{Class, Dict, Instance, Key, Map, Name, Type, Value};
 
 impl Vm {
-    pub(super) fn define_class(&mut self, code: &ClassCode, outer: &mut Frame) -> Result<Value> {
+    pub(super) fn define_class(&mut self, code: &ClassCode, outer: Frame) -> Result<Value> {
         let mut bases = Vec::new();
         for base in &code.bases {
             match self.eval(base, outer)? {
@@ -19,18 +19,19 @@ impl Vm {
                 other => fail!(NotImplemented, "the libtorch engine cannot derive a class from {}", self.repr(&other)?),
             }
         }
-        let mut frame = Frame::new(outer.module, &code.locals, &outer.capture(&code.locals));
-        self.block(&code.body, &mut frame)?;
-        let attributes = code.attributes.iter().enumerate();
-        let attributes = attributes.filter_map(|(slot, name)| Some((Key::name(name), frame.load(Home::Local(slot))?)));
-        let class = Value::Class(Rc::new(Class {
-            name: code.name.clone(),
-            ancestors: linearise(&bases)?,
-            attributes: Dict::new(attributes.collect()),
-            is_scenarios_own: outer.module.name == SCENARIO_MODULE,
-        }));
-        frame.replace(Home::Local(0), Some(class.clone()));
-        Ok(class)
+        let captured = self.capture(outer, &code.locals);
+        self.on_stack(|vm, base| {
+            let frame = Frame { base, ..outer };
+            vm.open(frame, &code.locals, &captured);
+            vm.block(&code.body, frame)?;
+            let attributes = code.attributes.iter().enumerate();
+            let attributes =
+                attributes.filter_map(|(slot, name)| Some((Key::name(name), vm.load(frame, Home::Local(slot))?)));
+            let (attributes, is_own) = (Dict::new(attributes.collect()), outer.module.name == SCENARIO_MODULE);
+            let class = Value::Class(Class::new(code.name.clone(), linearise(&bases)?, attributes, is_own));
+            vm.replace(frame, Home::Local(0), Some(class.clone()));
+            Ok(class)
+        })
     }
 
     pub(super) fn instantiate(&mut self, class: &Rc<Class>, args: Args) -> Result<Value> {

@@ -4,23 +4,23 @@ use std::rc::Rc;
 
 use super::exec::unset;
 use super::frame::Frame;
-use super::{Args, Iter, Vm};
+use super::{Args, Iter, Stacked, Vm};
 use crate::engine::fault::{Result, fail};
-use crate::engine::syntax::ir::{Argument, CmpOp, Collection, Element, Expr, ExprKind};
+use crate::engine::syntax::ir::{Argument, Arguments, Call, CmpOp, Collection, Element, Expr, ExprKind};
 use crate::engine::value::{Dict, Function, Key, Map, Value};
 
 impl Vm {
     #[inline]
-    pub(super) fn eval(&mut self, expression: &Expr, frame: &mut Frame) -> Result<Value> {
+    pub(super) fn eval(&mut self, expression: &Expr, frame: Frame) -> Result<Value> {
         match &expression.kind {
-            ExprKind::Variable(variable, _) if let Some(value) = frame.load(variable.home) => Ok(value),
+            ExprKind::Variable(variable, _) if let Some(value) = self.load(frame, variable.home) => Ok(value),
             ExprKind::Constant(value) => Ok(value.clone()),
             _ => self.eval_compound(expression, frame).map_err(|fault| fault.at(expression.place.span())),
         }
     }
 
     #[inline]
-    pub(super) fn test(&mut self, expression: &Expr, frame: &mut Frame) -> Result<bool> {
+    pub(super) fn test(&mut self, expression: &Expr, frame: Frame) -> Result<bool> {
         match self.eval(expression, frame)? {
             Value::Bool(flag) => Ok(flag),
             value => self.truth(&value).map_err(|fault| fault.at(expression.place.span())),
@@ -28,10 +28,10 @@ impl Vm {
     }
 
     /// The commonest kinds. Apart from the others, their code stays in the processor's cache.
-    fn eval_compound(&mut self, expression: &Expr, frame: &mut Frame) -> Result<Value> {
+    fn eval_compound(&mut self, expression: &Expr, frame: Frame) -> Result<Value> {
         let line = expression.place.line;
         match &expression.kind {
-            ExprKind::Call(callee, arguments) => self.eval_call(callee, arguments, line, frame),
+            ExprKind::Call(call) => self.eval_call(call, line, frame),
             ExprKind::Variable(_, Some(fallback)) => self.eval(fallback, frame),
             ExprKind::Attribute(object, name) => {
                 let object = self.eval(object, frame)?;
@@ -60,7 +60,7 @@ impl Vm {
     }
 
     #[inline(never)]
-    fn eval_rare(&mut self, expression: &Expr, frame: &mut Frame) -> Result<Value> {
+    fn eval_rare(&mut self, expression: &Expr, frame: Frame) -> Result<Value> {
         let line = expression.place.line;
         match &expression.kind {
             ExprKind::Variable(variable, None) => Err(unset(variable)),
@@ -74,7 +74,7 @@ impl Vm {
             | ExprKind::Conditional(_) => self.eval(expression, frame),
             ExprKind::Named(variable, value) => {
                 let value = self.eval(value, frame)?;
-                frame.replace(variable.home, Some(value.clone()));
+                self.replace(frame, variable.home, Some(value.clone()));
                 Ok(value)
             }
             ExprKind::Slice(bounds) => {
@@ -117,8 +117,7 @@ impl Vm {
             }
             ExprKind::Comprehension(kind, first_items, code) => {
                 let first = self.eval(first_items, frame).and_then(|items| self.iterate(items))?;
-                let inner = Frame::new(frame.module, &code.locals, &frame.capture(&code.locals));
-                let generator = Iter::generator(code.clone(), inner, first);
+                let generator = Iter::generator(code.clone(), frame.module, &self.capture(frame, &code.locals), first);
                 let Some(kind) = kind else { return Ok(generator) };
                 let items = self.collect(generator)?;
                 self.collection(*kind, items)
@@ -145,7 +144,7 @@ impl Vm {
                 let defaults =
                     defaults.iter().map(|value| value.as_ref().map(|value| self.eval(value, frame)).transpose());
                 let defaults = defaults.collect::<Result<_>>()?;
-                let captured = frame.capture(&code.locals);
+                let captured = self.capture(frame, &code.locals);
                 Ok(Value::Function(Rc::new(Function { code: code.clone(), defaults, captured, module: frame.module })))
             }
             ExprKind::Class(code) => self.define_class(code, frame),
@@ -153,7 +152,7 @@ impl Vm {
         }
     }
 
-    fn eval_element(&mut self, element: &Element, into: &mut impl Extend<Value>, frame: &mut Frame) -> Result<()> {
+    fn eval_element(&mut self, element: &Element, into: &mut impl Extend<Value>, frame: Frame) -> Result<()> {
         let value = self.eval(&element.value, frame)?;
         if element.is_starred {
             into.extend(self.collect(value)?);
@@ -164,39 +163,59 @@ impl Vm {
     }
 
     #[inline(never)]
-    fn eval_call(&mut self, callee: &Expr, arguments: &[Argument], line: u32, frame: &mut Frame) -> Result<Value> {
-        // A method is called without first making the bound object.
-        let (function, receiver) = match &callee.kind {
-            ExprKind::Attribute(object, name) => {
-                let object = self.eval(object, frame)?;
-                let member = self.member(&object, name).map_err(|fault| fault.at(callee.place.span()))?;
-                member.into_callee(object)
+    fn eval_call(&mut self, call: &Call, line: u32, frame: Frame) -> Result<Value> {
+        self.on_stack(|vm, base| {
+            let function = vm.eval_callee(&call.callee, frame)?;
+            let is_method = vm.stack.len() > base;
+            let (values, keywords) = match &call.arguments {
+                Arguments::Plain(values, keywords) => (values, keywords),
+                Arguments::Unpacked(arguments) => return vm.call_unpacking(&function, arguments, base, line, frame),
+            };
+            for value in values {
+                let value = vm.eval(value, frame)?;
+                vm.stack.push(value);
             }
-            _ => (self.eval(callee, frame)?, None),
-        };
-        let (mut args, is_method) = (Args::default(), receiver.is_some());
+            vm.tracer.move_to(line);
+            vm.call_stacked(&function, Stacked { base, keywords }, is_method)
+        })
+    }
+
+    /// A method is called without first making the bound object: its receiver goes on the stack.
+    #[inline(always)]
+    fn eval_callee(&mut self, callee: &Expr, frame: Frame) -> Result<Value> {
+        let ExprKind::Attribute(object, name) = &callee.kind else { return self.eval(callee, frame) };
+        let object = self.eval(object, frame)?;
+        let member = self.member(&object, name).map_err(|fault| fault.at(callee.place.span()))?;
+        let (function, receiver) = member.into_callee(object);
         if let Some(receiver) = receiver {
-            args.positional.push(receiver);
+            self.stack.push(receiver);
         }
+        Ok(function)
+    }
+
+    #[inline(never)]
+    fn call_unpacking(
+        &mut self,
+        function: &Value,
+        arguments: &[Argument],
+        base: usize,
+        line: u32,
+        frame: Frame,
+    ) -> Result<Value> {
+        let mut args = self.take_args(Stacked { base, keywords: &[] });
+        let is_method = !args.positional.is_empty();
         for argument in arguments {
             match argument {
-                Argument::Positional(Element { value, is_starred: false }) => {
-                    args.positional.push(self.eval(value, frame)?)
-                }
                 Argument::Positional(element) => self.eval_element(element, &mut args.positional, frame)?,
                 Argument::Keyword(name, value) => args.keywords.push((name.clone(), self.eval(value, frame)?)),
                 Argument::Keywords(mapping) => self.eval_keywords(mapping, &mut args, frame)?,
             }
         }
         self.tracer.move_to(line);
-        match &function {
-            Value::Operator(operator) => self.call_operator(operator, &mut args, is_method),
-            Value::Function(function) => self.call_function(function, &mut args),
-            _ => self.call(&function, args),
-        }
+        self.call_as(function, args, is_method)
     }
 
-    fn eval_keywords(&mut self, mapping: &Expr, args: &mut Args, frame: &mut Frame) -> Result<()> {
+    fn eval_keywords(&mut self, mapping: &Expr, args: &mut Args, frame: Frame) -> Result<()> {
         let mapping = self.eval(mapping, frame)?;
         if !matches!(&mapping, Value::Dict(dict) if dict.borrow().is_empty()) {
             for (key, value) in self.entries(mapping)? {
@@ -206,7 +225,7 @@ impl Vm {
         Ok(())
     }
 
-    fn eval_comparisons(&mut self, first: &Expr, rest: &[(CmpOp, Expr)], frame: &mut Frame) -> Result<Value> {
+    fn eval_comparisons(&mut self, first: &Expr, rest: &[(CmpOp, Expr)], frame: Frame) -> Result<Value> {
         let mut left = self.eval(first, frame)?;
         let mut result = Value::Bool(true);
         for (link, (op, right)) in rest.iter().enumerate() {

@@ -3,7 +3,7 @@
 use super::frame::Frame;
 use super::{Args, Vm};
 use crate::engine::fault::{Fault, FaultKind, Result, fail};
-use crate::engine::syntax::ir::{BinaryOp, Expr, Locals, Stmt, StmtKind, Target, Variable};
+use crate::engine::syntax::ir::{BinaryOp, Expr, Stmt, StmtKind, Target, Variable};
 use crate::engine::value::{Module, Type, Value, cycles};
 
 pub(super) enum Flow {
@@ -15,10 +15,11 @@ pub(super) enum Flow {
 
 impl Vm {
     pub fn run_module(&mut self, block: &[Stmt], module: &'static Module) -> Result<()> {
-        self.block(block, &mut Frame::new(module, &Locals::default(), &[])).map(drop)
+        self.make_room(0);
+        self.block(block, Frame { base: self.stack.len(), module }).map(drop)
     }
 
-    pub(super) fn block(&mut self, block: &[Stmt], frame: &mut Frame) -> Result<Flow> {
+    pub(super) fn block(&mut self, block: &[Stmt], frame: Frame) -> Result<Flow> {
         for statement in block {
             let line = statement.place.line;
             self.tracer.begin_statement(line);
@@ -33,12 +34,12 @@ impl Vm {
         Ok(Flow::Next)
     }
 
-    fn statement(&mut self, statement: &Stmt, frame: &mut Frame) -> Result<Flow> {
+    fn statement(&mut self, statement: &Stmt, frame: Frame) -> Result<Flow> {
         match &statement.kind {
             StmtKind::Expr(expression) => drop(self.eval(expression, frame)?),
             StmtKind::Assign(targets, expression) if let [Target::Variable(variable)] = &targets[..] => {
                 let value = self.eval(expression, frame)?;
-                frame.replace(variable.home, Some(value));
+                self.replace(frame, variable.home, Some(value));
             }
             StmtKind::Assign(targets, expression) => {
                 let value = self.eval(expression, frame)?;
@@ -56,10 +57,12 @@ impl Vm {
                 return self.block(branch, frame);
             }
             StmtKind::For { target, items, body, otherwise } => {
-                let iterator = self.eval(items, frame).and_then(|items| self.iterate(items))?;
-                return self.repeat(statement, body, otherwise, frame, |vm, frame| match vm.next(&iterator)? {
-                    Some(item) => vm.assign(target, item, frame).map(|()| true),
-                    None => Ok(false),
+                let mut items = self.eval(items, frame).and_then(|items| self.iterate_in_place(items))?;
+                return self.repeat(statement, body, otherwise, frame, move |vm, frame| {
+                    match vm.next_in_place(&mut items)? {
+                        Some(item) => vm.assign(target, item, frame).map(|()| true),
+                        None => Ok(false),
+                    }
                 });
             }
             StmtKind::While { test, body, otherwise } => {
@@ -105,8 +108,8 @@ impl Vm {
         head: &Stmt,
         body: &[Stmt],
         otherwise: &[Stmt],
-        frame: &mut Frame,
-        mut advance: impl FnMut(&mut Vm, &mut Frame) -> Result<bool>,
+        frame: Frame,
+        mut advance: impl FnMut(&mut Vm, Frame) -> Result<bool>,
     ) -> Result<Flow> {
         while advance(self, frame)? {
             match self.block(body, frame)? {
@@ -117,12 +120,13 @@ impl Vm {
             self.tracer.move_to(head.place.line);
             cycles::collect_when_due();
         }
+        drop(advance);
         self.block(otherwise, frame)
     }
 
-    pub(super) fn assign(&mut self, target: &Target, value: Value, frame: &mut Frame) -> Result<()> {
+    pub(super) fn assign(&mut self, target: &Target, value: Value, frame: Frame) -> Result<()> {
         match target {
-            Target::Variable(variable) => drop(frame.replace(variable.home, Some(value))),
+            Target::Variable(variable) => drop(self.replace(frame, variable.home, Some(value))),
             Target::Attribute(object, name) => {
                 let object = self.eval(object, frame)?;
                 self.set_attribute(&object, name, value)?;
@@ -150,14 +154,14 @@ impl Vm {
     }
 
     #[inline(never)]
-    fn augment(&mut self, target: &Target, op: BinaryOp, operand: &Expr, frame: &mut Frame) -> Result<()> {
-        let combine = |vm: &mut Vm, old: Value, frame: &mut Frame| {
+    fn augment(&mut self, target: &Target, op: BinaryOp, operand: &Expr, frame: Frame) -> Result<()> {
+        let combine = |vm: &mut Vm, old: Value, frame: Frame| {
             let operand = vm.eval(operand, frame)?;
             vm.in_place(op, &old, &operand)
         };
         match target {
             Target::Variable(variable) => {
-                let old = frame.load(variable.home).ok_or_else(|| unset(variable))?;
+                let old = self.load(frame, variable.home).ok_or_else(|| unset(variable))?;
                 let new = combine(self, old, frame)?;
                 self.assign(target, new, frame)
             }
@@ -176,9 +180,11 @@ impl Vm {
     }
 
     #[inline(never)]
-    fn delete(&mut self, target: &Target, frame: &mut Frame) -> Result<()> {
+    fn delete(&mut self, target: &Target, frame: Frame) -> Result<()> {
         match target {
-            Target::Variable(variable) => frame.replace(variable.home, None).map(drop).ok_or_else(|| unset(variable)),
+            Target::Variable(variable) => {
+                self.replace(frame, variable.home, None).map(drop).ok_or_else(|| unset(variable))
+            }
             Target::Attribute(object, name) => {
                 let object = self.eval(object, frame)?;
                 self.delete_attribute(&object, name)

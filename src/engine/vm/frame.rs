@@ -1,62 +1,104 @@
-//! Where variables live while code runs.
+//! Where variables live while code runs. Locals are on one stack, where a call's arguments become
+//! its first variables without being moved.
 
-use smallvec::SmallVec;
-
+use super::Vm;
+use crate::bridge::counter::uncounted;
 use crate::engine::syntax::ir::{Home, Locals};
 use crate::engine::value::{Cell, Module, Value};
 
-const INLINE_SLOTS: usize = 8;
+/// Kept free above a frame, for the arguments of its calls.
+const SPARE_SLOTS: usize = 1024;
 
 /// A local turns into a cell, in place, when a closure first captures it.
+#[derive(Clone, Copy)]
 pub struct Frame {
-    pub slots: SmallVec<[Option<Value>; INLINE_SLOTS]>,
+    /// The place of its first local on the stack.
+    pub base: usize,
     pub module: &'static Module,
 }
 
-impl Frame {
-    #[inline]
-    pub fn new(module: &'static Module, locals: &Locals, captured: &[Value]) -> Frame {
-        let mut slots = match locals.count {
-            count @ ..=INLINE_SLOTS => SmallVec::from_buf_and_len([const { None }; INLINE_SLOTS], count),
-            count => std::iter::repeat_with(|| None).take(count).collect(),
-        };
-        for ((_, inner), cell) in locals.captures.iter().zip(captured) {
-            slots[*inner] = Some(cell.clone());
+impl Locals {
+    pub(super) fn fill_captured(&self, slots: &mut [Value], captured: &[Value]) {
+        for ((_, inner), cell) in self.captures.iter().zip(captured) {
+            slots[*inner] = cell.clone();
         }
-        Frame { slots, module }
+    }
+}
+
+impl Vm {
+    /// Gives `run` the height of the stack, and drops whatever it leaves above that.
+    #[inline(always)]
+    pub fn on_stack<T>(&mut self, run: impl FnOnce(&mut Vm, usize) -> T) -> T {
+        let base = self.stack.len();
+        let result = run(self, base);
+        self.drop_from(base);
+        result
+    }
+
+    #[inline(never)]
+    fn drop_from(&mut self, base: usize) {
+        self.stack.truncate(base);
+    }
+
+    /// The stack never shrinks, so its growth must not count as the scenario's.
+    #[inline]
+    pub(super) fn make_room(&mut self, slots: usize) {
+        #[cold]
+        fn grow(stack: &mut Vec<Value>, slots: usize) {
+            uncounted(|| stack.reserve(slots));
+        }
+        if self.stack.capacity() - self.stack.len() < slots + SPARE_SLOTS {
+            grow(&mut self.stack, slots + 2 * SPARE_SLOTS);
+        }
+    }
+
+    /// What is on the stack from `frame.base` on becomes its first locals.
+    #[inline]
+    pub(super) fn open(&mut self, frame: Frame, locals: &Locals, captured: &[Value]) {
+        self.make_room(locals.count);
+        self.stack.resize_with(frame.base + locals.count, || Value::Unset);
+        if !captured.is_empty() {
+            locals.fill_captured(&mut self.stack[frame.base..], captured);
+        }
     }
 
     /// The cells that a frame nested in this one shares with it.
-    pub fn capture(&mut self, inner: &Locals) -> Box<[Value]> {
+    pub(super) fn capture(&mut self, frame: Frame, inner: &Locals) -> Box<[Value]> {
         let share = |&(outer, _): &(usize, usize)| {
-            let cell = match self.slots[outer].take() {
-                Some(cell @ Value::Cell(_)) => cell,
-                value => Value::Cell(Cell::new(value)),
-            };
-            self.slots[outer].insert(cell).clone()
+            let slot = &mut self.stack[frame.base + outer];
+            if !matches!(slot, Value::Cell(_)) {
+                *slot = Value::Cell(Cell::new(if_set(std::mem::take(slot))));
+            }
+            slot.clone()
         };
         inner.captures.iter().map(share).collect()
     }
 
     #[inline(always)]
-    pub fn load(&self, home: Home) -> Option<Value> {
+    pub(super) fn load(&self, frame: Frame, home: Home) -> Option<Value> {
         match home {
-            Home::Global(slot) => self.module.load(slot),
-            Home::Local(slot) => match &self.slots[slot] {
-                Some(Value::Cell(cell)) => cell.borrow().clone(),
-                value => value.clone(),
+            Home::Global(slot) => frame.module.load(slot),
+            Home::Local(slot) => match &self.stack[frame.base + slot] {
+                Value::Unset => None,
+                Value::Cell(cell) => cell.borrow().clone(),
+                value => Some(value.clone()),
             },
         }
     }
 
     #[inline]
-    pub fn replace(&mut self, home: Home, value: Option<Value>) -> Option<Value> {
+    pub(super) fn replace(&mut self, frame: Frame, home: Home, value: Option<Value>) -> Option<Value> {
         match home {
-            Home::Global(slot) => self.module.replace(slot, value),
-            Home::Local(slot) => match &mut self.slots[slot] {
-                Some(Value::Cell(cell)) => cell.replace(value),
-                slot => std::mem::replace(slot, value),
+            Home::Global(slot) => frame.module.replace(slot, value),
+            Home::Local(slot) => match &mut self.stack[frame.base + slot] {
+                Value::Cell(cell) => cell.replace(value),
+                slot => if_set(std::mem::replace(slot, value.unwrap_or(Value::Unset))),
             },
         }
     }
+}
+
+#[inline]
+fn if_set(value: Value) -> Option<Value> {
+    if matches!(value, Value::Unset) { None } else { Some(value) }
 }

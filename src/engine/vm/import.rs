@@ -50,10 +50,10 @@ impl Vm {
             return Ok(module);
         }
         // In Python these are loaded before a scenario begins.
-        uncounted(|| self.load(name))
+        uncounted(|| self.load_module(name))
     }
 
-    fn load(&mut self, name: &str) -> Result<&'static Module> {
+    fn load_module(&mut self, name: &str) -> Result<&'static Module> {
         if !is_module(name) {
             fail!(NotImplemented, "the libtorch engine has no module `{name}`");
         }

@@ -46,7 +46,7 @@ impl Vm {
                 Ok(Tuple::with_flavour(sliced(&tuple.items, bounds)?, flavour))
             }
             (Value::Tuple(tuple), _) => pick(&tuple.items),
-            (Value::Dict(dict), Value::Str(name)) => dict.get(name).ok_or_else(|| self.missing_key(index)),
+            (Value::Dict(dict), Value::Str(name)) => dict.get_named(name).ok_or_else(|| self.missing_key(index)),
             (Value::Dict(dict), _) => dict.get(&Key::new(index.clone())?).ok_or_else(|| self.missing_key(index)),
             (Value::Range(range), Value::Slice(bounds)) => {
                 let part = Range::of_slice(bounds, range.len())?;

@@ -7,7 +7,7 @@ use super::frame::Frame;
 use super::{Args, Vm};
 use crate::engine::fault::{Result, fail};
 use crate::engine::syntax::ir::GeneratorCode;
-use crate::engine::value::{Name, Range, Value};
+use crate::engine::value::{Module, Name, Range, Value};
 use crate::scenario::limits::MOST_ITEMS;
 
 pub enum Iter {
@@ -29,7 +29,9 @@ pub enum Iter {
 
 pub struct Generator {
     code: Rc<GeneratorCode>,
-    frame: Frame,
+    module: &'static Module,
+    /// They are on the stack while it runs.
+    locals: Vec<Value>,
     /// One iterator for each `for` clause that has been entered.
     open: Vec<Value>,
 }
@@ -41,8 +43,15 @@ impl From<Iter> for Value {
 }
 
 impl Iter {
-    pub(super) fn generator(code: Rc<GeneratorCode>, frame: Frame, first: Value) -> Value {
-        Iter::Generator(Box::new(Generator { code, frame, open: vec![first] })).into()
+    pub(super) fn generator(
+        code: Rc<GeneratorCode>,
+        module: &'static Module,
+        captured: &[Value],
+        first: Value,
+    ) -> Value {
+        let mut locals = vec![Value::Unset; code.locals.count];
+        code.locals.fill_captured(&mut locals, captured);
+        Iter::Generator(Box::new(Generator { code, module, locals, open: vec![first] })).into()
     }
 
     pub fn for_each_held(&self, visit: &mut dyn FnMut(&Value)) {
@@ -53,7 +62,7 @@ impl Iter {
             }
             Iter::Zip(values) => values.iter().for_each(visit),
             Iter::Map(function, items) | Iter::Filter(function, items) => [function, items].into_iter().for_each(visit),
-            Iter::Generator(generator) => generator.frame.slots.iter().flatten().chain(&generator.open).for_each(visit),
+            Iter::Generator(generator) => generator.locals.iter().chain(&generator.open).for_each(visit),
         }
     }
 }
@@ -95,6 +104,18 @@ impl Vm {
             *iterator = Iter::Done;
         }
         Ok(item)
+    }
+
+    /// For a loop, which needs no iterator object to go through a list or tuple.
+    #[inline]
+    pub(super) fn iterate_in_place(&mut self, items: Value) -> Result<(Value, usize)> {
+        Ok((if matches!(items, Value::List(_) | Value::Tuple(_)) { items } else { self.iterate(items)? }, 0))
+    }
+
+    #[inline]
+    pub(super) fn next_in_place(&mut self, (items, position): &mut (Value, usize)) -> Result<Option<Value>> {
+        *position += 1;
+        items.with_items(|items| items.get(*position - 1).cloned()).map_or_else(|| self.next(items), Ok)
     }
 
     pub fn collect(&mut self, items: Value) -> Result<Vec<Value>> {
@@ -154,7 +175,16 @@ impl Vm {
         })
     }
 
-    fn resume(&mut self, Generator { code, frame, open }: &mut Generator) -> Result<Option<Value>> {
+    fn resume(&mut self, Generator { code, module, locals, open }: &mut Generator) -> Result<Option<Value>> {
+        let frame = Frame { base: self.stack.len(), module };
+        self.make_room(locals.len());
+        self.stack.append(locals);
+        let item = self.generate(code, open, frame);
+        locals.extend(self.stack.drain(frame.base..));
+        item
+    }
+
+    fn generate(&mut self, code: &GeneratorCode, open: &mut Vec<Value>, frame: Frame) -> Result<Option<Value>> {
         'items: while let Some(iterator) = open.last() {
             let Some(item) = self.next(iterator)? else {
                 open.pop();

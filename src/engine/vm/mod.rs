@@ -12,11 +12,12 @@ mod frame;
 mod import;
 mod item;
 mod iterate;
+mod parameters;
 
 use rand_mt::Mt;
 use rustc_hash::FxHashMap;
 
-pub use args::{Args, unknown_keyword};
+pub use args::{Args, Stacked, unknown_keyword};
 pub use attribute::Member;
 pub use import::{is_module, prelude_attributes};
 pub use item::position;
@@ -24,9 +25,11 @@ pub use iterate::Iter;
 
 use super::torch::Torch;
 use super::tracer::Tracer;
-use super::value::Module;
+use super::value::{Module, Value};
 
 pub struct Vm {
+    /// The locals of the running functions, and the arguments of the calls being made.
+    pub stack: Vec<Value>,
     pub torch: Torch,
     pub tracer: Tracer,
     /// The state of Python's `random`.
@@ -40,6 +43,7 @@ pub struct Vm {
 impl Vm {
     pub fn new(torch: Torch) -> Vm {
         Vm {
+            stack: Vec::new(),
             torch,
             tracer: Tracer::default(),
             random: Box::default(),

@@ -36,8 +36,7 @@ class _FixedGradMode(_Mode):
         return mode if function is None else mode(function)
 
     def __enter__(self) -> None:
-        self._previous = _native.is_grad_enabled()
-        _native.set_grad_enabled(self._enabled)
+        self._previous = _native.set_grad_enabled(self._enabled)
 
     def __exit__(self, *exception: object) -> None:
         _native.set_grad_enabled(self._previous)
@@ -55,9 +54,8 @@ class set_grad_enabled(_Mode):
     """Takes effect at once, so it also works as a plain call."""
 
     def __init__(self, mode: bool) -> None:
-        self._previous = _native.is_grad_enabled()
+        self._previous = _native.set_grad_enabled(mode)
         self._mode = mode
-        _native.set_grad_enabled(mode)
 
     def _again(self) -> _Mode:
         return set_grad_enabled(self._mode)

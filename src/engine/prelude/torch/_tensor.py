@@ -147,7 +147,11 @@ class Tensor:
         create_graph: bool = False,
         inputs: Any = None,
     ) -> None:
-        torch.autograd.backward(self, gradient, retain_graph, create_graph, inputs=inputs)
+        if gradient is None and inputs is None:
+            retain = create_graph if retain_graph is None else retain_graph
+            _native.backward_from(self, retain, create_graph)
+        else:
+            torch.autograd.backward(self, gradient, retain_graph, create_graph, inputs=inputs)
 
     def new(self, *args: Any, device: Any = None) -> Tensor:
         return _legacy_new(args, self.dtype, self.device if device is None else device)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
+import _native
 from torch._tensor import Tensor
 from torch.nn._module import Module
 from torch.nn._parameter import Parameter
@@ -92,10 +93,7 @@ class Sequential(_Numbered):
         return Sequential(dict(entries))
 
     def forward(self, input: Any) -> Any:
-        for value in vars(self).values():
-            if isinstance(value, Module):
-                input = value(input)
-        return input
+        return _native.chain(self, Module, input)
 
 
 class ModuleList(_Numbered):

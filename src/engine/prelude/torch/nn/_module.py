@@ -57,7 +57,7 @@ def _distinct(named: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
 
 class Module:
     forward: Callable[..., Any]
-    # The hooks before and after forward. None until one is registered, which keeps calls fast.
+    # The hooks before and after forward. None until one is registered.
     _call_hooks: Any = None
 
     def __init__(self) -> None:
@@ -66,6 +66,15 @@ class Module:
         self._buffer_persistence: dict[str, bool] = {}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.forward(*args, **kwargs)
+
+    def _hooks(self) -> Any:
+        # Until some module has a hook, no call spends time looking for one.
+        Module.__call__ = Module._call_with_hooks  # type: ignore[method-assign]
+        self._call_hooks = self._call_hooks or ({}, {})
+        return self._call_hooks
+
+    def _call_with_hooks(self, *args: Any, **kwargs: Any) -> Any:
         if self._call_hooks is None:
             return self.forward(*args, **kwargs)
         before, after = self._call_hooks
@@ -85,14 +94,12 @@ class Module:
     def register_forward_pre_hook(
         self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
     ) -> _HookHandle:
-        self._call_hooks = self._call_hooks or ({}, {})
-        return _HookHandle(self._call_hooks[0], hook, prepend, with_kwargs)
+        return _HookHandle(self._hooks()[0], hook, prepend, with_kwargs)
 
     def register_forward_hook(
         self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
     ) -> _HookHandle:
-        self._call_hooks = self._call_hooks or ({}, {})
-        return _HookHandle(self._call_hooks[1], hook, prepend, with_kwargs)
+        return _HookHandle(self._hooks()[1], hook, prepend, with_kwargs)
 
     def _register_member(self, name: str, value: Any, kind: type) -> None:
         if not name or "." in name:

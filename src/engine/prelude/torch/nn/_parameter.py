@@ -24,8 +24,7 @@ def _empty(shape: Sequence[int], device: Any, dtype: Any) -> Parameter:
 
 def _zero_grads(params: Iterable[Tensor], set_to_none: bool) -> None:
     if set_to_none:
-        for param in params:
-            param.grad = None
+        _native.clear_grads(params)
         return
     for param in params:
         grad = param.grad

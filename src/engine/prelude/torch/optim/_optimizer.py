@@ -8,7 +8,7 @@ from typing import Any
 
 import _aten
 import _native
-from torch._grad_mode import enable_grad, no_grad
+from torch._grad_mode import enable_grad
 from torch._tensor import Tensor
 from torch.nn._parameter import _SET_TO_NONE, _zero_grads
 
@@ -78,14 +78,18 @@ class Optimizer:
         if closure is not None:
             with enable_grad():
                 loss = closure()
-        with no_grad():
-            for group in self.param_groups:
-                maximize = group.get("maximize")
-                for param in group["params"]:
-                    grad = param.grad
-                    if grad is not None:
-                        self._update(param, -grad if maximize else grad, group)
+        was_enabled = _native.set_grad_enabled(False)
+        for group in self.param_groups:
+            self._update_group(group)
+        _native.set_grad_enabled(was_enabled)
         return loss
+
+    def _update_group(self, group: dict[str, Any]) -> None:
+        maximize = group.get("maximize")
+        for param in group["params"]:
+            grad = param.grad
+            if grad is not None:
+                self._update(param, -grad if maximize else grad, group)
 
     def _update(self, param: Tensor, grad: Tensor, group: dict[str, Any]) -> None:
         raise NotImplementedError(f"{type(self).__name__} defines no step()")

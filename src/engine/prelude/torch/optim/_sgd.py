@@ -36,6 +36,15 @@ class SGD(Optimizer):
         }
         super().__init__(params, _checked(defaults, differentiable))
 
+    def _update_group(self, group: dict[str, Any]) -> None:
+        if group["momentum"] or group["weight_decay"] or group["maximize"]:
+            return super()._update_group(group)
+        factor = -group["lr"]
+        for param in group["params"]:
+            grad = param.grad
+            if grad is not None:
+                param.add_(grad, alpha=factor)
+
     def _update(self, param: Tensor, grad: Tensor, group: dict[str, Any]) -> None:
         if group["weight_decay"] != 0:
             grad = grad.add(param, alpha=group["weight_decay"])
