@@ -22,7 +22,6 @@ class Probe:
 
     def count_tensors(self) -> None:
         self.call("count_tensors")
-        self.call("count_default_allocator")
 
     def call(self, function: str, argument: int = 0) -> Any:
         answer = self._call(function.encode(), argument)

@@ -2,6 +2,7 @@
 
 use std::ffi::c_int;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use anyhow::{Context, Result};
 use libloading::os::unix::Library;
@@ -32,7 +33,7 @@ impl std::ops::AddAssign for LiveBytes {
 }
 
 pub struct Counter {
-    set_site: extern "C" fn(u32),
+    site: &'static AtomicU32,
     pause: extern "C" fn(c_int) -> c_int,
     read: extern "C" fn(&mut LiveBytes),
     take_peak: extern "C" fn() -> i64,
@@ -50,7 +51,7 @@ impl Counter {
             (|| {
                 process.get::<extern "C" fn()>(b"tl_claim_thread")?();
                 Ok::<_, libloading::Error>(Counter {
-                    set_site: *process.get(b"tl_set_site")?,
+                    site: process.get::<extern "C" fn() -> &'static AtomicU32>(b"tl_site_word")?(),
                     pause: *process.get(b"tl_pause")?,
                     read: *process.get(b"tl_read")?,
                     take_peak: *process.get(b"tl_take_peak")?,
@@ -68,7 +69,7 @@ impl Counter {
 
     #[inline]
     pub fn charge(&self, site: Site) {
-        (self.set_site)(site.into());
+        self.site.store(site.into(), Ordering::Relaxed);
     }
 
     pub fn read(&self) -> LiveBytes {

@@ -50,22 +50,25 @@ impl Tracer {
             StoreMark::set_line(if sites.is_stepping { line } else { 0 });
         }
         if self.statements.is_some() {
-            // A failure here would already have stopped `start_profile`.
-            let _ = probe::call("set_profiled_line", Inputs::new().int(line.into()));
+            set_profiled_line(line);
         }
     }
 
     #[inline]
     pub fn begin_statement(&mut self, line: u32) {
         self.move_to(line);
-        if let Some(statements) = self.statements.as_mut().filter(|_| line != 0) {
-            statements.open.push((line, Instant::now(), Duration::ZERO));
+        if line != 0
+            && let Some(statements) = &mut self.statements
+        {
+            statements.open(line);
         }
     }
 
     #[inline]
     pub fn end_statement(&mut self, line: u32) {
-        if let Some(statements) = self.statements.as_mut().filter(|_| line != 0) {
+        if line != 0
+            && let Some(statements) = &mut self.statements
+        {
             statements.close();
         }
     }
@@ -100,6 +103,12 @@ impl Tracer {
     }
 }
 
+#[inline(never)]
+fn set_profiled_line(line: u32) {
+    // A failure here would already have stopped `start_profile`.
+    let _ = probe::call("set_profiled_line", Inputs::new().int(line.into()));
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum GraphRole {
@@ -115,7 +124,7 @@ pub struct Sites {
     /// Site `n` is at index `n - 1`. The operator is empty for the interpreter's own objects.
     known: IndexSet<(u32, &'static str), FxBuildHasher>,
     /// Found by a name's address, which spares hashing and comparing its text.
-    recent: Vec<Option<(u32, &'static str, Site)>>,
+    recent: Box<[Option<(u32, &'static str, Site)>; RECENT_SITES]>,
     roles: Vec<Option<GraphRole>>,
     of_line: Site,
     of_operator: Site,
@@ -128,7 +137,7 @@ impl Sites {
         let mut sites = Sites {
             counter,
             known: IndexSet::default(),
-            recent: vec![None; RECENT_SITES],
+            recent: Box::new([None; RECENT_SITES]),
             roles: Vec::new(),
             of_line: 0,
             of_operator: 0,
@@ -193,6 +202,11 @@ pub struct StatementTimes {
 }
 
 impl StatementTimes {
+    #[inline(never)]
+    fn open(&mut self, line: u32) {
+        self.open.push((line, Instant::now(), Duration::ZERO));
+    }
+
     #[inline(never)]
     fn close(&mut self) {
         let Some((line, started, inside)) = self.open.pop() else { return };

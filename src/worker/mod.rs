@@ -21,7 +21,7 @@ use crate::bridge::wire::{Inputs, Output};
 use crate::bridge::{probe, process};
 use crate::diagnostic::Diagnostic;
 use crate::engine::{Fault, FaultKind, Session};
-use crate::scenario;
+use crate::scenario::{self, Placement};
 
 /// Freeing a long autograd graph recurses once for each node. Only the pages used cost memory.
 const STACK_BYTES: usize = 1 << 30;
@@ -72,7 +72,8 @@ fn serve(job: &Job, driver: &mut Driver) -> Result<(), Stop> {
     match job.pass {
         Pass::Memory { max_bytes } => {
             let counter = Counter::attach()?;
-            call("count_tensors")?;
+            let is_simulated = job.placement == Placement::Simulated;
+            probe::call("count_tensors", Inputs::new().int(is_simulated.into())).context("cannot count tensors")?;
             let gauge = gpu.map(|index| Gauge::attach(index, &job.gpu_uuid)).transpose()?;
             gauge.iter().for_each(|gauge| driver.send(&Reply::DriverReading(gauge.scope().clone())));
             serve_memory(Recorder::start(session, counter, ring, gauge, max_bytes)?, driver)

@@ -68,7 +68,7 @@ static inline uint32_t site_to_charge(void) { return is_paused ? TL_UNCOUNTED : 
 static struct {
   uintptr_t start, length;
 } ignored[TL_IGNORED], tensor_allocator;
-static int ignored_count;
+static int ignored_count, has_seen_tensors;
 
 static inline int is_ignored(const void *code) {
   for (int range = 0; range < LOAD(ignored_count); range++)
@@ -77,7 +77,12 @@ static inline int is_ignored(const void *code) {
 }
 
 #define CALLER __builtin_return_address(0)
+#ifdef TL_WITH_CUDA
 #define SITE_OF_CALLER (is_ignored(CALLER) ? TL_UNCOUNTED : site_to_charge())
+#else
+// Only CUDA's libraries are ever ignored.
+#define SITE_OF_CALLER site_to_charge()
+#endif
 
 void tl_ignore(uintptr_t start, uintptr_t length) {
   if (ignored_count == TL_IGNORED) return;
@@ -91,6 +96,8 @@ void tl_take_for_tensors(uintptr_t start, uintptr_t length) {
   tensor_allocator.length = length;
 }
 
+int tl_has_seen_tensors(void) { return LOAD(has_seen_tensors); }
+uint32_t *tl_site_word(void) { return &current_site; }
 void tl_claim_thread(void) { is_owner = 1; }
 void tl_set_site(uint32_t site) { STORE(current_site, site % TL_SITES); }
 uint32_t tl_site(void) { return site_to_charge(); }
@@ -262,6 +269,7 @@ int posix_memalign(void **out, size_t alignment, size_t size) {
   if (!can_allocate(size)) return ENOMEM;
   int error = next.posix_memalign(out, alignment, size + TRAILER);
   int is_tensor = (uintptr_t)CALLER - tensor_allocator.start < tensor_allocator.length;
+  if (is_tensor && !LOAD(has_seen_tensors)) STORE(has_seen_tensors, 1);
   if (!error) tag_as(is_tensor ? TL_TENSOR : TL_HEAP, *out, size, SITE_OF_CALLER);
   return error;
 }

@@ -15,6 +15,8 @@ enum { TL_UNCOUNTED = 0, TL_NO_LINE = 1, TL_SITES = 1 << 16 };
 void tl_claim_thread(void);
 // Charges what any thread allocates from now on to `site`.
 void tl_set_site(uint32_t site);
+// Where `tl_set_site` stores, for a caller that cannot afford the call.
+uint32_t *tl_site_word(void);
 // The site to charge on this thread: TL_UNCOUNTED while it is paused.
 uint32_t tl_site(void);
 // Keeps this thread's allocations out of the figures, or lets them in. Returns the old state.
@@ -22,6 +24,10 @@ int tl_pause(int paused);
 // Keeps what the code at these addresses allocates out of the figures. At most TL_IGNORED ranges.
 enum { TL_IGNORED = 8 };
 void tl_ignore(uintptr_t start, uintptr_t length);
+// What the code at these addresses takes from `posix_memalign` is tensor storage.
+void tl_take_for_tensors(uintptr_t start, uintptr_t length);
+// Whether that code has taken any.
+int tl_has_seen_tensors(void);
 void tl_count(uint32_t layer, uint32_t site, int64_t bytes);
 void tl_read(int64_t out[TL_LAYERS]);
 // The highest sum of all layers since the last call.

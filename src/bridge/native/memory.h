@@ -1,8 +1,10 @@
-// Counts live tensor storage with an allocator wrapped around libtorch's own.
-// The malloc counter cannot do this alone: a build may take its tensors from another allocator.
+// Counts live tensor storage. The malloc counter knows it by who asks for it, which costs nothing
+// more and leaves the heap as it would be. Where that will not do, an allocator is wrapped around libtorch's.
 #pragma once
 #include <c10/core/CPUAllocator.h>
+#include <c10/core/impl/alloc_cpu.h>
 #include <dlfcn.h>
+#include <link.h>
 
 #include <atomic>
 #include <mutex>
@@ -20,6 +22,8 @@ struct {
   decltype(&tl_read) read;
   decltype(&tl_ignore) ignore;
   decltype(&tl_set_site) set_site;
+  decltype(&tl_take_for_tensors) take_for_tensors;
+  decltype(&tl_has_seen_tensors) has_seen_tensors;
 } counter;
 
 struct Uncounted {
@@ -92,7 +96,8 @@ void free_pinned(void *context) {
   const c10::Storage &storage = result.toTensor().storage();
   auto &data = const_cast<c10::DataPtr &>(storage.data_ptr());
   PinnedBlock block{int64_t(storage.nbytes()), counter.site(), data.get_deleter()};
-  if (block.deleter == free_storage || block.deleter == free_pinned || !data.get_context()) return;
+  bool is_counted = block.deleter == free_storage || block.deleter == free_pinned;
+  if (is_counted || block.deleter == host_allocator->raw_deleter() || !data.get_context()) return;
   if (!result.toTensor().is_pinned() || !data.compare_exchange_deleter(block.deleter, free_pinned)) return;
   counter.count(TL_TENSOR, block.site, block.bytes);
   Uncounted ours;
@@ -106,9 +111,28 @@ void look_up(Pointer &pointer, const char *name) {
   TORCH_CHECK(pointer, "the malloc counter is not loaded");
 }
 
+// False for a build that takes its tensors from another allocator than malloc.
+bool count_in_malloc() {
+  Dl_info function;
+  void *symbol = nullptr;
+  if (!dladdr1(reinterpret_cast<void *>(&c10::alloc_cpu), &function, &symbol, RTLD_DL_SYMENT) || !symbol) return false;
+  counter.take_for_tensors(reinterpret_cast<uintptr_t>(function.dli_saddr), static_cast<ElfW(Sym) *>(symbol)->st_size);
+  Uncounted trial;
+  host_allocator->allocate(1);
+  return counter.has_seen_tensors();
+}
+
+#ifdef TL_WITH_CUDA
+// The reports that follow a GPU's blocks make libtorch keep a record of each host tensor too, which is not the scenario's.
+constexpr bool HAS_RECORDS_TO_HIDE = true;
+#else
+constexpr bool HAS_RECORDS_TO_HIDE = false;
+#endif
+
 const Functions memory_functions = {
+    // (whether a device is simulated, as an int)
     {"count_tensors",
-     [](Stack &) -> IValue {
+     [](Stack &in) -> IValue {
        if (host_allocator) return {};
        look_up(counter.count, "tl_count");
        look_up(counter.site, "tl_site");
@@ -116,7 +140,11 @@ const Functions memory_functions = {
        look_up(counter.read, "tl_read");
        look_up(counter.ignore, "tl_ignore");
        look_up(counter.set_site, "tl_set_site");
+       look_up(counter.take_for_tensors, "tl_take_for_tensors");
+       look_up(counter.has_seen_tensors, "tl_has_seen_tensors");
        host_allocator = c10::GetCPUAllocator();
+       // Tried first in any case: a storage that Python makes, as `copy.deepcopy` does, passes the wrapper by.
+       if (count_in_malloc() && !HAS_RECORDS_TO_HIDE && !in.at(0).toInt()) return {};
        c10::SetCPUAllocator(new CountingAllocator, /*priority=*/100);
        return {};
      }},

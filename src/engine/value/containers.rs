@@ -85,7 +85,7 @@ impl Dict {
 
     #[inline]
     pub fn get_named(&self, name: &Str) -> Option<Value> {
-        name.look_up(&self.borrow()).cloned()
+        name.look_up(&self.borrow()).map(Value::share)
     }
 
     pub fn set(&self, key: Key, value: Value) {

@@ -69,6 +69,15 @@ pub enum Value {
 }
 
 impl Value {
+    /// `clone` jumps through a table, which is slow when the processor has not seen it lately.
+    #[inline(always)]
+    pub fn share(&self) -> Value {
+        match self {
+            Value::Tensor(tensor) => Value::Tensor(tensor.clone()),
+            _ => self.clone(),
+        }
+    }
+
     pub fn text(text: &str) -> Value {
         Value::Str(text.into())
     }
@@ -93,6 +102,7 @@ impl Value {
         Value::Method(Rc::new((callable, receiver)))
     }
 
+    #[inline]
     pub fn is_none(&self) -> bool {
         matches!(self, Value::None)
     }

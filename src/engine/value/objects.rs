@@ -55,7 +55,7 @@ impl Module {
 
     #[inline]
     pub fn load(&self, slot: usize) -> Option<Value> {
-        self.variables.borrow()[slot].0.clone()
+        self.variables.borrow()[slot].0.as_ref().map(Value::share)
     }
 
     #[inline]
@@ -70,6 +70,7 @@ impl Module {
         self.variables.borrow().get(name)?.1.line()
     }
 
+    #[inline]
     pub fn get(&self, name: &Str) -> Option<Value> {
         name.look_up(&self.variables.borrow())?.0.clone()
     }

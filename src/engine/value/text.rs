@@ -2,12 +2,12 @@
 
 use std::cell::{Cell, RefCell};
 use std::fmt;
-use std::hash::{BuildHasher, Hash, Hasher};
+use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::rc::Rc;
 
 use indexmap::{Equivalent, IndexMap};
-use rustc_hash::{FxBuildHasher, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashSet, FxHasher};
 
 use super::{Key, Value};
 
@@ -134,9 +134,12 @@ impl Named for Str {
 }
 
 impl Named for Name<'_> {
-    #[inline]
+    /// Inlined, so that a literal's is computed at compile time.
+    #[inline(always)]
     fn text_hash(&self) -> u64 {
-        FxBuildHasher.hash_one(self.0)
+        let mut hasher = FxHasher::default();
+        hasher.write(self.0.as_bytes());
+        hasher.finish()
     }
 }
 

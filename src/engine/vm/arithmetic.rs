@@ -55,6 +55,7 @@ impl Vm {
         match (op, operand) {
             (_, Value::Tensor(_)) => self.aten(operator, [operand.clone()]),
             (UnaryOp::Invert, _) if let Some(number) = operand.as_int() => Ok(Value::Int(!number)),
+            (UnaryOp::USub, Value::Float(number)) => Ok(Value::Float(-number)),
             (UnaryOp::USub, Value::Complex(number)) => Ok(Value::complex(-**number)),
             (UnaryOp::USub, _) if operand.is_number() => self.binary(BinaryOp::Mult, operand, &Value::Int(-1)),
             (UnaryOp::UAdd, _) if operand.is_number() => self.binary(BinaryOp::Mult, operand, &Value::Int(1)),

@@ -15,7 +15,7 @@ pub enum Member {
 }
 
 impl Member {
-    #[inline]
+    #[inline(always)]
     pub(super) fn into_callee(self, object: Value) -> (Value, Option<Value>) {
         match (self, object) {
             (Member::Plain(value), _) => (value, None),

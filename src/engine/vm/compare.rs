@@ -38,10 +38,18 @@ fn order_exactly(whole: i64, real: f64) -> Option<Ordering> {
 impl Vm {
     #[inline]
     pub fn truth(&mut self, value: &Value) -> Result<bool> {
+        match value {
+            Value::Bool(flag) => Ok(*flag),
+            Value::None => Ok(false),
+            Value::Int(number) => Ok(*number != 0),
+            _ => self.truth_of_other(value),
+        }
+    }
+
+    #[inline(never)]
+    fn truth_of_other(&mut self, value: &Value) -> Result<bool> {
         Ok(match value {
-            Value::Bool(flag) => *flag,
-            Value::None => false,
-            Value::Int(_) | Value::Float(_) | Value::Complex(_) => value.as_complex() != Some(0.0.into()),
+            Value::Float(_) | Value::Complex(_) => value.as_complex() != Some(0.0.into()),
             Value::Tensor(_) => matches!(self.aten("is_nonzero", [value.clone()])?, Value::Bool(true)),
             Value::Str(_) | Value::Tuple(_) | Value::List(_) | Value::Dict(_) | Value::Set(_) | Value::Range(_) => {
                 self.length(value)? > 0

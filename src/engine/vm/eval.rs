@@ -6,72 +6,118 @@ use super::exec::unset;
 use super::frame::Frame;
 use super::{Args, Iter, Stacked, Vm};
 use crate::engine::fault::{Result, fail};
-use crate::engine::syntax::ir::{Argument, Arguments, Call, CmpOp, Collection, Element, Expr, ExprKind};
-use crate::engine::value::{Dict, Function, Key, Map, Value};
+use crate::engine::syntax::ir::{
+    Argument, Arguments, BinaryOp, Call, CmpOp, Collection, Element, Expr, ExprKind, Place, Variable,
+};
+use crate::engine::value::{Dict, Function, Key, Map, Str, Value};
 
 impl Vm {
-    #[inline]
+    /// Each kind has a function of its own, so that none pays for the registers and stack of another.
     pub(super) fn eval(&mut self, expression: &Expr, frame: Frame) -> Result<Value> {
         match &expression.kind {
-            ExprKind::Variable(variable, _) if let Some(value) = self.load(frame, variable.home) => Ok(value),
+            ExprKind::Variable(variable, _) => self.eval_variable(expression, variable, frame),
             ExprKind::Constant(value) => Ok(value.clone()),
-            _ => self.eval_compound(expression, frame).map_err(|fault| fault.at(expression.place.span())),
+            ExprKind::Call(call) => self.eval_call(call, expression.place, frame),
+            ExprKind::Attribute(object, name) => self.eval_attribute(object, name, expression.place, frame),
+            ExprKind::Binary(op, operands) => self.eval_binary(*op, operands, expression.place, frame),
+            _ => self.eval_other(expression, frame),
         }
     }
 
-    #[inline]
+    /// As `eval`, with no call for a local.
+    #[inline(always)]
+    pub(super) fn operand(&mut self, expression: &Expr, frame: Frame) -> Result<Value> {
+        self.peek(expression, frame).map(Value::share).map_or_else(|| self.eval(expression, frame), Ok)
+    }
+
+    #[inline(never)]
     pub(super) fn test(&mut self, expression: &Expr, frame: Frame) -> Result<bool> {
-        match self.eval(expression, frame)? {
-            Value::Bool(flag) => Ok(flag),
-            value => self.truth(&value).map_err(|fault| fault.at(expression.place.span())),
+        if let ExprKind::IsNone(operand, wanted) = &expression.kind
+            && let Some(value) = self.peek(operand, frame)
+        {
+            return Ok(value.is_none() == *wanted);
+        }
+        let value = self.operand(expression, frame)?;
+        self.truth(&value).map_err(|fault| fault.at(expression.place.span()))
+    }
+
+    #[inline(never)]
+    fn eval_variable(&mut self, expression: &Expr, variable: &Variable, frame: Frame) -> Result<Value> {
+        match (self.load(frame, variable.home), &expression.kind) {
+            (Some(value), _) => Ok(value),
+            (None, ExprKind::Variable(_, Some(fallback))) => self.eval(fallback, frame),
+            (None, _) => Err(unset(variable).at(expression.place.span())),
         }
     }
 
-    /// The commonest kinds. Apart from the others, their code stays in the processor's cache.
-    fn eval_compound(&mut self, expression: &Expr, frame: Frame) -> Result<Value> {
-        let line = expression.place.line;
-        match &expression.kind {
-            ExprKind::Call(call) => self.eval_call(call, line, frame),
-            ExprKind::Variable(_, Some(fallback)) => self.eval(fallback, frame),
-            ExprKind::Attribute(object, name) => {
-                let object = self.eval(object, frame)?;
-                self.attribute(&object, name)
-            }
+    #[inline(never)]
+    fn eval_attribute(&mut self, object: &Expr, name: &Str, place: Place, frame: Frame) -> Result<Value> {
+        if let Some(Value::Instance(instance)) = self.peek(object, frame)
+            && let Some(value) = instance.attributes.get_named(name)
+        {
+            return Ok(value);
+        }
+        let object = self.operand(object, frame)?;
+        self.attribute(&object, name).map_err(|fault| fault.at(place.span()))
+    }
+
+    #[inline(never)]
+    fn eval_binary(&mut self, op: BinaryOp, [left, right]: &[Expr; 2], place: Place, frame: Frame) -> Result<Value> {
+        let (left, right) = (self.eval(left, frame)?, self.eval(right, frame)?);
+        self.tracer.move_to(place.line);
+        let result = match (&left, &right) {
+            (Value::Tensor(_), Value::Tensor(_)) => self.apply_arithmetic(op, [left, right]),
+            _ => self.binary(op, &left, &right),
+        };
+        result.map_err(|fault| fault.at(place.span()))
+    }
+
+    #[inline(never)]
+    fn eval_other(&mut self, expression: &Expr, frame: Frame) -> Result<Value> {
+        let result = match &expression.kind {
+            ExprKind::Fixed(known, _) if let Some(value) = known.get() => Ok(value.clone()),
+            ExprKind::IsNone(operand, wanted) => Ok(Value::Bool(self.eval(operand, frame)?.is_none() == *wanted)),
             ExprKind::Item(parts) => {
                 let (object, index) = (self.eval(&parts[0], frame)?, self.eval(&parts[1], frame)?);
-                self.tracer.move_to(line);
+                self.tracer.move_to(expression.place.line);
                 self.item(&object, &index)
             }
-            ExprKind::Binary(op, operands) => {
-                let (left, right) = (self.eval(&operands[0], frame)?, self.eval(&operands[1], frame)?);
-                self.tracer.move_to(line);
-                match (&left, &right) {
-                    (Value::Tensor(_), Value::Tensor(_)) => self.apply_arithmetic(*op, [left, right]),
-                    _ => self.binary(*op, &left, &right),
-                }
-            }
-            ExprKind::Compare(first, rest) => self.eval_comparisons(first, rest, frame),
             ExprKind::Conditional(parts) => {
                 let branch = if self.test(&parts[0], frame)? { 1 } else { 2 };
                 self.eval(&parts[branch], frame)
             }
+            ExprKind::ShortCircuit { stops_at, operands } => self.eval_short_circuit(*stops_at, operands, frame),
             _ => self.eval_rare(expression, frame),
+        };
+        result.map_err(|fault| fault.at(expression.place.span()))
+    }
+
+    fn eval_short_circuit(&mut self, stops_at: bool, operands: &[Expr], frame: Frame) -> Result<Value> {
+        let (last, others) = operands.split_last().expect("`and` and `or` have operands");
+        for operand in others {
+            let value = self.eval(operand, frame)?;
+            if self.truth(&value)? == stops_at {
+                return Ok(value);
+            }
         }
+        self.eval(last, frame)
     }
 
     #[inline(never)]
     fn eval_rare(&mut self, expression: &Expr, frame: Frame) -> Result<Value> {
         let line = expression.place.line;
         match &expression.kind {
-            ExprKind::Variable(variable, None) => Err(unset(variable)),
             ExprKind::Constant(_)
             | ExprKind::Call(..)
             | ExprKind::Variable(..)
             | ExprKind::Attribute(..)
             | ExprKind::Item(_)
             | ExprKind::Binary(..)
-            | ExprKind::Compare(..)
+            | ExprKind::IsNone(..)
+            | ExprKind::ShortCircuit { .. }
             | ExprKind::Conditional(_) => self.eval(expression, frame),
+            ExprKind::Fixed(known, value) => self.eval(value, frame).map(|value| known.get_or_init(|| value).clone()),
+            ExprKind::Compare(first, rest) => self.eval_comparisons(first, rest, frame),
             ExprKind::Named(variable, value) => {
                 let value = self.eval(value, frame)?;
                 self.replace(frame, variable.home, Some(value.clone()));
@@ -85,16 +131,6 @@ impl Vm {
                 let operand = self.eval(operand, frame)?;
                 self.tracer.move_to(line);
                 self.unary(*op, &operand)
-            }
-            ExprKind::ShortCircuit { stops_at, operands } => {
-                let (last, others) = operands.split_last().expect("`and` and `or` have operands");
-                for operand in others {
-                    let value = self.eval(operand, frame)?;
-                    if self.truth(&value)? == *stops_at {
-                        return Ok(value);
-                    }
-                }
-                self.eval(last, frame)
             }
             ExprKind::Collection(kind, elements) => {
                 let mut items = Vec::with_capacity(elements.len());
@@ -163,8 +199,9 @@ impl Vm {
     }
 
     #[inline(never)]
-    fn eval_call(&mut self, call: &Call, line: u32, frame: Frame) -> Result<Value> {
-        self.on_stack(|vm, base| {
+    fn eval_call(&mut self, call: &Call, place: Place, frame: Frame) -> Result<Value> {
+        let line = place.line;
+        let result = self.on_stack(|vm, base| {
             let function = vm.eval_callee(&call.callee, frame)?;
             let is_method = vm.stack.len() > base;
             let (values, keywords) = match &call.arguments {
@@ -172,19 +209,25 @@ impl Vm {
                 Arguments::Unpacked(arguments) => return vm.call_unpacking(&function, arguments, base, line, frame),
             };
             for value in values {
-                let value = vm.eval(value, frame)?;
+                let value = vm.operand(value, frame)?;
                 vm.stack.push(value);
             }
             vm.tracer.move_to(line);
             vm.call_stacked(&function, Stacked { base, keywords }, is_method)
-        })
+        });
+        result.map_err(|fault| fault.at(place.span()))
     }
 
     /// A method is called without first making the bound object: its receiver goes on the stack.
     #[inline(always)]
     fn eval_callee(&mut self, callee: &Expr, frame: Frame) -> Result<Value> {
-        let ExprKind::Attribute(object, name) = &callee.kind else { return self.eval(callee, frame) };
-        let object = self.eval(object, frame)?;
+        let (object, name) = match &callee.kind {
+            ExprKind::Attribute(object, name) => (self.operand(object, frame)?, name),
+            ExprKind::Fixed(known, _) if let Some(Value::Operator(operator)) = known.get() => {
+                return Ok(Value::Operator(operator));
+            }
+            _ => return self.eval(callee, frame),
+        };
         let member = self.member(&object, name).map_err(|fault| fault.at(callee.place.span()))?;
         let (function, receiver) = member.into_callee(object);
         if let Some(receiver) = receiver {

@@ -34,6 +34,8 @@ impl Vm {
         Ok(Flow::Next)
     }
 
+    /// The commonest kinds. Apart from the others, their code stays in the processor's cache.
+    #[inline(always)]
     fn statement(&mut self, statement: &Stmt, frame: Frame) -> Result<Flow> {
         match &statement.kind {
             StmtKind::Expr(expression) => drop(self.eval(expression, frame)?),
@@ -41,6 +43,22 @@ impl Vm {
                 let value = self.eval(expression, frame)?;
                 self.replace(frame, variable.home, Some(value));
             }
+            StmtKind::If { test, then, otherwise } => {
+                let branch = if self.test(test, frame)? { then } else { otherwise };
+                if !branch.is_empty() {
+                    return self.block(branch, frame);
+                }
+            }
+            StmtKind::Return(expression) => return self.eval(expression, frame).map(Flow::Return),
+            _ => return self.other_statement(statement, frame),
+        }
+        Ok(Flow::Next)
+    }
+
+    #[inline(never)]
+    fn other_statement(&mut self, statement: &Stmt, frame: Frame) -> Result<Flow> {
+        match &statement.kind {
+            StmtKind::Expr(_) | StmtKind::If { .. } | StmtKind::Return(_) => unreachable!("`statement` runs these"),
             StmtKind::Assign(targets, expression) => {
                 let value = self.eval(expression, frame)?;
                 if let Some((last, others)) = targets.split_last() {
@@ -52,10 +70,6 @@ impl Vm {
             }
             StmtKind::Augment(target, op, operand) => self.augment(target, *op, operand, frame)?,
             StmtKind::Delete(targets) => targets.iter().try_for_each(|target| self.delete(target, frame))?,
-            StmtKind::If { test, then, otherwise } => {
-                let branch = if self.test(test, frame)? { then } else { otherwise };
-                return self.block(branch, frame);
-            }
             StmtKind::For { target, items, body, otherwise } => {
                 let mut items = self.eval(items, frame).and_then(|items| self.iterate_in_place(items))?;
                 return self.repeat(statement, body, otherwise, frame, move |vm, frame| {
@@ -82,7 +96,6 @@ impl Vm {
                 let module = self.eval(module, frame)?;
                 self.import_all(&module, frame.module)?;
             }
-            StmtKind::Return(expression) => return self.eval(expression, frame).map(Flow::Return),
             StmtKind::Raise(expression) => {
                 return Err(match self.eval(expression, frame)? {
                     Value::Type(Type::Exception(kind)) => kind.because(kind.python_name()),

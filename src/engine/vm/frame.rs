@@ -3,7 +3,7 @@
 
 use super::Vm;
 use crate::bridge::counter::uncounted;
-use crate::engine::syntax::ir::{Home, Locals};
+use crate::engine::syntax::ir::{Expr, ExprKind, Home, Locals, Variable};
 use crate::engine::value::{Cell, Module, Value};
 
 /// Kept free above a frame, for the arguments of its calls.
@@ -56,7 +56,9 @@ impl Vm {
     #[inline]
     pub(super) fn open(&mut self, frame: Frame, locals: &Locals, captured: &[Value]) {
         self.make_room(locals.count);
-        self.stack.resize_with(frame.base + locals.count, || Value::Unset);
+        while self.stack.len() < frame.base + locals.count {
+            self.stack.push(Value::Unset);
+        }
         if !captured.is_empty() {
             locals.fill_captured(&mut self.stack[frame.base..], captured);
         }
@@ -81,12 +83,19 @@ impl Vm {
             Home::Local(slot) => match &self.stack[frame.base + slot] {
                 Value::Unset => None,
                 Value::Cell(cell) => cell.borrow().clone(),
-                value => Some(value.clone()),
+                value => Some(value.share()),
             },
         }
     }
 
-    #[inline]
+    /// A local's value without a copy, if that is what `expression` is and no closure shares it.
+    #[inline(always)]
+    pub(super) fn peek(&self, expression: &Expr, frame: Frame) -> Option<&Value> {
+        let ExprKind::Variable(Variable { home: Home::Local(slot), .. }, _) = expression.kind else { return None };
+        Some(&self.stack[frame.base + slot]).filter(|value| !matches!(value, Value::Unset | Value::Cell(_)))
+    }
+
+    #[inline(always)]
     pub(super) fn replace(&mut self, frame: Frame, home: Home, value: Option<Value>) -> Option<Value> {
         match home {
             Home::Global(slot) => frame.module.replace(slot, value),

@@ -13,9 +13,6 @@ enum tl_role { TL_NO_ROLE, TL_RECORDS, TL_CREATES_GRAPH };
 void tl_begin_operator(const char *name);
 void tl_end_operator(int role);
 
-// What the code at these addresses takes from `posix_memalign` is tensor storage.
-void tl_take_for_tensors(uintptr_t start, uintptr_t length);
-
 // Fills in reserved, peak allocated and inactive split bytes, and retries. False if it cannot.
 typedef int (*tl_gpu_reader)(int64_t out[4]);
 void tl_read_gpu_with(tl_gpu_reader reader);

@@ -1,8 +1,6 @@
 // The probe for a Python process that has imported torch. `agent/probe.py` is the other side.
 #include <ATen/Version.h>
 #include <ATen/core/grad_mode.h>
-#include <c10/core/impl/alloc_cpu.h>
-#include <link.h>
 
 #include "../functions.h"
 #include "hosted.h"
@@ -60,17 +58,6 @@ int read_gpus(int64_t out[4]) try {
 
 const Functions python_functions = {
     {"build_config", [](Stack &) -> IValue { return at::show_config(); }},
-    // A storage that Python makes, as `copy.deepcopy` does, takes the default allocator and not the registered one.
-    {"count_default_allocator",
-     [](Stack &) -> IValue {
-       decltype(&tl_take_for_tensors) take;
-       look_up(take, "tl_take_for_tensors");
-       Dl_info function;
-       void *symbol = nullptr;
-       if (dladdr1(reinterpret_cast<void *>(&c10::alloc_cpu), &function, &symbol, RTLD_DL_SYMENT) && symbol)
-         take(reinterpret_cast<uintptr_t>(function.dli_saddr), static_cast<ElfW(Sym) *>(symbol)->st_size);
-       return {};
-     }},
     {"name_operators",
      [](Stack &) -> IValue {
        look_up(begin_operator, "tl_begin_operator");

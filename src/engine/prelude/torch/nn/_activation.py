@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import _aten
 import torch.nn.functional as F
 import torch.nn.init as _init
 from torch._tensor import Tensor
@@ -19,7 +20,7 @@ class _InPlace(Module):
 
 class ReLU(_InPlace):
     def forward(self, input: Tensor) -> Tensor:
-        return F.relu(input, self.inplace)
+        return _aten.relu_(input) if self.inplace else _aten.relu(input)
 
 
 class ReLU6(_InPlace):

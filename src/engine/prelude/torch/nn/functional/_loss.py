@@ -21,10 +21,11 @@ def _reduction_name(reduction: str, size_average: bool | None, reduce: bool | No
 
 
 def _code(reduction: str, size_average: bool | None = None, reduce: bool | None = None) -> int:
-    code = _REDUCTIONS.get(_reduction_name(reduction, size_average, reduce))
-    if code is None:
+    if size_average is not None or reduce is not None:
+        reduction = _reduction_name(reduction, size_average, reduce)
+    if reduction not in _REDUCTIONS:
         raise ValueError(f"reduction is 'none', 'mean' or 'sum', got '{reduction}'")
-    return code
+    return _REDUCTIONS[reduction]
 
 
 def _reduced(loss: Tensor, code: int) -> Tensor:
