@@ -73,7 +73,7 @@ impl Tracer {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn in_operator<T>(&mut self, name: &'static str, run: impl FnOnce() -> T) -> T {
         if let Some(sites) = &mut self.sites {
             sites.of_operator = sites.charge(self.line, name);

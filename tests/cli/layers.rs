@@ -12,6 +12,15 @@ fn one_kept_tensor_of_1024_bytes_reads_1024() {
 }
 
 #[test]
+fn a_tensor_that_malloc_maps_is_counted_to_the_byte_on_the_cpu_and_beside_a_simulated_device() {
+    for device in ["cpu", "cuda"] {
+        let code = scenario(30, "kept = []", "kept.append(torch.empty(40_000_003, dtype=torch.uint8))");
+        let case = measure(&format!("device = '{device}'\n{code}"));
+        assert_eq!(json!([case["layer"], case["bytes_per_iteration"]]), json!(["tensor", 40_000_003.0]), "{device}");
+    }
+}
+
+#[test]
 fn an_empty_step_reads_0_in_both_live_layers_on_every_iteration() {
     let sandbox = Sandbox::with("iterations = 100\nstep = ''");
     assert_eq!(sandbox.run(&[]).exits(0).case()["verdict"], "flat");

@@ -38,17 +38,18 @@ impl Vm {
         }
         let (left, right) = (left.clone(), right.clone());
         let result = match op {
-            _ if matches!(left, Value::Tensor(_)) => self.apply_arithmetic(op, [left, right]),
-            BinaryOp::Add | BinaryOp::Mult => self.apply_arithmetic(op, [right, left]),
-            BinaryOp::Sub => self.aten("rsub", [right, left]),
-            BinaryOp::Div => self.aten("reciprocal", [right]).and_then(|inverse| self.aten("mul", [inverse, left])),
+            BinaryOp::Add | BinaryOp::Mult if left.is_number() => self.apply_arithmetic(op, [right, left]),
+            BinaryOp::Sub if left.is_number() => self.aten("rsub", [right, left]),
+            BinaryOp::Div if left.is_number() => {
+                self.aten("reciprocal", [right]).and_then(|inverse| self.aten("mul", [inverse, left]))
+            }
             _ => self.apply_arithmetic(op, [left, right]),
         };
         result.map(Some)
     }
 
     /// The first operand is a tensor, but for operators that also take a number there.
-    #[inline]
+    #[inline(always)]
     pub fn apply_arithmetic(&mut self, op: BinaryOp, [left, right]: [Value; 2]) -> Result<Value> {
         let Some(operator) = self.torch.arithmetic[op as usize] else {
             self.torch.arithmetic[op as usize] = self.torch.find_operator(names(op).0);

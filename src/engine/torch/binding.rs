@@ -2,6 +2,8 @@
 //!
 //! A match depends only on the arguments' kinds and keywords, so it is made once and reused.
 
+use smallvec::SmallVec;
+
 use super::DType;
 use super::schema::{Base, Parameter, Schema};
 use crate::engine::value::{Str, Value};
@@ -67,8 +69,8 @@ fn kind_of_item(value: &Value) -> Kind {
 
 /// A call's shape: the kinds of its positional arguments, then of its keyword arguments.
 pub struct Shape {
-    pub kinds: Box<[Kind]>,
-    pub keywords: Box<[Str]>,
+    pub kinds: SmallVec<[Kind; 8]>,
+    pub keywords: SmallVec<[Str; 2]>,
     /// The first argument is the tensor before the dot.
     pub is_method: bool,
 }

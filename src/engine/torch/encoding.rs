@@ -1,25 +1,20 @@
 //! Turns a call's arguments into the probe's inputs.
 
 use super::binding::Source;
-use super::schema::{Base, Parameter};
+use super::schema::{Base, Parameter, Schema};
 use super::{DType, Tensor};
 use crate::bridge::wire::{Device, Inputs, Items};
 use crate::engine::fault::{Result, fail};
 use crate::engine::value::Value;
 
 /// Lists among `arguments` must have been made tuples, which cannot change under the borrow.
-#[inline]
-pub fn encode<'a>(
-    parameters: &[Parameter],
-    sources: &[Source],
-    arguments: &'a [Value],
-    inputs: &mut Inputs<'a>,
-) -> Result<()> {
+#[inline(always)]
+pub fn encode<'a>(schema: &Schema, sources: &[Source], arguments: &'a [Value], inputs: &mut Inputs<'a>) -> Result<()> {
     for (index, source) in sources.iter().enumerate() {
         match *source {
             Source::Tensor(at) if let Value::Tensor(tensor) = &arguments[at] => drop(inputs.tensor(&tensor.handle)),
             Source::Default => drop(inputs.schema_default()),
-            _ => encode_other(&parameters[index], source, arguments, inputs)?,
+            _ => encode_other(&schema.parameters[index], source, arguments, inputs)?,
         }
     }
     Ok(())

@@ -145,7 +145,7 @@ impl Results<'_> {
             Output::Device(device) => Value::Device(device),
             Output::Object(object) => Opaque::value("object", object),
             Output::List(length) => Value::tuple((0..length).map(|_| self.next())),
-            Output::Tensor(handle) => Tensor::result(handle, self.arguments, self.is_simulated),
+            Output::Tensor(handle) => Value::Tensor(Tensor::result(handle, self.arguments, self.is_simulated)),
         }
     }
 }

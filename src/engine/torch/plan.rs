@@ -1,5 +1,7 @@
 //! How one shape of arguments is passed to the overload that it matched.
 
+use smallvec::SmallVec;
+
 use super::binding::{Shape, Source};
 use super::encoding::encode;
 use super::schema::{Base, Parameter, Schema};
@@ -26,7 +28,7 @@ pub struct Plan {
     is_in_place: bool,
     name: &'static str,
     callable: Callable,
-    sources: Vec<Source>,
+    sources: SmallVec<[Source; 6]>,
     overload: &'static Overload,
 }
 
@@ -46,49 +48,50 @@ impl Plan {
             shape,
             earlier,
             name,
-            sources,
+            sources: sources.into_iter().collect(),
             overload,
         }))
     }
 
     /// No argument may be a list.
-    #[inline]
+    #[inline(always)]
     pub fn run(&self, arguments: &[Value], is_simulated: bool, tracer: &mut Tracer) -> Result<Value> {
         let (mut inputs, mut outputs) = (Inputs::new(), Outputs::new());
-        encode(&self.overload.schema.parameters, &self.sources, arguments, &mut inputs)?;
-        let result = tracer.in_operator(self.name, || {
-            self.callable.call(&inputs, &mut outputs).map(|tensor| match tensor {
-                Some(handle) => Tensor::result(handle, arguments, is_simulated),
-                None => self.overload.result(Results { outputs: outputs.iter_mut(), arguments, is_simulated }),
-            })
+        encode(&self.overload.schema, &self.sources, arguments, &mut inputs)?;
+        let tensor = tracer.in_operator(self.name, || {
+            let handle = self.callable.call(&inputs, &mut outputs);
+            handle.map(|handle| handle.map(|handle| Tensor::result(handle, arguments, is_simulated)))
         })?;
-        if self.is_in_place
-            && let Value::Tensor(changed) = &result
-        {
-            changed.stored.touch();
+        let Some(tensor) = tensor else {
+            return Ok(self.other_result(Results { outputs: outputs.iter_mut(), arguments, is_simulated }, tracer));
+        };
+        if self.is_in_place {
+            tensor.stored.touch();
         }
-        tracer.note_graph(|| records_graph(&result).then_some(GraphRole::Records));
-        Ok(result)
+        tracer.note_graph(|| tensor.handle.requires_grad().then_some(GraphRole::Records));
+        Ok(Value::Tensor(tensor))
     }
-}
 
-impl Overload {
+    /// Any but one tensor.
     #[inline(never)]
-    fn result(&'static self, mut results: Results) -> Value {
-        match &self.schema.results[..] {
+    fn other_result(&self, mut results: Results, tracer: &mut Tracer) -> Value {
+        let Overload { schema, result_names, .. } = self.overload;
+        let result = tracer.in_operator(self.name, || match &schema.results[..] {
             [] => Value::None,
             [only] => typed(results.next(), only),
             all => Tuple::with_flavour(
                 all.iter().map(|result| typed(results.next(), result)),
-                Flavour::Named(&self.result_names),
+                Flavour::Named(result_names),
             ),
-        }
+        });
+        tracer.note_graph(|| records_graph(&result).then_some(GraphRole::Records));
+        result
     }
 }
 
 fn records_graph(result: &Value) -> bool {
     let requires_grad = |value: &Value| matches!(value, Value::Tensor(tensor) if tensor.handle.requires_grad());
-    result.with_items(|items| items.iter().any(requires_grad)).unwrap_or_else(|| requires_grad(result))
+    result.with_items(|items| items.iter().any(requires_grad)) == Some(true)
 }
 
 /// The dispatcher gives a dtype as its number, and every list the same way.

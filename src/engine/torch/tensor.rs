@@ -35,20 +35,15 @@ pub enum Attribute {
 impl Tensor {
     /// A result that is one of the call's `arguments` comes back as that same object, as in Python.
     #[inline]
-    pub(super) fn result(handle: Handle, arguments: &[Value], is_simulated: bool) -> Value {
+    pub(super) fn result(handle: Handle, arguments: &[Value], is_simulated: bool) -> Rc<Tensor> {
         for argument in arguments {
             if let Value::Tensor(tensor) = argument
                 && tensor.handle.identity() == handle.identity()
             {
-                return Value::Tensor(tensor.clone());
+                return tensor.clone();
             }
         }
-        Value::Tensor(Rc::new(Tensor {
-            handle,
-            class: None,
-            is_simulated: is_simulated.into(),
-            stored: StoreMark::default(),
-        }))
+        Rc::new(Tensor { handle, class: None, is_simulated: is_simulated.into(), stored: StoreMark::default() })
     }
 
     /// Calls one of the probe's functions on this tensor alone.
@@ -99,7 +94,10 @@ impl Tensor {
     }
 
     fn grad(&self) -> Result<Value> {
-        Ok(self.handle.grad().map_or(Value::None, |grad| Tensor::result(grad, &[], self.is_simulated.get())))
+        Ok(self
+            .handle
+            .grad()
+            .map_or(Value::None, |grad| Value::Tensor(Tensor::result(grad, &[], self.is_simulated.get()))))
     }
 
     fn set_grad(&self, grad: &Value) -> Result<()> {

@@ -13,7 +13,9 @@ use crate::engine::value::{Dict, Function, Key, Map, Str, Value};
 
 impl Vm {
     /// Each kind has a function of its own, so that none pays for the registers and stack of another.
-    pub(super) fn eval(&mut self, expression: &Expr, frame: Frame) -> Result<Value> {
+    /// A return to a frame that was open during a kernel is mispredicted, so the hot callers add none.
+    #[inline(always)]
+    pub(super) fn eval_inline(&mut self, expression: &Expr, frame: Frame) -> Result<Value> {
         match &expression.kind {
             ExprKind::Variable(variable, _) => self.eval_variable(expression, variable, frame),
             ExprKind::Constant(value) => Ok(value.clone()),
@@ -24,10 +26,18 @@ impl Vm {
         }
     }
 
-    /// As `eval`, with no call for a local.
+    #[inline(never)]
+    pub(super) fn eval(&mut self, expression: &Expr, frame: Frame) -> Result<Value> {
+        self.eval_inline(expression, frame)
+    }
+
+    /// As `eval`, with no call for a variable.
     #[inline(always)]
     pub(super) fn operand(&mut self, expression: &Expr, frame: Frame) -> Result<Value> {
-        self.peek(expression, frame).map(Value::share).map_or_else(|| self.eval(expression, frame), Ok)
+        match &expression.kind {
+            ExprKind::Variable(variable, _) if let Some(value) = self.load(frame, variable.home) => Ok(value),
+            _ => self.eval(expression, frame),
+        }
     }
 
     #[inline(never)]
@@ -63,11 +73,13 @@ impl Vm {
 
     #[inline(never)]
     fn eval_binary(&mut self, op: BinaryOp, [left, right]: &[Expr; 2], place: Place, frame: Frame) -> Result<Value> {
-        let (left, right) = (self.eval(left, frame)?, self.eval(right, frame)?);
+        let (left, right) = (self.operand(left, frame)?, self.operand(right, frame)?);
         self.tracer.move_to(place.line);
-        let result = match (&left, &right) {
-            (Value::Tensor(_), Value::Tensor(_)) => self.apply_arithmetic(op, [left, right]),
-            _ => self.binary(op, &left, &right),
+        let result = match (left, right) {
+            (Value::Tensor(left), Value::Tensor(right)) => {
+                self.apply_arithmetic(op, [Value::Tensor(left), Value::Tensor(right)])
+            }
+            (left, right) => self.binary(op, &left, &right),
         };
         result.map_err(|fault| fault.at(place.span()))
     }

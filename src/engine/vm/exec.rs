@@ -38,9 +38,9 @@ impl Vm {
     #[inline(always)]
     fn statement(&mut self, statement: &Stmt, frame: Frame) -> Result<Flow> {
         match &statement.kind {
-            StmtKind::Expr(expression) => drop(self.eval(expression, frame)?),
+            StmtKind::Expr(expression) => drop(self.eval_inline(expression, frame)?),
             StmtKind::Assign(targets, expression) if let [Target::Variable(variable)] = &targets[..] => {
-                let value = self.eval(expression, frame)?;
+                let value = self.eval_inline(expression, frame)?;
                 self.replace(frame, variable.home, Some(value));
             }
             StmtKind::If { test, then, otherwise } => {
@@ -49,7 +49,7 @@ impl Vm {
                     return self.block(branch, frame);
                 }
             }
-            StmtKind::Return(expression) => return self.eval(expression, frame).map(Flow::Return),
+            StmtKind::Return(expression) => return self.eval_inline(expression, frame).map(Flow::Return),
             _ => return self.other_statement(statement, frame),
         }
         Ok(Flow::Next)

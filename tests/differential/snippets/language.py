@@ -220,3 +220,54 @@ def test_with():
             seen.append(a + b)
             break
     return seen
+
+def test_a_class_that_changes_after_a_lookup():
+    class Base:
+        a, b = "base a", "base b"
+    class Derived(Base):
+        pass
+    one, seen = Derived(), []
+    def look():
+        seen.append((one.b, getattr(one, "a", None), getattr(one, "c", None)))
+    look()
+    Base.c = "base c"
+    look()
+    Derived.b = "derived b"
+    look()
+    del Base.a
+    look()
+    one.b = "own b"
+    look()
+    del one.b, Derived.b
+    Base.b = "new b"
+    look()
+    return seen
+
+def test_one_name_in_different_places():
+    class Bag:
+        pass
+    first, second = Bag(), Bag()
+    first.x, first.y, second.y, second.x = 1, 2, 3, 4
+    seen = [(bag.x, bag.y) for bag in (first, second, first)]
+    del first.x
+    return seen, first.y, hasattr(first, "x"), [d["k"] for d in ({"k": 1, "j": 2}, {"j": 3, "k": 4})]
+
+def test_arguments_that_call_and_rebind():
+    def gather(a, b=2, *rest, c=3, **more):
+        return a, b, rest, c, more
+    def only_named(a, *, b=5):
+        local = a + b
+        return local
+    def twice(n):
+        return sum(only_named(k, b=only_named(n)) for k in range(n))
+    x = 1
+    return gather(x, (x := 7), x, c=twice(3), d=[twice(k) for k in range(3)]), gather(0), only_named(1), gather(*range(3000))[2][-1]
+
+def test_a_list_that_grows_during_its_loop():
+    items = [1]
+    for item in items:
+        if item < 5:
+            items.append(item + 1)
+    else:
+        items.append(None)
+    return items

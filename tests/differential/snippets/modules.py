@@ -153,3 +153,19 @@ nn.init.uniform_(r(3), -2, 2), nn.init.normal_(r(3), 1, std=0.1), nn.init.consta
 nn.init.xavier_uniform_(r(2, 3), gain=2), nn.init.kaiming_normal_(r(2, 3), mode="fan_out", nonlinearity="relu"), nn.init.normal_(r(3), generator=torch.Generator().manual_seed(1))
 nn.init.trunc_normal_(r(40), 0, 1, -0.5, 0.5), nn.init.trunc_normal_(r(40), 0, 1, 1, 3), nn.init.trunc_normal_(r(4), std=0.02)
 [nn.init.calculate_gain(name) for name in ("linear", "conv2d", "sigmoid", "tanh", "relu", "leaky_relu", "selu")], nn.init.calculate_gain("leaky_relu", 0.2)
+
+def test_what_a_call_reaches_can_change():
+    model = nn.Sequential(nn.Linear(3, 3), nn.ReLU())
+    x = r(2, 3)
+    seen = [model(x), model(input=x)]
+    model[1].forward = lambda input: input * 2
+    seen.append(model(x))
+    class Shifted(nn.Linear):
+        def __call__(self, x):
+            return super().__call__(x) + 1
+    model.append(Shifted(3, 2))
+    seen.append(model(x))
+    handle = model[2].register_forward_hook(lambda module, args, output: -output)
+    seen.append(model(x))
+    handle.remove()
+    return seen, model(x)
