@@ -73,15 +73,24 @@ impl Tracer {
         }
     }
 
-    #[inline(always)]
-    pub fn in_operator<T>(&mut self, name: &'static str, run: impl FnOnce() -> T) -> T {
+    #[inline]
+    pub fn begin_operator(&mut self, name: &'static str) {
         if let Some(sites) = &mut self.sites {
             sites.of_operator = sites.charge(self.line, name);
         }
-        let result = run();
+    }
+
+    #[inline]
+    pub fn end_operator(&self) {
         if let Some(sites) = &self.sites {
             sites.counter.charge(sites.of_line);
         }
+    }
+
+    pub fn in_operator<T>(&mut self, name: &'static str, run: impl FnOnce() -> T) -> T {
+        self.begin_operator(name);
+        let result = run();
+        self.end_operator();
         result
     }
 

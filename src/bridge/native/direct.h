@@ -31,14 +31,17 @@ struct Direct {
   void *function;
 };
 
-[[gnu::noinline]] IValue value_of(const Wire &wire, const c10::Argument &parameter) {
-  return wire.tag == Wire::Default ? parameter.default_value().value() : WireReader{&wire, &wire + 1}.read();
+// One copy for each type, which all the models share.
+template <typename T>
+[[gnu::noinline]] T value_of(const Wire &wire, const c10::Argument &parameter) {
+  if (wire.tag == Wire::Default) return parameter.default_value().value().to<T>();
+  return WireReader{&wire, &wire + 1}.read().to<T>();
 }
 
 template <typename T>
 struct Unboxed {
   T value;
-  Unboxed(const Wire &wire, const c10::Argument &parameter) : value(value_of(wire, parameter).to<T>()) {}
+  Unboxed(const Wire &wire, const c10::Argument &parameter) : value(value_of<T>(wire, parameter)) {}
   T &get() { return value; }
 };
 
@@ -46,9 +49,9 @@ template <>
 struct Unboxed<at::Tensor> {
   c10::optional<at::Tensor> made;
   const at::Tensor *tensor;
-  Unboxed(const Wire &wire, const c10::Argument &parameter)
-      : tensor(wire.tag == Wire::Tensor ? static_cast<const at::Tensor *>(wire.first.pointer)
-                                        : &made.emplace(value_of(wire, parameter).toTensor())) {}
+  [[gnu::always_inline]] Unboxed(const Wire &wire, const c10::Argument &parameter)
+      : tensor(C10_LIKELY(wire.tag == Wire::Tensor) ? static_cast<const at::Tensor *>(wire.first.pointer)
+                                                    : &made.emplace(value_of<at::Tensor>(wire, parameter))) {}
   // An in-place operator changes the tensor, never the handle. `Tensor::add_` makes the same cast.
   at::Tensor &get() { return *const_cast<at::Tensor *>(tensor); }
 };

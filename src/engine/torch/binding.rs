@@ -39,11 +39,6 @@ const SEQUENCE: Kind = 1 << 15;
 
 #[inline]
 pub fn kind_of(value: &Value) -> Kind {
-    if let Value::Tensor(_) = value { TENSOR } else { kind_of_other(value) }
-}
-
-#[inline(never)]
-fn kind_of_other(value: &Value) -> Kind {
     let of_items = |items: &[Value]| items.iter().fold(SEQUENCE, |kind, item| kind | kind_of_item(item));
     value.with_items(of_items).unwrap_or_else(|| kind_of_item(value))
 }
@@ -80,7 +75,11 @@ impl Shape {
         self.kinds.iter().any(|kind| kind & SEQUENCE != 0)
     }
 
-    #[inline]
+    pub fn is_tensors_alone(&self) -> bool {
+        self.keywords.is_empty() && self.kinds.iter().all(|kind| *kind == TENSOR)
+    }
+
+    #[inline(never)]
     pub fn fits(&self, arguments: &[Value], keywords: &[Str], is_method: bool) -> bool {
         self.is_method == is_method
             && self.kinds.len() == arguments.len()

@@ -81,11 +81,13 @@ impl Operator {
         })
     }
 
-    /// The last of `arguments` belong to `keywords`.
-    #[inline]
+    #[inline(always)]
     fn known_plan(&self, arguments: &[Value], keywords: &[Str], is_method: bool) -> Option<&'static Plan> {
-        let mut plans = std::iter::successors(self.latest_plan.get(), |plan| plan.earlier);
-        plans.find(|plan| plan.shape.fits(arguments, keywords, is_method))
+        let mut plan = self.latest_plan.get()?;
+        while !plan.fits(arguments, keywords, is_method) {
+            plan = plan.earlier?;
+        }
+        Some(plan)
     }
 
     fn plan(

@@ -6,11 +6,11 @@ use super::binding::{Shape, Source};
 use super::encoding::encode;
 use super::schema::{Base, Parameter, Schema};
 use super::{DType, Results, Tensor};
-use crate::bridge::probe::Callable;
+use crate::bridge::probe::{Callable, TorchError};
 use crate::bridge::wire::{Inputs, Outputs};
 use crate::engine::fault::Result;
 use crate::engine::tracer::{GraphRole, Tracer};
-use crate::engine::value::{Flavour, Tuple, Value};
+use crate::engine::value::{Flavour, Str, Tuple, Value};
 
 pub struct Overload {
     pub schema: Schema,
@@ -20,7 +20,9 @@ pub struct Overload {
 
 /// It has its own copy of what each call needs, since the kernels in between empty the caches.
 pub struct Plan {
-    pub shape: Shape,
+    shape: Shape,
+    /// The commonest shape, which is quicker to tell: how many tensors, and whether it is a method.
+    tensors_alone: Option<(usize, bool)>,
     /// The operator's plan before this one.
     pub earlier: Option<&'static Plan>,
     pub has_sequences: bool,
@@ -41,6 +43,7 @@ impl Plan {
         earlier: Option<&'static Plan>,
     ) -> &'static Plan {
         Box::leak(Box::new(Plan {
+            tensors_alone: shape.is_tensors_alone().then_some((shape.kinds.len(), shape.is_method)),
             has_sequences: shape.has_sequences(),
             names_device: shape.keywords.iter().any(|keyword| &**keyword == "device"),
             is_in_place: name.ends_with('_'),
@@ -53,18 +56,30 @@ impl Plan {
         }))
     }
 
+    /// The last of `arguments` belong to `keywords`.
+    #[inline(always)]
+    pub fn fits(&self, arguments: &[Value], keywords: &[Str], is_method: bool) -> bool {
+        match self.tensors_alone {
+            Some(call) => {
+                call == (arguments.len(), is_method)
+                    && keywords.is_empty()
+                    && arguments.iter().all(|argument| matches!(argument, Value::Tensor(_)))
+            }
+            None => self.shape.fits(arguments, keywords, is_method),
+        }
+    }
+
     /// No argument may be a list.
     #[inline(always)]
     pub fn run(&self, arguments: &[Value], is_simulated: bool, tracer: &mut Tracer) -> Result<Value> {
         let (mut inputs, mut outputs) = (Inputs::new(), Outputs::new());
         encode(&self.overload.schema, &self.sources, arguments, &mut inputs)?;
-        let tensor = tracer.in_operator(self.name, || {
-            let handle = self.callable.call(&inputs, &mut outputs);
-            handle.map(|handle| handle.map(|handle| Tensor::result(handle, arguments, is_simulated)))
-        })?;
-        let Some(tensor) = tensor else {
-            return Ok(self.other_result(Results { outputs: outputs.iter_mut(), arguments, is_simulated }, tracer));
+        tracer.begin_operator(self.name);
+        let tensor = match self.callable.call(&inputs, &mut outputs) {
+            Ok(Some(handle)) => Tensor::result(handle, arguments, is_simulated),
+            other => return self.other_result(other.map(|_| outputs), arguments, is_simulated, tracer),
         };
+        tracer.end_operator();
         if self.is_in_place {
             tensor.stored.touch();
         }
@@ -74,18 +89,27 @@ impl Plan {
 
     /// Any but one tensor.
     #[inline(never)]
-    fn other_result(&self, mut results: Results, tracer: &mut Tracer) -> Value {
+    fn other_result(
+        &self,
+        outputs: std::result::Result<Outputs, TorchError>,
+        arguments: &[Value],
+        is_simulated: bool,
+        tracer: &mut Tracer,
+    ) -> Result<Value> {
         let Overload { schema, result_names, .. } = self.overload;
-        let result = tracer.in_operator(self.name, || match &schema.results[..] {
+        let mut outputs = outputs.inspect_err(|_| tracer.end_operator())?;
+        let mut results = Results { outputs: outputs.iter_mut(), arguments, is_simulated };
+        let result = match &schema.results[..] {
             [] => Value::None,
             [only] => typed(results.next(), only),
             all => Tuple::with_flavour(
                 all.iter().map(|result| typed(results.next(), result)),
                 Flavour::Named(result_names),
             ),
-        });
+        };
+        tracer.end_operator();
         tracer.note_graph(|| records_graph(&result).then_some(GraphRole::Records));
-        result
+        Ok(result)
     }
 }
 

@@ -34,7 +34,7 @@ pub enum Attribute {
 
 impl Tensor {
     /// A result that is one of the call's `arguments` comes back as that same object, as in Python.
-    #[inline]
+    #[inline(always)]
     pub(super) fn result(handle: Handle, arguments: &[Value], is_simulated: bool) -> Rc<Tensor> {
         for argument in arguments {
             if let Value::Tensor(tensor) = argument
