@@ -49,9 +49,10 @@ template <>
 struct Unboxed<at::Tensor> {
   c10::optional<at::Tensor> made;
   const at::Tensor *tensor;
-  [[gnu::always_inline]] Unboxed(const Wire &wire, const c10::Argument &parameter)
-      : tensor(C10_LIKELY(wire.tag == Wire::Tensor) ? static_cast<const at::Tensor *>(wire.first.pointer)
-                                                    : &made.emplace(value_of<at::Tensor>(wire, parameter))) {}
+  [[gnu::always_inline]] Unboxed(const Wire &wire, const c10::Argument &parameter) {
+    if (C10_UNLIKELY(wire.tag != Wire::Tensor)) made.emplace(value_of<at::Tensor>(wire, parameter));
+    tensor = made ? &*made : static_cast<const at::Tensor *>(wire.first.pointer);
+  }
   // An in-place operator changes the tensor, never the handle. `Tensor::add_` makes the same cast.
   at::Tensor &get() { return *const_cast<at::Tensor *>(tensor); }
 };
