@@ -1,5 +1,7 @@
 //! Sizes, times and counts as people read them.
 
+use serde::{Deserialize, Serialize};
+
 const BYTE_UNITS: [&str; 5] = ["B", "KiB", "MiB", "GiB", "TiB"];
 
 /// The unit in which `bytes` is below 1,024, and that unit's size.
@@ -43,15 +45,33 @@ pub fn seconds(seconds: f64) -> String {
     format!("{} {unit}", three_digits(seconds / size))
 }
 
-/// What a curve's samples are counted in.
-#[derive(Clone, Copy, PartialEq)]
+/// What a curve's samples are counted in. It is saved as its unit, beside figures that are in that unit.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(into = "&str", try_from = "String")]
 pub enum Beat {
     Iterations,
     /// Of so many seconds each.
     Ticks(f64),
 }
 
+impl From<Beat> for &str {
+    fn from(beat: Beat) -> Self {
+        beat.unit()
+    }
+}
+
+impl TryFrom<String> for Beat {
+    type Error = String;
+
+    fn try_from(unit: String) -> Result<Beat, String> {
+        let known = [Beat::Iterations, Beat::SECONDS].into_iter().find(|beat| beat.unit() == unit);
+        known.ok_or(format!("`{unit}` is neither `iteration` nor `second`"))
+    }
+}
+
 impl Beat {
+    pub const SECONDS: Beat = Beat::Ticks(1.0);
+
     /// "3 B per iteration", or "300 B per second".
     pub fn rate(self, bytes_per_beat: f64) -> String {
         format!("{} per {}", bytes(self.per_unit(bytes_per_beat)), self.unit())
@@ -61,8 +81,32 @@ impl Beat {
         if self == Beat::Iterations { "iteration" } else { "second" }
     }
 
+    /// "3 B/iter", or "300 B/s".
+    pub fn short_rate(self, bytes_per_beat: f64) -> String {
+        bytes(self.per_unit(bytes_per_beat)) + self.suffix()
+    }
+
+    pub fn suffix(self) -> &'static str {
+        if self == Beat::Iterations { "/iter" } else { "/s" }
+    }
+
+    /// The length of one beat, in its unit.
+    pub fn tick(self) -> f64 {
+        if let Beat::Ticks(tick) = self { tick } else { 1.0 }
+    }
+
     pub fn per_unit(self, per_beat: f64) -> f64 {
-        if let Beat::Ticks(tick) = self { per_beat / tick } else { per_beat }
+        per_beat / self.tick()
+    }
+
+    /// The name and the size of the unit for an axis that ends at `last`.
+    pub fn axis(self, last: f64) -> (&'static str, f64) {
+        match (self, last) {
+            (Beat::Iterations, _) => ("iteration", 1.0),
+            (_, 18_000.0..) => ("hours", 3600.0),
+            (_, 1200.0..) => ("minutes", 60.0),
+            _ => ("seconds", 1.0),
+        }
     }
 
     /// "200 iterations", or "2.00 s".

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use clap::Args;
 
-use super::{Outcome, print_json};
+use super::{Outcome, despite, print_json};
 use crate::logs::{self, Log, Options};
 use crate::measure::Invalid;
 use crate::report::analysis;
@@ -34,14 +34,15 @@ impl Analyze {
         let path = if is_stdin { Path::new("stdin") } else { &self.file };
         let log = if is_stdin { logs::read(stdin().lock(), &self.options) } else { self.read_file() };
         let log = log.with_context(|| format!("cannot analyze {}", path.display())).map_err(Invalid::Flags)?;
-        let analysis = analysis::write(path, log, &self.options, self.out.as_deref()).map_err(Invalid::Flags)?;
+        let (analysis, saved) =
+            analysis::write(path, log, &self.options, self.out.as_deref()).map_err(Invalid::Flags)?;
         if self.json {
             analysis.caveats().iter().for_each(|caveat| terminal::warn(caveat));
             print_json(&analysis)?
         } else {
             terminal::print(analysis.render())
         }
-        Ok(analysis.exit())
+        Ok(despite(saved, analysis.exit()))
     }
 
     fn read_file(&self) -> Result<Log> {

@@ -1,20 +1,19 @@
 //! `torchleak compare`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::anyhow;
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 
 use super::flags::{MeasureFlags, percentage, runtime};
-use super::{Failure, Outcome, print_json};
-use crate::compare::{self, Comparison};
+use super::{Outcome, despite, print_json};
+use crate::compare::{self, Comparison, Live};
 use crate::measure::{Invalid, Limits, Matrix, Runtime};
-use crate::recording::{Manifest, Run, RunFolder, Shard, claim_folder, write_json, write_text};
-use crate::report::document::{Block, for_terminal, markdown};
+use crate::recording::{Manifest, Run, RunFolder, Shard, claim_folder};
+use crate::report::{self, COMPARISON, Overlays};
 use crate::system::Machine;
-use crate::{report, terminal};
+use crate::{interrupt, terminal};
 
-const JSON_FILE: &str = "compare.json";
 const USAGE: &str = "`compare` takes two run folders, or a scenario with --torch BASE --torch NEW";
 
 #[derive(Args)]
@@ -31,58 +30,55 @@ pub struct Compare {
 
 impl Compare {
     pub fn execute(self) -> Outcome {
-        let (comparison, folder) = match (&self.targets[..], self.flags.torch.given.len()) {
+        match (&self.targets[..], self.flags.torch.given.len()) {
             ([base, new], 0) if base.extension().is_none_or(|extension| extension != "toml") => {
-                self.of_recordings([base, new])?
+                self.of_recordings([base, new])
             }
-            (targets, 2) if !targets.iter().any(|target| Run::manifest_at(target).is_some()) => self.measure_now()?,
-            _ => return Err(Invalid::Flags(anyhow!(USAGE)).into()),
-        };
-        for warning in &comparison.warnings {
-            terminal::warn(warning);
+            (targets, 2) if !targets.iter().any(|target| Run::manifest_at(target).is_some()) => self.measure_now(),
+            _ => Err(Invalid::Flags(anyhow!(USAGE)).into()),
         }
-        let mut blocks = comparison.blocks();
+    }
+
+    fn show(&self, comparison: &Comparison, folder: Option<&Path>, saved: Result<()>) -> Outcome {
+        comparison.warnings.iter().for_each(|warning| terminal::warn(warning));
         if self.flags.json {
-            print_json(&comparison)?
+            print_json(comparison)?
         } else {
-            terminal::print(for_terminal(&blocks))
+            terminal::print(comparison.render(folder))
         }
-        if let Some(folder) = folder {
-            write_json(&folder.join(JSON_FILE), &comparison)?;
-            blocks.splice(
-                ..0,
-                [Block::Heading(1, "torchleak compare".into())].into_iter().chain(comparison.warning_block()),
-            );
-            write_text(&folder.join("compare.md"), &markdown(&blocks))?;
-            terminal::note(format!("Results: {}", terminal::printable(&folder.display().to_string())));
+        Ok(despite(saved, comparison.exit()))
+    }
+
+    fn open(&self, path: &Path) -> Result<Run> {
+        let (mut run, variants) = (Run::open(path)?, self.flags.choices(false).variants);
+        if let Some(damage) = run.total_loss() {
+            bail!("{damage}");
         }
-        Ok(comparison.exit())
+        run.manifest.cases.retain(|case| variants.is_empty() || variants.contains(&case.variant));
+        ensure!(variants.is_empty() || !run.manifest.cases.is_empty(), "{} has no such variant", path.display());
+        Ok(run)
     }
 
     /// Writes nothing unless `--out` is given.
-    fn of_recordings(&self, [base, new]: [&PathBuf; 2]) -> Result<(Comparison, Option<PathBuf>), Failure> {
-        let choices = self.flags.choices(false);
-        if choices.overrides != Default::default() {
+    fn of_recordings(&self, [base, new]: [&PathBuf; 2]) -> Outcome {
+        if self.flags.choices(false).overrides != Default::default() {
             return Err(Invalid::Flags(anyhow!("--set, -n and --engine cannot change a recording; {USAGE}")).into());
         }
-        let open = |path: &PathBuf| {
-            let mut run = Run::open(path)?;
-            run.manifest.cases.retain(|case| choices.variants.is_empty() || choices.variants.contains(&case.variant));
-            anyhow::ensure!(
-                choices.variants.is_empty() || !run.manifest.cases.is_empty(),
-                "{} has no such variant",
-                path.display()
-            );
-            Ok(run)
+        let runs = [self.open(base).map_err(Invalid::Flags)?, self.open(new).map_err(Invalid::Flags)?];
+        let folder = self.flags.out.as_deref().map(|out| claim_folder(Some(out), COMPARISON));
+        let (folder, mut overlays) = (folder.transpose().map_err(Invalid::Flags)?, Overlays::default());
+        let comparison = compare::of_recordings(runs.each_ref(), self.threshold, |changes, recordings| {
+            folder.iter().for_each(|_| overlays.add(changes, recordings));
+        });
+        let save = |folder: &PathBuf| {
+            comparison.save(folder)?;
+            overlays.save(folder)?;
+            comparison.write_page(&overlays, folder)
         };
-        let compare = || {
-            let comparison = compare::of_recordings(&open(base)?, &open(new)?, self.threshold)?;
-            Ok((comparison, self.flags.out.as_deref().map(|out| claim_folder(Some(out), JSON_FILE)).transpose()?))
-        };
-        Ok(compare().map_err(Invalid::Flags)?)
+        self.show(&comparison, folder.as_deref(), folder.iter().try_for_each(save))
     }
 
-    fn measure_now(&self) -> Result<(Comparison, Option<PathBuf>), Failure> {
+    fn measure_now(&self) -> Outcome {
         let (machine, specs) = (Machine::describe()?, &self.flags.torch.given);
         self.flags.refuse_what_cannot_run()?;
         let cases = self.flags.plan(&self.targets, &self.flags.choices(false), specs)?.cases;
@@ -96,10 +92,13 @@ impl Compare {
         let mut matrix = Matrix { rows: specs.iter().map(|spec| (spec.clone(), cases.clone())).collect() };
         let (limits, shares) = (self.flags.chosen_limits(Default::default()), vec![matrix.keep(Shard::WHOLE)]);
         let manifest = Manifest { limits, shares, device: Some(device), ..Manifest::new(machine.clone()) };
+        interrupt::defer().context("cannot handle signals")?;
         let mut folder = RunFolder::create(self.flags.out.as_deref(), manifest, true).map_err(Invalid::Flags)?;
-        let setting = (Limits::new(limits, &machine), &machine);
-        let comparison = compare::measure_now(runtimes.each_ref(), &cases, setting, self.threshold, &mut folder)?;
-        report::write(&folder.path, false)?;
-        Ok((comparison, Some(folder.path)))
+        let (path, limits) = (folder.path.clone(), Limits::new(limits, &machine));
+        let live = Live { runtimes: runtimes.each_ref(), limits, machine: &machine, threshold: self.threshold };
+        let (comparison, recorded) = live.measure(&cases, &mut folder, |so_far| so_far.save(&path));
+        let saved = recorded.and(comparison.save(&path));
+        let saved = saved.and_then(|()| report::write_run(&Run::open(&path)?, false, Some(&comparison)).1);
+        self.show(&comparison, Some(&path), saved)
     }
 }

@@ -23,7 +23,7 @@ use clap::{Parser, Subcommand};
 
 use crate::measure::Invalid;
 use crate::report::Exit;
-use crate::{terminal, worker};
+use crate::{interrupt, terminal, worker};
 
 /// Dropping the syntax tree of a scenario nested to the size limit recurses this deep.
 const STACK_BYTES: usize = 256 << 20;
@@ -99,6 +99,13 @@ fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// For a command that has shown its answer, whether or not it could be `saved`.
+fn despite(saved: anyhow::Result<()>, exit: Exit) -> Exit {
+    let Err(error) = saved else { return exit };
+    terminal::note(terminal::error(&error.context("the results are not all saved")));
+    exit.max(Exit::NoAnswer)
+}
+
 /// Runs the `torchleak` command with this process's arguments.
 pub fn main() -> ExitCode {
     let command = Cli::parse().command;
@@ -134,6 +141,7 @@ pub fn main() -> ExitCode {
             Exit::NoAnswer
         }
     });
+    interrupt::obey();
     let Some(why) = terminal::lost_output() else { return exit.into() };
     terminal::note(terminal::error(&anyhow::anyhow!("cannot write to stdout: {why}")));
     exit.max(Exit::NoAnswer).into()

@@ -1,6 +1,6 @@
 //! `torchleak reduce`.
 
-use std::fs;
+use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, anyhow};
@@ -8,15 +8,17 @@ use clap::Args;
 use serde_json::json;
 
 use super::flags::{MeasureFlags, runtime};
-use super::{Failure, Outcome, print_json};
+use super::{Failure, Outcome, despite, print_json};
 use crate::measure::Invalid;
-use crate::recording::{FORMAT, claim_folder, safe_name};
+use crate::recording::{FORMAT, claim_folder, safe_name, write_whole};
 use crate::reduce::{Reducer, Reduction, Trial};
 use crate::report::{CaseSummary, Exit};
 use crate::system::Machine;
 use crate::terminal::{self, BOLD, printable};
-use crate::units;
 use crate::verdict::Verdict;
+use crate::{interrupt, units};
+
+const HEADINGS: &str = "line  outcome  without it                     statement";
 
 #[derive(Args)]
 pub struct Reduce {
@@ -36,13 +38,30 @@ impl Reduce {
         let runtime = &runtime(spec, self.flags.engine(), self.flags.device)?;
         let reducer = Reducer { runtime, machine: &machine, limits: self.flags.limits(&machine) };
 
+        interrupt::defer().context("cannot handle signals")?;
         let mut refusals = Vec::new();
         for case in &plan.cases {
             let name = printable(&case.name());
             let progress = terminal::spinner(format!("Measuring {name}"));
             let baseline = reducer.measure(case, reducer.limits);
-            let reduction = reducer
-                .reduce(case, &baseline, |trial| progress.set_message(format!("Reducing {name}: line {}", trial.line)));
+            let mut trials = Vec::new();
+            let heed_signal = |trials: &[Trial]| {
+                if let Some(signal) = interrupt::received() {
+                    progress.finish_and_clear();
+                    show_unfinished(signal, trials);
+                    interrupt::obey();
+                }
+            };
+            heed_signal(&trials);
+            let reduction = reducer.reduce(case, &baseline, |trial| {
+                // The trial that a signal cut short says nothing.
+                heed_signal(&trials);
+                trials.push(trial.clone());
+                progress.set_message(format!("Reducing {name}: line {}", trial.line));
+            });
+            if reduction.is_none() {
+                heed_signal(&trials);
+            }
             drop(progress);
             match reduction {
                 Some(reduction) => return self.finish(&baseline.0, reduction),
@@ -58,7 +77,8 @@ impl Reduce {
     fn finish(&self, baseline: &CaseSummary, reduction: Reduction) -> Outcome {
         let name = format!("{}-reduced.toml", safe_name(&baseline.scenario));
         let path = claim_folder(self.flags.out.as_deref(), &name).map_err(Invalid::Flags)?.join(name);
-        fs::write(&path, &reduction.text).with_context(|| format!("cannot write {}", path.display()))?;
+        let saved = write_whole(&path, |file| file.write_all(reduction.text.as_bytes()));
+        let saved = saved.with_context(|| format!("cannot write {}", path.display()));
         if self.flags.json {
             print_json(&json!({
                 "format": FORMAT,
@@ -66,17 +86,17 @@ impl Reduce {
                 "variant": baseline.variant,
                 "torch": baseline.torch,
                 "device": baseline.device,
-                "reduced": path.display().to_string(),
+                "reduced": saved.is_ok().then(|| path.display().to_string()),
                 "statements_before": reduction.statements_before,
                 "statements_after": reduction.statements_after,
                 "removals": reduction.removals,
             }))?;
-            return Ok(Exit::Clean);
+            return Ok(despite(saved, Exit::Clean));
         }
         let rate = units::bytes(baseline.memory.bytes_per_iteration.unwrap_or(0.0));
         let case = printable(&format!("{}/{}", baseline.scenario, baseline.variant));
         terminal::print(format!("{case} leaks {rate} per iteration (device: {}).\n", baseline.device));
-        terminal::print(format!("{BOLD}line  outcome  without it                     statement{BOLD:#}"));
+        terminal::print(format!("{BOLD}{HEADINGS}{BOLD:#}"));
         let mut removals = reduction.removals;
         // That a block's head is needed goes without saying where the block is.
         removals.retain(|trial| trial.removed || !trial.keeps_body);
@@ -90,8 +110,19 @@ impl Reduce {
             printable(&path.display().to_string()),
             text.join("\n")
         ));
-        Ok(Exit::Clean)
+        Ok(despite(saved, Exit::Clean))
     }
+}
+
+/// What the trials have found, so that the user can take those lines out and start from there.
+fn show_unfinished(signal: &str, trials: &[Trial]) {
+    let rows: indexmap::IndexSet<_> = trials.iter().filter(|trial| trial.removed).map(row).collect();
+    if rows.is_empty() {
+        return terminal::note(format!("Interrupted by {signal}, before any statement was removed."));
+    }
+    terminal::note(format!("Interrupted by {signal}. So far, the leak stayed without these statements:\n"));
+    terminal::note(format!("{BOLD}{HEADINGS}{BOLD:#}"));
+    rows.iter().for_each(terminal::note);
 }
 
 fn why_not(case: &CaseSummary) -> String {

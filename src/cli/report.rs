@@ -1,20 +1,25 @@
 //! `torchleak report`.
 
-use std::path::{Path, PathBuf};
+mod redo;
 
-use anyhow::{Result, ensure};
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
 use clap::Args;
+use serde_json::Value;
 
-use super::{Outcome, print_json};
+use self::redo::Redo;
+use super::{Outcome, despite, print_json};
+use crate::compare::Comparison;
 use crate::measure::Invalid;
-use crate::recording::{MANIFEST, Run, RunFolder, claim_folder, read_json};
-use crate::report::analysis::Account;
-use crate::report::{self, Exit, Summary, ci};
+use crate::recording::{MANIFEST, Run, RunFolder, claim_folder, folder_of};
+use crate::report::{self, COMPARISON, Exit, Summary, ci};
 use crate::terminal;
 
 #[derive(Args)]
 pub struct Report {
-    /// Run folders, such as the shards of a matrix or many nights, or folders that hold them; or the folder of an analysis
+    /// Run folders, such as the shards of a matrix or many nights, or folders that hold them; or the folder of an analysis or a comparison
     #[arg(value_name = "RUN_DIR", required = true)]
     runs: Vec<PathBuf>,
     /// The folder for the merged run. If it holds anything, a new folder is made inside it [default: a single run's own folder, else a new one in results/]
@@ -33,38 +38,58 @@ pub struct Report {
 
 impl Report {
     pub fn execute(self) -> Outcome {
-        let is_analysis =
-            |path: &PathBuf| Run::manifest_at(path).is_some_and(|manifest| Account::log_of(&manifest).is_some());
-        let (analyses, runs): (Vec<_>, Vec<_>) = self.paths().into_iter().partition(is_analysis);
-        if runs.is_empty() {
-            return Ok(self.redo(&analyses).map_err(Invalid::Flags)?);
+        let (mut paths, mut others) = (Vec::new(), Vec::new());
+        for path in self.paths() {
+            match Redo::at(&path) {
+                Some(other) => others.push(other),
+                None if path.ends_with(COMPARISON) => paths.push(folder_of(&path)),
+                None => paths.push(path),
+            }
         }
-        for analysis in analyses {
-            terminal::warn(&format!("{} is the analysis of a log, and is left out", analysis.display()));
+        if paths.is_empty() {
+            return Ok(self.redo_all(&others).map_err(Invalid::Flags)?);
         }
-        let runs: Result<Vec<_>> = runs.iter().map(|path| Run::open(path)).collect();
-        let summary = runs.and_then(|runs| self.write(&runs)).map_err(Invalid::Flags)?;
-        let mut seen = std::collections::HashSet::new();
-        if let Some(case) = summary.cases.iter().find(|case| !seen.insert((&case.scenario, &case.variant, &case.build)))
-        {
-            terminal::warn(&format!(
-                "{}/{} is in several of these runs, with other flags, devices or files; `compare` says how they differ",
-                case.scenario, case.variant
-            ));
+        others.iter().for_each(|other| terminal::warn(&format!("{}, and is left out", other.describe())));
+        Ok(self.of_runs(&paths).map_err(Invalid::Flags)?)
+    }
+
+    fn of_runs(&self, paths: &[PathBuf]) -> Result<Exit> {
+        let mut runs = paths.iter().map(|path| Run::open(path)).collect::<Result<Vec<_>>>()?;
+        if let Some(losses) = runs.iter().map(Run::total_loss).collect::<Option<Vec<_>>>() {
+            bail!("{}", losses.join("\n"));
         }
+        let comparison = match &mut runs[..] {
+            [only] if !self.compact && Comparison::folder_at(&only.path).is_some() => {
+                Comparison::open(&only.path).map_err(|error| only.note_damage(&error)).ok()
+            }
+            _ => None,
+        };
+        let (summary, saved) = self.write(&runs, comparison.as_ref())?;
+        let Some(comparison) = comparison else {
+            warn_of_namesakes(&summary);
+            if self.json {
+                print_json(&summary)?
+            } else {
+                terminal::print(report::render(&summary))
+            }
+            return Ok(despite(saved, summary.exit()));
+        };
+        let damage = summary.damage();
+        comparison.warnings.iter().chain(&damage).for_each(|warning| terminal::warn(warning));
         if self.json {
-            print_json(&summary)?
+            let parts = [serde_json::to_value(&comparison)?, serde_json::to_value(&summary)?];
+            print_json(&Value::from_iter(parts.iter().filter_map(Value::as_object).flat_map(Clone::clone)))?
         } else {
-            terminal::print(report::render(&summary))
+            terminal::print(comparison.render(Some(summary.run_dir.as_ref())))
         }
-        Ok(summary.exit())
+        Ok(despite(saved, if damage.is_empty() { comparison.exit() } else { Exit::BadInput }))
     }
 
     fn paths(&self) -> Vec<PathBuf> {
         let mut paths = indexmap::IndexMap::new();
         for given in &self.runs {
             let mut inside = Run::inside(given);
-            if Run::manifest_at(given).is_some() {
+            if Run::is_at(given) || Redo::at(given).is_some() {
                 inside
                     .drain(..)
                     .for_each(|run| terminal::warn(&format!("{} is another run, and is left out", run.display())));
@@ -76,55 +101,54 @@ impl Report {
         paths.into_values().collect()
     }
 
-    fn redo(&self, analyses: &[PathBuf]) -> Result<Exit> {
-        let given = &analyses[0];
-        ensure!(analyses.len() == 1, "analyses of logs cannot be merged; name one, such as {}", given.display());
-        ensure!(!self.compact, "{} is the analysis of a log, which has no compact form", given.display());
-        let own =
-            if given.is_dir() { given } else { given.parent().filter(|own| own.is_dir()).unwrap_or(Path::new(".")) };
-        let account = Account::open(own)?;
-        let folder = if self.out.is_some() { claim_folder(self.out.as_deref(), report::PAGE)? } else { own.to_owned() };
-        account.write_page(&folder)?;
-        if self.json {
-            print_json(&read_json::<serde_json::Value>(&own.join("summary.json"))?)?
-        } else {
-            terminal::print(account.render(&folder))
-        }
-        Ok(account.exit())
-    }
-
-    fn write(&self, runs: &[Run]) -> Result<Summary> {
+    /// With whether all of it was saved.
+    fn write(&self, runs: &[Run], comparison: Option<&Comparison>) -> Result<(Summary, Result<()>)> {
         if self.compact {
-            return self.write_compact(runs);
+            return Ok((self.write_compact(runs)?, Ok(())));
         }
-        let own = match runs {
-            [run] if self.out.is_none() && !run.is_compact() && run.path.join(MANIFEST).is_file() => Some(run),
-            _ => None,
+        // A damaged run's own summary and page may be all that is left of a verdict, so they stay.
+        let is_own = |run: &&Run| {
+            self.out.is_none() && !run.is_compact() && run.path.join(MANIFEST).is_file() && run.first_damage().is_none()
         };
-        let folder = match own {
-            Some(run) if self.page => return report::write_page(run, &run.path),
-            Some(run) => run.path.clone(),
-            None if self.page => return self.write_page(runs),
-            None => RunFolder::merge(self.out.as_deref(), runs)?.path,
+        let own = if let [only] = runs { Some(only).filter(is_own) } else { None };
+        let write_all = |run: &Run| {
+            let (summary, saved) = report::write_run(run, true, comparison);
+            let saved = saved.and_then(|()| ci::write(&summary, &run.path));
+            (summary, saved.and_then(|()| comparison.iter().try_for_each(|comparison| comparison.save(&run.path))))
         };
-        let summary = report::write(&folder, true)?;
-        ci::write(&summary, &folder)?;
-        Ok(summary)
-    }
-
-    fn write_page(&self, runs: &[Run]) -> Result<Summary> {
-        let scratch = tempfile::tempdir()?;
-        let merged = Run::open(&RunFolder::merge(Some(scratch.path()), runs)?.path)?;
-        report::write_page(&merged, &claim_folder(self.out.as_deref(), report::PAGE)?)
+        Ok(match own {
+            Some(run) if self.page => report::write_page(run, &run.path, comparison),
+            Some(run) => write_all(run),
+            None if self.page => {
+                let scratch = tempfile::tempdir()?;
+                let merged = Run::open(&RunFolder::merge(Some(scratch.path()), runs)?.path)?;
+                report::write_page(&merged, &claim_folder(self.out.as_deref(), report::PAGE)?, comparison)
+            }
+            None => write_all(&Run::open(&RunFolder::merge(self.out.as_deref(), runs)?.path)?),
+        })
     }
 
     fn write_compact(&self, runs: &[Run]) -> Result<Summary> {
         let scratch = tempfile::tempdir()?;
         let merged = Run::open(&RunFolder::merge(Some(scratch.path()), runs)?.path)?;
+        let summary = report::judge(&merged, |_, _, _| {});
+        if let Some(damage) = summary.damage().first() {
+            bail!("{damage}\na damaged run makes no baseline; without --compact, its other cases are reported");
+        }
         let folder = claim_folder(self.out.as_deref(), MANIFEST)?;
         merged.pack(&folder)?;
-        let summary = Summary { run_dir: folder.display().to_string(), ..report::judge(&merged, |_, _, _| Ok(()))? };
+        let summary = Summary { run_dir: folder.display().to_string(), ..summary };
         ci::write_markdown(&summary, &folder)?;
         Ok(summary)
+    }
+}
+
+fn warn_of_namesakes(summary: &Summary) {
+    let (mut seen, mut whole) = (HashSet::new(), summary.cases.iter().filter(|case| !case.is_damaged));
+    if let Some(case) = whole.find(|case| !seen.insert((&case.scenario, &case.variant, &case.build))) {
+        terminal::warn(&format!(
+            "{}/{} is in several of these runs, with other flags, devices or files; `compare` says how they differ",
+            case.scenario, case.variant
+        ));
     }
 }

@@ -2,17 +2,17 @@
 
 mod agenda;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::Args;
 
 use self::agenda::{Agenda, Prepared};
 use super::flags::MeasureFlags;
-use super::{Failure, Outcome, print_json};
+use super::{Failure, Outcome, despite, print_json};
 use crate::measure::{self, Invalid, Limits};
 use crate::recording::{Run as Recorded, RunFolder, Shard};
-use crate::report::{self, CaseSummary, Exit, Summary};
+use crate::report::{self, CaseSummary, Exit};
 use crate::scenario::Placement;
 use crate::system::Machine;
 use crate::{interrupt, terminal};
@@ -35,11 +35,12 @@ pub struct Run {
     git_bisect: bool,
 }
 
-/// Results that could not be written.
+/// A case that could not be written.
 struct Unsaved {
     error: anyhow::Error,
-    /// The case that is not on disk, with the number of those before it that are.
-    case: Option<(usize, Box<CaseSummary>)>,
+    case: Box<CaseSummary>,
+    /// How many before it are on disk.
+    place: usize,
 }
 
 impl Run {
@@ -51,7 +52,6 @@ impl Run {
             }
             outcome => outcome,
         };
-        interrupt::obey();
         match outcome {
             // Arguments that one commit's operator does not take say nothing about a leak, and git reads 2 as bad.
             Ok(Exit::NoAnswer | Exit::BadInput) if self.git_bisect => Ok(Exit::Untestable),
@@ -68,24 +68,24 @@ impl Run {
         interrupt::defer().context("cannot handle signals")?;
         let folder = RunFolder::create(self.flags.out.as_deref(), agenda.manifest.clone(), agenda.has_several_builds);
         let mut folder = folder.map_err(Invalid::Flags)?;
-        let write_report = |path: &Path| report::write(path, false).map_err(|error| Unsaved { error, case: None });
-        match record_all(&agenda, &runtimes, &mut folder).and_then(|()| write_report(&folder.path)) {
-            Ok(summary) => self.show(&summary),
-            Err(Unsaved { error, case }) => {
-                let shown = judge_unsaved(&folder.path, case).map(|summary| self.show(&summary));
-                terminal::note(terminal::error(&error.context("the results are not all saved")));
-                Ok(shown??.max(Exit::NoAnswer))
+        let recorded = record_all(&agenda, &runtimes, &mut folder);
+        let mut run = Recorded::open(&folder.path)?;
+        let (summary, saved) = match recorded {
+            Ok(()) => report::write_run(&run, false, None),
+            Err(Unsaved { error, case, place }) => {
+                run.manifest.cases.truncate(place);
+                let mut summary = report::judge(&run, |_, _, _| {});
+                summary.cases.push(*case);
+                summary.gaps.clear();
+                (summary, Err(error))
             }
-        }
-    }
-
-    fn show(&self, summary: &Summary) -> Outcome {
+        };
         if self.flags.json {
-            print_json(summary)?
+            print_json(&summary)?
         } else {
-            terminal::print(report::render(summary))
+            terminal::print(report::render(&summary))
         }
-        Ok(summary.exit())
+        Ok(despite(saved, summary.exit()))
     }
 }
 
@@ -112,7 +112,7 @@ fn record_all(agenda: &Agenda, runtimes: &[Prepared], folder: &mut RunFolder) ->
         let source = &case.scenario.source;
         folder.add(&case.scenario, &case.overrides, &build, &recording).map_err(|error| {
             let summary = CaseSummary::new(&recording, &recording.curves(), source, &manifest.machine, "");
-            Unsaved { error, case: Some((done, Box::new(summary))) }
+            Unsaved { error, case: Box::new(summary), place: done }
         })?;
         if recording.is_interrupted() {
             terminal::note(format!("Interrupted in case {} of {}; its samples are saved.", done + 1, matrix.cases()));
@@ -123,14 +123,4 @@ fn record_all(agenda: &Agenda, runtimes: &[Prepared], folder: &mut RunFolder) ->
         }
     }
     Ok(())
-}
-
-/// Writes nothing: a full disk should not cost the verdicts.
-fn judge_unsaved(folder: &Path, case: Option<(usize, Box<CaseSummary>)>) -> Result<Summary> {
-    let mut run = Recorded::open(folder)?;
-    case.iter().for_each(|(saved, _)| run.manifest.cases.truncate(*saved));
-    let mut summary = report::judge(&run, |_, _, _| Ok(()))?;
-    summary.cases.extend(case.map(|(_, case)| *case));
-    summary.gaps.clear();
-    Ok(summary)
 }

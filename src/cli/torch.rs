@@ -29,7 +29,7 @@ pub enum Torch {
         /// Such as 2.10.0, 2.10.0+cu129, pip:2.16.0, or a path [default: the build that `run` would use]
         #[arg(value_name = "SPEC")]
         specs: Vec<Spec>,
-        /// Fetch what `--engine python` needs instead, and print the folder that holds bin/python
+        /// Fetch and compile what `--engine python` and `watch` need instead, and print the folder that holds bin/python
         #[arg(long)]
         python: bool,
     },
@@ -59,7 +59,14 @@ fn install(cache: &Cache, mut specs: Vec<Spec>, python: bool) -> Result<(), supe
     }
     for spec in specs {
         if python {
-            let interpreter = spec.fetch_with_python(cache)?.python.unwrap_or_default();
+            let torch = spec.fetch_with_python(cache)?;
+            bridge::Hosted::build(cache)?;
+            bridge::python_probe(cache, &torch)?;
+            // `watch` can do without, so a layout that it does not recognise must not fail the install.
+            if let Ok(imported) = torch.as_imported() {
+                bridge::python_probe(cache, &imported)?;
+            }
+            let interpreter = torch.python.unwrap_or_default();
             terminal::print(interpreter.ancestors().nth(2).unwrap_or(&interpreter).display());
         } else {
             let torch = spec.fetch(cache)?;

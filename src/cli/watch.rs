@@ -9,11 +9,11 @@ use anyhow::anyhow;
 use clap::Args;
 
 use super::flags::{duration, size};
-use super::{Outcome, print_json};
+use super::{Outcome, despite, print_json};
 use crate::bridge::Hosted;
 use crate::libtorch::Cache;
 use crate::measure::Invalid;
-use crate::recording::{LiveFolder, Manifest, ScenarioText};
+use crate::recording::{LiveFolder, Manifest, Run, ScenarioText};
 use crate::scenario::Source;
 use crate::system::Machine;
 use crate::watch::{Limits, Program, Target, Watcher};
@@ -64,17 +64,20 @@ impl Watch {
 
         let limits = Limits { timeout: self.timeout, max_memory_bytes: self.max_memory };
         // Our end would be the program's too, and its work matters more than our recording.
-        let Ok(followed) = catch_unwind(AssertUnwindSafe(|| watcher.follow(&mut program, limits, &mut folder))) else {
+        let Ok((build, cases)) = catch_unwind(AssertUnwindSafe(|| watcher.follow(&mut program, limits, &mut folder)))
+        else {
             program.wait();
             return Err(anyhow!("the recording broke off; {} holds what was saved", folder.path.display()).into());
         };
-        followed?;
-        let summary = report::write(&folder.path, false)?;
+        let (summary, saved) = match folder.save(&build, &cases).and_then(|()| Run::open(&folder.path)) {
+            Ok(run) => report::write_run(&run, false, None),
+            Err(error) => (report::judge_unsaved(&folder, &cases), Err(error)),
+        };
         terminal::note(format!("\n{}", report::render(&summary)));
         if self.json {
             print_json(&summary)?;
         }
-        Ok(summary.exit())
+        Ok(despite(saved, summary.exit()))
     }
 
     fn start(&self, target: &Target, watcher: &mut Watcher) -> anyhow::Result<Program> {

@@ -104,11 +104,9 @@ mod tests {
 
     fn build(config: &[&str], packages: &str) -> Build {
         Build {
-            name: String::new(),
-            version: Some(Version::new(2, 6, 0)),
             packages: Package::parse_list(packages).unwrap(),
-            gpu: None,
             config: config.iter().map(|line| line.to_string()).collect(),
+            ..Build::named(String::new(), Some(Version::new(2, 6, 0)))
         }
     }
 

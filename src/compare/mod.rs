@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub use builds::{BuildChange, Difference};
 pub use kernels::KernelChange;
-pub use live::{measure_now, time_in_pairs};
+pub use live::{Live, time_in_pairs};
 pub use memory::{LEAK_RATIO, leak, peak};
 pub use ratio::{Paired, Ratio};
 pub use reading::Reading;
@@ -115,12 +115,17 @@ impl Change {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Comparison {
     pub format: u32,
     /// Where the cases were recorded, if they were measured now.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run_dir: Option<String>,
+    /// Or else the two run folders.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base_run: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub new_run: Option<String>,
     /// A ratio of time or peak counts as a change beyond this.
     pub threshold: f64,
     pub changes: Vec<Change>,
@@ -128,11 +133,12 @@ pub struct Comparison {
     pub builds: Vec<BuildChange>,
     pub warnings: Vec<String>,
     /// A case failed, a recording has a gap, or what was measured now stayed in doubt.
-    #[serde(skip)]
-    lacks_answer: bool,
+    pub lacks_answer: bool,
+    /// A file of a recording is cut or missing.
+    pub has_damage: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct NotCompared {
     pub scenario: String,
     pub variant: String,
@@ -145,17 +151,25 @@ impl Comparison {
         Comparison {
             format: FORMAT,
             run_dir: None,
+            base_run: None,
+            new_run: None,
             threshold,
             changes: Vec::new(),
             not_compared: Vec::new(),
             builds: Vec::new(),
             warnings: Vec::new(),
             lacks_answer: false,
+            has_damage: false,
         }
     }
 
     /// `time` is asked for only if both sides ran to their end.
     fn add(&mut self, base: &Reading, new: &Reading, time: impl FnOnce() -> Change) {
+        if base.is_damaged || new.is_damaged {
+            let mut damaged: Vec<_> = [base, new].into_iter().filter(|side| side.is_damaged).collect();
+            damaged.dedup_by_key(|side| &side.reason);
+            return damaged.into_iter().for_each(|side| self.leave_out(side, String::new()));
+        }
         if let Some(skipped) = [new, base].into_iter().find(|side| side.status == Status::Skipped) {
             let reason = skipped.reason.as_deref().unwrap_or_default();
             let place = if skipped.build == new.build { String::new() } else { format!(" on {}", skipped.build) };
@@ -168,8 +182,11 @@ impl Comparison {
         self.changes.extend([leak, peak(base, new, self.threshold), time]);
     }
 
+    /// Damage goes before any other reason.
     fn leave_out(&mut self, case: &Reading, reason: String) {
-        let Reading { scenario, variant, build, .. } = case.clone();
+        let Reading { scenario, variant, build, reason: own, is_damaged, .. } = case.clone();
+        let reason = own.filter(|_| is_damaged).map_or(reason, |why| format!("damaged: {why}"));
+        self.has_damage |= is_damaged;
         self.not_compared.push(NotCompared { scenario, variant, build, reason });
     }
 
@@ -180,7 +197,9 @@ impl Comparison {
     }
 
     pub fn exit(&self) -> Exit {
-        if self.changes.iter().any(|change| change.outcome == Outcome::Regression) {
+        if self.has_damage {
+            Exit::BadInput
+        } else if self.changes.iter().any(|change| change.outcome == Outcome::Regression) {
             Exit::Finding
         } else if self.lacks_answer || self.changes.is_empty() {
             Exit::NoAnswer

@@ -17,6 +17,8 @@ pub struct Reading {
     pub build: String,
     pub status: Status,
     pub reason: Option<String>,
+    #[serde(skip)]
+    pub is_damaged: bool,
     pub iterations: u64,
     pub verdict: Option<Verdict>,
     pub layer: Option<Layer>,
@@ -57,6 +59,7 @@ impl Reading {
             build: case.build,
             status: case.status,
             reason: case.reason,
+            is_damaged: case.is_damaged,
             iterations: case.iterations,
             verdict: memory.verdict,
             layer: memory.layer,

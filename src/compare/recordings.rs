@@ -1,35 +1,45 @@
 //! Compares two recorded runs: which case answers to which, and what makes the two unlike.
 
-use anyhow::Result;
-
 use super::time::Likeness;
-use super::{BuildChange, Comparison, Reading, time};
-use crate::recording::{Build, CaseEntry, Manifest, Run, gaps};
+use super::{BuildChange, Change, Comparison, Reading, time};
+use crate::recording::{Build, CaseEntry, Manifest, Recording, Run};
 use crate::report::Status;
 
-pub fn of_recordings(base: &Run, new: &Run, threshold: f64) -> Result<Comparison> {
-    let mut comparison = Comparison::new(threshold);
+/// Shows each case to `visit` while both its recordings are loaded, with its changes.
+pub fn of_recordings(
+    [base, new]: [&Run; 2],
+    threshold: f64,
+    mut visit: impl FnMut(&[Change], [&Recording; 2]),
+) -> Comparison {
+    let [base_run, new_run] = [base, new].map(|run| Some(run.path.display().to_string()));
+    let mut comparison = Comparison { base_run, new_run, ..Comparison::new(threshold) };
     for run in [base, new] {
-        for gap in gaps(&run.manifest.shares) {
-            comparison.warn(format!("in {}, {}", run.path.display(), gap.text));
+        for gap in run.manifest.gaps() {
+            comparison.has_damage |= gap.shard.is_none();
+            comparison.warn(gap.shard.map_or(gap.text.clone(), |_| format!("in {}, {}", run.path.display(), gap.text)));
         }
     }
     // One finished shard may well be compared with a whole baseline.
     let is_one_shard = matches!(&new.manifest.shares[..], [only] if only.cases_recorded == only.cases_planned);
-    comparison.lacks_answer = !is_one_shard && !gaps(&new.manifest.shares).is_empty();
+    comparison.lacks_answer = !is_one_shard && !new.manifest.gaps().is_empty();
 
     let (mut matched, mut build_pairs) = (Vec::new(), Vec::new());
     for new_case in &new.manifest.cases {
-        let (new_reading, new_facts) = read(new, new_case)?;
+        let new_recording = new.load(new_case);
+        let (new_reading, new_facts) = read(new, new_case, &new_recording);
         let Some(base_case) = counterpart(&base.manifest, &new.manifest, new_case) else {
             comparison.leave_out(&new_reading, "only in the new run".into());
             continue;
         };
         matched.push(base_case);
-        let (base_reading, base_facts) = read(base, base_case)?;
+        let base_recording = base.load(base_case);
+        let (base_reading, base_facts) = read(base, base_case, &base_recording);
+        let are_known = base.manifest.knows_setting_of(base_case) && new.manifest.knows_setting_of(new_case);
         let name = format!("{}/{}", new_reading.scenario, new_reading.variant);
         for ((what, base), (_, new)) in base_facts.iter().zip(&new_facts).filter(|(base, new)| base != new) {
             comparison.warn(match *what {
+                _ if base_reading.is_damaged || new_reading.is_damaged => continue,
+                MACHINE | TEXT | ENVIRONMENT if !are_known => continue,
                 MACHINE => format!("the machines differ, so times say little: {base} against {new}"),
                 TEXT => format!("the scenario `{}` has another text than in the base", new_reading.scenario),
                 ENVIRONMENT => format!("the tuning variables differ: {base} against {new}"),
@@ -39,12 +49,15 @@ pub fn of_recordings(base: &Run, new: &Run, threshold: f64) -> Result<Comparison
         let [base_packages, new_packages] =
             [(base, base_case), (new, new_case)].map(|(run, case)| &run.manifest.torch[case.build].packages);
         let likeness = match base_facts == new_facts && base_case.overrides == new_case.overrides {
+            _ if !are_known => Likeness::OtherHardware,
             true if !new_packages.is_empty() && base_packages == new_packages => Likeness::Identical,
             _ if base_facts[..2] == new_facts[..2] => Likeness::SameHardware,
             _ => Likeness::OtherHardware,
         };
+        let earlier = comparison.changes.len();
         comparison
             .add(&base_reading, &new_reading, || time::of_recordings(&base_reading, &new_reading, threshold, likeness));
+        visit(&comparison.changes[earlier..], [&base_recording, &new_recording]);
         if !build_pairs.contains(&(base_case.build, new_case.build)) {
             build_pairs.push((base_case.build, new_case.build));
         }
@@ -54,13 +67,13 @@ pub fn of_recordings(base: &Run, new: &Run, threshold: f64) -> Result<Comparison
         !is_matched && build_pairs.iter().any(|(build, _)| *build == case.build)
     };
     for case in base.manifest.cases.iter().filter(was_in_reach) {
-        comparison.leave_out(&read(base, case)?.0, "only in the base run".into());
+        comparison.leave_out(&read(base, case, &base.load(case)).0, "only in the base run".into());
     }
     let builds = build_pairs
         .iter()
         .map(|(from, to)| BuildChange::between(&base.manifest.torch[*from], &new.manifest.torch[*to]));
     comparison.builds = builds.filter(|change| !change.is_empty()).collect();
-    Ok(comparison)
+    comparison
 }
 
 const MACHINE: &str = "machine";
@@ -70,8 +83,8 @@ const ENVIRONMENT: &str = "environment";
 /// What should be the same on both sides, each with its name. The machine and the device come first.
 type Circumstances = [(&'static str, String); 8];
 
-fn read(run: &Run, case: &CaseEntry) -> Result<(Reading, Circumstances)> {
-    let (recording, manifest) = (run.load(case)?, &run.manifest);
+fn read(run: &Run, case: &CaseEntry, recording: &Recording) -> (Reading, Circumstances) {
+    let manifest = &run.manifest;
     let (source, machine, facts) =
         (&manifest.scenarios[case.scenario].source, manifest.machine_of(case), &recording.facts);
     let listed = |map: &indexmap::IndexMap<String, String>| {
@@ -89,12 +102,12 @@ fn read(run: &Run, case: &CaseEntry) -> Result<(Reading, Circumstances)> {
         ("threads", facts.threads.to_string()),
         ("seed", facts.seed.to_string()),
     ];
-    let mut reading = Reading::new(&recording, source, machine);
-    if facts.is_by_clock() {
+    let mut reading = Reading::new(recording, source, machine);
+    if facts.is_by_clock() && !facts.is_damaged {
         (reading.status, reading.reason) =
             (Status::Skipped, Some("it went by the clock, and has no iterations".into()));
     }
-    Ok((reading, circumstances))
+    (reading, circumstances)
 }
 
 /// The same variant of the same scenario, on the build nearest to its own. Two runs of one case each

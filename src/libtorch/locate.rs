@@ -70,6 +70,21 @@ impl Libtorch {
         folders
     }
 
+    /// Its headers leave out a nightly's date and a source build's commit. A release's name says it all.
+    pub fn full_version(&self) -> Option<String> {
+        let read = |root: &PathBuf| {
+            let of_package = || {
+                let text = fs::read_to_string(root.join("version.py")).ok()?;
+                let line = text.lines().find(|line| line.starts_with("__version__"))?;
+                Some(line.split(['\'', '"']).nth(1)?.to_owned())
+            };
+            let text = fs::read_to_string(root.join("build-version")).ok().or_else(of_package)?;
+            Some(text.lines().next()?.trim().to_owned()).filter(|text| text.starts_with(&self.version.to_string()))
+        };
+        let roots = || [self.root.clone()].into_iter().chain(candidate_roots(&self.prefix));
+        self.packages.is_empty().then(|| roots().find_map(|root| read(&root)))?
+    }
+
     pub fn has_cuda(&self) -> bool {
         self.root.join("lib/libc10_cuda.so").is_file()
     }

@@ -3,10 +3,11 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 
 use super::Libtorch;
 use super::cache::file_name;
+use super::interpreter::Interpreter;
 
 /// Lower is better. The first choice is one that the release supports in full, and it seldom changes,
 /// so that a bisect does not take a new Python for a new PyTorch.
@@ -63,6 +64,13 @@ impl Libtorch {
                  name the one that does with --torch"
             ),
         }
+    }
+
+    /// As `watch` comes to know it: by the folder that its Python imports.
+    pub fn as_imported(&self) -> Result<Libtorch> {
+        let python = self.python.as_ref().context("this libtorch has no Python")?;
+        let folders = Interpreter::ask(python)?.torch_folders;
+        Libtorch::at(folders.first().with_context(|| format!("{} has no `torch` package", python.display()))?)
     }
 
     /// Of the environment around a site-packages, of one inside a source tree, and then the user's own.

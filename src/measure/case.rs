@@ -48,6 +48,7 @@ fn unmeasured(case: &Case, build: &str, torch: Version, device: Placement) -> Re
         examination: None,
         after_exit: None,
         watched: None,
+        is_damaged: false,
     });
     if let Some(diagnostic) = case.refusal.clone() {
         recording.facts.ending = Ending::Stopped(Stop { cause: Cause::OutsideSubset, diagnostic });
@@ -64,10 +65,7 @@ pub fn without_libtorch(case: &Case, name: &str, version: Version, device: Place
     if recording.stop().is_none() {
         recording.facts.ending = Ending::Stopped(Cause::NoLibtorch.because(why));
     }
-    (
-        recording,
-        Build { name: name.into(), version: Some(version), packages: Vec::new(), config: Vec::new(), gpu: None },
-    )
+    (recording, Build::named(name.into(), Some(version)))
 }
 
 /// Every pass. Whatever goes wrong in one is part of the recording.

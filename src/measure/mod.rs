@@ -3,6 +3,7 @@
 mod after_exit;
 mod alternate;
 mod case;
+mod chore;
 mod examine;
 mod launch;
 mod matrix;
@@ -17,6 +18,7 @@ use std::time::Duration;
 
 pub use alternate::Alternation;
 pub use case::{record, record_memory, record_saving, without_libtorch};
+pub use chore::Chore;
 pub use matrix::Matrix;
 pub use plan::{Case, Choices, Invalid, Plan};
 pub use raised::Raised;

@@ -1,12 +1,11 @@
 //! Hands out a long case's samples now and then, so that they can be saved against a SIGKILL.
 
 use std::mem::swap;
-use std::time::{Duration, Instant};
 
+use super::Chore;
 use crate::recording::{Build, Ending, Memory, Recording};
 use crate::worker::messages::Cause;
 
-const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 /// Nobody watches the worker during a save, so saves are held to a small share of the time.
 const PAUSE_PER_SAVE: u32 = 20;
 
@@ -16,7 +15,7 @@ pub struct SoFar<'a> {
     recording: Recording,
     build: Build,
     save: Save<'a>,
-    due: Instant,
+    chore: Chore,
     saved_samples: usize,
 }
 
@@ -24,27 +23,27 @@ impl<'a> SoFar<'a> {
     pub fn new(mut recording: Recording, build: Build, save: Save<'a>) -> SoFar<'a> {
         let why = "the run was killed, or is still going on; these are the samples that it saved last";
         recording.facts.ending = Ending::Stopped(Cause::Interrupted.because(why));
-        SoFar { recording, build, save, due: Instant::now() + SHORTEST_PAUSE, saved_samples: 0 }
+        SoFar { recording, build, save, chore: Chore::saving(PAUSE_PER_SAVE), saved_samples: 0 }
     }
 
     /// `memory` is only borrowed, and comes back unchanged.
     pub fn save_if_due(&mut self, memory: &mut Memory) {
-        let started = Instant::now();
-        if started < self.due || memory.samples.len() == self.saved_samples {
+        if memory.samples.len() == self.saved_samples {
             return;
         }
-        self.saved_samples = memory.samples.len();
-        self.recording.facts.iterations = memory.samples.last().map_or(0, |sample| sample.iteration + 1);
-        swap(&mut self.recording.memory, memory);
-        (self.save)(&self.recording, &self.build);
-        swap(&mut self.recording.memory, memory);
-        self.due = Instant::now() + SHORTEST_PAUSE.max(started.elapsed() * PAUSE_PER_SAVE);
+        self.chore.run(|| {
+            self.saved_samples = memory.samples.len();
+            self.recording.facts.iterations = memory.samples.last().map_or(0, |sample| sample.iteration + 1);
+            swap(&mut self.recording.memory, memory);
+            (self.save)(&self.recording, &self.build);
+            swap(&mut self.recording.memory, memory);
+        });
     }
 
     /// After the last sample, since the passes that follow may take as long again.
     pub fn save_if_long(mut self, memory: &mut Memory) {
         if self.saved_samples > 0 {
-            self.due = Instant::now();
+            self.chore.make_due();
         }
         self.save_if_due(memory);
     }

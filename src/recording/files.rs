@@ -19,7 +19,7 @@ use crate::worker::messages::Cause;
 const TRIES_WHILE_LIVE: usize = 30;
 const PAUSE_WHILE_LIVE: Duration = Duration::from_millis(100);
 
-const FACTS: &str = "case.json";
+pub(super) const FACTS: &str = "case.json";
 const MEMORY: &str = "memory.csv";
 const SITES: &str = "sites.csv";
 const KERNELS: &str = "kernels.csv";
@@ -234,7 +234,8 @@ impl Recording {
             recording.statements.truncate(rows[3]);
         }
         for ((name, written), found) in CASE_FILES[1..].iter().zip(rows).zip(recording.rows()) {
-            ensure!(found == written, "{} has {found} rows, but {written} were recorded", folder.join(name).display());
+            let path = folder.join(name);
+            ensure!(found == written, "{} has {found} rows, but {written} were recorded", path.display());
         }
         Ok(recording)
     }

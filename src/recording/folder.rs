@@ -6,9 +6,11 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use indexmap::IndexSet;
 
 use super::files::write_json;
-use super::{Build, CaseEntry, MANIFEST, Manifest, Recording, Run, ScenarioText, gaps};
+use super::shard::gaps;
+use super::{Build, CaseEntry, MANIFEST, Manifest, Recording, Run, ScenarioText};
 use crate::scenario::{Overrides, Scenario};
 use crate::system::Machine;
 
@@ -36,14 +38,14 @@ struct Origin<'a> {
     build: &'a Build,
     machine: Option<&'a Machine>,
     started: Option<&'a str>,
+    matrix: Option<&'a str>,
 }
 
 impl RunFolder {
     pub fn create(out: Option<&Path>, manifest: Manifest, has_several_builds: bool) -> Result<RunFolder> {
         let path = claim_folder(out, MANIFEST)?;
         let folder = RunFolder { path, manifest, has_several_builds, scenario_folders: Vec::new(), running: None };
-        // The empty file that claimed the folder would pass for a damaged run.
-        folder.write_manifest().inspect_err(|_| _ = fs::remove_file(folder.path.join(MANIFEST)))?;
+        write_first_manifest(&folder.path, &folder.manifest)?;
         Ok(folder)
     }
 
@@ -56,7 +58,10 @@ impl RunFolder {
         recording: &Recording,
     ) -> Result<()> {
         let scenario = &ScenarioText { title: scenario.title.clone(), source: scenario.source.clone() };
-        self.save_in_place(Origin { scenario, overrides, build, machine: None, started: None }, recording)?;
+        self.save_in_place(
+            Origin { scenario, overrides, build, machine: None, started: None, matrix: None },
+            recording,
+        )?;
         if !recording.is_interrupted() {
             self.running = None;
             self.manifest.shares.iter_mut().for_each(|share| share.cases_recorded += 1);
@@ -75,10 +80,18 @@ impl RunFolder {
         let mut runs: Vec<_> = (0..runs.len()).filter(|at| !is_outdone(*at)).map(|at| runs[at]).collect();
         runs.sort_by_key(|run| (run.manifest.shares.first().map(|share| share.shard), &run.manifest.started));
 
-        let first = &runs.first().context("there is no run to merge")?.manifest;
-        let shares = runs.iter().flat_map(|run| run.manifest.shares.clone()).collect();
-        let manifest =
-            Manifest { shares, torch: Vec::new(), scenarios: Vec::new(), cases: Vec::new(), ..first.clone() };
+        let first = runs.iter().find(|run| !run.manifest.started.is_empty()).or(runs.first());
+        let first = &first.context("there is no run to merge")?.manifest;
+        let damage: IndexSet<_> = runs.iter().flat_map(|run| run.manifest.damage.clone()).collect();
+        let manifest = Manifest {
+            shares: runs.iter().flat_map(|run| run.manifest.shares.clone()).collect(),
+            damage: damage.into_iter().collect(),
+            is_of_watch: runs.iter().any(|run| run.manifest.is_of_watch),
+            torch: Vec::new(),
+            scenarios: Vec::new(),
+            cases: Vec::new(),
+            ..first.clone()
+        };
         let builds: Vec<_> = runs.iter().flat_map(|run| &run.manifest.torch).collect();
         let mut merged = RunFolder::create(out, manifest, builds.iter().any(|build| build.name != builds[0].name))?;
         let mut taken = HashSet::new();
@@ -91,8 +104,9 @@ impl RunFolder {
                     build: &run.manifest.torch[case.build],
                     machine: Some(run.manifest.machine_of(case)).filter(|machine| **machine != first.machine),
                     started: Some(run.manifest.start_of(case)),
+                    matrix: run.manifest.matrix_of(case),
                 };
-                let recording = run.load(case)?;
+                let recording = run.load(case);
                 // No two measurements take the same time to the last digit.
                 let times =
                     (recording.facts.seconds_per_iteration(), recording.memory.samples.last().map(|last| last.seconds));
@@ -150,6 +164,7 @@ impl RunFolder {
             overrides: origin.overrides.clone(),
             machine: origin.machine.cloned(),
             started: origin.started.map(String::from),
+            matrix: origin.matrix.map(String::from),
         });
         Ok(())
     }
@@ -157,6 +172,11 @@ impl RunFolder {
     fn write_manifest(&self) -> Result<()> {
         write_json(&self.path.join(MANIFEST), &self.manifest)
     }
+}
+
+/// If that fails, the empty file that claimed the folder goes too, since it would pass for a damaged run.
+pub fn write_first_manifest(folder: &Path, manifest: &impl serde::Serialize) -> Result<()> {
+    write_json(&folder.join(MANIFEST), manifest).inspect_err(|_| _ = fs::remove_file(folder.join(MANIFEST)))
 }
 
 /// Whether all its shards were tried again in the `better` runs. A whole matrix is a night of its own.

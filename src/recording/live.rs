@@ -3,14 +3,16 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
-use super::files::write_json;
-use super::{Build, CaseEntry, MANIFEST, Manifest, Recording, ScenarioText, claim_folder, safe_name};
+use super::files::{CASE_FILES, write_json};
+use super::{
+    Build, CaseEntry, MANIFEST, Manifest, Recording, ScenarioText, claim_folder, safe_name, write_first_manifest,
+};
 
 pub struct LiveFolder {
     pub path: PathBuf,
-    manifest: Manifest,
+    pub manifest: Manifest,
 }
 
 impl LiveFolder {
@@ -18,7 +20,7 @@ impl LiveFolder {
     pub fn create(out: Option<&Path>, mut manifest: Manifest, program: ScenarioText) -> Result<LiveFolder> {
         (manifest.is_of_watch, manifest.scenarios) = (true, vec![program]);
         let folder = LiveFolder { path: claim_folder(out, MANIFEST)?, manifest };
-        write_json(&folder.path.join(MANIFEST), &folder.manifest)?;
+        write_first_manifest(&folder.path, &folder.manifest)?;
         Ok(folder)
     }
 
@@ -32,7 +34,7 @@ impl LiveFolder {
         for recording in recordings {
             let facts = &recording.facts;
             let folder = format!("{}/{}", safe_name(&facts.scenario), safe_name(&facts.variant));
-            recording.save(&self.path.join(&folder), &self.manifest.scenarios[0].source)?;
+            self.replace(&self.path.join(&folder), recording)?;
             cases.push(CaseEntry { folder, variant: facts.variant.clone(), ..CaseEntry::default() });
         }
         let earlier = std::mem::replace(&mut self.manifest.cases, cases);
@@ -42,5 +44,16 @@ impl LiveFolder {
             let _ = fs::remove_dir_all(self.path.join(&gone.folder));
         }
         Ok(())
+    }
+
+    /// All its files are written before any takes its place, since those of two saves do not fit together.
+    fn replace(&self, folder: &Path, recording: &Recording) -> Result<()> {
+        let next = folder.join("next.partial");
+        let replaced = recording.save(&next, &self.manifest.scenarios[0].source).and_then(|()| {
+            let moved = CASE_FILES.iter().rev().try_for_each(|name| fs::rename(next.join(name), folder.join(name)));
+            moved.with_context(|| format!("cannot write to {}", folder.display()))
+        });
+        let _ = fs::remove_dir_all(next);
+        replaced
     }
 }

@@ -3,7 +3,8 @@
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::{FORMAT, Share};
+use super::shard::gaps;
+use super::{FORMAT, Gap, Share};
 use crate::gpu::Gpu;
 use crate::libtorch::{Libtorch, Package, Version};
 use crate::scenario::{Overrides, Placement, Source};
@@ -21,6 +22,9 @@ pub struct Manifest {
     pub device: Option<Placement>,
     /// The runs that these cases come from: one, unless `report` merged several.
     pub shares: Vec<Share>,
+    /// Why a run that this one was read or merged from is not all here.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub damage: Vec<String>,
     pub torch: Vec<Build>,
     /// Its one scenario is then a command line.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -43,6 +47,9 @@ pub struct Build {
     pub name: String,
     /// Absent for a watched program that did not import it.
     pub version: Option<Version>,
+    /// Such as 2.17.0.dev20261201+cpu, where a build at a path says so.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub full_version: Option<String>,
     /// Empty for a build that torchleak did not install.
     pub packages: Vec<Package>,
     /// libtorch's own account of how it was built. Empty if it never loaded.
@@ -52,6 +59,19 @@ pub struct Build {
 }
 
 impl Build {
+    /// Nothing else is known of it.
+    pub fn named(name: String, version: Option<Version>) -> Build {
+        Build { name, version, full_version: None, packages: Vec::new(), config: Vec::new(), gpu: None }
+    }
+
+    /// Its name, and its version where the name does not tell it.
+    pub fn label(&self) -> String {
+        let version = self.full_version.clone().or(self.version.map(|version| version.to_string()));
+        // What follows `+c` is `+cpu` or `+cu129`, which a folder's name often leaves out.
+        let untold = version.filter(|version| !self.name.contains(version.split("+c").next().unwrap_or_default()));
+        untold.map_or(self.name.clone(), |version| format!("{} ({version})", self.name))
+    }
+
     pub fn new(torch: &Libtorch, config: Option<&str>) -> Build {
         let lines = config.unwrap_or_default().lines().filter_map(|line| line.trim().strip_prefix("- "));
         // The long line of compiler flags names the builder's folders.
@@ -59,6 +79,7 @@ impl Build {
         Build {
             name: torch.name.clone(),
             version: Some(torch.version),
+            full_version: torch.full_version(),
             packages: torch.packages.clone(),
             config,
             gpu: None,
@@ -92,6 +113,9 @@ pub struct CaseEntry {
     /// In a merged run: when the run that it comes from began.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub started: Option<String>,
+    /// In a merged run: the `matrix` of that run's share.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub matrix: Option<String>,
 }
 
 impl Manifest {
@@ -105,6 +129,7 @@ impl Manifest {
             limits: ChosenLimits::default(),
             device: None,
             shares: Vec::new(),
+            damage: Vec::new(),
             torch: Vec::new(),
             is_of_watch: false,
             scenarios: Vec::new(),
@@ -120,9 +145,21 @@ impl Manifest {
         case.started.as_ref().unwrap_or(&self.started)
     }
 
+    pub fn matrix_of<'a>(&'a self, case: &'a CaseEntry) -> Option<&'a str> {
+        let is_of_all =
+            |matrix: &&String| !self.is_of_watch && self.shares.iter().all(|share| share.matrix == **matrix);
+        case.matrix.as_ref().or(self.shares.first().map(|share| &share.matrix).filter(is_of_all)).map(String::as_str)
+    }
+
+    pub fn gaps(&self) -> Vec<Gap> {
+        let unread = self.damage.iter().map(|text| Gap { shard: None, text: text.clone() });
+        unread.chain(gaps(&self.shares)).collect()
+    }
+
     pub(super) fn place_of_build(&mut self, build: &Build) -> usize {
         let is_same = |known: &Build| {
             (&known.name, known.version, &known.packages) == (&build.name, build.version, &build.packages)
+                && known.full_version == build.full_version
         };
         let at = place(&mut self.torch, build, is_same);
         if self.torch[at].config.is_empty() {

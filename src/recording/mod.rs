@@ -1,5 +1,6 @@
 //! What was measured, and its form on disk. Verdicts and reports are computed from this alone.
 
+mod damage;
 mod examination;
 mod files;
 mod folder;
@@ -17,11 +18,11 @@ use serde::{Deserialize, Serialize};
 
 pub use examination::{AfterExit, Custody, Examination, Growth, Holder, UnownedMemory};
 pub use files::{read_json, write_csv, write_json, write_text, write_whole};
-pub use folder::{RunFolder, claim_folder, new_folder, safe_name};
+pub use folder::{RunFolder, claim_folder, new_folder, safe_name, write_first_manifest};
 pub use live::LiveFolder;
 pub use manifest::{Build, CaseEntry, ChosenLimits, Manifest, ScenarioText};
-pub use run::Run;
-pub use shard::{Gap, Shard, Share, gaps};
+pub use run::{Run, folder_of};
+pub use shard::{Gap, Shard, Share};
 pub use watched::{Pace, ProgramState, Watched};
 
 use crate::bridge::counter::{LiveBytes, Site};
@@ -104,6 +105,9 @@ pub struct Facts {
     /// Only for `watch`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub watched: Option<Watched>,
+    /// A file of it could not be read, and `ending` says which. It has no figures.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_damaged: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -3,13 +3,14 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use serde::Deserialize;
 use serde_json::Value;
 use tempfile::TempDir;
 
+use super::damage::case_folders;
 use super::files::{CASE_FILES, read_json, write_json, write_whole};
-use super::{CaseEntry, FORMAT, MANIFEST, Manifest, Recording};
+use super::{CaseEntry, Ending, FORMAT, MANIFEST, Manifest, Recording};
 
 const ARCHIVE: &str = "cases.tar.zst";
 const COMPRESSION_LEVEL: i32 = 22;
@@ -19,6 +20,8 @@ pub struct Run {
     pub path: PathBuf,
     pub manifest: Manifest,
     unpacked: Option<TempDir>,
+    /// Why a file such as its manifest or its archive cannot be read.
+    damage: Option<String>,
 }
 
 impl Run {
@@ -58,39 +61,87 @@ impl Run {
         Ok(manifest)
     }
 
+    /// Damage is no error: what is whole can be read, and the manifest's `gaps` name the rest.
     pub fn open(path: &Path) -> Result<Run> {
-        let Some(manifest) = Run::manifest_at(path) else {
+        let Some(file) = Run::manifest_at(path).or_else(|| has_cases(path).then(|| path.join(MANIFEST))) else {
             match (path.exists(), Run::inside(path).last()) {
                 (false, _) => bail!("{} does not exist", path.display()),
                 (_, Some(run)) => bail!("{} is not a run folder, but holds {}", path.display(), run.display()),
                 _ => bail!("{} is not a run folder: it has no {MANIFEST}", path.display()),
             }
         };
-        let path = manifest.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new(".")).to_owned();
-        let manifest = Run::read_manifest(&manifest)?;
+        let path = folder_of(path);
+        let manifest = match Run::read_manifest(&file) {
+            Err(refusal) if !file.ends_with(MANIFEST) || read_json::<Value>(&file).is_ok() => return Err(refusal),
+            manifest => manifest,
+        };
         let archive = path.join(ARCHIVE);
         let unpacked = archive.exists().then(|| unpack(&archive)).transpose();
-        Ok(Run { unpacked: unpacked.with_context(|| format!("cannot read {}", archive.display()))?, path, manifest })
+        let (unpacked, mut damage) = match unpacked {
+            Ok(unpacked) => (unpacked, None),
+            Err(error) => (None, Some(error.context(format!("cannot read {}", archive.display())))),
+        };
+        let cases_at = unpacked.as_ref().map_or(path.as_path(), TempDir::path);
+        let mut manifest = manifest.unwrap_or_else(|error| {
+            damage = Some(error);
+            Manifest::salvage(cases_at)
+        });
+        if !manifest.cases.is_empty() && manifest.cases.iter().all(|case| !cases_at.join(&case.folder).exists()) {
+            manifest.cases.clear();
+            damage.get_or_insert(anyhow!("{} is missing, and so are the folders of its cases", archive.display()));
+        }
+        let mut run = Run { path, manifest, unpacked, damage: None };
+        damage.iter().for_each(|error| run.note_damage(error));
+        Ok(run)
+    }
+
+    /// To a file that is of no one case.
+    pub fn note_damage(&mut self, error: &anyhow::Error) {
+        self.manifest.damage.push(self.damage.insert(format!("{error:#}")).clone());
     }
 
     /// The run folders directly inside this one.
     pub fn inside(folder: &Path) -> Vec<PathBuf> {
-        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-        let mut runs: Vec<_> = entries.map(|entry| entry.path()).filter(|path| path.join(MANIFEST).is_file()).collect();
+        let entries = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        let mut runs: Vec<_> = entries.filter(|path| Run::is_at(path) && path.is_dir()).collect();
         runs.sort();
         runs
+    }
+
+    /// Also one that has lost its manifest.
+    pub fn is_at(path: &Path) -> bool {
+        Run::manifest_at(path).is_some() || has_cases(path)
+    }
+
+    /// The damage that leaves none of its cases.
+    pub fn total_loss(&self) -> Option<&str> {
+        self.damage.as_deref().filter(|_| self.manifest.cases.is_empty())
+    }
+
+    /// Reads all its files. What was damaged before a merge is whole in the merged run, as a case without figures.
+    pub fn first_damage(&self) -> Option<String> {
+        let of_case = |case| Recording::load(&self.files_of(case)).err().map(|error| format!("{error:#}"));
+        self.damage.clone().or_else(|| self.manifest.cases.iter().find_map(of_case))
     }
 
     pub fn is_compact(&self) -> bool {
         self.unpacked.is_some()
     }
 
-    fn folder_of(&self, case: &CaseEntry) -> PathBuf {
+    fn files_of(&self, case: &CaseEntry) -> PathBuf {
         self.unpacked.as_ref().map_or(self.path.as_path(), TempDir::path).join(&case.folder)
     }
 
-    pub fn load(&self, case: &CaseEntry) -> Result<Recording> {
-        Recording::load(&self.folder_of(case))
+    /// A case that cannot be read in full comes back as `is_damaged`.
+    pub fn load(&self, case: &CaseEntry) -> Recording {
+        let folder = self.files_of(case);
+        let mut recording = Recording::load(&folder)
+            .unwrap_or_else(|error| Recording::damaged(&self.manifest, case, &folder, format!("{error:#}")));
+        // Without the scenario's text, a place in it would read as line 1.
+        if let (Ending::Stopped(stop), false) = (&mut recording.facts.ending, self.manifest.knows_setting_of(case)) {
+            stop.diagnostic.span = None;
+        }
+        recording
     }
 
     /// Writes the compact form into `folder`.
@@ -105,13 +156,23 @@ impl Run {
             // Like beside like compresses best.
             cases.sort_by_key(|case| &case.folder);
             for (name, case) in CASE_FILES.iter().flat_map(|name| cases.iter().map(move |case| (name, case))) {
-                archive.append_path_with_name(self.folder_of(case).join(name), Path::new(&case.folder).join(name))?;
+                archive.append_path_with_name(self.files_of(case).join(name), Path::new(&case.folder).join(name))?;
             }
             archive.into_inner()?.finish().map(drop)
         };
         write_whole(&path, write).with_context(|| format!("cannot write {}", path.display()))?;
         write_json(&folder.join(MANIFEST), &self.manifest)
     }
+}
+
+/// A folder of results may be named by a file in it.
+pub fn folder_of(path: &Path) -> PathBuf {
+    let parent = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+    if path.is_file() { parent } else { path }.to_owned()
+}
+
+fn has_cases(folder: &Path) -> bool {
+    folder.join(ARCHIVE).is_file() || case_folders(folder).next().is_some()
 }
 
 fn unpack(archive: &Path) -> Result<TempDir> {

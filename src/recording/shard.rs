@@ -80,11 +80,12 @@ impl Share {
 /// Cases that a report should hold and does not.
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Gap {
-    pub shard: Shard,
+    /// Absent where a file of a whole run could not be read.
+    pub shard: Option<Shard>,
     pub text: String,
 }
 
-pub fn gaps(shares: &[Share]) -> Vec<Gap> {
+pub(super) fn gaps(shares: &[Share]) -> Vec<Gap> {
     let mut matrices: Vec<_> = shares.iter().map(|share| (&share.matrix, share.shard.count)).collect();
     matrices.sort();
     matrices.dedup();
@@ -95,7 +96,7 @@ pub fn gaps(shares: &[Share]) -> Vec<Gap> {
     for (matrix, count) in matrices {
         for shard in (1..=count).map(|number| Shard { number, count }) {
             if !shares.iter().any(|share| (&share.matrix, share.shard) == (matrix, shard)) {
-                gaps.push(Gap { shard, text: format!("shard {shard} is missing{hint}") });
+                gaps.push(Gap { shard: Some(shard), text: format!("shard {shard} is missing{hint}") });
             }
         }
     }
@@ -103,7 +104,7 @@ pub fn gaps(shares: &[Share]) -> Vec<Gap> {
         if cases_recorded < cases_planned {
             let what = if *shard == Shard::WHOLE { "a run".into() } else { format!("shard {shard}") };
             let text = format!("{what} is unfinished: it got through {cases_recorded} of its {cases_planned} cases");
-            gaps.push(Gap { shard: *shard, text });
+            gaps.push(Gap { shard: Some(*shard), text });
         }
     }
     gaps
@@ -118,7 +119,7 @@ mod tests {
     }
 
     fn gap_shards(shares: &[Share]) -> Vec<String> {
-        gaps(shares).iter().map(|gap| gap.shard.to_string()).collect()
+        gaps(shares).iter().map(|gap| gap.shard.unwrap().to_string()).collect()
     }
 
     #[test]

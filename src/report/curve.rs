@@ -3,51 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::CaseSummary;
-use crate::recording::{Facts, Pace};
-use crate::units;
+use crate::units::Beat;
 use crate::verdict::{Layer, Point, Trend, Verdict};
 
 /// About one for each pixel of a panel.
 const BUCKETS: f64 = 450.0;
 const DOTS: usize = 3;
-
-/// What growth is counted against.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Per {
-    Iteration,
-    Second,
-}
-
-impl Per {
-    pub fn of(facts: &Facts) -> Per {
-        if facts.is_by_clock() { Per::Second } else { Per::Iteration }
-    }
-
-    /// How many of these one of a recording's iterations is.
-    pub fn tick(self) -> f64 {
-        if self == Per::Second { Pace::SECONDS_PER_TICK } else { 1.0 }
-    }
-
-    pub fn suffix(self) -> &'static str {
-        if self == Per::Second { "/s" } else { "/iter" }
-    }
-
-    /// From the bytes for each of a recording's iterations.
-    pub fn rate(self, bytes_per_tick: f64) -> String {
-        units::bytes(bytes_per_tick / self.tick()) + self.suffix()
-    }
-
-    /// The name and the size of the unit for an axis that ends at `last`.
-    pub fn axis(self, last: f64) -> (&'static str, f64) {
-        match (self, last) {
-            (Per::Second, 18_000.0..) => ("hours", 3600.0),
-            (Per::Second, 1200.0..) => ("minutes", 60.0),
-            (Per::Second, _) => ("seconds", 1.0),
-            (Per::Iteration, _) => ("iteration", 1.0),
-        }
-    }
-}
 
 /// One curve, ready to draw.
 #[derive(Clone, Serialize, Deserialize)]
@@ -59,9 +20,8 @@ pub struct Trace {
 }
 
 impl Trace {
-    /// `tick` is the length on the axis of one step in `points`.
-    pub fn new(points: &[Point], trend: Option<&Trend>, tick: f64) -> Trace {
-        let placed = |point: Point| Point { at: point.at * tick, ..point };
+    pub fn new(points: &[Point], trend: Option<&Trend>, beat: Beat) -> Trace {
+        let placed = |point: Point| Point { at: point.at * beat.tick(), ..point };
         Trace {
             points: thinned(points).into_iter().map(placed).collect(),
             fit: trend.and_then(|trend| fitted(points, trend)).map(|ends| ends.map(placed)),
@@ -103,9 +63,9 @@ pub fn dots(points: &[Point], index: usize, count: usize) -> impl Iterator<Item 
 }
 
 /// In a few words, for a legend.
-pub fn outcome(case: &CaseSummary, per: Per) -> String {
+pub fn outcome(case: &CaseSummary) -> String {
     match (case.memory.verdict, case.memory.layer, case.memory.bytes_per_iteration) {
-        (Some(Verdict::Leak), Some(layer), Some(rate)) => format!("leak in {layer}, {}", per.rate(rate)),
+        (Some(Verdict::Leak), Some(layer), Some(rate)) => format!("leak in {layer}, {}", case.beat().short_rate(rate)),
         (Some(Verdict::Plateau), Some(layer), _) => format!("plateau in {layer}"),
         (verdict, ..) => verdict.map_or("skipped", Verdict::name).into(),
     }

@@ -63,8 +63,14 @@ impl CaseSummary {
 }
 
 impl Summary {
+    /// Each file that is cut or missing, in words.
+    pub fn damage(&self) -> Vec<String> {
+        let of_runs = self.gaps.iter().filter(|gap| gap.shard.is_none()).map(|gap| gap.text.clone());
+        of_runs.chain(self.cases.iter().filter(|case| case.is_damaged).filter_map(|case| case.reason.clone())).collect()
+    }
+
     pub fn exit(&self) -> Exit {
-        let gaps = self.gaps.iter().map(|_| Exit::NoAnswer);
+        let gaps = self.gaps.iter().map(|gap| if gap.shard.is_some() { Exit::NoAnswer } else { Exit::BadInput });
         let of_no_case = if self.is_empty_shard { Exit::Clean } else { Exit::NoAnswer };
         self.cases.iter().filter_map(CaseSummary::exit).chain(gaps).max().unwrap_or(of_no_case)
     }

@@ -21,7 +21,7 @@ pub struct Summary {
     pub format: u32,
     pub run_dir: String,
     pub cases: Vec<CaseSummary>,
-    /// Shards that are missing or unfinished.
+    /// Shards that are missing or unfinished, and runs that are damaged.
     pub gaps: Vec<Gap>,
     /// Of each case that was recorded several times. `cases` holds its latest recording alone.
     pub history: Vec<super::history::History>,
@@ -52,6 +52,8 @@ pub struct CaseSummary {
     pub status: Status,
     pub cause: Option<Cause>,
     pub reason: Option<String>,
+    /// A file of its recording is cut or missing, and `reason` names it.
+    pub is_damaged: bool,
     pub iterations: u64,
     /// It had no `iterations`, and ran out of time or memory before its verdict was settled.
     pub budget_spent: bool,
@@ -158,8 +160,9 @@ impl CaseSummary {
         let has_curve = stop.is_none_or(|stop| !stop.cause.is_skip()) && !curves.is_empty();
         let mut memory =
             if has_curve { MemorySummary::new(recording, curves, source, machine) } else { MemorySummary::default() };
+        let watched = facts.watched.as_ref().filter(|_| !facts.is_damaged);
         // A program may end before its first sample.
-        memory.verdict = memory.verdict.or(facts.watched.as_ref().map(|_| Verdict::Inconclusive));
+        memory.verdict = memory.verdict.or(watched.map(|_| Verdict::Inconclusive));
         let slight_growth = std::mem::take(&mut memory.slight_growth);
         let status = match stop {
             None => Status::Measured,
@@ -181,9 +184,10 @@ impl CaseSummary {
             cause: stop.map(|stop| stop.cause),
             reason: stop.map(|stop| match stop.cause {
                 Cause::NoLibtorch | Cause::NeedsGpu => stop.diagnostic.message.clone(),
-                _ if facts.watched.is_some() => stop.diagnostic.message.clone(),
+                _ if facts.watched.is_some() || facts.is_damaged => stop.diagnostic.message.clone(),
                 _ => stop.diagnostic.one_line(source),
             }),
+            is_damaged: facts.is_damaged,
             iterations: facts.iterations,
             budget_spent: matches!(facts.ending, Ending::BudgetSpent),
             seconds_per_iteration: recording.seconds_per_iteration().filter(|_| !facts.is_by_clock()),
@@ -195,7 +199,7 @@ impl CaseSummary {
             gpu: GpuSummary::new(recording),
             note: facts.note.clone(),
             folder: folder.into(),
-            program: facts.watched.as_ref().map(|watched| ProgramSummary::new(watched, &source.text, slight_growth)),
+            program: watched.map(|watched| ProgramSummary::new(watched, &source.text, slight_growth)),
         }
     }
 }
@@ -321,7 +325,8 @@ fn time_left(recording: &Recording, judgement: &Judgement, machine: &Machine) ->
     } else {
         let last = recording.memory.samples.last()?;
         let peak = if recording.facts.device.is_gpu() { 0 } else { last.step_peak };
-        machine.available_memory_bytes.saturating_sub(last.resident.unwrap_or(0).max(peak) as u64)
+        let available = Some(machine.available_memory_bytes).filter(|_| machine.memory_bytes > 0)?;
+        available.saturating_sub(last.resident.unwrap_or(0).max(peak) as u64)
     };
     let iterations = (available_bytes as f64 / rate) as u64;
     let seconds = recording.seconds_per_iteration().map(|seconds| seconds * iterations as f64);

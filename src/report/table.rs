@@ -41,12 +41,12 @@ impl Row<'_> {
         let mut cells = vec![plain(case.scenario.clone()), plain(case.variant.clone())];
         cells.extend(names_build.then(|| plain(self.builds())));
         cells.extend([
-            plain(case.device.to_string()),
+            plain((!case.is_damaged).then(|| case.device.to_string())),
             verdict(case),
             plain(case.memory.layer.map(|layer| layer.to_string())),
             match case.beat() {
                 Beat::Iterations => self.span(|case| case.memory.bytes_per_iteration, units::bytes),
-                beat => plain(case.memory.bytes_per_iteration.map(|rate| units::bytes(beat.per_unit(rate)) + "/s")),
+                beat => plain(case.memory.bytes_per_iteration.map(|rate| beat.short_rate(rate))),
             },
             self.span(|case| case.seconds_per_iteration, units::seconds),
             expectation(case),
@@ -65,6 +65,7 @@ fn columns(names_build: bool) -> Vec<Column> {
 
 pub(super) fn verdict(case: &CaseSummary) -> Cell {
     match (case.status, case.memory.verdict) {
+        _ if case.is_damaged => ("damaged".into(), BAD),
         (Status::Skipped, _) => ("skipped".into(), DOUBTFUL),
         (_, None) if case.cause == Some(Cause::Interrupted) => ("interrupted".into(), DOUBTFUL),
         (_, Some(verdict)) if case.cause == Some(Cause::Interrupted) => {
@@ -92,7 +93,8 @@ fn rows(cases: &[CaseSummary], may_share: bool) -> Vec<Row<'_>> {
     let mut by_case = indexmap::IndexMap::<_, Vec<_>>::new();
     cases.iter().for_each(|case| by_case.entry((&case.scenario, &case.variant)).or_default().push(case));
     let ending = |case: &CaseSummary| (case.device, verdict(case), case.memory.layer, expectation(case), case.cause);
-    let stretches = by_case.values().flat_map(|cases| cases.chunk_by(|a, b| may_share && ending(a) == ending(b)));
+    let stretches =
+        by_case.values().flat_map(|cases| cases.chunk_by(|a, b| may_share && !a.is_damaged && ending(a) == ending(b)));
     stretches.map(|stretch| Row(stretch.to_vec())).collect()
 }
 
@@ -132,7 +134,10 @@ impl Summary {
         let mut blocks = Vec::new();
         let without_libtorch = self.cases.iter().filter(|case| case.cause == Some(Cause::NoLibtorch));
         let mut gaps: indexmap::IndexSet<_> = without_libtorch.filter_map(|case| case.reason.clone()).collect();
-        gaps.extend(self.gaps.iter().map(|gap| gap.text.clone()));
+        let (of_shards, unread): (Vec<_>, Vec<_>) = self.gaps.iter().partition(|gap| gap.shard.is_some());
+        let unread: Vec<_> = unread.iter().map(|gap| gap.text.clone()).collect();
+        blocks.extend((!unread.is_empty()).then(|| Block::Remarks("Damaged".into(), unread)));
+        gaps.extend(of_shards.iter().map(|gap| gap.text.clone()));
         blocks.extend((!gaps.is_empty()).then(|| Block::Remarks("Not measured".into(), Vec::from_iter(gaps))));
         if self.cases.iter().any(|case| case.device == Placement::Simulated) {
             let simulated = "A simulated device is host memory that stands in for a GPU. Nothing ran on CUDA.";

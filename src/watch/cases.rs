@@ -4,17 +4,13 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 
-use anyhow::Result;
-
 use super::Watcher;
 use super::subject::CONVINCING_ITERATIONS;
 use super::trace::Trace;
 use crate::bridge::board::Place;
 use crate::bridge::counter::Site;
 use crate::finding::{assess, may_be_caches, slight_growth};
-use crate::recording::{
-    Build, Ending, Facts, GpuFacts, LiveFolder, Memory, Pace, ProgramState, Recording, SiteName, Watched,
-};
+use crate::recording::{Build, Ending, Facts, GpuFacts, Memory, Pace, ProgramState, Recording, SiteName, Watched};
 use crate::scenario::Placement;
 use crate::verdict::{Layer, Verdict};
 use crate::worker::messages::Cause;
@@ -35,7 +31,7 @@ struct Stretch<'a> {
 }
 
 impl Watcher {
-    pub(super) fn save(&mut self, state: ProgramState, is_last: bool, folder: &mut LiveFolder) -> Result<()> {
+    pub(super) fn cases(&mut self, state: ProgramState, is_last: bool) -> Vec<Recording> {
         let stretches = self.stretches(state != ProgramState::Running);
         let mut cases: Vec<_> = stretches.iter().map(|stretch| self.case(stretch, state)).collect();
         let places: Vec<BTreeMap<_, _>> = stretches.iter().map(|stretch| stretch.trace.places().collect()).collect();
@@ -54,9 +50,12 @@ impl Watcher {
         if let [(only, ..)] = &mut cases[..] {
             only.facts.variant = "default".into();
         }
+        cases.into_iter().map(|(recording, ..)| recording).collect()
+    }
+
+    pub(super) fn build(&self) -> Build {
         let (name, version) = self.torch.clone().unwrap_or(("none".into(), None));
-        let build = Build { name, version, packages: Vec::new(), config: Vec::new(), gpu: None };
-        folder.save(&build, &Vec::from_iter(cases.into_iter().map(|(recording, ..)| recording)))
+        Build::named(name, version)
     }
 
     fn stretches(&self, has_ended: bool) -> Vec<Stretch<'_>> {

@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::members::{Chore, Members};
+use super::members::Members;
 use super::trace::{Origin, Trace};
 use super::tree;
 use crate::bridge::counter::LiveBytes;
 use crate::gpu::nvml::ProcessMeter;
 use crate::logs::teardown_from;
+use crate::measure::Chore;
 use crate::recording::thinning::{SITES_PER_DOUBLING, is_due};
 use crate::recording::{Pace, Sample};
 

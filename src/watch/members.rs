@@ -8,34 +8,12 @@ use std::time::{Duration, Instant};
 use super::tree;
 use crate::bridge::board::{Abilities, Board, Slot};
 use crate::bridge::process::path_through_proc;
+use crate::measure::Chore;
 use crate::system::Machine;
 
-/// A chore such as reading all of /proc is held to one part in this many of the time.
-const PAUSE_PER_CHORE: u32 = 30;
-/// At first it runs more often, so that a short program gets a curve too.
-const RUNS_PER_STEP: u32 = 8;
 /// A process without iterations is looked at when it is this old, and whenever it has aged by half.
 const FIRST_LOOK: Duration = Duration::from_millis(100);
 const LOOK_RATIO: f64 = 1.5;
-
-/// Lets work whose cost depends on the machine run as often as it can be afforded.
-#[derive(Default)]
-pub struct Chore {
-    due: Option<Instant>,
-    runs: u32,
-}
-
-impl Chore {
-    pub fn run<T>(&mut self, work: impl FnOnce() -> T) -> Option<T> {
-        let started = Instant::now();
-        self.due.is_none_or(|due| started >= due).then(|| {
-            let result = work();
-            self.runs = self.runs.saturating_add(1);
-            self.due = Some(started + started.elapsed() * (self.runs / RUNS_PER_STEP).min(PAUSE_PER_CHORE));
-            result
-        })
-    }
-}
 
 pub struct Member {
     parent: u32,

@@ -31,12 +31,12 @@ use self::subject::Subjects;
 use crate::bridge::board::Place;
 use crate::gpu::nvml::ProcessMeter;
 use crate::libtorch::Version;
-use crate::recording::{LiveFolder, Pace, ProgramState};
+use crate::measure::Chore;
+use crate::recording::{Build, LiveFolder, Pace, ProgramState, Recording};
 use crate::system::Machine;
 use crate::terminal;
 use crate::worker::messages::Stop;
 
-const SHORTEST_PAUSE_BETWEEN_SAVES: Duration = Duration::from_secs(1);
 /// Saving is held to one part in this many of the time.
 const PAUSE_PER_SAVE: u32 = 50;
 const MOST_NOTES: usize = 10;
@@ -109,9 +109,15 @@ impl Watcher {
     }
 
     /// Until the program has ended. It goes on whatever happens to the recording, which is saved now and then.
-    pub fn follow(&mut self, program: &mut Program, limits: Limits, folder: &mut LiveFolder) -> Result<()> {
+    /// The last save is left to the caller.
+    pub fn follow(
+        &mut self,
+        program: &mut Program,
+        limits: Limits,
+        folder: &mut LiveFolder,
+    ) -> (Build, Vec<Recording>) {
         self.started = Instant::now();
-        let mut save_at = self.started + SHORTEST_PAUSE_BETWEEN_SAVES;
+        let mut saving = Chore::saving(PAUSE_PER_SAVE);
         let state = loop {
             let state = program.state();
             self.poll(program.pid(), state == ProgramState::Running);
@@ -122,24 +128,27 @@ impl Watcher {
             if program.is_given_up() {
                 break state;
             }
-            if Instant::now() >= save_at {
-                let started = Instant::now();
-                if let Err(error) = self.save(state, false, folder) {
-                    self.note(format!("The recording could not be saved while the program ran: {error:#}"));
+            saving.run(|| {
+                if let Err(error) = folder.save(&self.build(), &self.cases(state, false)) {
+                    self.note_failed_save(&error);
                 }
                 if let Ok(spare) = Machine::available_memory_bytes() {
                     self.members.set_spare_bytes(spare);
                 }
-                save_at = Instant::now() + SHORTEST_PAUSE_BETWEEN_SAVES.max(started.elapsed() * PAUSE_PER_SAVE);
-            }
+            });
             std::thread::sleep(Duration::from_secs_f64(Pace::SECONDS_PER_TICK));
         };
         // First without the holders, in case that wait is cut short.
         if !self.copies.is_empty() {
-            self.save(state, true, folder)?;
+            let _ = folder.save(&self.build(), &self.cases(state, true));
             self.wait_for_exams(program);
         }
-        self.save(state, true, folder)
+        (self.build(), self.cases(state, true))
+    }
+
+    /// Once, though a full disk stops each save at another file.
+    fn note_failed_save(&mut self, error: &anyhow::Error) {
+        self.note(format!("The recording could not be saved while the program ran: {}", error.root_cause()));
     }
 
     fn poll(&mut self, root: u32, is_running: bool) {

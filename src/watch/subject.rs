@@ -3,12 +3,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::members::{Chore, Members};
+use super::members::Members;
 use super::trace::{Origin, Trace};
 use super::tree;
 use crate::bridge::board::Slot;
 use crate::bridge::counter::LiveBytes;
 use crate::gpu::nvml::ProcessMeter;
+use crate::measure::Chore;
 use crate::recording::Pace;
 use crate::worker::messages::Reading;
 

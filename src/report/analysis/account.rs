@@ -1,15 +1,16 @@
 //! `account.json`: the words and curves of an analysis. The log may be gone, so `report` works from this.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::recording::{MANIFEST, read_json, write_text};
-use crate::report::curve::{Per, Trace};
+use crate::recording::{MANIFEST, folder_of, read_json, write_text};
+use crate::report::curve::Trace;
 use crate::report::document::{Block, Cell, Column, for_terminal, plain};
 use crate::report::{Exit, page};
 use crate::terminal::{BAD, DOUBTFUL, GOOD};
+use crate::units::Beat;
 use crate::verdict::{Layer, Verdict};
 
 const ACCOUNT: &str = "account.json";
@@ -36,7 +37,8 @@ pub struct SeriesAccount {
     pub remarks: Vec<String>,
     /// A flat verdict in words, which the terminal leaves to its table.
     pub assurance: Option<String>,
-    pub per: Per,
+    #[serde(rename = "per")]
+    pub beat: Beat,
     pub has_unit: bool,
     pub trace: Trace,
 }
@@ -58,8 +60,15 @@ impl SeriesAccount {
 }
 
 impl Account {
+    /// The folder of the analysis that `path` stands for. Either of two files tells it, since one may be damaged.
+    pub fn folder_at(path: &Path) -> Option<PathBuf> {
+        let is_analysis =
+            |folder: &PathBuf| folder.join(ACCOUNT).is_file() || Account::log_of(&folder.join(MANIFEST)).is_some();
+        Some(folder_of(path)).filter(is_analysis)
+    }
+
     /// The log that this manifest is of, if it is that of an analysis.
-    pub fn log_of(manifest: &Path) -> Option<String> {
+    fn log_of(manifest: &Path) -> Option<String> {
         #[derive(Deserialize)]
         struct Stamp {
             analyzed: String,

@@ -11,7 +11,9 @@ use serde::Serialize;
 
 use super::{Exit, plot};
 use crate::logs::{Axis, Format, Judged, Log, Options, Series, Skipped, Unjudged, judge_all};
-use crate::recording::{FORMAT, MANIFEST, claim_folder, new_folder, safe_name, write_csv, write_json};
+use crate::recording::{
+    FORMAT, MANIFEST, claim_folder, new_folder, safe_name, write_csv, write_first_manifest, write_json,
+};
 pub use account::{Account, SeriesAccount};
 use case::Case;
 
@@ -29,7 +31,8 @@ pub struct Analysis {
     account: Account,
 }
 
-pub fn write(path: &Path, log: Log, options: &Options, out: Option<&Path>) -> Result<Analysis> {
+/// With whether all of it was saved: a full disk should not cost the verdicts.
+pub fn write(path: &Path, log: Log, options: &Options, out: Option<&Path>) -> Result<(Analysis, Result<()>)> {
     let judged = judge_all(&log.series);
     let account = Account::new(path, &log, &judged);
     let folder = claim_folder(out, MANIFEST)?;
@@ -39,7 +42,7 @@ pub fn write(path: &Path, log: Log, options: &Options, out: Option<&Path>) -> Re
         "analyzed": path.display().to_string(),
         "options": options,
     });
-    write_json(&folder.join(MANIFEST), &manifest)?;
+    let mut saved = write_first_manifest(&folder, &manifest);
 
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
     let save = |(judged, series): (&Judged, &SeriesAccount)| {
@@ -47,22 +50,28 @@ pub fn write(path: &Path, log: Log, options: &Options, out: Option<&Path>) -> Re
         let own = own.with_context(|| format!("cannot write to {}", folder.display()))?;
         write_samples(&own.join("memory.csv"), &judged.series)?;
         plot::log_series(&own, &format!("{stem}: {}", series.name), series)?;
-        Ok(Case::new(&stem, judged, &own.file_name().unwrap_or_default().to_string_lossy()))
+        Ok(own.file_name().unwrap_or_default().to_string_lossy().into_owned())
+    };
+    let case = |(judged, series)| {
+        let own = saved.is_ok().then(|| save((judged, series)).map_err(|error| saved = Err(error)).ok());
+        Case::new(&stem, judged, &own.flatten().unwrap_or_default())
     };
     let analysis = Analysis {
         format: FORMAT,
         run_dir: folder.display().to_string(),
         log_format: log.format,
-        cases: judged.iter().zip(&account.series).map(save).collect::<Result<_>>()?,
+        cases: judged.iter().zip(&account.series).map(case).collect(),
         skipped: log.skipped,
         not_judged: log.unjudged,
         notes: log.notes,
         account,
     };
-    write_json(&folder.join("summary.json"), &analysis)?;
-    analysis.account.save(&folder)?;
-    analysis.account.write_page(&folder)?;
-    Ok(analysis)
+    let saved = saved.and_then(|()| {
+        write_json(&folder.join("summary.json"), &analysis)?;
+        analysis.account.save(&folder)?;
+        analysis.account.write_page(&folder)
+    });
+    Ok((analysis, saved))
 }
 
 fn folder_name(series: &Series) -> String {

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use super::{Account, Analysis, SeriesAccount};
 use crate::logs::{Axis, Judged, Log, Skipped, Unjudged};
-use crate::report::curve::{Per, Trace};
-use crate::units;
+use crate::report::curve::Trace;
+use crate::units::{self, Beat};
 use crate::verdict::{Point, Verdict};
 
 const MOST_NAMES_LISTED: usize = 8;
@@ -13,8 +13,8 @@ const MOST_NAMES_LISTED: usize = 8;
 impl SeriesAccount {
     fn new(judged: &Judged) -> SeriesAccount {
         let Judged { series, trend, .. } = judged;
-        let per = if series.axis == Axis::Seconds { Per::Second } else { Per::Iteration };
-        let rate = |rate: f64| series.amount(rate) + per.suffix();
+        let beat = if series.axis == Axis::Seconds { Beat::SECONDS } else { Beat::Iterations };
+        let rate = |rate: f64| series.amount(rate) + beat.suffix();
         let both_ends = series
             .samples
             .iter()
@@ -37,9 +37,9 @@ impl SeriesAccount {
             assurance: trend.detection_limit.filter(|_| trend.verdict == Verdict::Flat).map(|limit| {
                 format!("No growth. A leak of {} per {} would have shown.", series.amount(limit), series.axis.step())
             }),
-            per,
+            beat,
             has_unit: series.has_unit,
-            trace: Trace::new(&both_ends.collect::<Vec<_>>(), Some(trend), 1.0),
+            trace: Trace::new(&both_ends.collect::<Vec<_>>(), Some(trend), beat),
         }
     }
 }

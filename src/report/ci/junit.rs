@@ -68,7 +68,7 @@ pub fn render(summary: &Summary) -> anyhow::Result<String> {
     let mut tests: Vec<_> = named(summary).into_iter().map(Test::of).collect();
     tests.extend(summary.gaps.iter().map(|gap| Test {
         class: "shards".into(),
-        name: format!("shard {}", gap.shard),
+        name: gap.shard.map_or("a damaged run".into(), |shard| format!("shard {shard}")),
         seconds: 0.0,
         fault: Some(("error", gap.text.clone())),
         details: Vec::new(),

@@ -21,6 +21,9 @@ pub struct ChangePoint {
     pub started: String,
     /// Of the last night before it that has this figure.
     pub previous_started: String,
+    /// Of those two nights, as `Night` has them.
+    pub base_build: String,
+    pub new_build: String,
     pub base: f64,
     pub new: f64,
     pub ratio: Option<f64>,
@@ -56,11 +59,14 @@ impl Series<'_> {
     fn point(&self, at: usize, [base, new]: [f64; 2], outcome: Outcome) -> ChangePoint {
         let entries = [at - 1, at].map(|at| self.recorded[at].entry);
         let [previous_started, started] = entries.map(|entry| self.manifest.start_of(entry).to_owned());
+        let [base_build, new_build] = entries.map(|entry| self.manifest.torch[entry.build].label());
         ChangePoint {
             metric: self.metric,
             night: self.places[at],
             started,
             previous_started,
+            base_build,
+            new_build,
             base,
             new,
             ratio: (base > 0.0).then(|| new / base),
@@ -103,11 +109,12 @@ impl Series<'_> {
 }
 
 const HARDWARE: &str = "the hardware";
+pub(super) const BUILD: &str = "the build's version or packages";
 
 fn differences(manifest: &Manifest, cases: [&CaseEntry; 2]) -> Vec<&'static str> {
     let [old, new] = cases.map(|case| manifest.machine_of(case));
     let all = [
-        ("the build's version or packages", cases[0].build != cases[1].build),
+        (BUILD, cases[0].build != cases[1].build),
         ("the scenario's text", cases[0].scenario != cases[1].scenario),
         (HARDWARE, old.hardware() != new.hardware()),
         ("the operating system", (&old.os, &old.kernel) != (&new.os, &new.kernel)),

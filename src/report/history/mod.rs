@@ -1,10 +1,10 @@
-//! A case that a merged run holds several times on one build: its figures night by night, and where they changed.
+//! A case that a merged run holds several times on one build, or on a succession of them: its figures night by night, and where they changed.
 
 mod changes;
+mod lineage;
 mod steps;
 mod text;
 
-use anyhow::Result;
 use indexmap::IndexMap;
 use serde::Serialize;
 
@@ -12,19 +12,20 @@ pub use changes::ChangePoint;
 pub use text::{blocks, moment, tally};
 
 use super::Status;
-use super::curve::Per;
 use crate::compare::{Metric, Reading};
 use crate::recording::{CaseEntry, Manifest, Run};
 use crate::scenario::Placement;
+use crate::units::Beat;
 use crate::verdict::Verdict;
 
 #[derive(Serialize)]
 pub struct History {
     pub scenario: String,
     pub variant: String,
+    /// That of the latest night.
     pub build: String,
     pub device: Placement,
-    pub leak_per: Per,
+    pub leak_per: Beat,
     /// Oldest first, and at least two.
     pub nights: Vec<Night>,
     pub change_points: Vec<ChangePoint>,
@@ -34,7 +35,12 @@ pub struct History {
 pub struct Night {
     pub started: String,
     pub folder: String,
+    /// With its version, where its name does not tell that.
+    pub build: String,
     pub status: Status,
+    /// Such a night stays among the cases, so that its damage is seen.
+    #[serde(skip)]
+    is_damaged: bool,
     pub verdict: Option<Verdict>,
     /// Of the fastest batch, which a neighbour disturbs least.
     pub seconds_per_iteration: Option<f64>,
@@ -60,25 +66,26 @@ struct Recorded<'a> {
     reading: Reading,
 }
 
-pub fn gather(run: &Run) -> Result<Vec<History>> {
+pub fn gather(run: &Run) -> Vec<History> {
     let (manifest, mut histories) = (&run.manifest, Vec::new());
     for entries in repeated(manifest) {
         let mut kinds: Vec<(_, Vec<Recorded>)> = Vec::new();
         for entry in entries {
-            let (recording, source) = (run.load(entry)?, &manifest.scenarios[entry.scenario].source);
+            let (recording, source) = (run.load(entry), &manifest.scenarios[entry.scenario].source);
             let (facts, reading) = (&recording.facts, Reading::new(&recording, source, manifest.machine_of(entry)));
             // Another command line is another program.
-            let kind = (facts.device, Per::of(facts), facts.watched.is_some().then_some(entry.scenario));
-            match kinds.iter_mut().find(|(known, _)| *known == kind) {
+            let kind = (facts.device, facts.beat(), facts.watched.is_some().then_some(entry.scenario));
+            match kinds.iter_mut().find(|(known, _)| *known == kind || facts.is_damaged) {
                 Some((_, nights)) => nights.push(Recorded { entry, reading }),
+                None if facts.is_damaged => {}
                 None => kinds.push((kind, vec![Recorded { entry, reading }])),
             }
         }
         kinds.retain(|(_, nights)| nights.len() > 1);
         histories
-            .extend(kinds.into_iter().map(|((device, per, _), nights)| History::new(manifest, nights, device, per)));
+            .extend(kinds.into_iter().map(|((device, beat, _), nights)| History::new(manifest, nights, device, beat)));
     }
-    Ok(histories)
+    histories
 }
 
 /// Each case that was recorded more than once, oldest first. Its scenario may have been edited or moved, but not both.
@@ -88,12 +95,13 @@ fn repeated(manifest: &Manifest) -> Vec<Vec<&CaseEntry>> {
         let (has_path, has_text) = (source(last).path == source(case).path, source(last).text == source(case).text);
         last.overrides == case.overrides && (has_text || has_path && last.started != case.started)
     };
-    let mut merged: Vec<_> = manifest.cases.iter().filter(|case| case.started.is_some()).collect();
+    let mut merged: Vec<_> =
+        manifest.cases.iter().filter(|case| case.started.is_some() && manifest.knows_setting_of(case)).collect();
+    let lineages = lineage::lineages(manifest);
     merged.sort_by_key(|case| &case.started);
     let mut by_name = IndexMap::<_, Vec<Vec<&CaseEntry>>>::new();
     for case in merged {
-        let namesakes =
-            by_name.entry((&source(case).name, &case.variant, &manifest.torch[case.build].name)).or_default();
+        let namesakes = by_name.entry((&source(case).name, &case.variant, &lineages[case.build])).or_default();
         match namesakes.iter_mut().find(|nights| continues(nights[nights.len() - 1], case)) {
             Some(nights) => nights.push(case),
             None => namesakes.push(vec![case]),
@@ -103,7 +111,7 @@ fn repeated(manifest: &Manifest) -> Vec<Vec<&CaseEntry>> {
 }
 
 impl History {
-    fn new(manifest: &Manifest, mut recorded: Vec<Recorded>, device: Placement, per: Per) -> History {
+    fn new(manifest: &Manifest, mut recorded: Vec<Recorded>, device: Placement, beat: Beat) -> History {
         // A longer run of a leak has the higher peak.
         let is_whole = |reading: &Reading| reading.status == Status::Measured;
         let lengths = recorded.iter().filter(|night| is_whole(&night.reading)).map(|night| night.reading.iterations);
@@ -112,21 +120,23 @@ impl History {
         let night = |Recorded { entry, reading }: &Recorded| Night {
             started: manifest.start_of(entry).into(),
             folder: entry.folder.clone(),
+            build: manifest.torch[entry.build].label(),
             status: reading.status,
+            is_damaged: reading.is_damaged,
             verdict: reading.verdict,
             seconds_per_iteration: (reading.batches.first().map(|batch| batch.seconds_per_iteration))
-                .filter(|seconds| *seconds > 0.0 && per == Per::Iteration),
-            leak_bytes: reading.leak_rate().map(|rate| rate / per.tick()),
+                .filter(|seconds| *seconds > 0.0 && beat == Beat::Iterations),
+            leak_bytes: reading.leak_rate().map(|rate| beat.per_unit(rate)),
             peak_bytes: reading.peak_within(shortest).filter(|peak| *peak > 0 && is_whole(reading)),
         };
         let nights: Vec<_> = recorded.iter().map(night).collect();
-        let Reading { scenario, variant, build, .. } = recorded[0].reading.clone();
+        let Reading { scenario, variant, build, .. } = recorded[recorded.len() - 1].reading.clone();
         let change_points = changes::find(manifest, &recorded, &nights);
-        History { scenario, variant, build, device, leak_per: per, nights, change_points }
+        History { scenario, variant, build, device, leak_per: beat, nights, change_points }
     }
 
     /// The folders of all but the latest night.
     pub fn superseded(&self) -> impl Iterator<Item = &str> {
-        self.nights.iter().rev().skip(1).map(|night| night.folder.as_str())
+        self.nights.iter().rev().skip(1).filter(|night| !night.is_damaged).map(|night| night.folder.as_str())
     }
 }

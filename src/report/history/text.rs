@@ -2,6 +2,7 @@
 
 use indexmap::IndexSet;
 
+use super::changes::BUILD;
 use super::steps::FEWEST_NIGHTS;
 use super::{ChangePoint, History};
 use crate::compare::{Metric, Outcome};
@@ -15,7 +16,10 @@ pub fn moment(started: &str) -> String {
 
 impl History {
     pub fn title(&self) -> String {
-        format!("{}/{} on {}", self.scenario, self.variant, self.build)
+        let is_one_name =
+            self.nights.iter().all(|night| night.build.split(" (").next() == self.build.split(" (").next());
+        let earlier = if is_one_name { "" } else { " and earlier builds" };
+        format!("{}/{} on {}{earlier}", self.scenario, self.variant, self.build)
     }
 
     pub fn show(&self, metric: Metric, figure: f64) -> String {
@@ -32,7 +36,12 @@ impl History {
             let clauses: Vec<_> = points.iter().map(|point| self.clause(point)).collect();
             let (from, to) = (moment(&points[0].previous_started), moment(&points[0].started));
             let mut text = format!("Between {from} and {to} UTC, {}.", clauses.join("; "));
-            let differences: IndexSet<_> = points.iter().flat_map(|point| point.differences.clone()).collect();
+            let mut differences: IndexSet<_> = points.iter().flat_map(|point| point.differences.clone()).collect();
+            let ChangePoint { base_build, new_build, .. } = &points[0];
+            if base_build != new_build {
+                differences.shift_remove(BUILD);
+                text += &format!(" The build went from {base_build} to {new_build}.");
+            }
             if !differences.is_empty() {
                 text += &format!(" What changed with it: {}.", Vec::from_iter(differences).join("; "));
             }

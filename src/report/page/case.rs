@@ -53,7 +53,7 @@ impl Urgency {
 impl<'a> Case<'a> {
     /// Its entry in an overlay.
     pub fn named(self, name: &str) -> (Markup, &'a Detail) {
-        (html! { b { (name) } " " (outcome(self.summary, self.detail.per)) }, self.detail)
+        (html! { b { (name) } " " (outcome(self.summary)) }, self.detail)
     }
 
     /// Its entry among the builds on which it ends alike, where only a leak's rate differs.
@@ -63,7 +63,7 @@ impl<'a> Case<'a> {
 
     pub fn leak_rate(self) -> Option<String> {
         let memory = &self.summary.memory;
-        Some(self.detail.per.rate(memory.bytes_per_iteration.filter(|_| memory.verdict == Some(Verdict::Leak))?))
+        Some(self.detail.beat.short_rate(memory.bytes_per_iteration.filter(|_| memory.verdict == Some(Verdict::Leak))?))
     }
 
     /// Its source and its kernels.

@@ -5,7 +5,8 @@ use maud::{Markup, html};
 use super::chart::{Chart, Line, Stroke, colour};
 use super::detail::Detail;
 use super::scale::Scale;
-use crate::report::curve::{Per, Trace, dots, layers, meaning};
+use crate::report::curve::{Trace, dots, layers, meaning};
+use crate::units::Beat;
 use crate::verdict::{Layer, Point, Verdict};
 
 /// What comes before a plateau's fit is the finding itself.
@@ -14,7 +15,7 @@ fn is_filling(trace: &Trace) -> bool {
 }
 
 /// Each trace stands at its place in the legend.
-pub fn chart(title: &str, note: String, traces: &[Option<&Trace>], per: Per, has_unit: bool) -> Chart {
+pub fn chart(title: &str, note: String, traces: &[Option<&Trace>], beat: Beat, has_unit: bool) -> Chart {
     let is_alone = traces.len() == 1;
     let (mut lines, mut on_top) = (Vec::new(), Vec::new());
     for (series, trace) in traces.iter().enumerate().filter_map(|(at, trace)| Some((at, (*trace)?))) {
@@ -42,7 +43,7 @@ pub fn chart(title: &str, note: String, traces: &[Option<&Trace>], per: Per, has
     Chart {
         title: title.into(),
         note,
-        x: Scale::along(per, first, last),
+        x: Scale::along(beat, first, last),
         y: if has_unit { Scale::bytes(low, high) } else { Scale::rounded(low, high, ("", 1.0), 1e-9) },
         lines,
         series: traces.len(),
@@ -69,9 +70,9 @@ pub fn panels(names: &[Markup], charts: impl Iterator<Item = Chart>) -> Markup {
 
 /// The cases that have curves, each with its name for the legend, in the layers that are `wanted`.
 pub fn overlay(cases: Vec<(Markup, &Detail)>, wanted: impl Fn(Layer) -> bool) -> Markup {
-    let per = cases.last().map_or(Per::Iteration, |(_, detail)| detail.per);
+    let beat = cases.last().map_or(Beat::Iterations, |(_, detail)| detail.beat);
     let (names, details): (Vec<_>, Vec<_>) =
-        cases.into_iter().filter(|(_, detail)| !detail.traces.is_empty() && detail.per == per).unzip();
+        cases.into_iter().filter(|(_, detail)| !detail.traces.is_empty() && detail.beat == beat).unzip();
     let layers = layers(|layer| wanted(*layer) && details.iter().any(|detail| detail.traces.contains_key(layer)));
     if layers.is_empty() {
         return html! {};
@@ -80,7 +81,7 @@ pub fn overlay(cases: Vec<(Markup, &Detail)>, wanted: impl Fn(Layer) -> bool) ->
         let traces: Vec<_> = details.iter().map(|detail| detail.traces.get(&layer)).collect();
         let is_simulated = layer == Layer::DeviceTensor && details.iter().any(|detail| detail.is_simulated);
         let note = format!("{}{}", meaning(layer), if is_simulated { " (simulated)" } else { "" });
-        chart(layer.name(), note, &traces, per, true)
+        chart(layer.name(), note, &traces, beat, true)
     };
     panels(if names.len() > 1 { &names } else { &[] }, layers.into_iter().map(of_layer))
 }

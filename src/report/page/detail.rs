@@ -7,14 +7,15 @@ use indexmap::IndexMap;
 use crate::finding::{Assessment, assess};
 use crate::recording::{CaseEntry, Growth, Recording};
 use crate::report::CaseSummary;
-use crate::report::curve::{Per, Trace};
+use crate::report::curve::Trace;
 use crate::report::plot::backward_node;
 use crate::scenario::Placement;
+use crate::units::Beat;
 use crate::verdict::{Layer, Point, Trend};
 
 pub struct Detail {
     pub entry: CaseEntry,
-    pub per: Per,
+    pub beat: Beat,
     pub is_simulated: bool,
     pub is_watched: bool,
     pub params: IndexMap<String, String>,
@@ -48,7 +49,7 @@ pub struct Kernel {
 
 impl Detail {
     pub fn new(entry: &CaseEntry, case: &CaseSummary, recording: &Recording) -> Detail {
-        let (facts, per) = (&recording.facts, Per::of(&recording.facts));
+        let (facts, beat) = (&recording.facts, recording.facts.beat());
         let (mut traces, mut growing) = (BTreeMap::new(), Vec::new());
         if case.memory.verdict.is_some() {
             let curves = recording.curves();
@@ -56,13 +57,13 @@ impl Detail {
             let trace = |(layer, points): (&Layer, &Vec<Point>)| {
                 // The driver's figure is judged without the allocator's, but drawn with it.
                 let drawn = |trend: &Trend| Trend { rate: case.memory.growth.get(layer).copied(), ..trend.clone() };
-                (*layer, Trace::new(points, judgement.trends.get(layer).map(drawn).as_ref(), per.tick()))
+                (*layer, Trace::new(points, judgement.trends.get(layer).map(drawn).as_ref(), beat))
             };
             (traces, growing) = (curves.iter().map(trace).collect(), growth);
         }
         Detail {
             entry: entry.clone(),
-            per,
+            beat,
             is_simulated: facts.device == Placement::Simulated,
             is_watched: facts.watched.is_some(),
             params: facts.params.clone(),

@@ -5,6 +5,7 @@
 mod blocks;
 mod case;
 mod chart;
+mod comparison;
 mod curves;
 mod detail;
 mod findings;
@@ -24,6 +25,7 @@ use base64::Engine;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use sha2::{Digest, Sha256};
 
+pub use comparison::of_recordings;
 pub use detail::Detail;
 pub use log::of_log;
 pub use run::of_run;

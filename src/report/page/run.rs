@@ -8,7 +8,8 @@ use maud::{Markup, html};
 use super::blocks::{badge, block, table};
 use super::case::{Case, Row, Urgency};
 use super::findings::{Card, Count, cards, row_figures, tallies};
-use super::{Detail, Page, Section, grid, history, scenario};
+use super::{Detail, Page, Section, comparison, grid, history, scenario};
+use crate::compare::Comparison;
 use crate::recording::Manifest;
 use crate::report::document::Block;
 use crate::report::history::moment;
@@ -26,7 +27,7 @@ const MOST_ROWS_WITH_EVIDENCE: usize = 80;
 const MOST_ROWS_IN_FULL: usize = 5;
 
 /// `details` are in the order of the summary's cases.
-pub fn of_run(manifest: &Manifest, summary: &Summary, details: &[Detail]) -> Page {
+pub fn of_run(manifest: &Manifest, summary: &Summary, details: &[Detail], changes: Option<&Comparison>) -> Page {
     let (rows, is_matrix) = (rows(summary, details), summary.builds().len() > 1);
     let overview = summary.blocks().swap_remove(0);
     let mut sections = vec![Section::new("findings", "Findings", findings(summary, &rows, &overview))];
@@ -49,8 +50,23 @@ pub fn of_run(manifest: &Manifest, summary: &Summary, details: &[Detail]) -> Pag
     }
     sections
         .extend(scenarios.iter().map(|(at, rows)| scenario::section(*at, &manifest.scenarios[*at], rows, is_matrix)));
-    sections.push(Section::new("setting", "Measured on", setting(manifest, details)));
-    Page { subject: subject(manifest, summary), headline: headline(summary), tallies: all_tallies(summary), sections }
+    let known: Vec<_> = details.iter().filter(|detail| manifest.knows_setting_of(&detail.entry)).collect();
+    sections.extend((!known.is_empty()).then(|| Section::new("setting", "Measured on", setting(manifest, &known))));
+    let Some(changes) = changes else {
+        let (headline, tallies) = (headline(summary), all_tallies(summary));
+        return Page { subject: subject(manifest, summary), headline, tallies, sections };
+    };
+    sections[0].title = "On each build".into();
+    sections.retain(|section| section.id != "cases");
+    let page = comparison::page(changes, sections, |change| {
+        let place = scenarios.keys().find(|at| manifest.scenarios[**at].source.name == change.scenario)?;
+        Some(scenario::id(*place))
+    });
+    Page {
+        subject: Vec::from_iter([page.subject].into_iter().filter(|builds| !builds.is_empty()).chain(date(manifest)))
+            .join(" · "),
+        ..page
+    }
 }
 
 fn rows<'a>(summary: &'a Summary, details: &'a [Detail]) -> Vec<Row<'a>> {
@@ -111,7 +127,11 @@ fn headline(summary: &Summary) -> String {
         _ => format!("{}/{}", case.scenario, case.variant),
     });
     let headline = count.headline(&only.unwrap_or_default(), "cases");
-    if summary.gaps.is_empty() { headline } else { format!("{headline}, in an incomplete run") }
+    if summary.gaps.is_empty() && !summary.cases.iter().any(|case| case.is_damaged && count.leaking > 0) {
+        headline
+    } else {
+        format!("{headline}, in an incomplete run")
+    }
 }
 
 fn all_tallies(summary: &Summary) -> Markup {
@@ -133,19 +153,25 @@ fn all_tallies(summary: &Summary) -> Markup {
 }
 
 fn subject(manifest: &Manifest, summary: &Summary) -> String {
-    let latest = manifest.cases.iter().map(|case| manifest.start_of(case)).max().unwrap_or(&manifest.started);
     let builds = summary.builds();
     let torch = match (builds.len(), summary.cases.iter().any(|case| case.torch.is_some())) {
-        (1, true) => format!("torch {} · ", builds[0]),
-        (2.., _) => format!("{} builds · ", builds.len()),
-        _ => String::new(),
+        (1, true) => {
+            manifest.torch.iter().rfind(|build| build.name == builds[0]).map(|build| format!("torch {}", build.label()))
+        }
+        (2.., _) => Some(format!("{} builds", builds.len())),
+        _ => None,
     };
-    format!("{torch}{} UTC", moment(latest))
+    Vec::from_iter(torch.into_iter().chain(date(manifest))).join(" · ")
+}
+
+fn date(manifest: &Manifest) -> Option<String> {
+    let latest = manifest.cases.iter().map(|case| manifest.start_of(case)).max().unwrap_or(&manifest.started);
+    (!latest.is_empty()).then(|| format!("{} UTC", moment(latest)))
 }
 
 /// What a bug report is asked for.
-fn setting(manifest: &Manifest, details: &[Detail]) -> Markup {
-    let describe = |detail: &Detail| {
+fn setting(manifest: &Manifest, details: &[&Detail]) -> Markup {
+    let describe = |detail: &&Detail| {
         let machine = manifest.machine_of(&detail.entry);
         let memory = format!("{} of memory", units::bytes(machine.memory_bytes as f64));
         let driver = machine.gpu_driver.as_ref().map(|driver| format!("GPU driver {driver}"));

@@ -12,6 +12,10 @@ const MOST_OVERLAID: usize = 7;
 /// More lines cannot be told apart.
 const MOST_VARIANTS_OVERLAID: usize = 24;
 
+pub fn id(place: usize) -> String {
+    format!("scenario-{place}")
+}
+
 pub fn section(place: usize, scenario: &ScenarioText, rows: &[&Row], names_build: bool) -> Section {
     let text = &scenario.source;
     let mut cases: Vec<_> = rows.iter().flat_map(|row| row.cases.iter().copied()).collect();
@@ -42,5 +46,5 @@ pub fn section(place: usize, scenario: &ScenarioText, rows: &[&Row], names_build
             details.more { summary { "All of " (text.file_name()) } pre { (text.text) } }
         }
     };
-    Section::new(&format!("scenario-{place}"), &text.name, body)
+    Section::new(&id(place), &text.name, body)
 }

@@ -64,7 +64,7 @@ impl Columns<'_> {
         };
         html! {
             @if self.most_growth > 0.0 {
-                (cell("grows", line.map(|line| line.growth), self.most_growth, &|rate| format!("+{}", self.detail.per.rate(rate))))
+                (cell("grows", line.map(|line| line.growth), self.most_growth, &|rate| format!("+{}", self.detail.beat.short_rate(rate))))
             }
             (cell("live", line.map(|line| line.live_bytes as f64), self.most_bytes, &units::bytes))
             @if self.most_seconds > 0.0 { (cell("time", line.map(|line| line.seconds), self.most_seconds, &units::seconds)) }

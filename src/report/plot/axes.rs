@@ -6,14 +6,13 @@ use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;
 
 use super::{Drawn, GRID, INK, text_style};
-use crate::report::curve::Per;
-use crate::units;
+use crate::units::{self, Beat};
 use crate::verdict::Point;
 
 pub type Chart<'a, B> = ChartContext<'a, B, Cartesian2d<RangedCoordf64, RangedCoordf64>>;
 
 pub struct Axes {
-    pub per: Per,
+    pub beat: Beat,
     pub along: Range<f64>,
     pub sizes: Range<f64>,
     /// Its name, and its size.
@@ -22,7 +21,7 @@ pub struct Axes {
 
 impl Axes {
     pub fn place(&self, point: &Point) -> (f64, f64) {
-        (point.at / self.per.axis(self.along.end).1, point.bytes / self.unit.1)
+        (point.at / self.beat.axis(self.along.end).1, point.bytes / self.unit.1)
     }
 
     /// Hands the chart to `draw_on`, for its lines.
@@ -36,7 +35,7 @@ impl Axes {
         let mut chart =
             builder.margin(10).margin_right(32).x_label_area_size(40).build_cartesian_2d(left..right, bottom..top)?;
         let whole_places =
-            if self.per == Per::Iteration { (right - left).clamp(1.0, 1e3) as usize + 1 } else { usize::MAX };
+            if self.beat == Beat::Iterations { (right - left).clamp(1.0, 1e3) as usize + 1 } else { usize::MAX };
         chart
             .configure_mesh()
             .max_light_lines(0)
@@ -47,7 +46,7 @@ impl Axes {
             .y_labels(6)
             .x_label_formatter(&|at| if at.fract() == 0.0 && *at > 0.0 { units::count(*at as u64) } else { tick(*at) })
             .y_label_formatter(&|size| tick(*size))
-            .x_desc(self.per.axis(self.along.end).0)
+            .x_desc(self.beat.axis(self.along.end).0)
             .y_desc(self.unit.0)
             .draw()?;
         draw_on(&mut chart)

@@ -49,7 +49,7 @@ impl Figure for LogFigure<'_> {
             .max(1e-5 * unit.1);
         let (first, last) = (curve[0].at, curve[curve.len() - 1].at);
         let along = first..last.max(first + 1e-3_f64.max(first.abs() * 1e-9));
-        let axes = Axes { per: series.per, along, sizes: low - margin..high + margin, unit };
+        let axes = Axes { beat: series.beat, along, sizes: low - margin..high + margin, unit };
         axes.draw(ChartBuilder::on(&body).y_label_area_size(96), |chart| {
             let placed = |point| axes.place(point);
             chart.draw_series(LineSeries::new(fitted.iter().flatten().map(placed), PALETTE[1].stroke_width(6)))?;

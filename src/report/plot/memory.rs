@@ -10,9 +10,9 @@ use super::axes::Axes;
 use super::{Drawn, Figure, PALETTE, label, save, text_style};
 use crate::recording::Curves;
 use crate::report::CaseSummary;
-use crate::report::curve::{Per, Trace, dots, layers, meaning, outcome};
+use crate::report::curve::{Trace, dots, layers, meaning, outcome};
 use crate::scenario::Placement;
-use crate::units;
+use crate::units::{self, Beat};
 use crate::verdict::Layer;
 
 const WIDTH: u32 = 1100;
@@ -25,21 +25,19 @@ const COLUMNS: usize = 2;
 pub struct Series {
     label: String,
     is_simulated: bool,
-    pub per: Per,
+    pub beat: Beat,
     curves: Curves,
 }
 
 impl Series {
-    pub fn new(case: &CaseSummary, curves: &Curves, per: Per, names_build: bool) -> Series {
+    pub fn new(case: &CaseSummary, curves: &Curves, names_build: bool) -> Series {
+        let beat = case.beat();
         let build = if names_build { format!(" on {}", label(&case.build, 24)) } else { String::new() };
         Series {
-            label: format!("{}{build}: {}", label(&case.variant, 28), outcome(case, per)),
+            label: format!("{}{build}: {}", label(&case.variant, 28), outcome(case)),
             is_simulated: case.device == Placement::Simulated,
-            per,
-            curves: curves
-                .iter()
-                .map(|(layer, points)| (*layer, Trace::new(points, None, per.tick()).points))
-                .collect(),
+            beat,
+            curves: curves.iter().map(|(layer, points)| (*layer, Trace::new(points, None, beat).points)).collect(),
         }
     }
 }
@@ -89,14 +87,14 @@ impl MemoryFigure<'_> {
 
     fn draw_panel<B: DrawingBackend>(&self, area: &DrawingArea<B, Shift>, layer: Layer) -> Drawn<B> {
         let points = || self.series.iter().filter_map(|series| series.curves.get(&layer)).flatten();
-        let per = self.series[0].per;
-        let last = points().map(|point| point.at).fold(per.tick(), f64::max);
+        let beat = self.series[0].beat;
+        let last = points().map(|point| point.at).fold(beat.tick(), f64::max);
         let highest = points().map(|point| point.bytes).fold(1.0, f64::max);
         let is_simulated = layer == Layer::DeviceTensor && self.series.iter().any(|series| series.is_simulated);
         let caption = format!("{layer}: {}{}", meaning(layer), if is_simulated { " (simulated)" } else { "" });
 
         let axes =
-            Axes { per, along: 0.0..last, sizes: -0.03 * highest..1.05 * highest, unit: units::byte_unit(highest) };
+            Axes { beat, along: 0.0..last, sizes: -0.03 * highest..1.05 * highest, unit: units::byte_unit(highest) };
         axes.draw(ChartBuilder::on(area).caption(caption, text_style(17)).y_label_area_size(62), |chart| {
             for (index, series) in self.series.iter().enumerate() {
                 let line = series.curves.get(&layer).into_iter().flatten().map(|point| axes.place(point));

@@ -47,6 +47,9 @@ fn save(figure: &impl Figure, folder: &Path, name: &str) -> Result<()> {
     fn render<B: DrawingBackend>(figure: &impl Figure, backend: B, path: &Path) -> Result<()> {
         let area = backend.into_drawing_area();
         let drawn = area.fill(&WHITE).and_then(|()| figure.draw(&area)).and_then(|()| area.present());
+        drop(area);
+        // Half a picture would pass for a whole one.
+        let drawn = drawn.inspect_err(|_| _ = std::fs::remove_file(path));
         drawn.map_err(|error| anyhow!("{error}")).with_context(|| format!("cannot write {}", path.display()))
     }
     let [svg, png] = ["svg", "png"].map(|extension| folder.join(name).with_added_extension(extension));

@@ -10,7 +10,6 @@ use super::kernels::kernels;
 use super::memory::{Series, memory};
 use crate::recording::{CaseEntry, Recording, Run, safe_name};
 use crate::report::CaseSummary;
-use crate::report::curve::Per;
 
 pub struct Plots<'a> {
     run: &'a Run,
@@ -38,10 +37,8 @@ impl<'a> Plots<'a> {
         if curves.is_empty() {
             return Ok(());
         }
-        let (folder, series) = (
-            self.run.path.join(&entry.folder),
-            Series::new(case, &curves, Per::of(&recording.facts), self.run.manifest.torch.len() > 1),
-        );
+        let (folder, series) =
+            (self.run.path.join(&entry.folder), Series::new(case, &curves, self.run.manifest.torch.len() > 1));
         memory(&folder, "memory", &self.title(entry.scenario), std::slice::from_ref(&series))?;
         kernels(&folder, case, recording)?;
         self.scenarios.entry(entry.scenario).or_default().push((entry.clone(), series));
@@ -51,10 +48,10 @@ impl<'a> Plots<'a> {
     /// A matrix too large for one overlay gets one of the variants on its last build, and one of the builds for each variant.
     pub fn finish(self) -> Result<()> {
         for (scenario, cases) in &self.scenarios {
-            let (last, Series { per, .. }) = &cases[cases.len() - 1];
+            let (last, Series { beat, .. }) = &cases[cases.len() - 1];
             let folder = self.run.path.join(Path::new(&last.folder).parent().unwrap_or(Path::new("")));
             let overlay = |name: &str, is_in: &dyn Fn(&CaseEntry) -> bool| {
-                let chosen = cases.iter().filter(|(entry, series)| is_in(entry) && series.per == *per);
+                let chosen = cases.iter().filter(|(entry, series)| is_in(entry) && series.beat == *beat);
                 let series: Vec<_> = chosen.map(|(_, series)| series.clone()).collect();
                 memory(&folder, name, &self.title(*scenario), &series)
             };

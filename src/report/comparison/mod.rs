@@ -1,7 +1,13 @@
 //! A comparison as people read it.
 
+mod folder;
+mod words;
+
+pub use folder::{COMPARISON, Overlay, Overlays};
+pub use words::{leaks_on_both_sides, paragraphs};
+
 use super::document::{Block, Cell, Column, plain};
-use crate::compare::{BuildChange, Change, Comparison, Difference, KernelChange, Metric, Outcome};
+use crate::compare::{BuildChange, Change, Comparison, Difference, KernelChange, Metric, NotCompared, Outcome};
 use crate::terminal::{BAD, DOUBTFUL, GOOD};
 use crate::units;
 use crate::verdict::Verdict;
@@ -41,7 +47,12 @@ impl Change {
         })
     }
 
-    fn builds(&self) -> String {
+    pub(super) fn title(&self, names_builds: bool) -> String {
+        let builds = if names_builds { format!(" on {}", self.builds()) } else { String::new() };
+        format!("{}/{}{builds}", self.scenario, self.variant)
+    }
+
+    pub(super) fn builds(&self) -> String {
         if self.base_build == self.new_build {
             self.new_build.clone()
         } else {
@@ -99,34 +110,39 @@ impl Comparison {
         let is_shown =
             |change: &&Change| self.changes.len() <= MOST_ROWS_IN_FULL || change.outcome != Outcome::Unchanged;
         let shown: Vec<_> = self.changes.iter().filter(is_shown).collect();
-
-        let mut columns = vec![Column::text("case"), Column::text("variant")];
-        columns.extend(names_builds.then(|| Column::text("torch")));
-        columns.extend([Column::text("metric"), Column::number("base"), Column::number("new")]);
-        columns.extend([Column::number("ratio"), Column::text("outcome")]);
-        let rows = shown.iter().map(|change| change.cells(names_builds)).collect();
-        let mut blocks = Vec::from_iter((!shown.is_empty()).then_some(Block::Table(columns, rows)));
+        let mut blocks = Vec::from_iter(self.table(&shown));
 
         let same_case =
             |a: &&Change, b: &&Change| (&a.scenario, &a.variant, a.builds()) == (&b.scenario, &b.variant, b.builds());
         for changes in shown.chunk_by(same_case) {
             let remarks: indexmap::IndexSet<_> = changes.iter().flat_map(|change| change.remarks()).collect();
-            let builds = if names_builds { format!(" on {}", changes[0].builds()) } else { String::new() };
-            let title = format!("{}/{}{builds}", changes[0].scenario, changes[0].variant);
+            let title = changes[0].title(names_builds);
             blocks.extend((!remarks.is_empty()).then(|| Block::Remarks(title, Vec::from_iter(remarks))));
         }
         for builds in &self.builds {
             blocks.push(Block::Heading(2, format!("What else changed from {} to {}", builds.base, builds.new)));
             blocks.extend(builds.blocks());
         }
-        let left_out = self
-            .not_compared
-            .iter()
-            .map(|case| format!("{}/{} on {}: {}", case.scenario, case.variant, case.build, case.reason));
-        blocks
-            .extend((!self.not_compared.is_empty()).then(|| Block::Remarks("Not compared".into(), left_out.collect())));
+        blocks.extend(self.left_out_block());
         blocks.push(Block::Paragraph(self.tally(pairs.first().filter(|_| !names_builds))));
         blocks
+    }
+
+    pub(super) fn table(&self, shown: &[&Change]) -> Option<Block> {
+        let names_builds = self.changes.iter().any(|change| change.builds() != self.changes[0].builds());
+        let mut columns = vec![Column::text("case"), Column::text("variant")];
+        columns.extend(names_builds.then(|| Column::text("torch")));
+        columns.extend([Column::text("metric"), Column::number("base"), Column::number("new")]);
+        columns.extend([Column::number("ratio"), Column::text("outcome")]);
+        let rows = shown.iter().map(|change| change.cells(names_builds)).collect();
+        (!shown.is_empty()).then_some(Block::Table(columns, rows))
+    }
+
+    pub(super) fn left_out_block(&self) -> Option<Block> {
+        let line =
+            |case: &NotCompared| format!("{}/{} on {}: {}", case.scenario, case.variant, case.build, case.reason);
+        let lines: Vec<_> = self.not_compared.iter().map(line).collect();
+        (!lines.is_empty()).then(|| Block::Remarks("Not compared".into(), lines))
     }
 
     pub fn warning_block(&self) -> Option<Block> {

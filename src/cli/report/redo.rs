@@ -1,0 +1,69 @@
+//! `report` on a folder that holds no recordings: that of an analysis, or of two recordings that were compared.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+
+use super::Report;
+use crate::cli::{despite, print_json};
+use crate::compare::Comparison;
+use crate::recording::{Run, claim_folder, read_json};
+use crate::report::analysis::Account;
+use crate::report::{Exit, Overlays, PAGE};
+use crate::terminal;
+
+pub enum Redo {
+    Analysis(PathBuf),
+    Comparison(PathBuf),
+}
+
+impl Redo {
+    pub fn at(path: &Path) -> Option<Redo> {
+        let comparison = || Comparison::folder_at(path).filter(|folder| !Run::is_at(folder));
+        Account::folder_at(path).map(Redo::Analysis).or_else(|| comparison().map(Redo::Comparison))
+    }
+
+    pub fn describe(&self) -> String {
+        match self {
+            Redo::Analysis(folder) => format!("{} is the analysis of a log", folder.display()),
+            Redo::Comparison(folder) => format!("{} is a comparison of two recordings", folder.display()),
+        }
+    }
+}
+
+impl Report {
+    /// Each in its own folder, since they cannot be merged.
+    pub(super) fn redo_all(&self, all: &[Redo]) -> Result<Exit> {
+        let first = all[0].describe();
+        ensure!(!self.compact, "{first}, which has no compact form");
+        ensure!(all.len() == 1 || self.out.is_none() && !self.json, "{first}, which cannot be merged; name it alone");
+        all.iter().try_fold(Exit::Clean, |exit, one| Ok(exit.max(self.redo(one)?)))
+    }
+
+    fn redo(&self, redo: &Redo) -> Result<Exit> {
+        let place = |own: &PathBuf| self.out.as_deref().map_or(Ok(own.clone()), |out| claim_folder(Some(out), PAGE));
+        match redo {
+            Redo::Analysis(own) => {
+                let (account, folder) = (Account::open(own)?, place(own)?);
+                let saved = account.write_page(&folder);
+                if self.json {
+                    print_json(&read_json::<serde_json::Value>(&own.join("summary.json"))?)?
+                } else {
+                    terminal::print(account.render(&folder))
+                }
+                Ok(despite(saved, account.exit()))
+            }
+            Redo::Comparison(own) => {
+                let (comparison, overlays, folder) = (Comparison::open(own)?, Overlays::open(own)?, place(own)?);
+                let saved = comparison.write_page(&overlays, &folder);
+                comparison.warnings.iter().for_each(|warning| terminal::warn(warning));
+                if self.json {
+                    print_json(&comparison)?
+                } else {
+                    terminal::print(comparison.render(Some(&folder)))
+                }
+                Ok(despite(saved, comparison.exit()))
+            }
+        }
+    }
+}

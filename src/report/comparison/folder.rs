@@ -1,0 +1,99 @@
+//! The files of a comparison. Its recordings may be elsewhere, or gone, so `report` works from these.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::compare::{Change, Comparison, Outcome};
+use crate::finding::assess;
+use crate::recording::{FORMAT, Recording, folder_of, read_json, write_json, write_text};
+use crate::report::curve::Trace;
+use crate::report::document::{Block, for_terminal, markdown};
+use crate::report::page;
+use crate::verdict::{Layer, Point};
+
+pub const COMPARISON: &str = "compare.json";
+const CURVES: &str = "curves.json";
+/// After these, only a case that changed gets its curves. This keeps the page small enough to attach.
+const MOST_UNCHANGED_DRAWN: usize = 5;
+const MOST_DRAWN: usize = 80;
+
+/// `curves.json`, for two recordings. A comparison that measures has its own.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Overlays(pub Vec<Overlay>);
+
+/// One case, on both sides.
+#[derive(Serialize, Deserialize)]
+pub struct Overlay {
+    /// The one that is about its leak.
+    pub change: Change,
+    pub sides: [BTreeMap<Layer, Trace>; 2],
+}
+
+impl Overlays {
+    pub fn add(&mut self, changes: &[Change], recordings: [&Recording; 2]) {
+        let is_unchanged = changes.iter().all(|change| change.outcome == Outcome::Unchanged);
+        let room = if is_unchanged { MOST_UNCHANGED_DRAWN } else { MOST_DRAWN };
+        let traces = |recording: &Recording| {
+            let curves = recording.curves();
+            let trends = assess(recording, &curves).judgement.trends;
+            let trace = |(layer, points): (&Layer, &Vec<Point>)| {
+                // The driver's figure is judged without the allocator's, so that fit is not of this curve.
+                let trend = trends.get(layer).filter(|_| *layer != Layer::DeviceDriver);
+                (*layer, Trace::new(points, trend, recording.facts.beat()))
+            };
+            curves.iter().map(trace).collect()
+        };
+        if let Some(change) = changes.first().filter(|_| self.0.len() < room) {
+            self.0.push(Overlay { change: change.clone(), sides: recordings.map(traces) });
+        }
+    }
+
+    pub fn open(folder: &Path) -> Result<Overlays> {
+        read_json(&folder.join(CURVES))
+    }
+
+    pub fn save(&self, folder: &Path) -> Result<()> {
+        write_text(&folder.join(CURVES), &serde_json::to_string(self)?)
+    }
+}
+
+impl Comparison {
+    /// The folder of the comparison that `path` stands for: that folder, or a JSON file in it.
+    pub fn folder_at(path: &Path) -> Option<PathBuf> {
+        Some(folder_of(path)).filter(|folder| folder.join(COMPARISON).is_file())
+    }
+
+    pub fn open(folder: &Path) -> Result<Comparison> {
+        #[derive(Deserialize)]
+        struct Stamp {
+            format: u32,
+        }
+        let path = folder.join(COMPARISON);
+        let Stamp { format } = read_json(&path)?;
+        let shown = path.display();
+        anyhow::ensure!(format <= FORMAT, "{shown} is in format {format}, from a newer torchleak; update this one");
+        read_json(&path)
+    }
+
+    /// `compare.json` and `compare.md`.
+    pub fn save(&self, folder: &Path) -> Result<()> {
+        write_json(&folder.join(COMPARISON), self)?;
+        let head = [Block::Heading(1, "torchleak compare".into())].into_iter().chain(self.warning_block());
+        write_text(&folder.join("compare.md"), &markdown(&Vec::from_iter(head.chain(self.blocks()))))
+    }
+
+    /// Of two recordings.
+    pub fn write_page(&self, overlays: &Overlays, folder: &Path) -> Result<()> {
+        page::of_recordings(self, overlays).save(folder)
+    }
+
+    pub fn render(&self, folder: Option<&Path>) -> String {
+        let mut blocks = self.blocks();
+        blocks.extend(folder.and_then(page::pointer));
+        blocks.extend(folder.map(|folder| Block::Paragraph(format!("Results: {}", folder.display()))));
+        for_terminal(&blocks)
+    }
+}

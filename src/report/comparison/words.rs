@@ -1,0 +1,105 @@
+//! A comparison in sentences.
+
+use indexmap::IndexMap;
+
+use crate::compare::{Change, Comparison, Metric, Outcome};
+use crate::report::Exit;
+use crate::units::{self, Beat};
+use crate::verdict::Verdict;
+
+impl Change {
+    fn sentence(&self) -> Option<String> {
+        let (base, new) = self.base.zip(self.new).filter(|_| self.outcome.is_change())?;
+        let rate = |bytes| Beat::Iterations.rate(bytes);
+        let clean = |verdict| if verdict == Some(Verdict::Plateau) { "levels off" } else { "is flat" };
+        let (what, [from, to]) = match self.metric {
+            Metric::Leak if base == 0.0 => {
+                return Some(format!("It now leaks {}; in the base, memory {}.", rate(new), clean(self.base_verdict)));
+            }
+            Metric::Leak if new == 0.0 => {
+                return Some(format!("A leak of {} is gone: memory now {}.", rate(base), clean(self.new_verdict)));
+            }
+            Metric::Leak => ("leak", [units::bytes(base), rate(new)]),
+            Metric::Peak => ("peak", [base, new].map(units::bytes)),
+            Metric::Time => ("time per iteration", [base, new].map(units::seconds)),
+        };
+        let ratio = self.ratio_text().map(|ratio| format!(": {ratio}")).unwrap_or_default();
+        Some(format!("The {what} {} from {from} to {to}{ratio}.", if new > base { "rose" } else { "fell" }))
+    }
+
+    /// Of a regression.
+    fn headline(&self) -> String {
+        let name = if self.variant == "default" {
+            self.scenario.clone()
+        } else {
+            format!("{}/{}", self.scenario, self.variant)
+        };
+        let ratio = units::ratio(self.ratio.unwrap_or_default());
+        let what = match (self.metric, self.ratio) {
+            (Metric::Leak, None) => "has begun to leak".into(),
+            (Metric::Leak, _) => format!("leaks {ratio} as fast"),
+            (Metric::Time, _) => format!("takes {ratio} as long"),
+            (Metric::Peak, _) => "has a higher peak".into(),
+        };
+        let place = if self.base_build == self.new_build { String::new() } else { format!(" on {}", self.new_build) };
+        format!("{name} {what}{place}")
+    }
+}
+
+pub fn leaks_on_both_sides(changes: &[Change]) -> bool {
+    changes.iter().any(|change| [change.base_verdict, change.new_verdict] == [Some(Verdict::Leak); 2])
+}
+
+/// What became of one case, a paragraph each: regressions first, and last what stayed in doubt.
+pub fn paragraphs(changes: &[Change]) -> Vec<String> {
+    let mut paragraphs = Vec::new();
+    for outcome in [Outcome::Regression, Outcome::Improvement] {
+        for change in changes.iter().filter(|change| change.outcome == outcome) {
+            paragraphs.extend(change.sentence().into_iter().chain(change.remarks()));
+        }
+    }
+    let mut doubts = IndexMap::<_, Vec<_>>::new();
+    for change in changes.iter().filter(|change| change.outcome == Outcome::Inconclusive) {
+        doubts.entry(&change.note).or_default().push(change.metric.name());
+    }
+    paragraphs.extend(doubts.iter().map(|(note, metrics)| {
+        let why = note.as_ref().map(|note| format!(": {}", note.trim_end_matches('.'))).unwrap_or_default();
+        format!("No answer on the {}{why}.", metrics.join(" and "))
+    }));
+    let unchanged: Vec<_> = changes.iter().filter(|change| change.outcome == Outcome::Unchanged).collect();
+    match unchanged.iter().find(|change| change.metric == Metric::Leak).and_then(|leak| leak.new) {
+        Some(rate) if rate > 0.0 => {
+            paragraphs.push(format!("It leaks about as fast as in the base: {}.", Beat::Iterations.rate(rate)));
+        }
+        _ if paragraphs.is_empty() => {
+            paragraphs.push("Neither side leaks, and the peak and the time are alike.".into())
+        }
+        _ => {}
+    }
+    paragraphs
+}
+
+impl Comparison {
+    /// The changes of each case.
+    pub fn cases(&self) -> impl Iterator<Item = &[Change]> {
+        self.changes.chunk_by(|_, next| next.metric != Metric::Leak)
+    }
+
+    pub fn headline(&self) -> String {
+        let with = |outcome: Outcome| {
+            Vec::from_iter(self.cases().filter_map(|changes| changes.iter().find(|change| change.outcome == outcome)))
+        };
+        let all = self.cases().count();
+        let cases = if all == 1 { "1 case".into() } else { format!("{all} cases") };
+        let headline = match (&with(Outcome::Regression)[..], with(Outcome::Improvement).len()) {
+            _ if all == 0 => return "Nothing was compared".into(),
+            ([only], _) => only.headline(),
+            ([], _) if self.exit() != Exit::Clean => "No regression found".into(),
+            ([], 0) => format!("No regression in {cases}"),
+            ([], improved) if improved == all => format!("{cases} improved, with no regression"),
+            ([], improved) => format!("{improved} of {cases} improved, with no regression"),
+            (regressed, _) => format!("{} of {cases} regressed", regressed.len()),
+        };
+        if self.lacks_answer || self.has_damage { format!("{headline}, in an incomplete comparison") } else { headline }
+    }
+}
