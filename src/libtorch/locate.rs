@@ -62,7 +62,9 @@ impl Libtorch {
     /// An environment keeps MKL and the C++ runtime in its own `lib`.
     pub fn library_folders(&self) -> Vec<PathBuf> {
         let mut folders = vec![self.root.join("lib"), self.prefix.join("lib")];
-        folders.dedup();
+        // conda-forge's package only links to its environment's, and so needs no bridge or probe of its own.
+        let is_linked = self.root != self.prefix && linked_root(&self.prefix).is_some_and(|root| root == self.root);
+        folders.dedup_by(|a, b| is_linked || a == b);
         // Some wheels' rpaths miss one of NVIDIA's folders, and count on `import torch` to load it first.
         let nvidia = entries(&self.root.with_file_name("nvidia"));
         folders.extend(nvidia.iter().map(|package| package.join("lib")));

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::page::{assert_in_order, text};
 use crate::sandbox::{Output, Sandbox, scenario};
 use crate::stand_in::IS_LATER;
 
@@ -40,6 +41,16 @@ fn a_new_leak_is_a_regression_and_its_fix_an_improvement() {
     assert_eq!(figures(&back, "leak"), json!([1024.0, 0.0, 0.0, "improvement"]));
     sandbox.torchleak(&["compare", "base", "new", "--out", "out"]).exits(1).says(&["leak, 1,024 B/iter", "`kept[*]`"]);
     assert!(sandbox.read("out/compare.md").contains("**regression**"));
+
+    let page = sandbox.read("out/index.html");
+    let words = "It now leaks 1,024 B per iteration; in the base, memory is flat.";
+    assert_in_order(&text(&page), &["base → new", "case has begun to leak", words, "kept[*]", "Curves", "base flat"]);
+    for gone in ["base", "new"] {
+        std::fs::remove_dir_all(sandbox.path(gone)).unwrap();
+    }
+    sandbox.write("out/index.html", "");
+    assert_eq!(sandbox.torchleak(&["report", "out", "--json"]).exits(1).json(), output.json());
+    assert_eq!(sandbox.read("out/index.html"), page);
 }
 
 #[test]
@@ -88,10 +99,20 @@ fn two_builds_are_measured_now_and_work_on_some_steps_counts() {
     assert!(time["pairs"].as_u64().unwrap() >= 6 && time["interval"][0].as_f64() <= time["ratio"].as_f64());
     assert_eq!(serde_json::from_str::<Value>(&sandbox.read("out/compare.json")).unwrap(), output.json());
     assert!(sandbox.path("out/case/memory.png").exists());
+
+    let page = sandbox.read("out/index.html");
+    let parts =
+        ["case has begun to leak on n/1", "It now leaks 128 B", "The time per iteration rose", "aten::sin", "Source"];
+    assert_in_order(&text(&page), &parts);
+    let again = sandbox.torchleak(&["report", "out", "--page", "--json"]).exits(1).json();
+    assert_eq!((&again["changes"], again["cases"].as_array().unwrap().len()), (&output.json()["changes"], 2));
+    assert_eq!(sandbox.read("out/index.html"), page);
+    sandbox.write("out/compare.json", "{");
+    sandbox.torchleak(&["report", "out", "--page"]).exits(2).says(&["out/compare.json: it is cut short", "128 B"]);
 }
 
 #[test]
-fn a_table_that_was_cut_short_is_refused() {
+fn a_table_that_was_cut_short_is_not_compared() {
     let sandbox = recorded("keeps=1", "keeps=1");
     let table = sandbox.read("base/case/default/memory.csv");
     sandbox.write("base/case/default/memory.csv", table.split_inclusive('\n').take(11).collect::<String>());

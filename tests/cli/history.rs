@@ -85,3 +85,56 @@ fn a_run_with_other_flags_is_another_case_and_keeps_its_verdict() {
     let summary = sandbox.torchleak(&["report", "out", "later", "--page", "--json"]).exits(1).json();
     assert_eq!((summary["cases"].as_array().unwrap().len(), &summary["history"]), (2, &json!([])));
 }
+
+fn rename_build(sandbox: &Sandbox, folder: &str, name: &str, full_version: Option<&str>) {
+    edit(sandbox, &format!("{folder}/manifest.json"), |run| {
+        (run["torch"][0]["name"], run["torch"][0]["full_version"]) = (json!(name), json!(full_version));
+        run["shares"][0]["matrix"] = json!(name);
+    });
+    edit(sandbox, &format!("{folder}/case/default/case.json"), |case| case["build"] = json!(name));
+}
+
+#[test]
+fn a_build_that_changes_each_night_has_one_history_whose_change_points_name_both_builds() {
+    let sandbox = nights();
+    let report = |name: &str, full_version: Option<&str>| {
+        for day in 1..=12 {
+            let dated = |text: &str| text.replace("DD", &format!("{day:02}"));
+            rename_build(&sandbox, &format!("nights/{day}"), &dated(name), full_version.map(dated).as_deref());
+        }
+        sandbox.torchleak(&["report", "nights", "--page", "--json"]).exits(1).json()
+    };
+    for (name, full_version, label) in [
+        ("2.14.1.dev202603DD+cpu", None, "2.14.1.dev202603DD+cpu"),
+        ("/builds/2026-03-DD", None, "/builds/2026-03-DD (2.14.1)"),
+        ("/src/pytorch", Some("2.14.1a0+gitabcdeDD"), "/src/pytorch (2.14.1a0+gitabcdeDD)"),
+    ] {
+        let summary = report(name, full_version);
+        let expected =
+            json!([["time", "07", "regression"], ["leak", "11", "regression"], ["peak", "11", "regression"]]);
+        assert_eq!((points(&summary), summary["cases"].as_array().unwrap().len()), (expected, 1), "{name}");
+        let (leak, [base, new]) =
+            (&summary["history"][0]["change_points"][1], ["10", "11"].map(|day| label.replace("DD", day)));
+        assert_eq!(json!([leak["base_build"], leak["new_build"]]), json!([base, new]));
+        let page = sandbox.read(format!("{}/index.html", summary["run_dir"].as_str().unwrap()));
+        assert!(page.contains(&format!("The build went from {base} to {new}.")), "{name}");
+    }
+    assert_eq!(report("2.1DD.0", None)["history"], json!([]));
+}
+
+#[test]
+fn builds_that_the_shards_of_one_matrix_measured_stay_side_by_side() {
+    let sandbox = Sandbox::with(&scenario(30, "", "pass"));
+    sandbox.nightlies("pp");
+    for (day, shard) in [(1, "1/2"), (2, "2/2")] {
+        let out = format!("shard-{day}");
+        sandbox
+            .torchleak(&["run", "case.toml", "--torch", "n/0", "--torch", "n/1", "--shard", shard, "--out", &out])
+            .exits(0);
+        edit(&sandbox, &format!("{out}/manifest.json"), |run| {
+            run["started"] = json!(format!("2026-03-01T0{day}:00:00Z"))
+        });
+    }
+    let summary = sandbox.torchleak(&["report", "shard-1", "shard-2", "--page", "--json"]).exits(0).json();
+    assert_eq!((summary["cases"].as_array().unwrap().len(), &summary["history"]), (2, &json!([])));
+}

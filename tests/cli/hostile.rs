@@ -11,7 +11,7 @@ pub const PLANTED: &str = "<script>window.planted=1</script><img src=x onerror=w
 const SIGNS: &str = "=1+1\"'>|[a](b)*c*]]>&lt;../";
 const CONTROLS: &str = "\\u001b[31m\\u202e\\uffff\\n# d";
 
-/// `run/`, `merged/` with a history, and `analysis/`.
+/// `run/`, `merged/` with a history, `compared/` and `analysis/`.
 pub fn write_everything() -> Sandbox {
     let sandbox = Sandbox::new();
     let text = format!("\"{}{PLANTED}{CONTROLS}{}\"", SIGNS.replace('"', "\\\""), "w".repeat(120));
@@ -26,6 +26,8 @@ pub fn write_everything() -> Sandbox {
     sandbox.torchleak(&["run", file, "--out", "again", "--variant", "../../up"]).exits(0);
     let merged = sandbox.torchleak(&["report", "run", "again", "--out", "merged"]).exits(1).says(&["recorded 2 times"]);
     assert!(!merged.stdout.contains('\u{1b}'));
+
+    sandbox.torchleak(&["compare", "run", "run", "--out", "compared"]).exits(0);
 
     let label = format!("{SIGNS}{PLANTED}\u{1} memory (MiB)").replace('"', "\"\"");
     let rows: String = (0..40).map(|step| format!("{step},{},1\n", 500 + 4 * step)).collect();
@@ -53,9 +55,9 @@ fn elements(xml: &str) -> BTreeSet<String> {
 #[test]
 fn hostile_text_stays_text_in_every_kind_of_file_and_in_their_names() {
     let (sandbox, mut with_text) = (write_everything(), BTreeSet::new());
-    // The three folders, `again` and the two inputs.
-    assert_eq!(std::fs::read_dir(sandbox.path("")).unwrap().count(), 6);
-    for folder in ["run", "merged", "analysis"] {
+    // The four folders, `again` and the two inputs.
+    assert_eq!(std::fs::read_dir(sandbox.path("")).unwrap().count(), 7);
+    for folder in ["run", "merged", "compared", "analysis"] {
         for entry in walkdir::WalkDir::new(sandbox.path(folder)).into_iter().map(Result::unwrap) {
             let (name, path) = (entry.file_name().to_str().unwrap(), entry.path());
             let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
@@ -91,6 +93,6 @@ fn hostile_text_stays_text_in_every_kind_of_file_and_in_their_names() {
             with_text.extend(text.contains("window.planted").then(|| format!("{folder} {kind}")));
         }
     }
-    let all = "analysis html, analysis svg, merged csv, merged html, merged md, merged svg, merged xml, run csv, run html, run svg";
+    let all = "analysis html, analysis svg, compared html, compared md, merged csv, merged html, merged md, merged svg, merged xml, run csv, run html, run svg";
     assert_eq!(Vec::from_iter(with_text).join(", "), all);
 }

@@ -8,14 +8,14 @@ use crate::sandbox::{Sandbox, scenario};
 const STEP: &str = "x = torch.ones(100)\nkept.append(torch.ones(256))";
 
 /// What stands between the tags, with a space for each.
-fn text(html: &str) -> String {
+pub fn text(html: &str) -> String {
     let body = html.rsplit("</style>").next().unwrap().split("<script>").next().unwrap();
     let parts = body.split('<').map(|part| part.split_once('>').map_or(part, |(_, text)| text));
     parts.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ")
 }
 
 #[track_caller]
-fn assert_in_order(text: &str, parts: &[&str]) {
+pub fn assert_in_order(text: &str, parts: &[&str]) {
     parts.iter().fold(text, |rest, part| rest.split_once(part).unwrap_or_else(|| panic!("no {part:?} in\n{rest}")).1);
 }
 

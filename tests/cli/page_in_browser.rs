@@ -65,7 +65,7 @@ fn seconds(text: &str) -> f64 {
 fn every_kind_of_page_works_offline_on_a_phone_and_runs_nothing_planted() {
     let (sandbox, mut browser) = (write_everything(), Chromium::start());
     set_width(&mut browser, 375);
-    for folder in ["run", "merged", "analysis"] {
+    for folder in ["run", "merged", "compared", "analysis"] {
         assert_sound(&mut browser, &sandbox, folder);
         assert!(browser.evaluate("document.body.innerText").as_str().unwrap().contains(PLANTED), "{folder}");
     }

@@ -5,6 +5,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
+use crate::faults::disk::with_room_for;
 use crate::faults::processes::{Job, send, wait_until};
 use crate::sandbox::{Output, Sandbox};
 
@@ -139,6 +140,29 @@ fn report_works_while_it_runs_and_a_killed_driver_leaves_no_orphan() {
     job.wait();
     sandbox.assert_no_orphans();
     assert!(sandbox.path("out/index.html").exists() && is_running().is_boolean());
+}
+
+#[test]
+fn a_full_disk_at_the_last_save_costs_no_verdict() {
+    let sandbox = with_native(&[]);
+    let mut command = sandbox.command(&["watch", "--json", "--out", "out", "--", "./native", "leak"]);
+    let output = with_room_for(1500, &sandbox.path("out"), &mut command);
+    let case = output.exits(1).says(&["not all saved", "No space left on device", "per second"]).case();
+    assert_eq!(json!([case["verdict"], case["layer"]]), json!(["leak", "heap"]));
+}
+
+#[test]
+fn a_save_that_fails_halfway_leaves_the_one_before_it_readable() {
+    let sandbox = Sandbox::new();
+    // A folder in the place of the last file of a save stops that save, after its tables.
+    let script = "until grep -q default out/manifest.json; do sleep 0.05; done; \
+                  mkdir -p out/sh/default/next.partial/case.json; sleep 0.1";
+    sandbox
+        .torchleak(&["watch", "--out", "out", "--from-outside", "--", "sh", "-c", script])
+        .exits(3)
+        .says(&["not all saved"]);
+    let case = sandbox.torchleak(&["report", "out", "--json", "--page"]).case();
+    assert_eq!(json!([case["is_damaged"], case["program"]["is_running"]]), json!([false, true]));
 }
 
 #[test]

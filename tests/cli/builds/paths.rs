@@ -42,6 +42,25 @@ fn folders_of_every_layout_are_recognised() {
 }
 
 #[test]
+fn a_nightly_or_a_source_build_is_recorded_with_its_date_or_commit() {
+    let user = User::new();
+    user.home.write("case.toml", "step = 'pass'");
+    for (path, file, text, version) in [
+        ("zip", "libtorch/build-version", "VERSION\n", "2.17.0.dev20261201+cpu"),
+        ("src", "torch/version.py", "__all__ = ['__version__']\n__version__ = 'VERSION'\n", "2.17.0a0+git1a2b3c4"),
+    ] {
+        place(&user, &format!("{path}/{}/", file.split('/').next().unwrap()), "2.17.0");
+        user.home.write(&format!("{path}/{file}"), text.replace("VERSION", version));
+        // A fake build never loads.
+        crate::sandbox::Output::of(&mut user.any_command(&format!("run case.toml --torch ./{path} --out {path}-run")))
+            .exits(3);
+        let manifest: serde_json::Value =
+            serde_json::from_str(&user.home.read(format!("{path}-run/manifest.json"))).unwrap();
+        assert_eq!(manifest["torch"][0]["full_version"], version);
+    }
+}
+
+#[test]
 #[ignore = "needs python3; .ci/run runs it"]
 fn an_interpreter_leads_to_the_torch_that_it_would_import() {
     let user = User::new();

@@ -65,15 +65,15 @@ fn a_release_gets_an_ordinary_python_and_a_numpy_that_suit_it() {
 }
 
 #[test]
-fn a_wheel_gets_its_own_python_and_is_neither_fetched_nor_bridged_twice() {
+fn a_wheel_gets_its_own_python_and_is_then_neither_fetched_nor_compiled_for_again() {
     let user = user();
     user.torch("install pip:2.9.0").exits(0);
     user.server.state().requests.clear();
-    std::fs::remove_file(user.home.path("compiling")).unwrap();
     let packages = installed(&user, "pip:2.9.0");
     assert_eq!(packages, "numpy 2.1.0, nvidia-cublas 1, python 3.13.1, sympy 1.13.1, torch 2.9.0");
-    assert!(!user.home.path("compiling").exists());
+    std::fs::remove_file(user.home.path("compiling")).unwrap();
     record(&user, "pip:2.9.0");
+    assert!(!user.home.path("compiling").exists());
     assert!(user.server.state().requests.iter().all(|request| !request.target.ends_with(".whl")));
 
     assert_eq!(json!(Vec::from_iter(user.builds("").iter().map(|build| &build["python"]))), json!([false, true]));

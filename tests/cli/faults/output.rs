@@ -39,6 +39,25 @@ fn a_full_disk_costs_no_verdict_and_leaves_what_was_saved_readable() {
 }
 
 #[test]
+fn a_full_disk_costs_no_other_command_its_answer() {
+    let (sandbox, _) = writers();
+    sandbox.write("fails.toml", "step = '1 / 0'");
+    let lines = [
+        ("analyze log.csv", 0, 1, "leak"),
+        ("report out", 20_000, 1, "1,024 B per iteration"),
+        ("report out --page", 0, 1, "1,024 B per iteration"),
+        ("compare out out", 0, 3, "3 unchanged"),
+        ("compare fails.toml --torch n/0 --torch n/1", 2_000, 3, "it failed on n/1"),
+        ("reduce case.toml", 0, 3, "2 of 2 statements remain"),
+    ];
+    for (number, (line, room, code, answer)) in lines.into_iter().enumerate() {
+        let out = sandbox.path(format!("full-{number}"));
+        let mut command = sandbox.command(&Vec::from_iter(line.split(' ')));
+        with_room_for(room, &out, command.arg("--out").arg(&out)).exits(code).says(&[answer, "not all saved"]);
+    }
+}
+
+#[test]
 fn two_runs_at_once_into_one_folder_each_get_their_own() {
     let sandbox = Sandbox::with(LEAKS);
     let start = |variant| {

@@ -1,5 +1,6 @@
 //! Signals to a run, to its workers, or to both.
 
+use std::collections::HashSet;
 use std::process::Command;
 use std::sync::LazyLock;
 
@@ -124,10 +125,55 @@ fn a_second_ctrl_c_ends_a_run_that_cannot_finish_its_output() {
 }
 
 #[test]
-fn ctrl_c_ends_the_other_commands_that_measure_and_their_workers() {
+fn a_signal_to_compare_saves_the_running_case_and_what_was_compared() {
+    // A first case that fails needs no timing.
+    let sandbox = Sandbox::with(&HANGS.replace("'pass'", "'1 / 0'"));
+    sandbox.nightlies("pp");
+    let line = "compare case.toml --torch n/0 --torch n/1 --json --out out";
+    let mut job = Job::start(&mut sandbox.command(&Vec::from_iter(line.split(' '))));
+    job.wait_for_line("stuck");
+    let left_out = |comparison: Value| {
+        let cases = comparison["not_compared"].as_array().unwrap().iter();
+        assert!(comparison["changes"].as_array().unwrap().iter().map(|change| &change["variant"]).eq(["first"; 3]));
+        Value::from_iter(cases.map(|case| json!([case["variant"], case["reason"]])))
+    };
+    // This is what a SIGKILL would leave.
+    let killed = "the comparison was killed, or is still going on";
+    let saved = serde_json::from_str(&sandbox.read("out/compare.json")).unwrap();
+    assert_eq!(left_out(saved), json!([["second", killed], ["third", killed]]));
+
+    send(SIGINT, -job.id());
+    let interrupted = json!([["second", "interrupted by SIGINT"], ["third", "interrupted by SIGINT"]]);
+    assert_eq!(left_out(job.wait().exits(-SIGINT).json()), interrupted);
+    sandbox.assert_no_orphans();
+    assert!(sandbox.read("out/index.html").contains("in an incomplete comparison"));
+    let report = sandbox.torchleak(&["report", "out", "--json", "--page"]).exits(3);
+    assert_eq!(endings(&report)[2], json!(["interrupted", 60, "leak", 1024.0]));
+    assert_eq!(left_out(report.json()), interrupted);
+}
+
+#[test]
+fn a_signal_to_reduce_shows_the_statements_that_could_go_so_far() {
+    // The second trial removes `waits = 0`, and then never ends.
+    let step = "unused = torch.ones(3)\nwaits = 0\nwhile waits: pass\nkept.append(torch.ones(256))";
+    let sandbox = Sandbox::with(&scenario(60, "kept, waits = [], 1", step));
+    let job = Job::start(&mut sandbox.command(&["reduce", "case.toml"]));
+    let mut workers = HashSet::new();
+    wait_until(|| {
+        workers.extend(sandbox.workers());
+        workers.len() >= 3
+    });
+    send(SIGTERM, job.id());
+    let output = job.wait().exits(-SIGTERM).says(&["Interrupted by SIGTERM", "removed", "unused = torch.ones(3)"]);
+    assert!(!output.stderr.contains("kept.append"), "{}", output.stderr);
+    sandbox.assert_no_orphans();
+}
+
+#[test]
+fn ctrl_c_ends_a_search_and_its_workers() {
     let sandbox = Sandbox::with("step = 'while True: pass'");
     sandbox.nightlies("pp");
-    for line in ["reduce case.toml", "compare case.toml --torch n/0 --torch n/1", "bisect case.toml --builds n/0 n/1"] {
+    for line in ["reduce case.toml", "bisect case.toml --builds n/0 n/1"] {
         let job = Job::start(&mut sandbox.command(&Vec::from_iter(line.split(' '))));
         wait_until(|| sandbox.processes().len() > 1);
         send(SIGINT, job.id());
