@@ -91,7 +91,8 @@ impl Compare {
 
         let mut matrix = Matrix { rows: specs.iter().map(|spec| (spec.clone(), cases.clone())).collect() };
         let (limits, shares) = (self.flags.chosen_limits(Default::default()), vec![matrix.keep(Shard::WHOLE)]);
-        let manifest = Manifest { limits, shares, device: Some(device), ..Manifest::new(machine.clone()) };
+        let manifest =
+            Manifest { limits, shares, device: Some(device), is_of_compare: true, ..Manifest::new(machine.clone()) };
         interrupt::defer().context("cannot handle signals")?;
         let mut folder = RunFolder::create(self.flags.out.as_deref(), manifest, true).map_err(Invalid::Flags)?;
         let (path, limits) = (folder.path.clone(), Limits::new(limits, &machine));

@@ -59,7 +59,7 @@ impl Report {
             bail!("{}", losses.join("\n"));
         }
         let comparison = match &mut runs[..] {
-            [only] if !self.compact && Comparison::folder_at(&only.path).is_some() => {
+            [only] if !self.compact && only.manifest.is_of_compare => {
                 Comparison::open(&only.path).map_err(|error| only.note_damage(&error)).ok()
             }
             _ => None,

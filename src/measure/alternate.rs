@@ -22,6 +22,9 @@ const BATCH_SECONDS: f64 = 0.0005;
 const FEWEST_TURNS: usize = 3;
 const MOST_TURNS: usize = 12;
 const SECONDS_PER_PAIR: f64 = 0.4;
+/// Steps that seem too slow for an ample stretch are paced so often, unless they take this long.
+const MOST_PACINGS: usize = 4;
+const SURELY_SLOW_SECONDS: f64 = 0.5;
 
 /// Which of the two builds stopped, and why.
 pub type Failed = (usize, Stop);
@@ -117,17 +120,36 @@ fn start(runtimes: [&Runtime; 2], case: &Case, limits: Limits) -> Result<[Worker
 fn pace(worker: &mut Worker, iterations: u64) -> Result<f64, Stop> {
     let mut time = |steps| Ok::<_, Stop>(batches(worker, 1, steps, iterations)?.iter().sum::<f64>());
     time(WARM_UP_STEPS.min(iterations))?;
-    let (mut steps, mut seconds) = (1, time(1)?);
-    while seconds < STRETCH_SECONDS && steps < iterations {
-        seconds += time(steps)?;
-        steps *= 2;
+    pace_by(time, iterations)
+}
+
+/// One wait for a busy core would make quick steps seem slow, and their stretch too short for what only some steps do.
+fn pace_by<E>(mut time: impl FnMut(u64) -> Result<f64, E>, iterations: u64) -> Result<f64, E> {
+    let mut fastest = f64::INFINITY;
+    for _ in 0..MOST_PACINGS {
+        let (mut steps, mut seconds) = (1, time(1)?);
+        while seconds < STRETCH_SECONDS && steps < iterations {
+            seconds += time(steps)?;
+            steps *= 2;
+        }
+        fastest = fastest.min(seconds / steps as f64);
+        if !(LONG_STRETCH_SECONDS / AMPLE_STEPS..SURELY_SLOW_SECONDS).contains(&fastest) {
+            break;
+        }
     }
-    Ok(seconds / steps as f64)
+    Ok(fastest)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn one_wait_for_a_busy_core_does_not_shorten_the_stretch() {
+        let mut waits = [0.04].into_iter();
+        let pace = pace_by(|steps| Ok::<_, ()>(steps as f64 * 1e-4 + waits.next().unwrap_or(0.0)), 1000);
+        assert!(Stretch::new(pace.unwrap(), 1000).steps() >= 100);
+    }
 
     #[test]
     fn a_stretch_has_a_step_and_stays_within_the_iterations_of_its_scenario() {

@@ -16,23 +16,25 @@ pub struct SoFar<'a> {
     build: Build,
     save: Save<'a>,
     chore: Chore,
-    saved_samples: usize,
+    /// The samples, and the names and changes of their sites, which may arrive later.
+    saved: [usize; 3],
 }
 
 impl<'a> SoFar<'a> {
     pub fn new(mut recording: Recording, build: Build, save: Save<'a>) -> SoFar<'a> {
         let why = "the run was killed, or is still going on; these are the samples that it saved last";
         recording.facts.ending = Ending::Stopped(Cause::Interrupted.because(why));
-        SoFar { recording, build, save, chore: Chore::saving(PAUSE_PER_SAVE), saved_samples: 0 }
+        SoFar { recording, build, save, chore: Chore::saving(PAUSE_PER_SAVE), saved: [0; 3] }
     }
 
     /// `memory` is only borrowed, and comes back unchanged.
     pub fn save_if_due(&mut self, memory: &mut Memory) {
-        if memory.samples.len() == self.saved_samples {
+        let counts = [memory.samples.len(), memory.sites.len(), memory.site_changes.len()];
+        if memory.samples.is_empty() || counts == self.saved {
             return;
         }
         self.chore.run(|| {
-            self.saved_samples = memory.samples.len();
+            self.saved = counts;
             self.recording.facts.iterations = memory.samples.last().map_or(0, |sample| sample.iteration + 1);
             swap(&mut self.recording.memory, memory);
             (self.save)(&self.recording, &self.build);
@@ -42,7 +44,7 @@ impl<'a> SoFar<'a> {
 
     /// After the last sample, since the passes that follow may take as long again.
     pub fn save_if_long(mut self, memory: &mut Memory) {
-        if self.saved_samples > 0 {
+        if self.saved != [0; 3] {
             self.chore.make_due();
         }
         self.save_if_due(memory);

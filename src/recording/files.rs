@@ -124,7 +124,13 @@ struct SiteRow {
 pub fn write_whole(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
     let partial = path.with_added_extension(format!("{}.partial", std::process::id()));
     let written = File::create(&partial).and_then(|mut file| fill(&mut file)).and_then(|()| fs::rename(&partial, path));
-    written.inspect_err(|_| _ = fs::remove_file(&partial))
+    written.inspect_err(|_| {
+        let _ = fs::remove_file(&partial);
+        // An empty file here claimed the folder, and would pass for a damaged result.
+        if path.metadata().is_ok_and(|claim| claim.len() == 0) {
+            let _ = fs::remove_file(path);
+        }
+    })
 }
 
 pub fn write_text(path: &Path, text: &str) -> Result<()> {

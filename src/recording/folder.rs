@@ -45,7 +45,7 @@ impl RunFolder {
     pub fn create(out: Option<&Path>, manifest: Manifest, has_several_builds: bool) -> Result<RunFolder> {
         let path = claim_folder(out, MANIFEST)?;
         let folder = RunFolder { path, manifest, has_several_builds, scenario_folders: Vec::new(), running: None };
-        write_first_manifest(&folder.path, &folder.manifest)?;
+        folder.write_manifest()?;
         Ok(folder)
     }
 
@@ -86,6 +86,7 @@ impl RunFolder {
         let manifest = Manifest {
             shares: runs.iter().flat_map(|run| run.manifest.shares.clone()).collect(),
             damage: damage.into_iter().collect(),
+            is_of_compare: runs.len() == 1 && first.is_of_compare,
             is_of_watch: runs.iter().any(|run| run.manifest.is_of_watch),
             torch: Vec::new(),
             scenarios: Vec::new(),
@@ -172,11 +173,6 @@ impl RunFolder {
     fn write_manifest(&self) -> Result<()> {
         write_json(&self.path.join(MANIFEST), &self.manifest)
     }
-}
-
-/// If that fails, the empty file that claimed the folder goes too, since it would pass for a damaged run.
-pub fn write_first_manifest(folder: &Path, manifest: &impl serde::Serialize) -> Result<()> {
-    write_json(&folder.join(MANIFEST), manifest).inspect_err(|_| _ = fs::remove_file(folder.join(MANIFEST)))
 }
 
 /// Whether all its shards were tried again in the `better` runs. A whole matrix is a night of its own.

@@ -6,9 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::files::{CASE_FILES, write_json};
-use super::{
-    Build, CaseEntry, MANIFEST, Manifest, Recording, ScenarioText, claim_folder, safe_name, write_first_manifest,
-};
+use super::{Build, CaseEntry, MANIFEST, Manifest, Recording, ScenarioText, claim_folder, safe_name};
 
 pub struct LiveFolder {
     pub path: PathBuf,
@@ -20,7 +18,7 @@ impl LiveFolder {
     pub fn create(out: Option<&Path>, mut manifest: Manifest, program: ScenarioText) -> Result<LiveFolder> {
         (manifest.is_of_watch, manifest.scenarios) = (true, vec![program]);
         let folder = LiveFolder { path: claim_folder(out, MANIFEST)?, manifest };
-        write_first_manifest(&folder.path, &folder.manifest)?;
+        write_json(&folder.path.join(MANIFEST), &folder.manifest)?;
         Ok(folder)
     }
 
@@ -55,5 +53,32 @@ impl LiveFolder {
         });
         let _ = fs::remove_dir_all(next);
         replaced
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::recording::{Facts, Run, Sample};
+    use crate::scenario::Source;
+    use crate::system::Machine;
+
+    #[test]
+    fn a_save_that_fails_after_its_tables_leaves_the_one_before_it_readable() {
+        let (out, manifest) = (tempfile::tempdir().unwrap(), Manifest::new(Machine::describe().unwrap()));
+        let program = ScenarioText { title: None, source: Source::new(Path::new("train"), "") };
+        let mut folder = LiveFolder::create(Some(out.path()), manifest, program).unwrap();
+        let mut save = |samples: u64| {
+            let mut case = Recording::new(Facts { scenario: "a".into(), variant: "b".into(), ..Facts::default() });
+            let (live, resident, device) = Default::default();
+            let sample = |iteration| Sample { iteration, seconds: 0.0, live, step_peak: 0, resident, device };
+            case.memory.samples = (0..samples).map(sample).collect();
+            folder.save(&Build::named("none".into(), None), &[case])
+        };
+        save(3).unwrap();
+        fs::create_dir_all(out.path().join("a/b/next.partial/case.json")).unwrap();
+        assert!(save(5).is_err());
+        let run = Run::open(out.path()).unwrap();
+        assert_eq!(run.load(&run.manifest.cases[0]).memory.samples.len(), 3);
     }
 }

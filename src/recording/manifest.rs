@@ -29,6 +29,9 @@ pub struct Manifest {
     /// Its one scenario is then a command line.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_of_watch: bool,
+    /// The `compare.json` beside it is then about its cases.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_of_compare: bool,
     pub scenarios: Vec<ScenarioText>,
     pub cases: Vec<CaseEntry>,
 }
@@ -132,6 +135,7 @@ impl Manifest {
             damage: Vec::new(),
             torch: Vec::new(),
             is_of_watch: false,
+            is_of_compare: false,
             scenarios: Vec::new(),
             cases: Vec::new(),
         }

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 pub use examination::{AfterExit, Custody, Examination, Growth, Holder, UnownedMemory};
 pub use files::{read_json, write_csv, write_json, write_text, write_whole};
-pub use folder::{RunFolder, claim_folder, new_folder, safe_name, write_first_manifest};
+pub use folder::{RunFolder, claim_folder, new_folder, safe_name};
 pub use live::LiveFolder;
 pub use manifest::{Build, CaseEntry, ChosenLimits, Manifest, ScenarioText};
 pub use run::{Run, folder_of};

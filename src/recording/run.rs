@@ -161,7 +161,7 @@ impl Run {
             archive.into_inner()?.finish().map(drop)
         };
         write_whole(&path, write).with_context(|| format!("cannot write {}", path.display()))?;
-        write_json(&folder.join(MANIFEST), &self.manifest)
+        write_json(&folder.join(MANIFEST), &Manifest { is_of_compare: false, ..self.manifest.clone() })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::CaseSummary;
+use super::{CaseSummary, Status};
 use crate::units::Beat;
 use crate::verdict::{Layer, Point, Trend, Verdict};
 
@@ -64,10 +64,14 @@ pub fn dots(points: &[Point], index: usize, count: usize) -> impl Iterator<Item 
 
 /// In a few words, for a legend.
 pub fn outcome(case: &CaseSummary) -> String {
+    let so_far = if case.status == Status::Failed { " so far" } else { "" };
     match (case.memory.verdict, case.memory.layer, case.memory.bytes_per_iteration) {
-        (Some(Verdict::Leak), Some(layer), Some(rate)) => format!("leak in {layer}, {}", case.beat().short_rate(rate)),
-        (Some(Verdict::Plateau), Some(layer), _) => format!("plateau in {layer}"),
-        (verdict, ..) => verdict.map_or("skipped", Verdict::name).into(),
+        (Some(Verdict::Leak), Some(layer), Some(rate)) => {
+            format!("leak in {layer}{so_far}, {}", case.beat().short_rate(rate))
+        }
+        (Some(Verdict::Plateau), Some(layer), _) => format!("plateau in {layer}{so_far}"),
+        (Some(verdict), ..) => format!("{verdict}{so_far}"),
+        (None, ..) => "skipped".into(),
     }
 }
 

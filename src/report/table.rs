@@ -36,7 +36,7 @@ impl Row<'_> {
         plain(ends.map(|(low, high)| if low == high { low } else { format!("{low} to {high}") }))
     }
 
-    fn cells(&self, names_build: bool) -> Vec<Cell> {
+    fn cells(&self, names_build: bool, has_clock: bool) -> Vec<Cell> {
         let case = self.last();
         let mut cells = vec![plain(case.scenario.clone()), plain(case.variant.clone())];
         cells.extend(names_build.then(|| plain(self.builds())));
@@ -45,6 +45,9 @@ impl Row<'_> {
             verdict(case),
             plain(case.memory.layer.map(|layer| layer.to_string())),
             match case.beat() {
+                Beat::Iterations if has_clock => {
+                    self.span(|case| case.memory.bytes_per_iteration, |rate| Beat::Iterations.short_rate(rate))
+                }
                 Beat::Iterations => self.span(|case| case.memory.bytes_per_iteration, units::bytes),
                 beat => plain(case.memory.bytes_per_iteration.map(|rate| beat.short_rate(rate))),
             },
@@ -55,11 +58,12 @@ impl Row<'_> {
     }
 }
 
-fn columns(names_build: bool) -> Vec<Column> {
+fn columns(names_build: bool, has_clock: bool) -> Vec<Column> {
     let mut columns = vec![Column::text("case"), Column::text("variant")];
     columns.extend(names_build.then(|| Column::text("torch")));
     columns.extend(["device", "verdict", "layer"].map(Column::text));
-    columns.extend([Column::number("growth/iter"), Column::number("time/iter"), Column::text("expectation")]);
+    let growth = if has_clock { "growth" } else { "growth/iter" };
+    columns.extend([Column::number(growth), Column::number("time/iter"), Column::text("expectation")]);
     columns
 }
 
@@ -111,13 +115,16 @@ impl Summary {
     pub(super) fn blocks(&self) -> Vec<Block> {
         let builds = self.builds().len();
         let rows = rows(&self.cases, builds > MOST_BUILDS_IN_FULL);
-        let mut blocks =
-            vec![Block::Table(columns(builds > 1), rows.iter().map(|row| row.cells(builds > 1)).collect())];
+        let has_clock = self.cases.iter().any(|case| case.beat() != Beat::Iterations);
+        let mut blocks = vec![Block::Table(
+            columns(builds > 1, has_clock),
+            rows.iter().map(|row| row.cells(builds > 1, has_clock)).collect(),
+        )];
         if self.is_empty_shard {
             blocks = vec![Block::Paragraph("There are fewer cases than shards, and none fell to this one.".into())];
         }
         for case in rows.iter().map(Row::last).filter(|case| case.cause != Some(Cause::NoLibtorch)) {
-            let build = if builds > 1 { format!(" on {}", case.build) } else { String::new() };
+            let build = if builds > 1 && case.torch.is_some() { format!(" on {}", case.build) } else { String::new() };
             let remarks = remarks(case, self.cases.len() > MOST_CASES_IN_FULL);
             blocks.extend(
                 (!remarks.is_empty())

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use crate::history::edit;
 use crate::sandbox::{Sandbox, scenario};
+use crate::stand_in::IS_LATER;
 
 const STEP: &str = "x = torch.ones(100)\nkept.append(torch.ones(256))";
 
@@ -63,7 +64,7 @@ fn a_program_watched_by_the_clock_has_seconds_and_its_own_lines() {
     sandbox.torchleak(&["report", "out"]).exits(1);
     let page = text(&sandbox.read("out/index.html"));
     assert_in_order(&page, &["0 1 2 3 4 seconds", "Allocated at", "src/train.py:6 log.append(loss) +1", "KiB/s"]);
-    assert!(!page.contains("Source"));
+    assert!(!page.contains("Source") && page.contains("growth 100 KiB/s"));
     assert_in_order(&text(&sandbox.read("out/case/memory.svg")), &["leak in tensor, 100 KiB/s", "seconds"]);
 }
 
@@ -88,4 +89,17 @@ fn report_redoes_an_analysis_without_its_log_and_passes_over_it_among_runs() {
         .says(&["all/log is the analysis of a log, and is left out"]);
     sandbox.write("all/log/account.json", "{");
     sandbox.torchleak(&["report", "all/log"]).exits(2).says(&["`torchleak analyze` on gpu.csv", "account.json"]);
+}
+
+#[test]
+fn a_finding_in_a_matrix_names_the_builds_that_differ_and_a_failed_case_has_no_final_verdict_in_its_plot() {
+    let step = format!("if {IS_LATER}: kept.append(torch.ones(256))");
+    let sandbox = Sandbox::with(&scenario(30, "kept = []", &step));
+    sandbox.nightlies("pl");
+    sandbox.run(&["--torch", "n/0", "--torch", "n/1"]).exits(1);
+    assert_in_order(&text(&sandbox.read("out/index.html")), &["grows by 1,024 B", "it differs: flat on n/0."]);
+
+    sandbox.write("case.toml", scenario(40, "", "1 / (35 - i)"));
+    sandbox.torchleak(&["run", "case.toml", "--out", "failed"]).exits(3);
+    assert!(sandbox.read("failed/case/memory.svg").contains("default: flat so far"));
 }

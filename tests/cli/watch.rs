@@ -152,20 +152,6 @@ fn a_full_disk_at_the_last_save_costs_no_verdict() {
 }
 
 #[test]
-fn a_save_that_fails_halfway_leaves_the_one_before_it_readable() {
-    let sandbox = Sandbox::new();
-    // A folder in the place of the last file of a save stops that save, after its tables.
-    let script = "until grep -q default out/manifest.json; do sleep 0.05; done; \
-                  mkdir -p out/sh/default/next.partial/case.json; sleep 0.1";
-    sandbox
-        .torchleak(&["watch", "--out", "out", "--from-outside", "--", "sh", "-c", script])
-        .exits(3)
-        .says(&["not all saved"]);
-    let case = sandbox.torchleak(&["report", "out", "--json", "--page"]).case();
-    assert_eq!(json!([case["is_damaged"], case["program"]["is_running"]]), json!([false, true]));
-}
-
-#[test]
 fn what_cannot_be_started_is_bad_input_and_leaves_nothing() {
     let sandbox = Sandbox::new();
     watch(&sandbox, &["train.py"]).exits(2).says(&["cannot start `train.py`", "interpreter"]);

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::recording::{MANIFEST, folder_of, read_json, write_text};
 use crate::report::curve::Trace;
@@ -62,8 +63,11 @@ impl SeriesAccount {
 impl Account {
     /// The folder of the analysis that `path` stands for. Either of two files tells it, since one may be damaged.
     pub fn folder_at(path: &Path) -> Option<PathBuf> {
-        let is_analysis =
-            |folder: &PathBuf| folder.join(ACCOUNT).is_file() || Account::log_of(&folder.join(MANIFEST)).is_some();
+        let has_key = |file: PathBuf, key: &str| read_json::<Value>(&file).is_ok_and(|json| json.get(key).is_some());
+        let is_analysis = |folder: &PathBuf| {
+            folder.join(ACCOUNT).is_file() && has_key(folder.join("summary.json"), "log_format")
+                || has_key(folder.join(MANIFEST), "analyzed")
+        };
         Some(folder_of(path)).filter(is_analysis)
     }
 

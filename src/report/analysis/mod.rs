@@ -11,9 +11,7 @@ use serde::Serialize;
 
 use super::{Exit, plot};
 use crate::logs::{Axis, Format, Judged, Log, Options, Series, Skipped, Unjudged, judge_all};
-use crate::recording::{
-    FORMAT, MANIFEST, claim_folder, new_folder, safe_name, write_csv, write_first_manifest, write_json,
-};
+use crate::recording::{FORMAT, MANIFEST, claim_folder, new_folder, safe_name, write_csv, write_json};
 pub use account::{Account, SeriesAccount};
 use case::Case;
 
@@ -42,7 +40,7 @@ pub fn write(path: &Path, log: Log, options: &Options, out: Option<&Path>) -> Re
         "analyzed": path.display().to_string(),
         "options": options,
     });
-    let mut saved = write_first_manifest(&folder, &manifest);
+    let mut saved = write_json(&folder.join(MANIFEST), &manifest);
 
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
     let save = |(judged, series): (&Judged, &SeriesAccount)| {

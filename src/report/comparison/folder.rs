@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::compare::{Change, Comparison, Outcome};
+use crate::compare::{Change, Comparison, Metric, Outcome};
 use crate::finding::assess;
 use crate::recording::{FORMAT, Recording, folder_of, read_json, write_json, write_text};
 use crate::report::curve::Trace;
@@ -15,8 +15,9 @@ use crate::report::page;
 use crate::verdict::{Layer, Point};
 
 pub const COMPARISON: &str = "compare.json";
+const MARKDOWN: &str = "compare.md";
 const CURVES: &str = "curves.json";
-/// After these, only a case that changed gets its curves. This keeps the page small enough to attach.
+/// After these, only a case whose memory changed gets its curves. This keeps the page small enough to attach.
 const MOST_UNCHANGED_DRAWN: usize = 5;
 const MOST_DRAWN: usize = 80;
 
@@ -34,7 +35,8 @@ pub struct Overlay {
 
 impl Overlays {
     pub fn add(&mut self, changes: &[Change], recordings: [&Recording; 2]) {
-        let is_unchanged = changes.iter().all(|change| change.outcome == Outcome::Unchanged);
+        let is_unchanged =
+            changes.iter().all(|change| change.outcome == Outcome::Unchanged || change.metric == Metric::Time);
         let room = if is_unchanged { MOST_UNCHANGED_DRAWN } else { MOST_DRAWN };
         let traces = |recording: &Recording| {
             let curves = recording.curves();
@@ -61,9 +63,12 @@ impl Overlays {
 }
 
 impl Comparison {
-    /// The folder of the comparison that `path` stands for: that folder, or a JSON file in it.
+    /// The folder of the comparison that `path` stands for: that folder, or a file in it. A `compare.json` alone may
+    /// be a copy that the user keeps among runs.
     pub fn folder_at(path: &Path) -> Option<PathBuf> {
-        Some(folder_of(path)).filter(|folder| folder.join(COMPARISON).is_file())
+        Some(folder_of(path)).filter(|folder| {
+            [COMPARISON, MARKDOWN, CURVES].iter().filter(|name| folder.join(name).is_file()).count() > 1
+        })
     }
 
     pub fn open(folder: &Path) -> Result<Comparison> {
@@ -82,7 +87,7 @@ impl Comparison {
     pub fn save(&self, folder: &Path) -> Result<()> {
         write_json(&folder.join(COMPARISON), self)?;
         let head = [Block::Heading(1, "torchleak compare".into())].into_iter().chain(self.warning_block());
-        write_text(&folder.join("compare.md"), &markdown(&Vec::from_iter(head.chain(self.blocks()))))
+        write_text(&folder.join(MARKDOWN), &markdown(&Vec::from_iter(head.chain(self.blocks()))))
     }
 
     /// Of two recordings.

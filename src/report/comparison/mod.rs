@@ -4,7 +4,7 @@ mod folder;
 mod words;
 
 pub use folder::{COMPARISON, Overlay, Overlays};
-pub use words::{leaks_on_both_sides, paragraphs};
+pub use words::{doubt_on_time_alone, leaks_on_both_sides, paragraphs};
 
 use super::document::{Block, Cell, Column, plain};
 use crate::compare::{BuildChange, Change, Comparison, Difference, KernelChange, Metric, NotCompared, Outcome};
@@ -84,11 +84,16 @@ impl Change {
 }
 
 impl BuildChange {
+    pub(super) fn span(&self) -> String {
+        if self.base == self.new { format!("in {}", self.new) } else { format!("from {} to {}", self.base, self.new) }
+    }
+
     pub(super) fn blocks(&self) -> Vec<Block> {
         let row = |Difference { name, base, new }: &Difference| {
             vec![plain(name.clone()), plain(base.clone()), plain(new.clone())]
         };
-        let columns = ["component", &self.base, &self.new].map(Column::text).to_vec();
+        let names = if self.base == self.new { ["base", "new"] } else { [self.base.as_str(), &self.new] };
+        let columns = ["component", names[0], names[1]].map(Column::text).to_vec();
         let mut blocks = Vec::new();
         blocks.extend(
             (!self.differences.is_empty()).then(|| Block::Table(columns, self.differences.iter().map(row).collect())),
@@ -120,7 +125,7 @@ impl Comparison {
             blocks.extend((!remarks.is_empty()).then(|| Block::Remarks(title, Vec::from_iter(remarks))));
         }
         for builds in &self.builds {
-            blocks.push(Block::Heading(2, format!("What else changed from {} to {}", builds.base, builds.new)));
+            blocks.push(Block::Heading(2, format!("What else changed {}", builds.span())));
             blocks.extend(builds.blocks());
         }
         blocks.extend(self.left_out_block());

@@ -50,6 +50,14 @@ pub fn leaks_on_both_sides(changes: &[Change]) -> bool {
     changes.iter().any(|change| [change.base_verdict, change.new_verdict] == [Some(Verdict::Leak); 2])
 }
 
+/// Why its time is in doubt, if nothing else is. Two recordings often leave that so for all their cases.
+pub fn doubt_on_time_alone(changes: &[Change]) -> Option<&str> {
+    match Vec::from_iter(changes.iter().filter(|change| change.outcome != Outcome::Unchanged))[..] {
+        [only] if (only.metric, only.outcome) == (Metric::Time, Outcome::Inconclusive) => only.note.as_deref(),
+        _ => None,
+    }
+}
+
 /// What became of one case, a paragraph each: regressions first, and last what stayed in doubt.
 pub fn paragraphs(changes: &[Change]) -> Vec<String> {
     let mut paragraphs = Vec::new();
@@ -95,6 +103,7 @@ impl Comparison {
             _ if all == 0 => return "Nothing was compared".into(),
             ([only], _) => only.headline(),
             ([], _) if self.exit() != Exit::Clean => "No regression found".into(),
+            ([], _) if !with(Outcome::Inconclusive).is_empty() => "No regression in memory; times are in doubt".into(),
             ([], 0) => format!("No regression in {cases}"),
             ([], improved) if improved == all => format!("{cases} improved, with no regression"),
             ([], improved) => format!("{improved} of {cases} improved, with no regression"),

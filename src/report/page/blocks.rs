@@ -6,6 +6,9 @@ use maud::{Markup, html};
 use crate::report::document::{Block, Cell, Column, spans};
 use crate::terminal::{BAD, DOUBTFUL, GOOD};
 
+/// These columns follow the first, so that a phone shows the answer without scrolling.
+const LEADING: [&str; 5] = ["variant", "torch", "metric", "verdict", "outcome"];
+
 /// The class for a style.
 pub fn tone(style: Style) -> Option<&'static str> {
     [(BAD, "bad"), (GOOD, "good"), (DOUBTFUL, "doubtful")]
@@ -34,13 +37,15 @@ pub fn scrolling(table: Markup) -> Markup {
 /// `link` gives the place that a row's first cell leads to.
 pub fn table(columns: &[Column], rows: &[Vec<Cell>], link: impl Fn(usize) -> Option<String>) -> Markup {
     let class = |column: &Column| column.is_number.then_some("n");
+    let mut order: Vec<_> = (0..columns.len()).collect();
+    order.sort_by_key(|at| *at > 0 && !LEADING.contains(&columns[*at].heading.as_str()));
     scrolling(html! {
-        table {
-            thead { tr { @for column in columns { th class=[class(column)] { (column.heading) } } } }
+        table.plain {
+            thead { tr { @for column in order.iter().map(|at| &columns[*at]) { th class=[class(column)] { (column.heading) } } } }
             tbody {
                 @for (row, cells) in rows.iter().enumerate() {
                     tr {
-                        @for (at, (cell, column)) in cells.iter().zip(columns).enumerate() {
+                        @for (at, cell, column) in order.iter().map(|at| (*at, &cells[*at], &columns[*at])) {
                             td class=[class(column).or(tone(cell.1))] {
                                 @if let Some(id) = link(row).filter(|_| at == 0) {
                                     a href={ "#" (id) } { (cell.0) }

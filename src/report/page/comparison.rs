@@ -1,19 +1,21 @@
 //! The page of a comparison: what changed, in words, and then the evidence.
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 use maud::{Markup, html};
 
 use super::blocks::{badge, block, figures, table};
 use super::findings::{Card, cards, tallies};
 use super::{Page, Section, curves};
-use crate::compare::{Change, Comparison, Outcome};
-use crate::report::comparison::{Overlay, Overlays, leaks_on_both_sides, outcome_style, paragraphs};
+use crate::compare::{Change, Comparison, Metric, Outcome};
+use crate::report::comparison::{
+    Overlay, Overlays, doubt_on_time_alone, leaks_on_both_sides, outcome_style, paragraphs,
+};
 use crate::report::curve::{layers, meaning};
 use crate::report::document::{ABSENT, Block, Cell, plain};
 use crate::terminal::DOUBTFUL;
 use crate::units::Beat;
 
-/// Among more cases, one that is unchanged gets no card, unless it leaks.
+/// Among more cases, one that is unchanged gets no card unless it leaks, and those whose time is in doubt share one.
 const MOST_CASES_IN_FULL: usize = 5;
 const BY_URGENCY: [Outcome; 4] = [Outcome::Regression, Outcome::Improvement, Outcome::Inconclusive, Outcome::Unchanged];
 
@@ -33,7 +35,10 @@ pub fn page(comparison: &Comparison, evidence: Vec<Section>, link: impl Fn(&Chan
     cases.sort_by_key(|changes| urgency(changes));
     let card = |changes: &&[Change]| {
         let span = |change: &Change| plain(change.figures().map(|figure| figure.unwrap_or(ABSENT.into())).join(" → "));
-        let spans: Vec<_> = changes.iter().map(|change| (change.metric.name(), span(change))).collect();
+        let spans: Vec<_> = changes
+            .iter()
+            .map(|change| (if change.metric == Metric::Leak { "verdict" } else { change.metric.name() }, span(change)))
+            .collect();
         Card {
             verdict: verdict(changes),
             title: changes[0].title(pairs.len() > 1),
@@ -42,11 +47,25 @@ pub fn page(comparison: &Comparison, evidence: Vec<Section>, link: impl Fn(&Chan
             figures: figures(spans.iter().map(|(metric, span)| (*metric, span))),
         }
     };
-    let is_told = |changes: &&&[Change]| {
-        let has_changed = BY_URGENCY[urgency(changes)] != Outcome::Unchanged;
-        cases.len() <= MOST_CASES_IN_FULL || has_changed || pairs.len() == 1 && leaks_on_both_sides(changes)
-    };
-    let told: Vec<_> = cases.iter().filter(is_told).map(card).collect();
+    let (mut told, mut in_doubt) = (Vec::new(), IndexMap::<_, usize>::new());
+    for changes in &cases {
+        let is_unchanged = BY_URGENCY[urgency(changes)] == Outcome::Unchanged;
+        match doubt_on_time_alone(changes) {
+            _ if cases.len() <= MOST_CASES_IN_FULL => told.push(card(changes)),
+            Some(why) => *in_doubt.entry(why).or_default() += 1,
+            None if is_unchanged && (pairs.len() > 1 || !leaks_on_both_sides(changes)) => {}
+            None => told.push(card(changes)),
+        }
+    }
+    let doubts = in_doubt.into_iter().map(|(why, count)| Card {
+        verdict: (Outcome::Inconclusive.name().into(), DOUBTFUL),
+        title: format!("The time of {count} case{}", if count == 1 { "" } else { "s" }),
+        link: Some("figures".into()),
+        remarks: vec![format!("Leak and peak are unchanged. No answer on the time: {why}.")],
+        figures: html! {},
+    });
+    let changed = told.partition_point(|card| card.verdict.0 != Outcome::Unchanged.name());
+    told.splice(changed..changed, doubts);
     let findings = html! {
         (cards(&told))
         @if told.is_empty() && !cases.is_empty() { p { "No case has changed in its leak, its peak or its time." } }
@@ -62,7 +81,7 @@ pub fn page(comparison: &Comparison, evidence: Vec<Section>, link: impl Fn(&Chan
     if !comparison.builds.is_empty() {
         let body = html! {
             @for builds in &comparison.builds {
-                @if comparison.builds.len() > 1 { h3 { "From " (builds.base) " to " (builds.new) } }
+                @if comparison.builds.len() > 1 { h3 { "Changed " (builds.span()) } }
                 @for part in builds.blocks() { (block(&part)) }
             }
         };

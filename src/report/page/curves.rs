@@ -54,14 +54,16 @@ pub fn chart(title: &str, note: String, traces: &[Option<&Trace>], beat: Beat, h
 
 /// `names` is empty where there is one curve, which needs no legend.
 pub fn panels(names: &[Markup], charts: impl Iterator<Item = Chart>) -> Markup {
+    let charts: Vec<_> = charts.collect();
+    let has_fit = charts.iter().flat_map(|chart| &chart.lines).any(|line| line.stroke == Stroke::Fit);
     html! {
         div.curves {
             ul.legend {
                 @for (series, name) in names.iter().enumerate() {
                     li data-series=(series) { i style=(colour(series, names.len())) {} span { (name) } }
                 }
-                li.key { i.early {} "left out of the fit" }
-                li.key { i.fit {} "fit" }
+                @if charts.iter().any(|chart| chart.band.is_some()) { li.key { i.early {} "left out of the fit" } }
+                @if has_fit { li.key { i.fit {} "fit" } }
             }
             div.charts { @for chart in charts { (chart.markup()) } }
         }

@@ -26,7 +26,10 @@ pub fn grid(rows: &[Row]) -> Markup {
                     tr.group { th colspan=(builds.len() + 1) { span { (scenario) } } }
                     @for (variant, cells) in variants {
                         tr {
-                            th { (variant) }
+                            th {
+                                (variant)
+                                @if cells.iter().any(|(case, _)| case.detail.is_simulated) { " " small { "simulated device" } }
+                            }
                             @for build in builds.keys() {
                                 td { @for (case, id) in cells.iter().filter(|(case, _)| case.summary.build == **build) { (cell(*case, id)) } }
                             }

@@ -28,7 +28,10 @@ const MOST_ROWS_IN_FULL: usize = 5;
 
 /// `details` are in the order of the summary's cases.
 pub fn of_run(manifest: &Manifest, summary: &Summary, details: &[Detail], changes: Option<&Comparison>) -> Page {
-    let (rows, is_matrix) = (rows(summary, details), summary.builds().len() > 1);
+    let (rows, names_builds) = (rows(summary, details), summary.builds().len() > 1);
+    // Runs of unlike cases, such as a scenario and a watched program, would only fill a grid's diagonal.
+    let names: IndexSet<_> = summary.cases.iter().map(|case| (&case.scenario, &case.variant)).collect();
+    let is_matrix = names_builds && names.len() < summary.cases.len();
     let overview = summary.blocks().swap_remove(0);
     let mut sections = vec![Section::new("findings", "Findings", findings(summary, &rows, &overview))];
     if let (Block::Table(columns, cells), true) = (&overview, is_matrix || rows.len() > 1) {
@@ -48,8 +51,9 @@ pub fn of_run(manifest: &Manifest, summary: &Summary, details: &[Detail], change
     for row in rows.iter().filter(|row| row.id.is_some()) {
         scenarios.entry(row.last().detail.entry.scenario).or_default().push(row);
     }
-    sections
-        .extend(scenarios.iter().map(|(at, rows)| scenario::section(*at, &manifest.scenarios[*at], rows, is_matrix)));
+    sections.extend(
+        scenarios.iter().map(|(at, rows)| scenario::section(*at, &manifest.scenarios[*at], rows, names_builds)),
+    );
     let known: Vec<_> = details.iter().filter(|detail| manifest.knows_setting_of(&detail.entry)).collect();
     sections.extend((!known.is_empty()).then(|| Section::new("setting", "Measured on", setting(manifest, &known))));
     let Some(changes) = changes else {
@@ -62,11 +66,8 @@ pub fn of_run(manifest: &Manifest, summary: &Summary, details: &[Detail], change
         let place = scenarios.keys().find(|at| manifest.scenarios[**at].source.name == change.scenario)?;
         Some(scenario::id(*place))
     });
-    Page {
-        subject: Vec::from_iter([page.subject].into_iter().filter(|builds| !builds.is_empty()).chain(date(manifest)))
-            .join(" · "),
-        ..page
-    }
+    let parts = Some(page.subject).filter(|builds| !builds.is_empty()).into_iter().chain(date(manifest));
+    Page { subject: Vec::from_iter(parts).join(" · "), ..page }
 }
 
 fn rows<'a>(summary: &'a Summary, details: &'a [Detail]) -> Vec<Row<'a>> {
@@ -99,7 +100,7 @@ fn findings(summary: &Summary, rows: &[Row], overview: &Block) -> Markup {
             verdict: verdict(case),
             title: format!("{}/{}", case.scenario, case.variant),
             link: rows[*at].id.clone(),
-            remarks: remarks(case, false),
+            remarks: remarks(case, false).into_iter().chain(on_other_builds(&rows[*at], rows)).collect(),
             figures: row_figures(columns, &cells[*at]),
         }
     };
@@ -110,6 +111,24 @@ fn findings(summary: &Summary, rows: &[Row], overview: &Block) -> Markup {
         (cards(&Vec::from_iter(all)))
         @for caveat in summary.caveats() { (block(&caveat)) }
     }
+}
+
+/// Since which version is what a reader of a matrix asks first.
+fn on_other_builds(own: &Row, rows: &[Row]) -> Option<String> {
+    let case = own.last().summary;
+    let mut others = IndexMap::<_, Vec<_>>::new();
+    for other in rows.iter().flat_map(|row| &row.cases).map(|other| other.summary) {
+        let is_same = (&other.scenario, &other.variant) == (&case.scenario, &case.variant);
+        if let (true, Status::Measured, Some(verdict)) = (is_same, other.status, other.memory.verdict)
+            && other.build != case.build
+            && other.memory.verdict != case.memory.verdict
+        {
+            others.entry(verdict.name()).or_default().push(other.build.as_str());
+        }
+    }
+    let clauses: Vec<_> =
+        others.iter().map(|(verdict, builds)| format!("{verdict} on {}", builds.join(", "))).collect();
+    (!clauses.is_empty()).then(|| format!("On other builds it differs: {}.", clauses.join("; ")))
 }
 
 fn headline(summary: &Summary) -> String {

@@ -104,7 +104,9 @@ pub fn listing<'a>(source: &'a Source, case: &CaseSummary, detail: &Detail) -> M
     shown.sort();
     html! {
         @if !shown.is_empty() {
-            h4 { "Source " span { (source.file_name()) } }
+            h4 {
+                "Source " span { (source.file_name()) @if columns.most_seconds > 0.0 { "; times include the profile's own cost" } }
+            }
             table.source {
                 thead { tr { th.n { "line" } th { "code" } (columns.headings()) } }
                 @for stretch in shown.chunk_by(are_neighbours) {

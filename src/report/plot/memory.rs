@@ -25,6 +25,8 @@ const COLUMNS: usize = 2;
 pub struct Series {
     label: String,
     is_simulated: bool,
+    /// The one behind its verdict.
+    growing: Option<Layer>,
     pub beat: Beat,
     curves: Curves,
 }
@@ -35,6 +37,7 @@ impl Series {
         let build = if names_build { format!(" on {}", label(&case.build, 24)) } else { String::new() };
         Series {
             label: format!("{}{build}: {}", label(&case.variant, 28), outcome(case)),
+            growing: case.memory.layer,
             is_simulated: case.device == Placement::Simulated,
             beat,
             curves: curves.iter().map(|(layer, points)| (*layer, Trace::new(points, None, beat).points)).collect(),
@@ -93,19 +96,29 @@ impl MemoryFigure<'_> {
         let is_simulated = layer == Layer::DeviceTensor && self.series.iter().any(|series| series.is_simulated);
         let caption = format!("{layer}: {}{}", meaning(layer), if is_simulated { " (simulated)" } else { "" });
 
-        let axes =
-            Axes { beat, along: 0.0..last, sizes: -0.03 * highest..1.05 * highest, unit: units::byte_unit(highest) };
-        axes.draw(ChartBuilder::on(area).caption(caption, text_style(17)).y_label_area_size(62), |chart| {
-            for (index, series) in self.series.iter().enumerate() {
-                let line = series.curves.get(&layer).into_iter().flatten().map(|point| axes.place(point));
-                chart.draw_series(LineSeries::new(line, self.colour(index).stroke_width(2)))?;
-            }
-            for (index, series) in self.series.iter().enumerate() {
-                let dots = dots(series.curves.get(&layer).map_or(&[][..], Vec::as_slice), index, self.series.len());
-                chart.draw_series(dots.map(|point| Circle::new(axes.place(point), 4, self.colour(index).filled())))?;
-            }
-            Ok(())
-        })
+        // A small leak on a large base should not look level.
+        let lowest = points().map(|point| point.bytes).fold(highest, f64::min);
+        let is_zoomed = matches!(self.series, [only] if only.growing == Some(layer)) && lowest > highest / 2.0;
+        let base = if is_zoomed { lowest.min(highest - 1.0) } else { lowest.min(0.0) };
+        let range = highest - base;
+        let unit = units::byte_unit(highest.min(range * 100.0));
+        let axes = Axes { beat, along: 0.0..last, sizes: base - 0.03 * range..highest + 0.05 * range, unit };
+        axes.draw(
+            ChartBuilder::on(area).caption(caption, text_style(17)).y_label_area_size(if is_zoomed { 96 } else { 62 }),
+            |chart| {
+                for (index, series) in self.series.iter().enumerate() {
+                    let line = series.curves.get(&layer).into_iter().flatten().map(|point| axes.place(point));
+                    chart.draw_series(LineSeries::new(line, self.colour(index).stroke_width(2)))?;
+                }
+                for (index, series) in self.series.iter().enumerate() {
+                    let dots = dots(series.curves.get(&layer).map_or(&[][..], Vec::as_slice), index, self.series.len());
+                    chart.draw_series(
+                        dots.map(|point| Circle::new(axes.place(point), 4, self.colour(index).filled())),
+                    )?;
+                }
+                Ok(())
+            },
+        )
     }
 }
 

@@ -81,13 +81,6 @@ impl Sandbox {
         here.filter_map(|process| process.file_name().to_str()?.parse().ok()).collect()
     }
 
-    /// Those of them that run a scenario.
-    pub fn workers(&self) -> Vec<i64> {
-        let is_worker =
-            |id: &i64| fs::read(format!("/proc/{id}/cmdline")).is_ok_and(|line| line.ends_with(b"\0worker\0"));
-        self.processes().into_iter().filter(is_worker).collect()
-    }
-
     #[track_caller]
     pub fn assert_no_orphans(&self) {
         wait_until(|| self.processes().is_empty());

@@ -125,6 +125,7 @@ fn a_folder_of_results_of_every_kind_is_reported() {
     sandbox.torchleak(&["report", "all"]).exits(1).says(&["all/log/index.html", "all/log again/index.html"]);
 
     sandbox.write("all/log/manifest.json", "{");
+    sandbox.write("all/compare.json", "a copy of mine");
     sandbox.torchleak(&["run", "case.toml", "--variant", "a", "--out", "all/run"]).exits(1);
     sandbox.torchleak(&["watch", "--out", "all/watch", "--from-outside", "--", "true"]).exits(3);
     sandbox.torchleak(&["compare", "all/run", "all/run", "--out", "all/compared"]).exits(0);
@@ -146,5 +147,6 @@ fn a_newer_format_asks_for_an_update_whatever_else_has_changed_in_it() {
     }
     assert_eq!(sandbox.path("new").read_dir().unwrap().count(), 1);
     sandbox.write("compared/compare.json", r#"{"format": 2}"#);
+    sandbox.write("compared/compare.md", "");
     sandbox.torchleak(&["report", "compared"]).exits(2).says(&["compare.json is in format 2", "update"]);
 }

@@ -1,6 +1,5 @@
 //! Signals to a run, to its workers, or to both.
 
-use std::collections::HashSet;
 use std::process::Command;
 use std::sync::LazyLock;
 
@@ -56,6 +55,9 @@ fn after_sigkill_a_long_case_has_the_samples_that_were_saved_meanwhile() {
     let saved = |name: &str| std::fs::read_to_string(sandbox.path("out").join(name)).unwrap_or_default();
     wait_until(|| saved("case/second/case.json").contains("\"iterations\": 60"));
     wait_until(|| saved("manifest.json").contains("case/second"));
+    // The names of its sites may come one save later.
+    let so_far = || sandbox.torchleak(&["report", "out", "--json", "--page"]).json();
+    wait_until(|| so_far()["cases"][1]["allocated_at"][0]["line"] == 7);
     send(SIGKILL, job.id());
     job.wait().exits(-SIGKILL);
     sandbox.assert_no_orphans();
@@ -154,15 +156,16 @@ fn a_signal_to_compare_saves_the_running_case_and_what_was_compared() {
 
 #[test]
 fn a_signal_to_reduce_shows_the_statements_that_could_go_so_far() {
-    // The second trial removes `waits = 0`, and then never ends.
-    let step = "unused = torch.ones(3)\nwaits = 0\nwhile waits: pass\nkept.append(torch.ones(256))";
-    let sandbox = Sandbox::with(&scenario(60, "kept, waits = [], 1", step));
+    // Trials go from the last line up. The second never ends, and its size gives it away.
+    let step =
+        "while len(kept) < i: large = torch.ones(75_000_000)\nkept.append(torch.ones(256))\nunused = torch.ones(3)";
+    let sandbox = Sandbox::with(&scenario(60, "kept = []", step));
     let job = Job::start(&mut sandbox.command(&["reduce", "case.toml"]));
-    let mut workers = HashSet::new();
-    wait_until(|| {
-        workers.extend(sandbox.workers());
-        workers.len() >= 3
-    });
+    let anonymous_kib = |id: i64| {
+        let status = std::fs::read_to_string(format!("/proc/{id}/status")).ok()?;
+        status.split_once("RssAnon:")?.1.split_whitespace().next()?.parse::<u64>().ok()
+    };
+    wait_until(|| sandbox.processes().into_iter().filter_map(anonymous_kib).any(|kib| kib > 280_000));
     send(SIGTERM, job.id());
     let output = job.wait().exits(-SIGTERM).says(&["Interrupted by SIGTERM", "removed", "unused = torch.ones(3)"]);
     assert!(!output.stderr.contains("kept.append"), "{}", output.stderr);
