@@ -23,6 +23,7 @@ pub use time::{UNPAIRED_MARGIN, of_pairs as time};
 
 use crate::recording::FORMAT;
 use crate::report::{Exit, Status};
+use crate::scenario::Placement;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -74,6 +75,8 @@ impl Outcome {
 pub struct Change {
     pub scenario: String,
     pub variant: String,
+    /// Of the new side.
+    pub device: Placement,
     pub metric: Metric,
     pub base: Option<f64>,
     pub new: Option<f64>,
@@ -98,6 +101,7 @@ impl Change {
         Change {
             scenario: new.scenario.clone(),
             variant: new.variant.clone(),
+            device: new.device,
             metric,
             base: None,
             new: None,

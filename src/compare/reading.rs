@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::recording::{Batch, Recording};
 use crate::report::{CaseSummary, Status};
-use crate::scenario::Source;
+use crate::scenario::{Placement, Source};
 use crate::system::Machine;
 use crate::verdict::{Layer, Verdict};
 
@@ -15,6 +15,8 @@ pub struct Reading {
     pub scenario: String,
     pub variant: String,
     pub build: String,
+    #[serde(default)]
+    pub device: Placement,
     pub status: Status,
     pub reason: Option<String>,
     #[serde(skip)]
@@ -57,6 +59,7 @@ impl Reading {
             scenario: case.scenario,
             variant: case.variant,
             build: case.build,
+            device: case.device,
             status: case.status,
             reason: case.reason,
             is_damaged: case.is_damaged,

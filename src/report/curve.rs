@@ -9,6 +9,8 @@ use crate::verdict::{Layer, Point, Trend, Verdict};
 /// About one for each pixel of a panel.
 const BUCKETS: f64 = 450.0;
 const DOTS: usize = 3;
+/// Growth within less than this share of a curve's range looks level.
+const LEAST_VISIBLE_SHARE: f64 = 0.2;
 
 /// One curve, ready to draw.
 #[derive(Clone, Serialize, Deserialize)]
@@ -32,6 +34,16 @@ impl Trace {
     pub fn leak_fit(&self) -> Option<[Point; 2]> {
         self.fit.filter(|_| self.verdict == Some(Verdict::Leak))
     }
+}
+
+/// The curve from `from` on, if what came before dwarfs it, as a program's start-up does its leak.
+pub fn close_up(points: &[Point], from: f64) -> Option<Vec<Point>> {
+    let range = |points: &[Point]| {
+        let sizes = || points.iter().map(|point| point.bytes);
+        Some(sizes().reduce(f64::max)? - sizes().reduce(f64::min)?)
+    };
+    let later = &points[points.partition_point(|point| point.at < from)..];
+    (later.len() > 1 && range(later)? < LEAST_VISIBLE_SHARE * range(points)?).then(|| later.to_vec())
 }
 
 fn fitted(points: &[Point], trend: &Trend) -> Option<[Point; 2]> {

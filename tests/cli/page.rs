@@ -103,3 +103,12 @@ fn a_finding_in_a_matrix_names_the_builds_that_differ_and_a_failed_case_has_no_f
     sandbox.torchleak(&["run", "case.toml", "--out", "failed"]).exits(3);
     assert!(sandbox.read("failed/case/memory.svg").contains("default: flat so far"));
 }
+
+#[test]
+fn a_leak_that_its_warm_up_dwarfs_gets_a_closer_look() {
+    let step = "kept.append(torch.ones(256))\nif i == 1: model = torch.ones(1_000_000)";
+    let sandbox = Sandbox::with(&scenario(60, "kept = []", step));
+    sandbox.run(&[]).exits(1);
+    assert_in_order(&text(&sandbox.read("out/index.html")), &["live tensor storage", "tensor after warm-up", "3,960"]);
+    assert_in_order(&text(&sandbox.read("out/case/memory.svg")), &["tensor: after warm-up", "3.86"]);
+}

@@ -8,6 +8,7 @@ pub use words::{doubt_on_time_alone, leaks_on_both_sides, paragraphs};
 
 use super::document::{Block, Cell, Column, plain};
 use crate::compare::{BuildChange, Change, Comparison, Difference, KernelChange, Metric, NotCompared, Outcome};
+use crate::scenario::Placement;
 use crate::terminal::{BAD, DOUBTFUL, GOOD};
 use crate::units;
 use crate::verdict::Verdict;
@@ -128,7 +129,7 @@ impl Comparison {
             blocks.push(Block::Heading(2, format!("What else changed {}", builds.span())));
             blocks.extend(builds.blocks());
         }
-        blocks.extend(self.left_out_block());
+        blocks.extend(self.caveats());
         blocks.push(Block::Paragraph(self.tally(pairs.first().filter(|_| !names_builds))));
         blocks
     }
@@ -143,11 +144,16 @@ impl Comparison {
         (!shown.is_empty()).then_some(Block::Table(columns, rows))
     }
 
-    pub(super) fn left_out_block(&self) -> Option<Block> {
+    pub(super) fn caveats(&self) -> Vec<Block> {
         let line =
             |case: &NotCompared| format!("{}/{} on {}: {}", case.scenario, case.variant, case.build, case.reason);
         let lines: Vec<_> = self.not_compared.iter().map(line).collect();
-        (!lines.is_empty()).then(|| Block::Remarks("Not compared".into(), lines))
+        let left_out = (!lines.is_empty()).then(|| Block::Remarks("Not compared".into(), lines));
+        let simulated = self.changes.iter().filter(|change| change.device == Placement::Simulated);
+        let names = Vec::from_iter(simulated.map(|change| change.title(false)).collect::<indexmap::IndexSet<_>>());
+        let simulated = (!names.is_empty())
+            .then(|| Block::Paragraph(format!("On a simulated device, and not on CUDA: {}.", names.join(", "))));
+        left_out.into_iter().chain(simulated).collect()
     }
 
     pub fn warning_block(&self) -> Option<Block> {

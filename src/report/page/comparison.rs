@@ -12,8 +12,10 @@ use crate::report::comparison::{
 };
 use crate::report::curve::{layers, meaning};
 use crate::report::document::{ABSENT, Block, Cell, plain};
+use crate::scenario::Placement;
 use crate::terminal::DOUBTFUL;
 use crate::units::Beat;
+use crate::verdict::Layer;
 
 /// Among more cases, one that is unchanged gets no card unless it leaks, and those whose time is in doubt share one.
 const MOST_CASES_IN_FULL: usize = 5;
@@ -26,6 +28,15 @@ fn urgency(changes: &[Change]) -> usize {
 fn verdict(changes: &[Change]) -> Cell {
     let outcome = BY_URGENCY[urgency(changes)];
     (outcome.name().into(), outcome_style(outcome))
+}
+
+/// For a count of cases, each of which may have several regressions.
+fn tally(changes: &[Change]) -> Cell {
+    match (BY_URGENCY[urgency(changes)], verdict(changes)) {
+        (Outcome::Regression, (_, style)) => ("regressed".into(), style),
+        (Outcome::Improvement, (_, style)) => ("improved".into(), style),
+        (_, verdict) => verdict,
+    }
 }
 
 /// `link` gives the id of a case's section among the `evidence`.
@@ -69,7 +80,7 @@ pub fn page(comparison: &Comparison, evidence: Vec<Section>, link: impl Fn(&Chan
     let findings = html! {
         (cards(&told))
         @if told.is_empty() && !cases.is_empty() { p { "No case has changed in its leak, its peak or its time." } }
-        @for caveat in comparison.warning_block().iter().chain(&comparison.left_out_block()) { (block(caveat)) }
+        @for caveat in comparison.warning_block().iter().chain(&comparison.caveats()) { (block(caveat)) }
     };
 
     let mut sections = vec![Section::new("changes", "Changes", findings)];
@@ -97,7 +108,7 @@ pub fn page(comparison: &Comparison, evidence: Vec<Section>, link: impl Fn(&Chan
         subject: Vec::from_iter(runs.into_iter().chain(torch)).join(" · "),
         headline: comparison.headline(),
         tallies: html! {
-            (tallies(cases.iter().map(|changes| verdict(changes))))
+            (tallies(cases.iter().map(|changes| tally(changes))))
             @if left_out > 0 { span.aside { (badge(&(format!("{left_out} not compared"), DOUBTFUL))) } }
         },
         sections,
@@ -124,7 +135,9 @@ fn charts(Overlay { change, sides }: &Overlay) -> Markup {
     let names: Vec<_> = names.map(|(side, outcome)| html! { b { (side) } " " (outcome.unwrap_or_default()) }).collect();
     let charts = layers(|layer| sides.iter().any(|side| side.contains_key(layer))).into_iter().map(|layer| {
         let traces = sides.each_ref().map(|side| side.get(&layer));
-        curves::chart(layer.name(), meaning(layer).into(), &traces, Beat::Iterations, true)
+        let is_simulated = (layer, change.device) == (Layer::DeviceTensor, Placement::Simulated);
+        let note = format!("{}{}", meaning(layer), if is_simulated { " (simulated)" } else { "" });
+        curves::chart(layer.name(), note, &traces, Beat::Iterations, true)
     });
     curves::panels(&names, charts)
 }

@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use super::chart::{Chart, Line, Stroke, colour};
 use super::detail::Detail;
 use super::scale::Scale;
-use crate::report::curve::{Trace, dots, layers, meaning};
+use crate::report::curve::{Trace, close_up, dots, layers, meaning};
 use crate::units::Beat;
 use crate::verdict::{Layer, Point, Verdict};
 
@@ -52,6 +52,16 @@ pub fn chart(title: &str, note: String, traces: &[Option<&Trace>], beat: Beat, h
     }
 }
 
+/// Its chart, and a second where a lone leak is too slight to be seen in the first.
+pub fn charts(title: &str, note: String, traces: &[Option<&Trace>], beat: Beat, has_unit: bool) -> Vec<Chart> {
+    let closer = |trace: &Trace| {
+        let later = Trace { points: close_up(&trace.points, trace.leak_fit()?[0].at)?, ..trace.clone() };
+        Some(Chart { band: None, ..chart(title, "after warm-up".into(), &[Some(&later)], beat, has_unit) })
+    };
+    let second = if let [Some(only)] = traces { closer(only) } else { None };
+    [chart(title, note, traces, beat, has_unit)].into_iter().chain(second).collect()
+}
+
 /// `names` is empty where there is one curve, which needs no legend.
 pub fn panels(names: &[Markup], charts: impl Iterator<Item = Chart>) -> Markup {
     let charts: Vec<_> = charts.collect();
@@ -83,7 +93,7 @@ pub fn overlay(cases: Vec<(Markup, &Detail)>, wanted: impl Fn(Layer) -> bool) ->
         let traces: Vec<_> = details.iter().map(|detail| detail.traces.get(&layer)).collect();
         let is_simulated = layer == Layer::DeviceTensor && details.iter().any(|detail| detail.is_simulated);
         let note = format!("{}{}", meaning(layer), if is_simulated { " (simulated)" } else { "" });
-        chart(layer.name(), note, &traces, beat, true)
+        charts(layer.name(), note, &traces, beat, true)
     };
-    panels(if names.len() > 1 { &names } else { &[] }, layers.into_iter().map(of_layer))
+    panels(if names.len() > 1 { &names } else { &[] }, layers.into_iter().flat_map(of_layer))
 }

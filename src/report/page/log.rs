@@ -23,12 +23,12 @@ pub fn of_log(account: &Account) -> Page {
     let chart = |series: &&SeriesAccount| {
         let about = if series.has_unit { series.layer.map(meaning) } else { Some("no unit given") };
         let note = format!("{}{}", series.outcome, about.map(|about| format!("; {about}")).unwrap_or_default());
-        curves::chart(&series.name, note, &[Some(&series.trace)], series.beat, series.has_unit)
+        curves::charts(&series.name, note, &[Some(&series.trace)], series.beat, series.has_unit)
     };
     let findings = html! { (cards(&Vec::from_iter(urgent.iter().map(card)))) (block(&account.reading())) };
     let mut sections = vec![
         Section::new("findings", "Findings", findings),
-        Section::new("curves", "Curves", curves::panels(&[], urgent.iter().map(chart))),
+        Section::new("curves", "Curves", curves::panels(&[], urgent.iter().flat_map(chart))),
     ];
     sections.extend((urgent.len() > 1).then(|| Section::new("series", "Series", block(&account.table()))));
 

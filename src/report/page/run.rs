@@ -61,7 +61,9 @@ pub fn of_run(manifest: &Manifest, summary: &Summary, details: &[Detail], change
         return Page { subject: subject(manifest, summary), headline, tallies, sections };
     };
     sections[0].title = "On each build".into();
-    sections.retain(|section| section.id != "cases");
+    // The changes tell all that the findings would, unless a case broke off.
+    let has_failure = summary.cases.iter().any(|case| case.status == Status::Failed);
+    sections.retain(|section| section.id != "cases" && (has_failure || section.id != "findings"));
     let page = comparison::page(changes, sections, |change| {
         let place = scenarios.keys().find(|at| manifest.scenarios[**at].source.name == change.scenario)?;
         Some(scenario::id(*place))

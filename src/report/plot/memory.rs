@@ -10,10 +10,10 @@ use super::axes::Axes;
 use super::{Drawn, Figure, PALETTE, label, save, text_style};
 use crate::recording::Curves;
 use crate::report::CaseSummary;
-use crate::report::curve::{Trace, dots, layers, meaning, outcome};
+use crate::report::curve::{Trace, close_up, dots, layers, meaning, outcome};
 use crate::scenario::Placement;
 use crate::units::{self, Beat};
-use crate::verdict::Layer;
+use crate::verdict::{Layer, Verdict};
 
 const WIDTH: u32 = 1100;
 const PANEL_HEIGHT: u32 = 270;
@@ -29,6 +29,8 @@ pub struct Series {
     growing: Option<Layer>,
     pub beat: Beat,
     curves: Curves,
+    /// Where its leak was measured from.
+    leak_from: Option<f64>,
 }
 
 impl Series {
@@ -38,23 +40,34 @@ impl Series {
         Series {
             label: format!("{}{build}: {}", label(&case.variant, 28), outcome(case)),
             growing: case.memory.layer,
+            leak_from: (case.memory.window.filter(|_| case.memory.verdict == Some(Verdict::Leak)))
+                .map(|(from, _)| from as f64 * beat.tick()),
             is_simulated: case.device == Placement::Simulated,
             beat,
             curves: curves.iter().map(|(layer, points)| (*layer, Trace::new(points, None, beat).points)).collect(),
         }
+    }
+
+    /// Its leak alone, if that is too slight to be seen in its layer's panel.
+    fn close_up(&self) -> Option<Series> {
+        let later = close_up(self.curves.get(&self.growing?)?, self.leak_from?)?;
+        Some(Series { curves: Curves::from([(self.growing?, later)]), ..self.clone() })
     }
 }
 
 /// The series must be counted against the same thing.
 pub fn memory(folder: &Path, name: &str, title: &str, series: &[Series]) -> Result<()> {
     let layers = layers(|layer| series.iter().any(|series| series.curves.contains_key(layer)));
-    save(&MemoryFigure { title, series, layers }, folder, name)
+    let close_up = if let [only] = series { only.close_up() } else { None };
+    save(&MemoryFigure { title, series, layers, close_up }, folder, name)
 }
 
 struct MemoryFigure<'a> {
     title: &'a str,
     series: &'a [Series],
     layers: Vec<Layer>,
+    /// It gets a last panel.
+    close_up: Option<Series>,
 }
 
 impl MemoryFigure<'_> {
@@ -62,8 +75,12 @@ impl MemoryFigure<'_> {
         TITLE_HEIGHT + LEGEND_ROW_HEIGHT * self.series.len().div_ceil(COLUMNS) as u32
     }
 
+    fn panels(&self) -> usize {
+        self.layers.len() + self.close_up.iter().len()
+    }
+
     fn rows(&self) -> usize {
-        self.layers.len().div_ceil(COLUMNS)
+        self.panels().div_ceil(COLUMNS)
     }
 
     /// Many series are builds in order, which a ramp shows better than a palette that repeats.
@@ -88,30 +105,38 @@ impl MemoryFigure<'_> {
         Ok(())
     }
 
-    fn draw_panel<B: DrawingBackend>(&self, area: &DrawingArea<B, Shift>, layer: Layer) -> Drawn<B> {
-        let points = || self.series.iter().filter_map(|series| series.curves.get(&layer)).flatten();
-        let beat = self.series[0].beat;
+    fn draw_panel<B: DrawingBackend>(
+        &self,
+        area: &DrawingArea<B, Shift>,
+        layer: Layer,
+        close_up: Option<&Series>,
+    ) -> Drawn<B> {
+        let all = close_up.map_or(self.series, std::slice::from_ref);
+        let points = || all.iter().filter_map(|series| series.curves.get(&layer)).flatten();
+        let beat = all[0].beat;
         let last = points().map(|point| point.at).fold(beat.tick(), f64::max);
+        let first = close_up.and_then(|series| series.leak_from).unwrap_or(0.0);
         let highest = points().map(|point| point.bytes).fold(1.0, f64::max);
-        let is_simulated = layer == Layer::DeviceTensor && self.series.iter().any(|series| series.is_simulated);
-        let caption = format!("{layer}: {}{}", meaning(layer), if is_simulated { " (simulated)" } else { "" });
+        let is_simulated = layer == Layer::DeviceTensor && all.iter().any(|series| series.is_simulated);
+        let what = close_up.map_or(meaning(layer), |_| "after warm-up");
+        let caption = format!("{layer}: {what}{}", if is_simulated { " (simulated)" } else { "" });
 
         // A small leak on a large base should not look level.
         let lowest = points().map(|point| point.bytes).fold(highest, f64::min);
-        let is_zoomed = matches!(self.series, [only] if only.growing == Some(layer)) && lowest > highest / 2.0;
+        let is_zoomed = matches!(all, [only] if only.growing == Some(layer)) && lowest > highest / 2.0;
         let base = if is_zoomed { lowest.min(highest - 1.0) } else { lowest.min(0.0) };
         let range = highest - base;
         let unit = units::byte_unit(highest.min(range * 100.0));
-        let axes = Axes { beat, along: 0.0..last, sizes: base - 0.03 * range..highest + 0.05 * range, unit };
+        let axes = Axes { beat, along: first..last, sizes: base - 0.03 * range..highest + 0.05 * range, unit };
         axes.draw(
             ChartBuilder::on(area).caption(caption, text_style(17)).y_label_area_size(if is_zoomed { 96 } else { 62 }),
             |chart| {
-                for (index, series) in self.series.iter().enumerate() {
+                for (index, series) in all.iter().enumerate() {
                     let line = series.curves.get(&layer).into_iter().flatten().map(|point| axes.place(point));
                     chart.draw_series(LineSeries::new(line, self.colour(index).stroke_width(2)))?;
                 }
-                for (index, series) in self.series.iter().enumerate() {
-                    let dots = dots(series.curves.get(&layer).map_or(&[][..], Vec::as_slice), index, self.series.len());
+                for (index, series) in all.iter().enumerate() {
+                    let dots = dots(series.curves.get(&layer).map_or(&[][..], Vec::as_slice), index, all.len());
                     chart.draw_series(
                         dots.map(|point| Circle::new(axes.place(point), 4, self.colour(index).filled())),
                     )?;
@@ -130,7 +155,9 @@ impl Figure for MemoryFigure<'_> {
     fn draw<B: DrawingBackend>(&self, area: &DrawingArea<B, Shift>) -> Drawn<B> {
         let (head, body) = area.split_vertically(self.head_height());
         self.draw_head(&head)?;
-        let panels = body.split_evenly((self.rows(), COLUMNS));
-        panels.iter().zip(&self.layers).try_for_each(|(panel, layer)| self.draw_panel(panel, *layer))
+        let panels = body.split_evenly((self.rows(), self.panels().clamp(1, COLUMNS)));
+        let last = self.close_up.iter().filter_map(|series| Some((series.growing?, Some(series))));
+        let contents = self.layers.iter().map(|layer| (*layer, None)).chain(last);
+        panels.iter().zip(contents).try_for_each(|(panel, (layer, close_up))| self.draw_panel(panel, layer, close_up))
     }
 }

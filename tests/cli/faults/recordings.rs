@@ -66,6 +66,7 @@ fn a_cut_file_costs_its_own_case_and_no_other() {
     assert_eq!(report(&sandbox, &[merged]).exits(2).json()["cases"], summary["cases"]);
     sandbox.torchleak(&["report", "out", "--compact"]).exits(2).says(&["memory.csv", "makes no baseline"]);
 
+    sandbox.torchleak(&["compare", "out", "out"]).exits(2).says(&["On a simulated device, and not on CUDA: case/b."]);
     let compared = sandbox.torchleak(&["compare", "out", "out", "--json"]).exits(2).json();
     assert!(compared["changes"].as_array().unwrap().iter().map(|change| &change["variant"]).eq(["b"; 3]));
     let left_out = json!([{"scenario": "case", "variant": "a", "build": "2.14.1",
