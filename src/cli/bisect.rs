@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 use clap::Args;
 
 use super::flags::{MeasureFlags, own_executable, percentage};
-use super::{Outcome, print_json};
+use super::{Outcome, despite, print_json};
 use crate::bisect::{Bisection, Bisector, Question, Row};
 use crate::compare::Metric;
 use crate::libtorch::{Cache, Spec};
@@ -72,8 +72,13 @@ impl Bisect {
         } else {
             terminal::print(&report)
         }
-        terminal::note(format!("Report: {}", terminal::printable(&saved.map_err(Invalid::Flags)?)));
-        Ok(bisector.finish().exit())
+        Ok(match saved {
+            Ok(path) => {
+                terminal::note(format!("Report: {}", terminal::printable(&path)));
+                bisector.finish().exit()
+            }
+            Err(error) => despite(Err(error), bisector.found.exit()),
+        })
     }
 
     fn row(&self, cache: &Cache) -> Result<Row> {

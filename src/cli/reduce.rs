@@ -76,9 +76,12 @@ impl Reduce {
 
     fn finish(&self, baseline: &CaseSummary, reduction: Reduction) -> Outcome {
         let name = format!("{}-reduced.toml", safe_name(&baseline.scenario));
-        let path = claim_folder(self.flags.out.as_deref(), &name).map_err(Invalid::Flags)?.join(name);
-        let saved = write_whole(&path, |file| file.write_all(reduction.text.as_bytes()));
-        let saved = saved.with_context(|| format!("cannot write {}", path.display()));
+        let saved = claim_folder(self.flags.out.as_deref(), &name).and_then(|folder| {
+            let path = folder.join(&name);
+            let written = write_whole(&path, |file| file.write_all(reduction.text.as_bytes()));
+            written.with_context(|| format!("cannot write {}", path.display())).map(|()| path.display().to_string())
+        });
+        let (path, saved) = (saved.as_ref().ok().cloned(), saved.map(drop));
         if self.flags.json {
             print_json(&json!({
                 "format": FORMAT,
@@ -86,7 +89,7 @@ impl Reduce {
                 "variant": baseline.variant,
                 "torch": baseline.torch,
                 "device": baseline.device,
-                "reduced": saved.is_ok().then(|| path.display().to_string()),
+                "reduced": path,
                 "statements_before": reduction.statements_before,
                 "statements_after": reduction.statements_after,
                 "removals": reduction.removals,
@@ -104,10 +107,10 @@ impl Reduce {
         removals.iter().map(row).for_each(terminal::print);
         let text: Vec<_> = reduction.text.lines().map(|line| printable(&line.replace('\t', "    "))).collect();
         terminal::print(format!(
-            "\n{} of {} statements remain, in {}:\n\n{}",
+            "\n{} of {} statements remain{}:\n\n{}",
             reduction.statements_after,
             reduction.statements_before,
-            printable(&path.display().to_string()),
+            path.map(|path| format!(", in {}", printable(&path))).unwrap_or_default(),
             text.join("\n")
         ));
         Ok(despite(saved, Exit::Clean))

@@ -48,6 +48,7 @@ fn a_full_disk_costs_no_other_command_its_answer() {
         ("report out --page", 0, 1, "1,024 B per iteration"),
         ("compare out out", 0, 3, "3 unchanged"),
         ("compare fails.toml --torch n/0 --torch n/1", 2_000, 3, "it failed on n/1"),
+        ("bisect case.toml --builds n/0 n/1", 0, 3, "n/1"),
         ("reduce case.toml", 0, 3, "2 of 2 statements remain"),
     ];
     for (number, (line, room, code, answer)) in lines.into_iter().enumerate() {
