@@ -59,5 +59,10 @@ seen += [Forgets()(make()), Forgets().forward(make()), held()]
 print(seen)";
     let sandbox = Sandbox::with(&format!("device = 'cuda'\n{}", scenario(20, setup, "pass")));
     let output = sandbox.run(&[]).exits(0);
-    assert_eq!(output.stderr.matches("[1024, 0, 1024, 0, 0, 1024, 1024, 1024, 0, 1024, 0, 0]").count(), 1, "{}", output.stderr);
+    assert_eq!(
+        output.stderr.matches("[1024, 0, 1024, 0, 0, 1024, 1024, 1024, 0, 1024, 0, 0]").count(),
+        1,
+        "{}",
+        output.stderr
+    );
 }

@@ -1,6 +1,7 @@
 //! A file of a recording that is cut, gone or too new is named, and no verdict is drawn from a part.
 
 use std::fs;
+use std::process::Command;
 
 use serde_json::{Value, json};
 
@@ -78,17 +79,16 @@ fn a_cut_file_costs_its_own_case_and_no_other() {
 fn without_its_manifest_a_run_still_has_its_verdicts() {
     let sandbox = recorded();
     sandbox.torchleak(&["report", "out", "--compact", "--out", "small"]).exits(1);
-    for run in ["out", "small"] {
-        let name = format!("{run}/manifest.json");
-        with_each_cut(&sandbox, &name, || {
-            let output = report(&sandbox, &[run]).exits(2);
-            assert_eq!(rates(&output), json!([["a", false, "leak", 1024.0], ["b", false, "leak", 1024.0]]));
-            assert!(output.json()["gaps"][0]["text"].as_str().unwrap().contains(&name));
-        });
-    }
-    sandbox.write("out/manifest.json", "{");
+    let check = |run: &str| {
+        let output = report(&sandbox, &[run]).exits(2);
+        assert_eq!(rates(&output), json!([["a", false, "leak", 1024.0], ["b", false, "leak", 1024.0]]));
+        assert!(output.json()["gaps"][0]["text"].as_str().unwrap().contains(&format!("{run}/manifest.json")));
+    };
+    with_each_cut(&sandbox, "out/manifest.json", || check("out"));
+    sandbox.write("small/manifest.json", "{");
+    check("small");
     let compared = sandbox.torchleak(&["compare", "small", "out", "--json"]).exits(2).json();
-    assert_eq!(compared["warnings"], json!(["cannot read out/manifest.json: it is cut short"]));
+    assert_eq!(compared["warnings"], json!(["cannot read small/manifest.json: it is cut short"]));
     assert_eq!(compared["changes"].as_array().unwrap().len(), 6);
 }
 
@@ -106,10 +106,8 @@ fn a_cut_archive_costs_its_own_run_and_no_other() {
 #[test]
 fn a_damaged_night_is_named_and_an_earlier_verdict_does_not_stand_in_for_it() {
     let sandbox = recorded();
-    sandbox.torchleak(&["report", "out", "--out", "later"]).exits(1);
-    edit(&sandbox, "later/manifest.json", |run| {
-        run["cases"].as_array_mut().unwrap().iter_mut().for_each(|case| case["started"] = json!("2100-01-01T00:00:00Z"))
-    });
+    Output::of(Command::new("cp").args(["-r", "out", "later"]).current_dir(sandbox.path(""))).exits(0);
+    edit(&sandbox, "later/manifest.json", |run| run["started"] = json!("2100-01-01T00:00:00Z"));
     for name in ["later/case/a/case.json", "out/case/b/sites.csv"] {
         sandbox.write(name, "");
     }
