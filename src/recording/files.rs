@@ -19,7 +19,7 @@ use crate::worker::messages::Cause;
 const TRIES_WHILE_LIVE: usize = 30;
 const PAUSE_WHILE_LIVE: Duration = Duration::from_millis(100);
 
-const FACTS: &str = "case.json";
+pub(super) const FACTS: &str = "case.json";
 const MEMORY: &str = "memory.csv";
 const SITES: &str = "sites.csv";
 const KERNELS: &str = "kernels.csv";
@@ -124,7 +124,13 @@ struct SiteRow {
 pub fn write_whole(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
     let partial = path.with_added_extension(format!("{}.partial", std::process::id()));
     let written = File::create(&partial).and_then(|mut file| fill(&mut file)).and_then(|()| fs::rename(&partial, path));
-    written.inspect_err(|_| _ = fs::remove_file(&partial))
+    written.inspect_err(|_| {
+        let _ = fs::remove_file(&partial);
+        // An empty file here claimed the folder, and would pass for a damaged result.
+        if path.metadata().is_ok_and(|claim| claim.len() == 0) {
+            let _ = fs::remove_file(path);
+        }
+    })
 }
 
 pub fn write_text(path: &Path, text: &str) -> Result<()> {
@@ -234,7 +240,8 @@ impl Recording {
             recording.statements.truncate(rows[3]);
         }
         for ((name, written), found) in CASE_FILES[1..].iter().zip(rows).zip(recording.rows()) {
-            ensure!(found == written, "{} has {found} rows, but {written} were recorded", folder.join(name).display());
+            let path = folder.join(name);
+            ensure!(found == written, "{} has {found} rows, but {written} were recorded", path.display());
         }
         Ok(recording)
     }

@@ -3,14 +3,14 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
-use super::files::write_json;
+use super::files::{CASE_FILES, write_json};
 use super::{Build, CaseEntry, MANIFEST, Manifest, Recording, ScenarioText, claim_folder, safe_name};
 
 pub struct LiveFolder {
     pub path: PathBuf,
-    manifest: Manifest,
+    pub manifest: Manifest,
 }
 
 impl LiveFolder {
@@ -32,7 +32,7 @@ impl LiveFolder {
         for recording in recordings {
             let facts = &recording.facts;
             let folder = format!("{}/{}", safe_name(&facts.scenario), safe_name(&facts.variant));
-            recording.save(&self.path.join(&folder), &self.manifest.scenarios[0].source)?;
+            self.replace(&self.path.join(&folder), recording)?;
             cases.push(CaseEntry { folder, variant: facts.variant.clone(), ..CaseEntry::default() });
         }
         let earlier = std::mem::replace(&mut self.manifest.cases, cases);
@@ -42,5 +42,43 @@ impl LiveFolder {
             let _ = fs::remove_dir_all(self.path.join(&gone.folder));
         }
         Ok(())
+    }
+
+    /// All its files are written before any takes its place, since those of two saves do not fit together.
+    fn replace(&self, folder: &Path, recording: &Recording) -> Result<()> {
+        let next = folder.join("next.partial");
+        let replaced = recording.save(&next, &self.manifest.scenarios[0].source).and_then(|()| {
+            let moved = CASE_FILES.iter().rev().try_for_each(|name| fs::rename(next.join(name), folder.join(name)));
+            moved.with_context(|| format!("cannot write to {}", folder.display()))
+        });
+        let _ = fs::remove_dir_all(next);
+        replaced
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::recording::{Facts, Run, Sample};
+    use crate::scenario::Source;
+    use crate::system::Machine;
+
+    #[test]
+    fn a_save_that_fails_after_its_tables_leaves_the_one_before_it_readable() {
+        let (out, manifest) = (tempfile::tempdir().unwrap(), Manifest::new(Machine::describe().unwrap()));
+        let program = ScenarioText { title: None, source: Source::new(Path::new("train"), "") };
+        let mut folder = LiveFolder::create(Some(out.path()), manifest, program).unwrap();
+        let mut save = |samples: u64| {
+            let mut case = Recording::new(Facts { scenario: "a".into(), variant: "b".into(), ..Facts::default() });
+            let (live, resident, device) = Default::default();
+            let sample = |iteration| Sample { iteration, seconds: 0.0, live, step_peak: 0, resident, device };
+            case.memory.samples = (0..samples).map(sample).collect();
+            folder.save(&Build::named("none".into(), None), &[case])
+        };
+        save(3).unwrap();
+        fs::create_dir_all(out.path().join("a/b/next.partial/case.json")).unwrap();
+        assert!(save(5).is_err());
+        let run = Run::open(out.path()).unwrap();
+        assert_eq!(run.load(&run.manifest.cases[0]).memory.samples.len(), 3);
     }
 }

@@ -36,17 +36,20 @@ impl Row<'_> {
         plain(ends.map(|(low, high)| if low == high { low } else { format!("{low} to {high}") }))
     }
 
-    fn cells(&self, names_build: bool) -> Vec<Cell> {
+    fn cells(&self, names_build: bool, has_clock: bool) -> Vec<Cell> {
         let case = self.last();
         let mut cells = vec![plain(case.scenario.clone()), plain(case.variant.clone())];
         cells.extend(names_build.then(|| plain(self.builds())));
         cells.extend([
-            plain(case.device.to_string()),
+            plain((!case.is_damaged).then(|| case.device.to_string())),
             verdict(case),
             plain(case.memory.layer.map(|layer| layer.to_string())),
             match case.beat() {
+                Beat::Iterations if has_clock => {
+                    self.span(|case| case.memory.bytes_per_iteration, |rate| Beat::Iterations.short_rate(rate))
+                }
                 Beat::Iterations => self.span(|case| case.memory.bytes_per_iteration, units::bytes),
-                beat => plain(case.memory.bytes_per_iteration.map(|rate| units::bytes(beat.per_unit(rate)) + "/s")),
+                beat => plain(case.memory.bytes_per_iteration.map(|rate| beat.short_rate(rate))),
             },
             self.span(|case| case.seconds_per_iteration, units::seconds),
             expectation(case),
@@ -55,16 +58,18 @@ impl Row<'_> {
     }
 }
 
-fn columns(names_build: bool) -> Vec<Column> {
+fn columns(names_build: bool, has_clock: bool) -> Vec<Column> {
     let mut columns = vec![Column::text("case"), Column::text("variant")];
     columns.extend(names_build.then(|| Column::text("torch")));
     columns.extend(["device", "verdict", "layer"].map(Column::text));
-    columns.extend([Column::number("growth/iter"), Column::number("time/iter"), Column::text("expectation")]);
+    let growth = if has_clock { "growth" } else { "growth/iter" };
+    columns.extend([Column::number(growth), Column::number("time/iter"), Column::text("expectation")]);
     columns
 }
 
 pub(super) fn verdict(case: &CaseSummary) -> Cell {
     match (case.status, case.memory.verdict) {
+        _ if case.is_damaged => ("damaged".into(), BAD),
         (Status::Skipped, _) => ("skipped".into(), DOUBTFUL),
         (_, None) if case.cause == Some(Cause::Interrupted) => ("interrupted".into(), DOUBTFUL),
         (_, Some(verdict)) if case.cause == Some(Cause::Interrupted) => {
@@ -92,7 +97,8 @@ fn rows(cases: &[CaseSummary], may_share: bool) -> Vec<Row<'_>> {
     let mut by_case = indexmap::IndexMap::<_, Vec<_>>::new();
     cases.iter().for_each(|case| by_case.entry((&case.scenario, &case.variant)).or_default().push(case));
     let ending = |case: &CaseSummary| (case.device, verdict(case), case.memory.layer, expectation(case), case.cause);
-    let stretches = by_case.values().flat_map(|cases| cases.chunk_by(|a, b| may_share && ending(a) == ending(b)));
+    let stretches =
+        by_case.values().flat_map(|cases| cases.chunk_by(|a, b| may_share && !a.is_damaged && ending(a) == ending(b)));
     stretches.map(|stretch| Row(stretch.to_vec())).collect()
 }
 
@@ -109,13 +115,16 @@ impl Summary {
     pub(super) fn blocks(&self) -> Vec<Block> {
         let builds = self.builds().len();
         let rows = rows(&self.cases, builds > MOST_BUILDS_IN_FULL);
-        let mut blocks =
-            vec![Block::Table(columns(builds > 1), rows.iter().map(|row| row.cells(builds > 1)).collect())];
+        let has_clock = self.cases.iter().any(|case| case.beat() != Beat::Iterations);
+        let mut blocks = vec![Block::Table(
+            columns(builds > 1, has_clock),
+            rows.iter().map(|row| row.cells(builds > 1, has_clock)).collect(),
+        )];
         if self.is_empty_shard {
             blocks = vec![Block::Paragraph("There are fewer cases than shards, and none fell to this one.".into())];
         }
         for case in rows.iter().map(Row::last).filter(|case| case.cause != Some(Cause::NoLibtorch)) {
-            let build = if builds > 1 { format!(" on {}", case.build) } else { String::new() };
+            let build = if builds > 1 && case.torch.is_some() { format!(" on {}", case.build) } else { String::new() };
             let remarks = remarks(case, self.cases.len() > MOST_CASES_IN_FULL);
             blocks.extend(
                 (!remarks.is_empty())
@@ -132,7 +141,10 @@ impl Summary {
         let mut blocks = Vec::new();
         let without_libtorch = self.cases.iter().filter(|case| case.cause == Some(Cause::NoLibtorch));
         let mut gaps: indexmap::IndexSet<_> = without_libtorch.filter_map(|case| case.reason.clone()).collect();
-        gaps.extend(self.gaps.iter().map(|gap| gap.text.clone()));
+        let (of_shards, unread): (Vec<_>, Vec<_>) = self.gaps.iter().partition(|gap| gap.shard.is_some());
+        let unread: Vec<_> = unread.iter().map(|gap| gap.text.clone()).collect();
+        blocks.extend((!unread.is_empty()).then(|| Block::Remarks("Damaged".into(), unread)));
+        gaps.extend(of_shards.iter().map(|gap| gap.text.clone()));
         blocks.extend((!gaps.is_empty()).then(|| Block::Remarks("Not measured".into(), Vec::from_iter(gaps))));
         if self.cases.iter().any(|case| case.device == Placement::Simulated) {
             let simulated = "A simulated device is host memory that stands in for a GPU. Nothing ran on CUDA.";

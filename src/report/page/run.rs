@@ -8,7 +8,8 @@ use maud::{Markup, html};
 use super::blocks::{badge, block, table};
 use super::case::{Case, Row, Urgency};
 use super::findings::{Card, Count, cards, row_figures, tallies};
-use super::{Detail, Page, Section, grid, history, scenario};
+use super::{Detail, Page, Section, comparison, grid, history, scenario};
+use crate::compare::Comparison;
 use crate::recording::Manifest;
 use crate::report::document::Block;
 use crate::report::history::moment;
@@ -26,8 +27,11 @@ const MOST_ROWS_WITH_EVIDENCE: usize = 80;
 const MOST_ROWS_IN_FULL: usize = 5;
 
 /// `details` are in the order of the summary's cases.
-pub fn of_run(manifest: &Manifest, summary: &Summary, details: &[Detail]) -> Page {
-    let (rows, is_matrix) = (rows(summary, details), summary.builds().len() > 1);
+pub fn of_run(manifest: &Manifest, summary: &Summary, details: &[Detail], changes: Option<&Comparison>) -> Page {
+    let (rows, names_builds) = (rows(summary, details), summary.builds().len() > 1);
+    // Runs of unlike cases, such as a scenario and a watched program, would only fill a grid's diagonal.
+    let names: IndexSet<_> = summary.cases.iter().map(|case| (&case.scenario, &case.variant)).collect();
+    let is_matrix = names_builds && names.len() < summary.cases.len();
     let overview = summary.blocks().swap_remove(0);
     let mut sections = vec![Section::new("findings", "Findings", findings(summary, &rows, &overview))];
     if let (Block::Table(columns, cells), true) = (&overview, is_matrix || rows.len() > 1) {
@@ -47,10 +51,25 @@ pub fn of_run(manifest: &Manifest, summary: &Summary, details: &[Detail]) -> Pag
     for row in rows.iter().filter(|row| row.id.is_some()) {
         scenarios.entry(row.last().detail.entry.scenario).or_default().push(row);
     }
-    sections
-        .extend(scenarios.iter().map(|(at, rows)| scenario::section(*at, &manifest.scenarios[*at], rows, is_matrix)));
-    sections.push(Section::new("setting", "Measured on", setting(manifest, details)));
-    Page { subject: subject(manifest, summary), headline: headline(summary), tallies: all_tallies(summary), sections }
+    sections.extend(
+        scenarios.iter().map(|(at, rows)| scenario::section(*at, &manifest.scenarios[*at], rows, names_builds)),
+    );
+    let known: Vec<_> = details.iter().filter(|detail| manifest.knows_setting_of(&detail.entry)).collect();
+    sections.extend((!known.is_empty()).then(|| Section::new("setting", "Measured on", setting(manifest, &known))));
+    let Some(changes) = changes else {
+        let (headline, tallies) = (headline(summary), all_tallies(summary));
+        return Page { subject: subject(manifest, summary), headline, tallies, sections };
+    };
+    sections[0].title = "On each build".into();
+    // The changes tell all that the findings would, unless a case broke off.
+    let has_failure = summary.cases.iter().any(|case| case.status == Status::Failed);
+    sections.retain(|section| section.id != "cases" && (has_failure || section.id != "findings"));
+    let page = comparison::page(changes, sections, |change| {
+        let place = scenarios.keys().find(|at| manifest.scenarios[**at].source.name == change.scenario)?;
+        Some(scenario::id(*place))
+    });
+    let parts = Some(page.subject).filter(|builds| !builds.is_empty()).into_iter().chain(date(manifest));
+    Page { subject: Vec::from_iter(parts).join(" · "), ..page }
 }
 
 fn rows<'a>(summary: &'a Summary, details: &'a [Detail]) -> Vec<Row<'a>> {
@@ -83,7 +102,7 @@ fn findings(summary: &Summary, rows: &[Row], overview: &Block) -> Markup {
             verdict: verdict(case),
             title: format!("{}/{}", case.scenario, case.variant),
             link: rows[*at].id.clone(),
-            remarks: remarks(case, false),
+            remarks: remarks(case, false).into_iter().chain(on_other_builds(&rows[*at], rows)).collect(),
             figures: row_figures(columns, &cells[*at]),
         }
     };
@@ -94,6 +113,24 @@ fn findings(summary: &Summary, rows: &[Row], overview: &Block) -> Markup {
         (cards(&Vec::from_iter(all)))
         @for caveat in summary.caveats() { (block(&caveat)) }
     }
+}
+
+/// Since which version is what a reader of a matrix asks first.
+fn on_other_builds(own: &Row, rows: &[Row]) -> Option<String> {
+    let case = own.last().summary;
+    let mut others = IndexMap::<_, Vec<_>>::new();
+    for other in rows.iter().flat_map(|row| &row.cases).map(|other| other.summary) {
+        let is_same = (&other.scenario, &other.variant) == (&case.scenario, &case.variant);
+        if let (true, Status::Measured, Some(verdict)) = (is_same, other.status, other.memory.verdict)
+            && other.build != case.build
+            && other.memory.verdict != case.memory.verdict
+        {
+            others.entry(verdict.name()).or_default().push(other.build.as_str());
+        }
+    }
+    let clauses: Vec<_> =
+        others.iter().map(|(verdict, builds)| format!("{verdict} on {}", builds.join(", "))).collect();
+    (!clauses.is_empty()).then(|| format!("On other builds it differs: {}.", clauses.join("; ")))
 }
 
 fn headline(summary: &Summary) -> String {
@@ -111,7 +148,11 @@ fn headline(summary: &Summary) -> String {
         _ => format!("{}/{}", case.scenario, case.variant),
     });
     let headline = count.headline(&only.unwrap_or_default(), "cases");
-    if summary.gaps.is_empty() { headline } else { format!("{headline}, in an incomplete run") }
+    if summary.gaps.is_empty() && !summary.cases.iter().any(|case| case.is_damaged && count.leaking > 0) {
+        headline
+    } else {
+        format!("{headline}, in an incomplete run")
+    }
 }
 
 fn all_tallies(summary: &Summary) -> Markup {
@@ -133,19 +174,25 @@ fn all_tallies(summary: &Summary) -> Markup {
 }
 
 fn subject(manifest: &Manifest, summary: &Summary) -> String {
-    let latest = manifest.cases.iter().map(|case| manifest.start_of(case)).max().unwrap_or(&manifest.started);
     let builds = summary.builds();
     let torch = match (builds.len(), summary.cases.iter().any(|case| case.torch.is_some())) {
-        (1, true) => format!("torch {} · ", builds[0]),
-        (2.., _) => format!("{} builds · ", builds.len()),
-        _ => String::new(),
+        (1, true) => {
+            manifest.torch.iter().rfind(|build| build.name == builds[0]).map(|build| format!("torch {}", build.label()))
+        }
+        (2.., _) => Some(format!("{} builds", builds.len())),
+        _ => None,
     };
-    format!("{torch}{} UTC", moment(latest))
+    Vec::from_iter(torch.into_iter().chain(date(manifest))).join(" · ")
+}
+
+fn date(manifest: &Manifest) -> Option<String> {
+    let latest = manifest.cases.iter().map(|case| manifest.start_of(case)).max().unwrap_or(&manifest.started);
+    (!latest.is_empty()).then(|| format!("{} UTC", moment(latest)))
 }
 
 /// What a bug report is asked for.
-fn setting(manifest: &Manifest, details: &[Detail]) -> Markup {
-    let describe = |detail: &Detail| {
+fn setting(manifest: &Manifest, details: &[&Detail]) -> Markup {
+    let describe = |detail: &&Detail| {
         let machine = manifest.machine_of(&detail.entry);
         let memory = format!("{} of memory", units::bytes(machine.memory_bytes as f64));
         let driver = machine.gpu_driver.as_ref().map(|driver| format!("GPU driver {driver}"));

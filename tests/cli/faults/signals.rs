@@ -55,6 +55,9 @@ fn after_sigkill_a_long_case_has_the_samples_that_were_saved_meanwhile() {
     let saved = |name: &str| std::fs::read_to_string(sandbox.path("out").join(name)).unwrap_or_default();
     wait_until(|| saved("case/second/case.json").contains("\"iterations\": 60"));
     wait_until(|| saved("manifest.json").contains("case/second"));
+    // The names of its sites may come one save later.
+    let so_far = || sandbox.torchleak(&["report", "out", "--json", "--page"]).json();
+    wait_until(|| so_far()["cases"][1]["allocated_at"][0]["line"] == 7);
     send(SIGKILL, job.id());
     job.wait().exits(-SIGKILL);
     sandbox.assert_no_orphans();
@@ -124,10 +127,56 @@ fn a_second_ctrl_c_ends_a_run_that_cannot_finish_its_output() {
 }
 
 #[test]
-fn ctrl_c_ends_the_other_commands_that_measure_and_their_workers() {
+fn a_signal_to_compare_saves_the_running_case_and_what_was_compared() {
+    // A first case that fails needs no timing.
+    let sandbox = Sandbox::with(&HANGS.replace("'pass'", "'1 / 0'"));
+    sandbox.nightlies("pp");
+    let line = "compare case.toml --torch n/0 --torch n/1 --json --out out";
+    let mut job = Job::start(&mut sandbox.command(&Vec::from_iter(line.split(' '))));
+    job.wait_for_line("stuck");
+    let left_out = |comparison: Value| {
+        let cases = comparison["not_compared"].as_array().unwrap().iter();
+        assert!(comparison["changes"].as_array().unwrap().iter().map(|change| &change["variant"]).eq(["first"; 3]));
+        Value::from_iter(cases.map(|case| json!([case["variant"], case["reason"]])))
+    };
+    // This is what a SIGKILL would leave.
+    let killed = "the comparison was killed, or is still going on";
+    let saved = serde_json::from_str(&sandbox.read("out/compare.json")).unwrap();
+    assert_eq!(left_out(saved), json!([["second", killed], ["third", killed]]));
+
+    send(SIGINT, -job.id());
+    let interrupted = json!([["second", "interrupted by SIGINT"], ["third", "interrupted by SIGINT"]]);
+    assert_eq!(left_out(job.wait().exits(-SIGINT).json()), interrupted);
+    sandbox.assert_no_orphans();
+    assert!(sandbox.read("out/index.html").contains("in an incomplete comparison"));
+    let report = sandbox.torchleak(&["report", "out", "--json", "--page"]).exits(3);
+    assert_eq!(endings(&report)[2], json!(["interrupted", 60, "leak", 1024.0]));
+    assert_eq!(left_out(report.json()), interrupted);
+}
+
+#[test]
+fn a_signal_to_reduce_shows_the_statements_that_could_go_so_far() {
+    // Trials go from the last line up. The second never ends, and its size gives it away.
+    let step =
+        "while len(kept) < i: large = torch.ones(75_000_000)\nkept.append(torch.ones(256))\nunused = torch.ones(3)";
+    let sandbox = Sandbox::with(&scenario(60, "kept = []", step));
+    let job = Job::start(&mut sandbox.command(&["reduce", "case.toml"]));
+    let anonymous_kib = |id: i64| {
+        let status = std::fs::read_to_string(format!("/proc/{id}/status")).ok()?;
+        status.split_once("RssAnon:")?.1.split_whitespace().next()?.parse::<u64>().ok()
+    };
+    wait_until(|| sandbox.processes().into_iter().filter_map(anonymous_kib).any(|kib| kib > 280_000));
+    send(SIGTERM, job.id());
+    let output = job.wait().exits(-SIGTERM).says(&["Interrupted by SIGTERM", "removed", "unused = torch.ones(3)"]);
+    assert!(!output.stderr.contains("kept.append"), "{}", output.stderr);
+    sandbox.assert_no_orphans();
+}
+
+#[test]
+fn ctrl_c_ends_a_search_and_its_workers() {
     let sandbox = Sandbox::with("step = 'while True: pass'");
     sandbox.nightlies("pp");
-    for line in ["reduce case.toml", "compare case.toml --torch n/0 --torch n/1", "bisect case.toml --builds n/0 n/1"] {
+    for line in ["reduce case.toml", "bisect case.toml --builds n/0 n/1"] {
         let job = Job::start(&mut sandbox.command(&Vec::from_iter(line.split(' '))));
         wait_until(|| sandbox.processes().len() > 1);
         send(SIGINT, job.id());
