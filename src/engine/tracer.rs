@@ -127,13 +127,15 @@ pub enum GraphRole {
     CreatesGraph,
 }
 
+type RecentSite = (u32, &'static str, Site);
+
 /// Numbers each (line, operator) pair for the malloc counter.
 pub struct Sites {
     counter: &'static Counter,
     /// Site `n` is at index `n - 1`. The operator is empty for the interpreter's own objects.
     known: IndexSet<(u32, &'static str), FxBuildHasher>,
     /// Found by a name's address, which spares hashing and comparing its text.
-    recent: Box<[Option<(u32, &'static str, Site)>; RECENT_SITES]>,
+    recent: Box<[Option<RecentSite>; RECENT_SITES]>,
     roles: Vec<Option<GraphRole>>,
     of_line: Site,
     of_operator: Site,

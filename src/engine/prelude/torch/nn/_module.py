@@ -55,6 +55,13 @@ def _distinct(named: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
     return list(first.values())
 
 
+def _hooks_of(module: Module) -> Any:
+    # Until some module has a hook, no call spends time looking for one.
+    Module.__call__ = Module._call_with_hooks  # type: ignore[method-assign]
+    module._call_hooks = module._call_hooks or ({}, {})
+    return module._call_hooks
+
+
 class Module:
     forward: Callable[..., Any]
     # The hooks before and after forward. None until one is registered.
@@ -67,12 +74,6 @@ class Module:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.forward(*args, **kwargs)
-
-    def _hooks(self) -> Any:
-        # Until some module has a hook, no call spends time looking for one.
-        Module.__call__ = Module._call_with_hooks  # type: ignore[method-assign]
-        self._call_hooks = self._call_hooks or ({}, {})
-        return self._call_hooks
 
     def _call_with_hooks(self, *args: Any, **kwargs: Any) -> Any:
         if self._call_hooks is None:
@@ -94,12 +95,12 @@ class Module:
     def register_forward_pre_hook(
         self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
     ) -> _HookHandle:
-        return _HookHandle(self._hooks()[0], hook, prepend, with_kwargs)
+        return _HookHandle(_hooks_of(self)[0], hook, prepend, with_kwargs)
 
     def register_forward_hook(
         self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
     ) -> _HookHandle:
-        return _HookHandle(self._hooks()[1], hook, prepend, with_kwargs)
+        return _HookHandle(_hooks_of(self)[1], hook, prepend, with_kwargs)
 
     def _register_member(self, name: str, value: Any, kind: type) -> None:
         if not name or "." in name:
