@@ -38,7 +38,8 @@ class SGD(Optimizer):
 
     def _update_group(self, group: dict[str, Any]) -> None:
         if group["momentum"] or group["weight_decay"] or group["maximize"]:
-            return super()._update_group(group)
+            super()._update_group(group)
+            return
         factor = -group["lr"]
         for param in group["params"]:
             grad = param.grad
