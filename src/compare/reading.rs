@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::recording::{Batch, Recording};
 use crate::report::{CaseSummary, Status};
-use crate::scenario::Source;
+use crate::scenario::{Placement, Source};
 use crate::system::Machine;
 use crate::verdict::{Layer, Verdict};
 
@@ -15,8 +15,12 @@ pub struct Reading {
     pub scenario: String,
     pub variant: String,
     pub build: String,
+    #[serde(default)]
+    pub device: Placement,
     pub status: Status,
     pub reason: Option<String>,
+    #[serde(skip)]
+    pub is_damaged: bool,
     pub iterations: u64,
     pub verdict: Option<Verdict>,
     pub layer: Option<Layer>,
@@ -55,8 +59,10 @@ impl Reading {
             scenario: case.scenario,
             variant: case.variant,
             build: case.build,
+            device: case.device,
             status: case.status,
             reason: case.reason,
+            is_damaged: case.is_damaged,
             iterations: case.iterations,
             verdict: memory.verdict,
             layer: memory.layer,

@@ -50,35 +50,47 @@ impl Tracer {
             StoreMark::set_line(if sites.is_stepping { line } else { 0 });
         }
         if self.statements.is_some() {
-            // A failure here would already have stopped `start_profile`.
-            let _ = probe::call("set_profiled_line", Inputs::new().int(line.into()));
+            set_profiled_line(line);
         }
     }
 
     #[inline]
     pub fn begin_statement(&mut self, line: u32) {
         self.move_to(line);
-        if let Some(statements) = self.statements.as_mut().filter(|_| line != 0) {
-            statements.open.push((line, Instant::now(), Duration::ZERO));
+        if line != 0
+            && let Some(statements) = &mut self.statements
+        {
+            statements.open(line);
         }
     }
 
     #[inline]
     pub fn end_statement(&mut self, line: u32) {
-        if let Some(statements) = self.statements.as_mut().filter(|_| line != 0) {
+        if line != 0
+            && let Some(statements) = &mut self.statements
+        {
             statements.close();
         }
     }
 
     #[inline]
-    pub fn in_operator<T>(&mut self, name: &'static str, run: impl FnOnce() -> T) -> T {
+    pub fn begin_operator(&mut self, name: &'static str) {
         if let Some(sites) = &mut self.sites {
             sites.of_operator = sites.charge(self.line, name);
         }
-        let result = run();
+    }
+
+    #[inline]
+    pub fn end_operator(&self) {
         if let Some(sites) = &self.sites {
             sites.counter.charge(sites.of_line);
         }
+    }
+
+    pub fn in_operator<T>(&mut self, name: &'static str, run: impl FnOnce() -> T) -> T {
+        self.begin_operator(name);
+        let result = run();
+        self.end_operator();
         result
     }
 
@@ -100,6 +112,12 @@ impl Tracer {
     }
 }
 
+#[inline(never)]
+fn set_profiled_line(line: u32) {
+    // A failure here would already have stopped `start_profile`.
+    let _ = probe::call("set_profiled_line", Inputs::new().int(line.into()));
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum GraphRole {
@@ -109,13 +127,15 @@ pub enum GraphRole {
     CreatesGraph,
 }
 
+type RecentSite = (u32, &'static str, Site);
+
 /// Numbers each (line, operator) pair for the malloc counter.
 pub struct Sites {
     counter: &'static Counter,
     /// Site `n` is at index `n - 1`. The operator is empty for the interpreter's own objects.
     known: IndexSet<(u32, &'static str), FxBuildHasher>,
     /// Found by a name's address, which spares hashing and comparing its text.
-    recent: Vec<Option<(u32, &'static str, Site)>>,
+    recent: Box<[Option<RecentSite>; RECENT_SITES]>,
     roles: Vec<Option<GraphRole>>,
     of_line: Site,
     of_operator: Site,
@@ -128,7 +148,7 @@ impl Sites {
         let mut sites = Sites {
             counter,
             known: IndexSet::default(),
-            recent: vec![None; RECENT_SITES],
+            recent: Box::new([None; RECENT_SITES]),
             roles: Vec::new(),
             of_line: 0,
             of_operator: 0,
@@ -193,6 +213,11 @@ pub struct StatementTimes {
 }
 
 impl StatementTimes {
+    #[inline(never)]
+    fn open(&mut self, line: u32) {
+        self.open.push((line, Instant::now(), Duration::ZERO));
+    }
+
     #[inline(never)]
     fn close(&mut self) {
         let Some((line, started, inside)) = self.open.pop() else { return };

@@ -62,12 +62,29 @@ impl Libtorch {
     /// An environment keeps MKL and the C++ runtime in its own `lib`.
     pub fn library_folders(&self) -> Vec<PathBuf> {
         let mut folders = vec![self.root.join("lib"), self.prefix.join("lib")];
-        folders.dedup();
+        // conda-forge's package only links to its environment's, and so needs no bridge or probe of its own.
+        let is_linked = self.root != self.prefix && linked_root(&self.prefix).is_some_and(|root| root == self.root);
+        folders.dedup_by(|a, b| is_linked || a == b);
         // Some wheels' rpaths miss one of NVIDIA's folders, and count on `import torch` to load it first.
         let nvidia = entries(&self.root.with_file_name("nvidia"));
         folders.extend(nvidia.iter().map(|package| package.join("lib")));
         folders.retain(|folder| folder.is_dir());
         folders
+    }
+
+    /// Its headers leave out a nightly's date and a source build's commit. A release's name says it all.
+    pub fn full_version(&self) -> Option<String> {
+        let read = |root: &PathBuf| {
+            let of_package = || {
+                let text = fs::read_to_string(root.join("version.py")).ok()?;
+                let line = text.lines().find(|line| line.starts_with("__version__"))?;
+                Some(line.split(['\'', '"']).nth(1)?.to_owned())
+            };
+            let text = fs::read_to_string(root.join("build-version")).ok().or_else(of_package)?;
+            Some(text.lines().next()?.trim().to_owned()).filter(|text| text.starts_with(&self.version.to_string()))
+        };
+        let roots = || [self.root.clone()].into_iter().chain(candidate_roots(&self.prefix));
+        self.packages.is_empty().then(|| roots().find_map(|root| read(&root)))?
     }
 
     pub fn has_cuda(&self) -> bool {

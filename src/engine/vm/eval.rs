@@ -4,77 +4,135 @@ use std::rc::Rc;
 
 use super::exec::unset;
 use super::frame::Frame;
-use super::{Args, Iter, Vm};
+use super::{Args, Iter, Stacked, Vm};
 use crate::engine::fault::{Result, fail};
-use crate::engine::syntax::ir::{Argument, CmpOp, Collection, Element, Expr, ExprKind};
-use crate::engine::value::{Dict, Function, Key, Map, Value};
+use crate::engine::syntax::ir::{
+    Argument, Arguments, BinaryOp, Call, CmpOp, Collection, Element, Expr, ExprKind, Place, Variable,
+};
+use crate::engine::value::{Dict, Function, Key, Map, Str, Value};
 
 impl Vm {
-    #[inline]
-    pub(super) fn eval(&mut self, expression: &Expr, frame: &mut Frame) -> Result<Value> {
+    /// Each kind has a function of its own, so that none pays for the registers and stack of another.
+    /// A return to a frame that was open during a kernel is mispredicted, so the hot callers add none.
+    #[inline(always)]
+    pub(super) fn eval_inline(&mut self, expression: &Expr, frame: Frame) -> Result<Value> {
         match &expression.kind {
-            ExprKind::Variable(variable, _) if let Some(value) = frame.load(variable.home) => Ok(value),
+            ExprKind::Variable(variable, _) => self.eval_variable(expression, variable, frame),
             ExprKind::Constant(value) => Ok(value.clone()),
-            _ => self.eval_compound(expression, frame).map_err(|fault| fault.at(expression.place.span())),
-        }
-    }
-
-    #[inline]
-    pub(super) fn test(&mut self, expression: &Expr, frame: &mut Frame) -> Result<bool> {
-        match self.eval(expression, frame)? {
-            Value::Bool(flag) => Ok(flag),
-            value => self.truth(&value).map_err(|fault| fault.at(expression.place.span())),
-        }
-    }
-
-    /// The commonest kinds. Apart from the others, their code stays in the processor's cache.
-    fn eval_compound(&mut self, expression: &Expr, frame: &mut Frame) -> Result<Value> {
-        let line = expression.place.line;
-        match &expression.kind {
-            ExprKind::Call(callee, arguments) => self.eval_call(callee, arguments, line, frame),
-            ExprKind::Variable(_, Some(fallback)) => self.eval(fallback, frame),
-            ExprKind::Attribute(object, name) => {
-                let object = self.eval(object, frame)?;
-                self.attribute(&object, name)
-            }
-            ExprKind::Item(parts) => {
-                let (object, index) = (self.eval(&parts[0], frame)?, self.eval(&parts[1], frame)?);
-                self.tracer.move_to(line);
-                self.item(&object, &index)
-            }
-            ExprKind::Binary(op, operands) => {
-                let (left, right) = (self.eval(&operands[0], frame)?, self.eval(&operands[1], frame)?);
-                self.tracer.move_to(line);
-                match (&left, &right) {
-                    (Value::Tensor(_), Value::Tensor(_)) => self.apply_arithmetic(*op, [left, right]),
-                    _ => self.binary(*op, &left, &right),
-                }
-            }
-            ExprKind::Compare(first, rest) => self.eval_comparisons(first, rest, frame),
-            ExprKind::Conditional(parts) => {
-                let branch = if self.test(&parts[0], frame)? { 1 } else { 2 };
-                self.eval(&parts[branch], frame)
-            }
-            _ => self.eval_rare(expression, frame),
+            ExprKind::Call(call) => self.eval_call(call, expression.place, frame),
+            ExprKind::Attribute(object, name) => self.eval_attribute(object, name, expression.place, frame),
+            ExprKind::Binary(op, operands) => self.eval_binary(*op, operands, expression.place, frame),
+            _ => self.eval_other(expression, frame),
         }
     }
 
     #[inline(never)]
-    fn eval_rare(&mut self, expression: &Expr, frame: &mut Frame) -> Result<Value> {
+    pub(super) fn eval(&mut self, expression: &Expr, frame: Frame) -> Result<Value> {
+        self.eval_inline(expression, frame)
+    }
+
+    /// As `eval`, with no call for a variable.
+    #[inline(always)]
+    pub(super) fn operand(&mut self, expression: &Expr, frame: Frame) -> Result<Value> {
+        match &expression.kind {
+            ExprKind::Variable(variable, _) if let Some(value) = self.load(frame, variable.home) => Ok(value),
+            _ => self.eval(expression, frame),
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn test(&mut self, expression: &Expr, frame: Frame) -> Result<bool> {
+        if let ExprKind::IsNone(operand, wanted) = &expression.kind
+            && let Some(value) = self.peek(operand, frame)
+        {
+            return Ok(value.is_none() == *wanted);
+        }
+        let value = self.operand(expression, frame)?;
+        self.truth(&value).map_err(|fault| fault.at(expression.place.span()))
+    }
+
+    #[inline(never)]
+    fn eval_variable(&mut self, expression: &Expr, variable: &Variable, frame: Frame) -> Result<Value> {
+        match (self.load(frame, variable.home), &expression.kind) {
+            (Some(value), _) => Ok(value),
+            (None, ExprKind::Variable(_, Some(fallback))) => self.eval(fallback, frame),
+            (None, _) => Err(unset(variable).at(expression.place.span())),
+        }
+    }
+
+    #[inline(never)]
+    fn eval_attribute(&mut self, object: &Expr, name: &Str, place: Place, frame: Frame) -> Result<Value> {
+        if let Some(Value::Instance(instance)) = self.peek(object, frame)
+            && let Some(value) = instance.attributes.get_named(name)
+        {
+            return Ok(value);
+        }
+        let object = self.operand(object, frame)?;
+        self.attribute(&object, name).map_err(|fault| fault.at(place.span()))
+    }
+
+    #[inline(never)]
+    fn eval_binary(&mut self, op: BinaryOp, [left, right]: &[Expr; 2], place: Place, frame: Frame) -> Result<Value> {
+        let (left, right) = (self.operand(left, frame)?, self.operand(right, frame)?);
+        self.tracer.move_to(place.line);
+        let result = match (left, right) {
+            (Value::Tensor(left), Value::Tensor(right)) => {
+                self.apply_arithmetic(op, [Value::Tensor(left), Value::Tensor(right)])
+            }
+            (left, right) => self.binary(op, &left, &right),
+        };
+        result.map_err(|fault| fault.at(place.span()))
+    }
+
+    #[inline(never)]
+    fn eval_other(&mut self, expression: &Expr, frame: Frame) -> Result<Value> {
+        let result = match &expression.kind {
+            ExprKind::Fixed(known, _) if let Some(value) = known.get() => Ok(value.clone()),
+            ExprKind::IsNone(operand, wanted) => Ok(Value::Bool(self.eval(operand, frame)?.is_none() == *wanted)),
+            ExprKind::Item(parts) => {
+                let (object, index) = (self.eval(&parts[0], frame)?, self.eval(&parts[1], frame)?);
+                self.tracer.move_to(expression.place.line);
+                self.item(&object, &index)
+            }
+            ExprKind::Conditional(parts) => {
+                let branch = if self.test(&parts[0], frame)? { 1 } else { 2 };
+                self.eval(&parts[branch], frame)
+            }
+            ExprKind::ShortCircuit { stops_at, operands } => self.eval_short_circuit(*stops_at, operands, frame),
+            _ => self.eval_rare(expression, frame),
+        };
+        result.map_err(|fault| fault.at(expression.place.span()))
+    }
+
+    fn eval_short_circuit(&mut self, stops_at: bool, operands: &[Expr], frame: Frame) -> Result<Value> {
+        let (last, others) = operands.split_last().expect("`and` and `or` have operands");
+        for operand in others {
+            let value = self.eval(operand, frame)?;
+            if self.truth(&value)? == stops_at {
+                return Ok(value);
+            }
+        }
+        self.eval(last, frame)
+    }
+
+    #[inline(never)]
+    fn eval_rare(&mut self, expression: &Expr, frame: Frame) -> Result<Value> {
         let line = expression.place.line;
         match &expression.kind {
-            ExprKind::Variable(variable, None) => Err(unset(variable)),
             ExprKind::Constant(_)
             | ExprKind::Call(..)
             | ExprKind::Variable(..)
             | ExprKind::Attribute(..)
             | ExprKind::Item(_)
             | ExprKind::Binary(..)
-            | ExprKind::Compare(..)
+            | ExprKind::IsNone(..)
+            | ExprKind::ShortCircuit { .. }
             | ExprKind::Conditional(_) => self.eval(expression, frame),
+            ExprKind::Fixed(known, value) => self.eval(value, frame).map(|value| known.get_or_init(|| value).clone()),
+            ExprKind::Compare(first, rest) => self.eval_comparisons(first, rest, frame),
             ExprKind::Named(variable, value) => {
                 let value = self.eval(value, frame)?;
-                frame.replace(variable.home, Some(value.clone()));
+                self.replace(frame, variable.home, Some(value.clone()));
                 Ok(value)
             }
             ExprKind::Slice(bounds) => {
@@ -85,16 +143,6 @@ impl Vm {
                 let operand = self.eval(operand, frame)?;
                 self.tracer.move_to(line);
                 self.unary(*op, &operand)
-            }
-            ExprKind::ShortCircuit { stops_at, operands } => {
-                let (last, others) = operands.split_last().expect("`and` and `or` have operands");
-                for operand in others {
-                    let value = self.eval(operand, frame)?;
-                    if self.truth(&value)? == *stops_at {
-                        return Ok(value);
-                    }
-                }
-                self.eval(last, frame)
             }
             ExprKind::Collection(kind, elements) => {
                 let mut items = Vec::with_capacity(elements.len());
@@ -117,8 +165,7 @@ impl Vm {
             }
             ExprKind::Comprehension(kind, first_items, code) => {
                 let first = self.eval(first_items, frame).and_then(|items| self.iterate(items))?;
-                let inner = Frame::new(frame.module, &code.locals, &frame.capture(&code.locals));
-                let generator = Iter::generator(code.clone(), inner, first);
+                let generator = Iter::generator(code.clone(), frame.module, &self.capture(frame, &code.locals), first);
                 let Some(kind) = kind else { return Ok(generator) };
                 let items = self.collect(generator)?;
                 self.collection(*kind, items)
@@ -145,7 +192,7 @@ impl Vm {
                 let defaults =
                     defaults.iter().map(|value| value.as_ref().map(|value| self.eval(value, frame)).transpose());
                 let defaults = defaults.collect::<Result<_>>()?;
-                let captured = frame.capture(&code.locals);
+                let captured = self.capture(frame, &code.locals);
                 Ok(Value::Function(Rc::new(Function { code: code.clone(), defaults, captured, module: frame.module })))
             }
             ExprKind::Class(code) => self.define_class(code, frame),
@@ -153,7 +200,7 @@ impl Vm {
         }
     }
 
-    fn eval_element(&mut self, element: &Element, into: &mut impl Extend<Value>, frame: &mut Frame) -> Result<()> {
+    fn eval_element(&mut self, element: &Element, into: &mut impl Extend<Value>, frame: Frame) -> Result<()> {
         let value = self.eval(&element.value, frame)?;
         if element.is_starred {
             into.extend(self.collect(value)?);
@@ -164,39 +211,66 @@ impl Vm {
     }
 
     #[inline(never)]
-    fn eval_call(&mut self, callee: &Expr, arguments: &[Argument], line: u32, frame: &mut Frame) -> Result<Value> {
-        // A method is called without first making the bound object.
-        let (function, receiver) = match &callee.kind {
-            ExprKind::Attribute(object, name) => {
-                let object = self.eval(object, frame)?;
-                let member = self.member(&object, name).map_err(|fault| fault.at(callee.place.span()))?;
-                member.into_callee(object)
+    fn eval_call(&mut self, call: &Call, place: Place, frame: Frame) -> Result<Value> {
+        let line = place.line;
+        let result = self.on_stack(|vm, base| {
+            let function = vm.eval_callee(&call.callee, frame)?;
+            let is_method = vm.stack.len() > base;
+            let (values, keywords) = match &call.arguments {
+                Arguments::Plain(values, keywords) => (values, keywords),
+                Arguments::Unpacked(arguments) => return vm.call_unpacking(&function, arguments, base, line, frame),
+            };
+            for value in values {
+                let value = vm.operand(value, frame)?;
+                vm.stack.push(value);
             }
-            _ => (self.eval(callee, frame)?, None),
+            vm.tracer.move_to(line);
+            vm.call_stacked(&function, Stacked { base, keywords }, is_method)
+        });
+        result.map_err(|fault| fault.at(place.span()))
+    }
+
+    /// A method is called without first making the bound object: its receiver goes on the stack.
+    #[inline(always)]
+    fn eval_callee(&mut self, callee: &Expr, frame: Frame) -> Result<Value> {
+        let (object, name) = match &callee.kind {
+            ExprKind::Attribute(object, name) => (self.operand(object, frame)?, name),
+            ExprKind::Fixed(known, _) if let Some(Value::Operator(operator)) = known.get() => {
+                return Ok(Value::Operator(operator));
+            }
+            _ => return self.eval(callee, frame),
         };
-        let (mut args, is_method) = (Args::default(), receiver.is_some());
+        let member = self.member(&object, name).map_err(|fault| fault.at(callee.place.span()))?;
+        let (function, receiver) = member.into_callee(object);
         if let Some(receiver) = receiver {
-            args.positional.push(receiver);
+            self.stack.push(receiver);
         }
+        Ok(function)
+    }
+
+    #[inline(never)]
+    fn call_unpacking(
+        &mut self,
+        function: &Value,
+        arguments: &[Argument],
+        base: usize,
+        line: u32,
+        frame: Frame,
+    ) -> Result<Value> {
+        let mut args = self.take_args(Stacked { base, keywords: &[] });
+        let is_method = !args.positional.is_empty();
         for argument in arguments {
             match argument {
-                Argument::Positional(Element { value, is_starred: false }) => {
-                    args.positional.push(self.eval(value, frame)?)
-                }
                 Argument::Positional(element) => self.eval_element(element, &mut args.positional, frame)?,
                 Argument::Keyword(name, value) => args.keywords.push((name.clone(), self.eval(value, frame)?)),
                 Argument::Keywords(mapping) => self.eval_keywords(mapping, &mut args, frame)?,
             }
         }
         self.tracer.move_to(line);
-        match &function {
-            Value::Operator(operator) => self.call_operator(operator, &mut args, is_method),
-            Value::Function(function) => self.call_function(function, &mut args),
-            _ => self.call(&function, args),
-        }
+        self.call_as(function, args, is_method)
     }
 
-    fn eval_keywords(&mut self, mapping: &Expr, args: &mut Args, frame: &mut Frame) -> Result<()> {
+    fn eval_keywords(&mut self, mapping: &Expr, args: &mut Args, frame: Frame) -> Result<()> {
         let mapping = self.eval(mapping, frame)?;
         if !matches!(&mapping, Value::Dict(dict) if dict.borrow().is_empty()) {
             for (key, value) in self.entries(mapping)? {
@@ -206,7 +280,7 @@ impl Vm {
         Ok(())
     }
 
-    fn eval_comparisons(&mut self, first: &Expr, rest: &[(CmpOp, Expr)], frame: &mut Frame) -> Result<Value> {
+    fn eval_comparisons(&mut self, first: &Expr, rest: &[(CmpOp, Expr)], frame: Frame) -> Result<Value> {
         let mut left = self.eval(first, frame)?;
         let mut result = Value::Bool(true);
         for (link, (op, right)) in rest.iter().enumerate() {
