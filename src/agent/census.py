@@ -56,6 +56,12 @@ def table_of(value: object) -> int:
     return 0
 
 
+def _is_key(tensor: Any, owner: Any) -> bool:
+    """Only a parameter is looked for, since its hash runs no code of the program's."""
+    is_parameter = type(tensor) is sys.modules["torch"].nn.Parameter
+    return is_parameter and issubclass(type(owner), dict) and dict.__contains__(owner, tensor)
+
+
 class Census:
     """A tree of the shortest paths to each object. A node's parent comes before it."""
 
@@ -80,14 +86,23 @@ class Census:
 
     def add(self, roots: Iterable[tuple[str, object]], may_enter: Callable[[Any], bool]) -> None:
         node = start = len(self.objects)
+        keys: list[tuple[object, int]] = []
         for name, root in roots:
             if may_enter(root) and self._visit(root, NO_PARENT):
                 self.root_names[len(self.objects) - 1] = name
         while node < len(self.objects):
-            for part in self.parts_of(self.objects[node]):
-                if id(part) not in self.seen and may_enter(part):
+            owner = self.objects[node]
+            for part in self.parts_of(owner):
+                if id(part) in self.seen or not may_enter(part):
+                    continue
+                if self.is_tensor(part) and _is_key(part, owner):
+                    keys.append((part, node))
+                else:
                     self._visit(part, node)
             node += 1
+            # A parameter is a key of its optimizer's state, but is better named by its model.
+            while node == len(self.objects) and keys:
+                self._visit(*keys.pop())
         # Of two tensors that share something, the last to be emptied frees it.
         for node in reversed(range(start, len(self.objects))):
             if self.is_tensor(self.objects[node]):

@@ -33,8 +33,11 @@ FEWEST_KERNELS = 3
 MOST_SITES = 64
 # The last look, one to compare it with, and the one at exit.
 MOST_COPIES = 3
-# In a quick loop a later copy takes this one's place before it has cost anything.
-SECONDS_BEFORE_SEARCHING = 0.1
+# A search can take seconds. In a quick loop a later copy takes this one's place, or the program
+# ends flat, before it has cost anything.
+NAPS_BEFORE_SEARCHING, NAP_SECONDS = 100, 0.02
+# A loader starts new workers in each epoch, and each grows a little while it warms up.
+LEAST_BYTES_OF_A_CHILD = 512 << 10
 SIGKILL = 9
 
 
@@ -42,9 +45,10 @@ class Examiner:
     def __init__(self, users_files: dict[str, int]) -> None:
         self.users_files = users_files
         self.probe: Probe | None = None
-        self.forget()
+        self.forget(is_child=False)
 
-    def forget(self) -> None:
+    def forget(self, is_child: bool) -> None:
+        self.is_child = is_child
         self.pace = CLOCK
         self.copies: list[int] = []
         self.start_over()
@@ -55,6 +59,7 @@ class Examiner:
         self.looked_at = 0
         self.first: dict[tuple[int, int], int] = {}
         self.highest: dict[tuple[int, int], int] = {}
+        # In how many looks in a row each has been higher than ever.
         self.rises: Counter[tuple[int, int]] = Counter()
         self.resident: list[int] = []
 
@@ -80,7 +85,7 @@ class Examiner:
         gains = {key: gain for key, gain in gains.items() if gain > 0}
         self.highest.update((key, live[key]) for key in gains)
         if self.looked_at:
-            self.rises.update(gains.keys())
+            self.rises = Counter({key: self.rises[key] + 1 for key in gains})
         else:
             self.first, self.first_at = live, at
             self.first_kernels = {site: native.tl_kernels_compiled(site) for site, _ in live}
@@ -98,8 +103,12 @@ class Examiner:
         # It costs a little on every object, and there is room for one tracer alone.
         if heap_grows and not tensors and not _tracemalloc.is_tracing():
             native.tl_follow_reused_objects()
-        if tensors or swells or heap_grows:
-            self.examine([self.growth_of(key, live[key], at) for key in gains], at, is_last)
+        if not (tensors or swells or heap_grows):
+            return
+        growth = [self.growth_of(key, live[key], at) for key in gains]
+        is_helper = self.is_child and self.pace == CLOCK
+        if not is_helper or sum(site.bytes for site in growth) >= LEAST_BYTES_OF_A_CHILD:
+            self.examine(growth, at, is_last)
 
     def growth_of(self, key: tuple[int, int], size: int, at: int) -> Growth:
         rate = (size - self.first.get(key, 0)) / (at - self.first_at)
@@ -122,7 +131,8 @@ class Examiner:
         facts = {"pace": self.pace, "at": at, "is_last": is_last, "collects": gc.isenabled()}
 
         def search() -> None:
-            time.sleep(0 if is_last else SECONDS_BEFORE_SEARCHING)
+            for _ in range(0 if is_last else NAPS_BEFORE_SEARCHING):
+                time.sleep(NAP_SECONDS if os.getppid() == sender else 0)
             names = {site.site: counter.name_of(site.site) for site in growth}
             exam = {
                 "growth": [site.to_json() for site in growth],

@@ -7,6 +7,7 @@ from types import FrameType, FunctionType, MemberDescriptorType
 from typing import Any
 
 LONGEST_KEY = 40
+TENSOR_HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")
 # An `nn.Module` shows the entries of these as attributes.
 MODULE_TABLES = ("._modules", "._parameters", "._buffers")
 
@@ -42,8 +43,16 @@ def step(owner: Any, part: object, way_to_owner: str) -> str:
         if value is part:
             return "" if name == "__dict__" else f".{name}"
     if any(base.__name__ == "Tensor" for base in kind.__mro__):
-        return ".grad"
+        return _part_of_tensor(owner, part)
     return "" if type(part) is dict or kind.__name__ == "cell" else "[*]"
+
+
+def _part_of_tensor(tensor: Any, part: object) -> str:
+    for name in TENSOR_HOOKS:
+        with contextlib.suppress(Exception):
+            if object.__getattribute__(tensor, name) is part:
+                return f".{name}"
+    return "" if type(part) is dict else ".grad"
 
 
 def path(root_name: str, chain: list[Any]) -> tuple[str, str]:
@@ -57,8 +66,8 @@ def path(root_name: str, chain: list[Any]) -> tuple[str, str]:
         if last in MODULE_TABLES and part is not chain[-1]:
             continue
         whole += last
-        if last.startswith(".") and owner_name:
-            by_class = owner_name + last
+        if last.startswith(".") and (owner_name or last[1:] in TENSOR_HOOKS):
+            by_class = (owner_name or type(owner).__name__) + last
     return whole, by_class
 
 

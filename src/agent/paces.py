@@ -29,22 +29,32 @@ class Leader:
 
     def __init__(self) -> None:
         self.current: Callable[[], object] = lambda: None
-        self.turns = self.missed = 0
+        # The one that came after a long run of the leader's alone, and the leader that it replaced.
+        self.successor = self.former = self.current
+        self.turns = self.streak = self.missed = 0
         self.patience = PATIENCE
 
-    def claims(self, candidate: object, outranks: bool = False) -> bool:
-        current = self.current()
+    def claims(self, candidate: object, outranks: bool = False) -> int:
+        """The iterations that end here: 2 where its turn before has proved to be one too."""
+        current, ended = self.current(), 1
         if candidate is not current:
             self.missed += 1
-            if current is not None and not outranks and self.missed < self.patience:
-                return False
+            # Two turns in a row after such a run begin a new phase, as the next fold does.
+            if self.missed == 2 and candidate is self.successor() and not outranks:
+                self.former, ended = self.current, 2
+            elif candidate is self.former():
+                self.former = lambda: None
+            elif current is not None and not outranks and self.missed < self.patience:
+                is_next = self.streak >= CONVINCING_ITERATIONS
+                self.successor, self.streak = weakref.ref(candidate) if is_next else lambda: None, 0
+                return 0
             # One that was used once and kept: they are made anew for each iteration.
             self.patience = 1 if self.turns == 1 and not outranks else PATIENCE
-            self.current, self.turns = weakref.ref(candidate), 0
-        self.turns, self.missed = self.turns + 1, 0
+            self.current, self.turns, self.streak = weakref.ref(candidate), 0, 0
+        self.turns, self.streak, self.missed = self.turns + ended, self.streak + ended, 0
         if self.turns > 1:
             self.patience = PATIENCE
-        return True
+        return ended
 
 
 class Paces:
@@ -114,11 +124,12 @@ class Paces:
     def mark(self) -> None:
         self.tick(MARKER)
 
-    def on_optimizer(self, optimizer: object, *_: object) -> None:
-        if not self.is_compiling() and self.optimizer.claims(optimizer):
-            self.tick(OPTIMIZER)
+    def on_optimizer(self, optimizer: object, *_arguments: object) -> None:
+        if not self.is_compiling():
+            for _ in range(self.optimizer.claims(optimizer)):
+                self.tick(OPTIMIZER)
 
-    def on_module(self, module: Any, _: object) -> None:
+    def on_module(self, module: Any, _inputs: object) -> None:
         if self.is_compiling():
             return
         if module is not self.module.current() and not self.is_outermost():
@@ -131,7 +142,7 @@ class Paces:
                 return
             outranks = has_parameters > self.leader_has_parameters
             self.leader_has_parameters = has_parameters
-        if self.module.claims(module, outranks):
+        for _ in range(self.module.claims(module, outranks)):
             self.tick(MODULE)
 
     def is_outermost(self) -> bool:

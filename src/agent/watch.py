@@ -60,7 +60,7 @@ class Agent:
         native.tl_follow_frames(None)
 
     def on_fork(self) -> None:
-        self.examiner.forget()
+        self.examiner.forget(is_child=True)
         self.paces.forget()
 
     def on_exec(self, code: object) -> None:

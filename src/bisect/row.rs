@@ -28,14 +28,18 @@ impl Row {
         Ok(Row { builds, runs_backwards: ages.0 > ages.1 || is_newer_cuda })
     }
 
-    /// `list` is oldest first. An end that is not given is the list's other end, and one that is not in the list is added to it.
+    /// `list` is oldest first. An end that is not given is the list's other end, and one that is not in the list is added
+    /// to it: by its version among releases, else the good one first and the bad one last.
     pub fn of_list(list: &[Spec], good: Option<&Spec>, bad: Option<&Spec>) -> Result<Row> {
         let mut list = list.to_vec();
-        if let Some(good) = good.filter(|good| !list.iter().any(|spec| is_same(spec, good))) {
-            list.insert(0, good.clone());
-        }
-        if let Some(bad) = bad.filter(|bad| !list.iter().any(|spec| is_same(spec, bad))) {
-            list.push(bad.clone());
+        for (end, is_good) in [(good, true), (bad, false)] {
+            let Some(end) = end.filter(|end| !list.iter().any(|spec| is_same(spec, end))) else { continue };
+            let is_dated = list.iter().chain([end]).all(|spec| spec.version().is_some());
+            let comes_before = |spec: &&Spec| match spec.version().cmp(&end.version()) {
+                order if is_dated && order.is_ne() => order.is_lt(),
+                _ => !is_good,
+            };
+            list.insert(list.iter().take_while(comes_before).count(), end.clone());
         }
         let place = |end: Option<&Spec>| list.iter().position(|spec| end.is_some_and(|end| is_same(spec, end)));
         let last = list.len() - 1;
@@ -66,6 +70,15 @@ mod tests {
         let spec = |name: &str| format!("n/{name}").parse::<Spec>().unwrap();
         let row = Row::of_list(&["a", "b", "c"].map(spec), good.map(spec).as_ref(), bad.map(spec).as_ref()).ok()?;
         Some((row.builds.iter().map(|build| &build.name[2..]).collect(), row.runs_backwards))
+    }
+
+    #[test]
+    fn a_release_that_is_not_in_the_list_takes_its_place_by_age() {
+        let [old, middle, new, newest] =
+            ["2.1.2", "2.3.0", "2.3.1", "2.14.1"].map(|name| name.parse::<Spec>().unwrap());
+        let row = Row::of_list(&[middle, newest], Some(&new), Some(&old)).unwrap();
+        let names = Vec::from_iter(row.builds.iter().map(|build| build.name.as_str()));
+        assert_eq!((names, row.runs_backwards), (vec!["2.3.1", "2.3.0", "2.1.2"], true));
     }
 
     #[test]

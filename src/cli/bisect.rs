@@ -18,6 +18,7 @@ use crate::terminal;
 const REPORT_FILE: &str = "bisect.md";
 
 #[derive(Args)]
+#[command(mut_arg("given", |torch| torch.hide(true)))]
 pub struct Bisect {
     /// A scenario file or a built-in name. Each of its variants is searched, unless --variant names one
     #[arg(value_name = "SCENARIO")]
@@ -48,8 +49,13 @@ impl Bisect {
     pub fn execute(self) -> Outcome {
         let machine = Machine::describe()?;
         self.flags.refuse_what_cannot_run()?;
-        let given: Vec<_> =
-            self.good.iter().chain(&self.bad).chain(&self.builds).chain(&self.flags.torch.given).cloned().collect();
+        if !self.flags.torch.given.is_empty() {
+            return Err(Invalid::Flags(anyhow!(
+                "`bisect` takes --good and --bad, or a list of --builds, and no --torch"
+            ))
+            .into());
+        }
+        let given: Vec<_> = self.good.iter().chain(&self.bad).chain(&self.builds).cloned().collect();
         let cases = self.flags.plan_one(&self.scenario, "bisect", &given)?.cases;
         let Row { builds: row, runs_backwards } = self.row(&Cache::locate()?).map_err(Invalid::Flags)?;
         let question = Question {
@@ -82,9 +88,8 @@ impl Bisect {
     }
 
     fn row(&self, cache: &Cache) -> Result<Row> {
-        let list = [&self.builds[..], &self.flags.torch.given].concat();
         match (&self.good, &self.bad) {
-            _ if !list.is_empty() => Row::of_list(&list, self.good.as_ref(), self.bad.as_ref()),
+            _ if !self.builds.is_empty() => Row::of_list(&self.builds, self.good.as_ref(), self.bad.as_ref()),
             (Some(good), Some(bad)) => Row::of_releases(cache, good, bad),
             _ => Err(anyhow!("`bisect` needs --good and --bad, or a list of --builds")),
         }

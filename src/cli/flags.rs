@@ -17,7 +17,7 @@ use crate::system::Machine;
 
 #[derive(Args)]
 pub struct TorchFlag {
-    /// The libtorch to use: 2.10.0, 2.10.0+cu129, pip:2.16.0, or a path; repeatable [default: TORCHLEAK_TORCH, then LIBTORCH, then a pinned CPU build]
+    /// The libtorch to use: 2.10.0, 2.10.0+cu129, pip:2.16.0, or a path. `run` takes several, and `compare` two [default: TORCHLEAK_TORCH, then LIBTORCH, then a pinned CPU build]
     #[arg(long = "torch", value_name = "SPEC")]
     pub given: Vec<Spec>,
 }

@@ -17,7 +17,7 @@ const SHARE_OF_HITS: f64 = 0.1;
 
 /// Levels the curves whose growth is too slight to count, and gives the trends that they have instead.
 pub(super) fn level_slight_growth(curves: &mut Curves, is_python: bool) -> Vec<(Layer, Trend)> {
-    let mut trends = Vec::new();
+    let mut trends: Vec<(Layer, Trend)> = Vec::new();
     for (&layer, points) in curves.iter_mut().filter(|(layer, _)| matches!(layer, Layer::Heap | Layer::StepPeak)) {
         let trend = judge_series(points, Precision::Exact);
         let (Some(rate), Some((from, to))) = (trend.rate, trend.window) else { continue };
@@ -31,7 +31,9 @@ pub(super) fn level_slight_growth(curves: &mut Curves, is_python: bool) -> Vec<(
             }
             None => true,
         };
-        if rate < least_rate && is_slight {
+        // The peak holds the heap, which comes first, so what was slight there is no growth of its own.
+        let of_heap = trends.first().and_then(|(_, heap)| heap.rate).unwrap_or(0.0).max(0.0);
+        if rate - of_heap < least_rate && is_slight {
             let level = points.last().map_or(0.0, |last| last.bytes);
             // A flat curve keeps its wobble, which says how much fragmentation to allow for.
             if trend.verdict != Verdict::Flat {
@@ -94,4 +96,19 @@ pub fn may_be_caches(recording: &Recording) -> Vec<Site> {
     let curves = site_curves(&recording.memory, Layer::Heap);
     let has_hits = |site: &Site| !recording.facts.is_by_clock() && curves.get(site).is_some_and(has_hits);
     lost.iter().map(|site| site.site).filter(|site| compiling.contains(site) || has_hits(site)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_heap_just_below_the_floor_does_not_come_back_as_a_growing_peak() {
+        let line = |rate: f64| (0..800).map(f64::from).map(|at| Point { at, bytes: rate * at }).collect::<Vec<_>>();
+        for rate in (300..500).map(f64::from) {
+            let mut curves = Curves::from([(Layer::Heap, line(rate)), (Layer::StepPeak, line(rate + 4.0))]);
+            let levelled = Vec::from_iter(level_slight_growth(&mut curves, true).into_iter().map(|(layer, _)| layer));
+            assert_ne!(levelled, [Layer::Heap], "{rate}");
+        }
+    }
 }

@@ -107,7 +107,7 @@ impl Evidence<'_> {
             ),
             Kind::ViewPinsBase => format!(
                 "{keeps} for {} of elements, because a view keeps all the storage of the tensor it was taken from. \
-                 Store a `.clone()` of it instead.",
+                 Store a `.clone()` of it instead, or `.item()` if it is one number.",
                 size(holder.visible_bytes.unwrap_or(0))
             ),
             Kind::MovedToDevice => format!(

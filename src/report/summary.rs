@@ -16,6 +16,9 @@ use crate::units::Beat;
 use crate::verdict::{Judgement, Layer, Point, Verdict};
 use crate::worker::messages::Cause;
 
+/// A real program is full of smaller late steps: a first checkpoint, a first evaluation.
+const LEAST_WATCHED_STEP: i64 = 4 << 20;
+
 #[derive(Serialize)]
 pub struct Summary {
     pub format: u32,
@@ -262,8 +265,9 @@ impl MemorySummary {
             // Flat: the limit is that of the live layer in which a leak would hide best.
             None => {
                 summary.bytes_per_iteration = Some(0.0);
-                // A real program is full of such steps: a first checkpoint, a first evaluation.
-                summary.late_step = late_step(&recording.memory).filter(|_| recording.facts.watched.is_none());
+                let is_notable =
+                    |step: &LateStep| recording.facts.watched.is_none() || step.bytes >= LEAST_WATCHED_STEP;
+                summary.late_step = late_step(&recording.memory).filter(is_notable);
                 let limit = live().filter_map(|trend| trend.detection_limit).reduce(f64::max);
                 let of_outer = || judgement.trends.values().filter_map(|trend| trend.detection_limit).reduce(f64::max);
                 summary.detection_limit_bytes_per_iteration = limit.or_else(of_outer);

@@ -41,9 +41,16 @@ impl ProgramSummary {
 
     pub(super) fn remarks(&self, case: &CaseSummary) -> Vec<String> {
         let rate = self.slight_growth.iter().map(|site| site.bytes_per_iteration).sum();
-        let is_worth_a_word = rate >= LEAST_RATE_MENTIONED && !case.memory.layer.is_some_and(Layer::is_live);
+        // A kept scalar has 4 B of storage, and a hundred times that on the heap.
+        let of_verdict = case.memory.bytes_per_iteration.filter(|_| case.memory.layer.is_some_and(Layer::is_live));
+        let is_worth_a_word = rate >= LEAST_RATE_MENTIONED && of_verdict.is_none_or(|own| rate > own && own > 0.0);
         let slight = self.slight_growth.first().filter(|_| is_worth_a_word).map(|largest| {
-            let line = largest.line.map(|line| format!(" on line {line} of {}", largest.file)).unwrap_or_default();
+            let share = if self.slight_growth.len() > 1 { ", in part" } else { "" };
+            let line =
+                largest.line.map(|line| format!("{share} on line {line} of {}", largest.file)).unwrap_or_default();
+            if of_verdict.is_some() {
+                return format!("The heap gains more than that: {}{line}.", case.beat().rate(rate));
+            }
             let holder = case.memory.held_by.first().map(|holder| format!(", kept by `{}`", holder.name));
             format!(
                 "The heap does gain {}{line}{}. That is too little to count as a leak so far.",

@@ -12,6 +12,7 @@ use crate::bridge::counter::Site;
 use crate::finding::{assess, may_be_caches, slight_growth};
 use crate::recording::{Build, Ending, Facts, GpuFacts, Memory, Pace, ProgramState, Recording, SiteName, Watched};
 use crate::scenario::Placement;
+use crate::units;
 use crate::verdict::{Layer, Verdict};
 use crate::worker::messages::Cause;
 
@@ -20,6 +21,8 @@ const LEAST_SECONDS_AFTER: f64 = 1.5;
 const LEAST_RATIO_AFTER: f64 = 0.2;
 /// A process with less than this share of the iterations of the longest only ran on the side.
 const LEAST_SHARE_OF_ITERATIONS: f64 = 0.05;
+/// A final checkpoint or evaluation mostly takes less than this, beyond what a step does.
+const LEAST_BYTES_AFTER: i64 = 16 << 20;
 const LONGEST_QUOTE: usize = 200;
 
 /// A trace, and the part of it that makes a case.
@@ -31,10 +34,21 @@ struct Stretch<'a> {
 }
 
 impl Watcher {
+    /// Whether an examination could still change what is said.
+    pub(super) fn has_growth(&self, state: ProgramState) -> bool {
+        let stretches = self.stretches(true);
+        stretches.iter().any(|stretch| {
+            let (_, verdict, growing) = self.case(stretch, state);
+            let is_beside_iterations = stretch.subject.is_none() && stretches.len() > 1;
+            verdict == Verdict::Leak || !is_beside_iterations && (verdict != Verdict::Flat || !growing.is_empty())
+        })
+    }
+
     pub(super) fn cases(&mut self, state: ProgramState, is_last: bool) -> Vec<Recording> {
         let stretches = self.stretches(state != ProgramState::Running);
         let mut cases: Vec<_> = stretches.iter().map(|stretch| self.case(stretch, state)).collect();
         let places: Vec<BTreeMap<_, _>> = stretches.iter().map(|stretch| stretch.trace.places().collect()).collect();
+        let late_gain = self.note_on_late_gain(&stretches).filter(|_| is_last);
         for ((recording, _, growing), places) in cases.iter_mut().zip(places) {
             if let Some(watched) = &mut recording.facts.watched {
                 watched.quotes = growing.iter().filter_map(|site| Some((*site, self.quote(places[site])?))).collect();
@@ -43,6 +57,10 @@ impl Watcher {
         // Beside iterations, the clock is heard only if it has found something.
         let has_iterations = cases.iter().any(|(case, ..)| !case.facts.is_by_clock());
         cases.retain(|(case, verdict, _)| !has_iterations || !case.facts.is_by_clock() || *verdict == Verdict::Leak);
+        if cases.iter().all(|(case, ..)| !case.facts.is_by_clock()) {
+            let first = cases.first_mut().and_then(|(case, ..)| case.facts.watched.as_mut());
+            first.into_iter().for_each(|watched| watched.notes.extend(late_gain.clone()));
+        }
         // While it runs, a reader must find each case where it was.
         if is_last {
             cases.sort_by_key(|(_, verdict, _)| *verdict != Verdict::Leak);
@@ -71,10 +89,7 @@ impl Watcher {
         let least = (LEAST_SHARE_OF_ITERATIONS * most as f64).max(CONVINCING_ITERATIONS.min(most) as f64);
         stretches.retain(|stretch| stretch.iterations.end as f64 >= least);
 
-        let seconds = || stretches.iter().flat_map(|stretch| &stretch.trace.samples).map(|sample| sample.seconds);
-        let origin = crate::bridge::process::monotonic_seconds() - self.started.elapsed().as_secs_f64();
-        let span = seconds().reduce(f64::min).zip(seconds().reduce(f64::max));
-        let (first, last) = span.map_or((0.0, 0.0), |(first, last)| (first - origin, last - origin));
+        let (first, last) = self.span(&stretches);
         let after = self.clock.trace.samples.last().map_or(0.0, |sample| sample.seconds) - last;
         let is_marked = stretches.iter().any(|stretch| matches!(stretch.subject, Some((_, Pace::Marker))));
         let is_long_after = !is_marked && after >= LEAST_SECONDS_AFTER.max(LEAST_RATIO_AFTER * (last - first));
@@ -91,6 +106,31 @@ impl Watcher {
             });
         }
         stretches
+    }
+
+    /// When their iterations began and ended, by the clock.
+    fn span(&self, stretches: &[Stretch]) -> (f64, f64) {
+        let iterating = || stretches.iter().filter(|stretch| stretch.subject.is_some());
+        let seconds = || iterating().flat_map(|stretch| &stretch.trace.samples).map(|sample| sample.seconds);
+        let origin = crate::bridge::process::monotonic_seconds() - self.started.elapsed().as_secs_f64();
+        let span = seconds().reduce(f64::min).zip(seconds().reduce(f64::max));
+        span.map_or((0.0, 0.0), |(first, last)| (first - origin, last - origin))
+    }
+
+    /// For a gain that no case shows, since it came after the iterations and was too brief to judge.
+    fn note_on_late_gain(&self, stretches: &[Stretch]) -> Option<String> {
+        let most_in_steps = |stretch: &Stretch| stretch.trace.samples.iter().map(|sample| sample.step_peak).max();
+        let in_steps: i64 = stretches.iter().filter_map(most_in_steps).sum();
+        let (_, last) = self.span(stretches);
+        let later = self.clock.trace.samples.iter().filter(|sample| sample.seconds > last);
+        let gain = later.map(|sample| sample.live.total()).max()? - in_steps;
+        (gain >= LEAST_BYTES_AFTER.max(in_steps / 10)).then(|| {
+            format!(
+                "After the last iteration, live memory rose {} above its peak until then. That part is not judged; \
+                 if it has a loop, put `sys.audit(\"torchleak.step\")` in it.",
+                units::bytes(gain as f64)
+            )
+        })
     }
 
     /// With its verdict, and the sites that grow.

@@ -139,10 +139,11 @@ impl Watcher {
             std::thread::sleep(Duration::from_secs_f64(Pace::SECONDS_PER_TICK));
         };
         // First without the holders, in case that wait is cut short.
-        if !self.copies.is_empty() {
+        if !self.copies.is_empty() && self.has_growth(state) {
             let _ = folder.save(&self.build(), &self.cases(state, true));
             self.wait_for_exams(program);
         }
+        self.copies.iter().for_each(|copy| crate::bridge::process::signal(*copy, libc::SIGKILL));
         (self.build(), self.cases(state, true))
     }
 
@@ -209,7 +210,6 @@ impl Watcher {
             std::thread::sleep(Duration::from_millis(10));
             self.read_mail();
         }
-        self.copies.iter().for_each(|copy| crate::bridge::process::signal(*copy, libc::SIGKILL));
     }
 
     /// Below the current folder where it can be, as the user knows it.

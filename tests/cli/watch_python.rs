@@ -92,6 +92,20 @@ fn tensors_that_bypass_the_registered_allocator_count_as_tensors() {
 
 #[test]
 #[ignore = "needs PyTorch"]
+fn every_step_counts_where_each_fold_has_its_own_optimizer() {
+    let case = train("folds").exits(1).case();
+    assert_eq!(json!([case["iterations"], case["held_by"][0]["name"]]), json!([300, "Trainer.history"]), "{case:#}");
+}
+
+#[test]
+#[ignore = "needs PyTorch"]
+fn a_tensors_hooks_are_named_as_the_holder() {
+    let case = train("hooks").exits(1).case();
+    assert_found(&case, "heap", ("training.py", TRAINING), "# hooks", "Parameter._backward_hooks");
+}
+
+#[test]
+#[ignore = "needs PyTorch"]
 fn a_cache_of_kernels_that_has_not_filled_is_no_leak() {
     assert_eq!(train("shapes").exits(3).says(&["library's cache"]).case()["verdict"], "inconclusive");
 }
@@ -115,9 +129,12 @@ fn a_few_stairs_are_not_flat_and_a_leak_after_the_iterations_is_found() {
 
 #[test]
 #[ignore = "needs PyTorch"]
-fn a_list_of_losses_is_mentioned_and_is_no_leak() {
+fn a_list_of_losses_and_a_large_last_evaluation_are_mentioned_and_are_no_leak() {
     assert_eq!(train("none").exits(0).case()["program"]["slight_growth"], json!([]));
-    assert_eq!(train("floats").exits(0).says(&["too little to count"]).case()["verdict"], "flat");
+    assert_eq!(
+        train("floats").exits(0).says(&["too little to count", "After the last iteration"]).case()["verdict"],
+        "flat"
+    );
 }
 
 #[test]

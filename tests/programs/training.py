@@ -5,6 +5,7 @@ import gc
 import os
 import signal
 import sys
+import time
 
 import torch
 from torch import nn
@@ -62,6 +63,12 @@ class Trainer:
         elif FAULT == "cycle":
             rows = torch.ones(16, 256, requires_grad=True) + 1
             rows /= rows.norm(dim=1, keepdim=True)
+        elif FAULT == "hooks":
+            for _ in range(10):
+                self.model[0].weight.register_hook(lambda grad: grad)  # hooks
+        elif FAULT == "folds" and number % 30 == 29:
+            self.history.append(self.optimizer)
+            self.optimizer = torch.optim.Adam(self.model.parameters())
         elif FAULT == "floats":
             self.history.append(loss.item())  # floats
         elif FAULT.startswith("garbage"):
@@ -78,6 +85,10 @@ def main():
     batches = torch.utils.data.DataLoader(Samples(), batch_size=4, num_workers=workers)
     for number, x in enumerate(batches):
         trainer.step(number, x)
+    if FAULT == "floats":
+        evaluation = torch.ones(10_000_000)
+        time.sleep(0.3)
+        del evaluation
 
 
 if __name__ == "__main__":
