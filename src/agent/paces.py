@@ -23,14 +23,21 @@ CONVINCING_ITERATIONS = 8
 PATIENCE = 32
 ITERATIONS_PER_CLEARING = 256
 
+Reference = Callable[[], object]
+
+
+def _nobody() -> None:
+    return None
+
 
 class Leader:
     """Of several optimizers or modules that take turns, the one whose turn ends an iteration."""
 
     def __init__(self) -> None:
-        self.current: Callable[[], object] = lambda: None
+        self.current: Reference = _nobody
         # The one that came after a long run of the leader's alone, and the leader that it replaced.
-        self.successor = self.former = self.current
+        self.successor: Reference = _nobody
+        self.former: Reference = _nobody
         self.turns = self.streak = self.missed = 0
         self.patience = PATIENCE
 
@@ -43,10 +50,10 @@ class Leader:
             if self.missed == 2 and candidate is self.successor() and not outranks:
                 self.former, ended = self.current, 2
             elif candidate is self.former():
-                self.former = lambda: None
+                self.former = _nobody
             elif current is not None and not outranks and self.missed < self.patience:
                 is_next = self.streak >= CONVINCING_ITERATIONS
-                self.successor, self.streak = weakref.ref(candidate) if is_next else lambda: None, 0
+                self.successor, self.streak = weakref.ref(candidate) if is_next else _nobody, 0
                 return 0
             # One that was used once and kept: they are made anew for each iteration.
             self.patience = 1 if self.turns == 1 and not outranks else PATIENCE
