@@ -27,6 +27,8 @@ LOOK_RATIO = 1.5
 # Below both of these, a gain in the heap between two looks could not become a verdict.
 LEAST_HEAP_RATE = 256
 LEAST_HEAP_BYTES = 48 << 10
+# As in `finding/watched.rs`.
+LEAST_HEAP_PLATEAU = 256 << 10
 LEAST_RESIDENT_BYTES = 8 << 20
 SHARE_OF_LOST_HEAP = 0.7
 FEWEST_KERNELS = 3
@@ -50,7 +52,8 @@ class Examiner:
     def forget(self, is_child: bool) -> None:
         self.is_child = is_child
         self.pace = CLOCK
-        self.copies: list[int] = []
+        # Those not yet reaped, and whether each has only a little heap to explain.
+        self.copies: dict[int, bool] = {}
         self.start_over()
 
     def start_over(self) -> None:
@@ -104,10 +107,13 @@ class Examiner:
         if heap_grows and not tensors and not _tracemalloc.is_tracing():
             native.tl_follow_reused_objects()
         if not (tensors or swells or heap_grows):
+            # A small cache has filled, which is no finding.
+            for copy in filter(self.copies.get, self.copies):
+                os.kill(copy, SIGKILL)
             return
         growth = [self.growth_of(key, live[key], at) for key in gains]
         is_helper = self.is_child and self.pace == CLOCK
-        if not is_helper or sum(site.bytes for site in growth) >= LEAST_BYTES_OF_A_CHILD:
+        if not is_helper or swells or sum(s.bytes for s in growth) >= LEAST_BYTES_OF_A_CHILD:
             self.examine(growth, at, is_last)
 
     def growth_of(self, key: tuple[int, int], size: int, at: int) -> Growth:
@@ -123,9 +129,9 @@ class Examiner:
         if native.tl_spare_bytes() < native.tl_resident():
             post("Note", "Memory was too short to examine a copy of the program.")
             return
-        self.copies = [copy for copy in self.copies if not native.tl_reap(copy, 0)]
+        self.copies = {c: slight for c, slight in self.copies.items() if not native.tl_reap(c, 0)}
         if len(self.copies) >= MOST_COPIES:
-            os.kill(self.copies[-MOST_COPIES], SIGKILL)
+            os.kill(list(self.copies)[-MOST_COPIES], SIGKILL)
         growth = sorted(growth, key=lambda site: -site.bytes)[:MOST_SITES]
         sender = os.getpid()
         facts = {"pace": self.pace, "at": at, "is_last": is_last, "collects": gc.isenabled()}
@@ -145,7 +151,8 @@ class Examiner:
 
         copy = copies.start(search, outlives_us=True)
         if copy > 0:
-            self.copies.append(copy)
+            is_heap = all(site.layer == HEAP for site in growth)
+            self.copies[copy] = is_heap and 0 < sum(s.bytes for s in growth) < LEAST_HEAP_PLATEAU
             post("Copy", copy)
 
     def keeps_compiling(self, site: int) -> bool:

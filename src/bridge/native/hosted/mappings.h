@@ -16,8 +16,14 @@ static int by_address(const void *a, const void *b) {
 }
 
 static int is_in_libtorch(const void *code) {
+  // `dladdr` reads through all of a library's symbols, and every batch is mapped by the same call.
+  static const void *known;
+  if (code == LOAD(known)) return 1;
   Dl_info library;
-  return dladdr(code, &library) && (strstr(library.dli_fname, "/libtorch_cpu.so") || strstr(library.dli_fname, "/libc10.so"));
+  if (!dladdr(code, &library)) return 0;
+  if (!strstr(library.dli_fname, "/libtorch_cpu.so") && !strstr(library.dli_fname, "/libc10.so")) return 0;
+  STORE(known, code);
+  return 1;
 }
 
 // A DataLoader's batches arrive this way. They count only in a process that iterates, so not in its workers too.
