@@ -96,7 +96,6 @@ void tl_take_for_tensors(uintptr_t start, uintptr_t length) {
   tensor_allocator.length = length;
 }
 
-int tl_has_seen_tensors(void) { return LOAD(has_seen_tensors); }
 uint32_t *tl_site_word(void) { return &current_site; }
 void tl_claim_thread(void) { is_owner = 1; }
 void tl_set_site(uint32_t site) { STORE(current_site, site % TL_SITES); }
@@ -173,6 +172,9 @@ __attribute__((constructor)) static void recognise_glibc(void) {
   STORE(is_glibc, trial && next.usable_size(trial) == (trial[-1] & ~(size_t)GLIBC_FLAGS) - sizeof *trial);
   next.free(trial);
 }
+
+// Another allocator may round a large block up by more than a trailer can say.
+int tl_weighs_tensors(void) { return LOAD(has_seen_tensors) && LOAD(is_glibc); }
 
 // ---- Trailers: 23 bits of slack, 1 for the layer, 16 of site, and 24 that tell our blocks from foreign ones ----
 

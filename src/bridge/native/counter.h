@@ -26,8 +26,8 @@ enum { TL_IGNORED = 8 };
 void tl_ignore(uintptr_t start, uintptr_t length);
 // What the code at these addresses takes from `posix_memalign` is tensor storage.
 void tl_take_for_tensors(uintptr_t start, uintptr_t length);
-// Whether that code has taken any.
-int tl_has_seen_tensors(void);
+// Whether that code has taken any, and their sizes are known to the byte.
+int tl_weighs_tensors(void);
 void tl_count(uint32_t layer, uint32_t site, int64_t bytes);
 void tl_read(int64_t out[TL_LAYERS]);
 // The highest sum of all layers since the last call.

@@ -23,7 +23,7 @@ struct {
   decltype(&tl_ignore) ignore;
   decltype(&tl_set_site) set_site;
   decltype(&tl_take_for_tensors) take_for_tensors;
-  decltype(&tl_has_seen_tensors) has_seen_tensors;
+  decltype(&tl_weighs_tensors) weighs_tensors;
 } counter;
 
 struct Uncounted {
@@ -111,7 +111,7 @@ void look_up(Pointer &pointer, const char *name) {
   TORCH_CHECK(pointer, "the malloc counter is not loaded");
 }
 
-// False for a build that takes its tensors from another allocator than malloc.
+// False where tensors come from another allocator than glibc's.
 bool count_in_malloc() {
   Dl_info function;
   void *symbol = nullptr;
@@ -119,7 +119,7 @@ bool count_in_malloc() {
   counter.take_for_tensors(reinterpret_cast<uintptr_t>(function.dli_saddr), static_cast<ElfW(Sym) *>(symbol)->st_size);
   Uncounted trial;
   host_allocator->allocate(1);
-  return counter.has_seen_tensors();
+  return counter.weighs_tensors();
 }
 
 #ifdef TL_WITH_CUDA
@@ -141,7 +141,7 @@ const Functions memory_functions = {
        look_up(counter.ignore, "tl_ignore");
        look_up(counter.set_site, "tl_set_site");
        look_up(counter.take_for_tensors, "tl_take_for_tensors");
-       look_up(counter.has_seen_tensors, "tl_has_seen_tensors");
+       look_up(counter.weighs_tensors, "tl_weighs_tensors");
        host_allocator = c10::GetCPUAllocator();
        // Tried first in any case: a storage that Python makes, as `copy.deepcopy` does, passes the wrapper by.
        if (count_in_malloc() && !HAS_RECORDS_TO_HIDE && !in.at(0).toInt()) return {};
