@@ -96,6 +96,10 @@ pub(super) fn expectation(case: &CaseSummary) -> Cell {
 fn rows(cases: &[CaseSummary], may_share: bool) -> Vec<Row<'_>> {
     let mut by_case = indexmap::IndexMap::<_, Vec<_>>::new();
     cases.iter().for_each(|case| by_case.entry((&case.scenario, &case.variant)).or_default().push(case));
+    if may_share {
+        // A shared row is named as a range, which builds in any other order would not be.
+        by_case.values_mut().for_each(|cases| cases.sort_by_key(|case| case.torch));
+    }
     let ending = |case: &CaseSummary| (case.device, verdict(case), case.memory.layer, expectation(case), case.cause);
     let stretches =
         by_case.values().flat_map(|cases| cases.chunk_by(|a, b| may_share && !a.is_damaged && ending(a) == ending(b)));

@@ -151,3 +151,16 @@ fn the_committed_baseline_still_opens() {
     let changes = output.json()["changes"].as_array().unwrap().clone();
     assert_eq!(changes.iter().filter(|change| change["metric"] == "leak" && change["new"] == 400_000.0).count(), 10);
 }
+
+#[test]
+fn builds_that_share_a_row_are_named_from_oldest_to_newest_in_whatever_order_they_ran() {
+    let (sandbox, baseline) = (Sandbox::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/results/baseline"));
+    let read = |name: &str| std::fs::read(format!("{baseline}/{name}")).unwrap();
+    let mut manifest: serde_json::Value = serde_json::from_slice(&read("manifest.json")).unwrap();
+    let cases = manifest["cases"].as_array_mut().unwrap();
+    cases.retain(|case| case["variant"] == "not-kept");
+    cases.rotate_left(3);
+    sandbox.write("run/manifest.json", manifest.to_string());
+    sandbox.write("run/cases.tar.zst", read("cases.tar.zst"));
+    sandbox.torchleak(&["report", "run", "--page", "--out", "page"]).exits(0).says(&["1.13.1 to pip:2.16.0 (10)"]);
+}
