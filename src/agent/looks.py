@@ -12,7 +12,6 @@ import gc
 import os
 import sys
 import time
-from collections import Counter
 from typing import Any
 
 from . import copies, counter, free_lists, holders
@@ -62,8 +61,8 @@ class Examiner:
         self.looked_at = 0
         self.first: dict[tuple[int, int], int] = {}
         self.highest: dict[tuple[int, int], int] = {}
-        # In how many looks in a row each has been higher than ever.
-        self.rises: Counter[tuple[int, int]] = Counter()
+        # For each of the last two looks, those that were higher than ever.
+        self.risen: list[set[tuple[int, int]]] = [set(), set()]
         self.resident: list[int] = []
 
     def prefer(self, pace: int) -> None:
@@ -87,15 +86,16 @@ class Examiner:
         gains = {key: size - self.highest.get(key, 0) for key, size in live.items()}
         gains = {key: gain for key, gain in gains.items() if gain > 0}
         self.highest.update((key, live[key]) for key in gains)
+        rose_lately = self.risen[0] | self.risen[1]
         if self.looked_at:
-            self.rises = Counter({key: self.rises[key] + 1 for key in gains})
+            self.risen = [self.risen[1], set(gains)]
         else:
             self.first, self.first_at = live, at
             self.first_kernels = {site: native.tl_kernels_compiled(site) for site, _ in live}
         self.looked_at, self.next_look = at, at * LOOK_RATIO
         self.resident.append(native.tl_resident())
 
-        gains = {key: gain for key, gain in gains.items() if self.rises[key] >= 2}
+        gains = {key: gain for key, gain in gains.items() if key in rose_lately}
         heap = sum(gain for (_, layer), gain in gains.items() if layer == HEAP)
         tensors = sum(gains.values()) - heap
         steps = [
@@ -107,9 +107,10 @@ class Examiner:
         if heap_grows and not tensors and not _tracemalloc.is_tracing():
             native.tl_follow_reused_objects()
         if not (tensors or swells or heap_grows):
-            # A small cache has filled, which is no finding.
-            for copy in filter(self.copies.get, self.copies):
-                os.kill(copy, SIGKILL)
+            # A small cache has filled, which is no finding. At exit, a function's leak is gone too.
+            for copy, is_slight in self.copies.items():
+                if is_slight and not is_last:
+                    os.kill(copy, SIGKILL)
             return
         growth = [self.growth_of(key, live[key], at) for key in gains]
         is_helper = self.is_child and self.pace == CLOCK

@@ -185,7 +185,7 @@ fn of_two_ranks_the_one_that_leaks_is_named() {
 #[ignore = "needs Python"]
 fn a_marker_sets_the_pace_and_pythons_own_objects_are_seen() {
     let text = "import sys\ndef main():\n    seen = {}\n    for n in range(200):\n        \
-                seen[n] = 'x' * 5000 + str(n)  # stores\n        sys.audit('torchleak.step')\nmain()\n";
+                seen[n] = 'x' * 1200 + str(n)  # stores\n        sys.audit('torchleak.step')\nmain()\n";
     let sandbox = Sandbox::new();
     // The agent imports the real one of this name.
     sandbox.write("json.py", "raise SystemExit(5)");
