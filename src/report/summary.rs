@@ -323,6 +323,9 @@ fn time_left(recording: &Recording, judgement: &Judgement, machine: &Machine) ->
     let on_gpu = layer.is_on_device();
     let is_beside = |other: &&Layer| other.is_on_device() == on_gpu;
     let live: f64 = Layer::ALL.iter().filter(|layer| layer.is_live()).filter(is_beside).filter_map(rate_of).sum();
+    // Too slight for a verdict of its own, but it may be most of what a kept scalar costs.
+    let slight: f64 = slight_growth(recording, judgement).iter().map(|site| site.bytes_per_iteration).sum();
+    let live = if on_gpu { live } else { live + slight };
     let rate = judgement.also_growing.iter().filter(is_beside).chain([&layer]).filter_map(rate_of).fold(live, f64::max);
     let available_bytes = if on_gpu {
         GpuSummary::new(recording).filter(|gpu| gpu.out_of_memory_at.is_none())?.free_bytes()?
