@@ -42,8 +42,8 @@ bool may_pin(const c10::FunctionSchema &schema) {
 
 // A result that is one tensor is returned. Any other is written.
 [[gnu::noinline]] at::Tensor call_boxed(const Callable &callable, WireReader arguments, const WireWriter &results) {
-  // Reused, to spare an allocation per call. Only the scenario's thread calls, and never from within a call.
-  static Stack stack;
+  // Reused, to spare an allocation per call.
+  thread_local Stack stack;
   struct Clear {
     ~Clear() { stack.clear(); }
   } on_return;
