@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import _imp
 import _signal  # type: ignore[import-not-found]
 import contextlib
+import ctypes
 import gc
 import json
 import os
@@ -15,13 +17,30 @@ LONGEST_SECONDS = 120
 PR_SET_PDEATHSIG = 1
 
 
+def _fork_hook_counts() -> Any:
+    """Where Python keeps the lengths of its three lists of fork hooks, found by one of ours in each."""
+
+    def marker() -> None:
+        pass
+
+    os.register_at_fork(before=marker, after_in_parent=marker, after_in_child=marker)
+    lists = [owner for owner in gc.get_referrers(marker) if type(owner) is list]
+    return (ctypes.c_void_p * 3)(*(id(hooks) + object.__basicsize__ for hooks in lists))
+
+
+FORK_HOOK_COUNTS = _fork_hook_counts()
+
+
 def start(experiment: Callable[[], object], keeps: int = -1, outlives_us: bool = False) -> int:
     """Returns the copy's process ID, or -1. Of our open files it has only `keeps`."""
     was_enabled = gc.isenabled()
     # A collection in the copy would run the program's finalizers a second time.
     gc.disable()
-    copy = native.tl_copy()
+    # Taken first, so that no other thread gets to run while the hooks are hidden.
+    _imp.acquire_lock()
+    copy = native.tl_copy(FORK_HOOK_COUNTS)
     if copy != 0:
+        _imp.release_lock()
         if was_enabled:
             gc.enable()
         return copy

@@ -199,11 +199,13 @@ fn a_marker_sets_the_pace_and_pythons_own_objects_are_seen() {
 
 #[test]
 #[ignore = "needs Python"]
-fn examining_a_program_runs_none_of_its_finalizers_and_leaves_it_no_child_to_wait_for() {
+fn examining_a_program_runs_none_of_its_finalizers_or_fork_hooks_and_leaves_it_no_child_to_wait_for() {
     let text = "import gc, os, sys, time\nclass Item:\n    def __init__(self):\n        \
                 self.me, self.data = self, bytes(9000)\n    def __del__(self):\n        open('freed', 'w')\n\
+                forks = []\nos.register_at_fork(before=lambda: forks.append(1), after_in_parent=lambda: forks.append(2))\n\
                 gc.disable()\nfor n in range(100):\n    Item()\n    sys.audit('torchleak.step')\ntime.sleep(1)\n\
-                try:\n    os.wait()\nexcept ChildProcessError:\n    os._exit(0)\nos._exit(5)\n";
+                os.waitpid(os.fork() or os._exit(0), 0)\n\
+                try:\n    os.wait()\nexcept ChildProcessError:\n    os._exit(0 if forks == [1, 2] else 6)\nos._exit(5)\n";
     let sandbox = Sandbox::new();
     sandbox.write("loop.py", text);
     let case = watch(&sandbox, &["python3", "loop.py"]).exits(1).case();

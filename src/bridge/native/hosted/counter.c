@@ -30,9 +30,18 @@
 
 static void call_python(const char *function) { ((void (*)(void))dlsym(RTLD_DEFAULT, function))(); }
 
-// Under the GIL: a fork that runs no library's native fork handlers, sends no SIGCHLD, and is not
+enum { FORK_HOOK_LISTS = 3 };
+
+// Under the GIL and the import lock: a fork that runs no fork handlers, sends no SIGCHLD, and is not
 // seen by `wait`. A lock that another thread holds can hang the copy, never the program.
-int tl_copy(void) {
+// `hook_counts` are the lengths of Python's lists of handlers, which read 0 meanwhile: a handler
+// may take a lock that the program holds at this very moment.
+int tl_copy(ssize_t *hook_counts[FORK_HOOK_LISTS]) {
+  ssize_t counts[FORK_HOOK_LISTS] = {0};
+  for (int list = 0; list < FORK_HOOK_LISTS && hook_counts[list]; list++) {
+    counts[list] = *hook_counts[list];
+    *hook_counts[list] = 0;
+  }
   call_python("PyOS_BeforeFork");
   int child = (int)syscall(SYS_clone, 0, 0, 0, 0, 0);
   if (child == 0) {
@@ -41,6 +50,7 @@ int tl_copy(void) {
     prctl(PR_SET_NAME, "torchleak-copy");
   }
   call_python(child == 0 ? "PyOS_AfterFork_Child" : "PyOS_AfterFork_Parent");
+  for (int list = 0; list < FORK_HOOK_LISTS && hook_counts[list]; list++) *hook_counts[list] = counts[list];
   return child;
 }
 
