@@ -18,7 +18,7 @@ PR_SET_PDEATHSIG = 1
 
 
 def _fork_hook_counts() -> Any:
-    """Where Python keeps the lengths of its three lists of fork hooks, found by one of ours in each."""
+    """The addresses of the lengths of the three lists of fork hooks, found by a hook of ours."""
 
     def marker() -> None:
         pass
