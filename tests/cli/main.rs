@@ -23,6 +23,7 @@ mod page;
 mod page_in_browser;
 mod python_engine;
 mod reduce;
+mod released;
 mod reported;
 mod results;
 mod sandbox;
