@@ -16,15 +16,15 @@ fn main() {
     generate("tch_core.rs", &embed(&core, &core_files));
     generate("stubs.rs", &stubs(&core.join("torch_api.h")));
 
-    let native = root.join("src/bridge/native");
-    println!("cargo::rerun-if-changed=src/bridge/native");
+    let native = root.join("src/native/c");
+    println!("cargo::rerun-if-changed=src/native/c");
     let (hosted, own): (Vec<_>, Vec<_>) =
         files_under(&native, &["c", "cpp", "h"]).into_iter().partition(|path| path.starts_with(native.join("hosted")));
     generate("native.rs", &embed(&native, &own));
     generate("hosted.rs", &embed(&native, &hosted));
 
     for (output, folder, extensions) in [
-        ("agent.rs", "src/agent", &["py"][..]),
+        ("agent.rs", "src/native/agent", &["py"][..]),
         ("prelude.rs", "src/engine/prelude", &["py"]),
         ("scenarios.rs", "scenarios", &["toml"]),
     ] {

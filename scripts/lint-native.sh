@@ -3,7 +3,7 @@
 #   scripts/lint-native.sh LIBTORCH_FOLDER      (`torchleak torch install` prints one)
 set -eu
 include=${1:?give a libtorch folder}/include
-cd "$(dirname "$0")/../src/bridge/native"
+cd "$(dirname "$0")/../src/native/c"
 set -- -Wall -Wextra -Wshadow -Werror -O2 -fPIC -c -o /dev/null
 set -- "$@" -DTL_WITH_CUDA
 "${CXX:-c++}" "$@" -x c counter.c

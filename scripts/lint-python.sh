@@ -20,9 +20,9 @@ find "$copy/prelude" -name '*.py' -exec sed -i.orig \
 (cd "$copy/prelude" && mypy --config-file "$root/mypy.ini" --cache-dir "$copy/cache" --no-site-packages .)
 mypy --config-file mypy.ini --cache-dir "$copy/runner-cache" --no-site-packages tests/differential/*.py tests/gpu/*.py scripts/*.py scripts/overhead_parts/loop.py
 MYPYPATH=scripts mypy --config-file mypy.ini --cache-dir "$copy/runner-cache" --no-site-packages tests/nightly/*.py
-mypy --config-file mypy.ini --cache-dir "$copy/runner-cache" --no-site-packages src/export/measure.py tests/schema.py
+mypy --config-file mypy.ini --cache-dir "$copy/runner-cache" --no-site-packages src/report/export/measure.py tests/schema.py
 
 # The agent is given the prelude's `Batch` when it is built.
-cp -R src/agent "$copy/agent"
+cp -R src/native/agent "$copy/agent"
 cp src/engine/prelude/batch.py "$copy/agent"
 mypy --config-file mypy.ini --cache-dir "$copy/runner-cache" --no-site-packages "$copy/agent"

@@ -17,13 +17,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 
+use crate::judge::CaseSummary;
 use crate::libtorch::Spec;
-use crate::measure::{self, Case, Choices, Limits, Plan, Runtime, Timer};
+use crate::model::Exit;
+use crate::record::scenario::{Case, Choices, Limits, Plan, Runtime, Timer, record};
 use crate::recording::{Manifest, RunFolder};
-use crate::report::{self, Exit};
+use crate::report;
 use crate::scenario::select::select;
-use crate::system::Machine;
-use crate::terminal;
+use crate::util::system::Machine;
+use crate::util::terminal;
 
 /// The cases of some scenarios, on the libtorch that `TORCHLEAK_TORCH` names. Nothing is fetched
 /// or measured until a case is asked for, so listing and filtering stay quick.
@@ -81,7 +83,7 @@ impl Suite {
         let Some(started) = self.started else { return Ok(()) };
         let summary = report::write(&started.folder.path, false)?;
         terminal::print(report::render(&summary));
-        let is_faulty = |case: &&report::CaseSummary| case.exit().is_some_and(|exit| exit != Exit::Clean);
+        let is_faulty = |case: &&CaseSummary| case.exit().is_some_and(|exit| exit != Exit::Clean);
         let faulty: Vec<_> =
             summary.cases.iter().filter(is_faulty).map(|case| format!("{}/{}", case.scenario, case.variant)).collect();
         if !faulty.is_empty() {
@@ -114,7 +116,7 @@ impl Suite {
             return Ok(*lifetime);
         }
         *timer = None;
-        let (recording, build) = measure::record(runtime, &case, *limits);
+        let (recording, build) = record(runtime, &case, *limits);
         folder.add(&case.scenario, &case.overrides, &build, &recording)?;
         let lifetime = recording.stop().is_none().then_some(recording.facts.iterations);
         Ok(*lifetimes.entry(name.into()).or_insert(lifetime))

@@ -14,7 +14,7 @@ from .exits import Exit, Stop
 from .files import Json
 
 RELEASE_BUILD = "target/release/torchleak"
-MOST_LINES_QUOTED = 12
+MAX_LINES_QUOTED = 12
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,6 @@ def as_typed(flag: str) -> list[str]:
 def last_words(said: list[str], command: str, code: int) -> str:
     errors = [at for at, line in enumerate(said) if line.startswith("error")]
     if errors and code in (Exit.BAD_INPUT, Exit.NO_ANSWER):
-        return "\n".join(said[errors[-1] :][:MOST_LINES_QUOTED]).removeprefix("error: ")
+        return "\n".join(said[errors[-1] :][:MAX_LINES_QUOTED]).removeprefix("error: ")
     ending = f"was killed by signal {-code}" if code < 0 else f"ended with code {code}"
-    return "\n".join([f"`torchleak {command}` {ending} and no result", *said[-MOST_LINES_QUOTED:]])
+    return "\n".join([f"`torchleak {command}` {ending} and no result", *said[-MAX_LINES_QUOTED:]])

@@ -14,7 +14,7 @@ RELEASE = re.compile(r"pip:\d+\.\d+(\.\d+)?|\d+\.\d+(\.\d+)?(\+cpu|\+cu\d{3})?")
 # It names folders, artifacts and caches.
 JOB_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,59}")
 # GitHub's limit for one matrix.
-MOST_SHARDS = 256
+MAX_SHARDS = 256
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,8 @@ RULES: dict[str, tuple[Callable[[object], object], str]] = {
         '"cpu", "cuda" or "cuda:N"',
     ),
     "shards": (
-        lambda value: type(value) is int and 1 <= value <= MOST_SHARDS,
-        f"a whole number from 1 to {MOST_SHARDS}",
+        lambda value: type(value) is int and 1 <= value <= MAX_SHARDS,
+        f"a whole number from 1 to {MAX_SHARDS}",
     ),
     "runner": (is_list_of_text, 'a list of labels, such as ["self-hosted", "gpu"]'),
     "baseline": (is_text, 'a run folder, such as "results/baseline"'),

@@ -8,7 +8,7 @@ from .exits import Exit
 from .files import Json, read_json
 from .matrix import RELEASE
 
-MOST_PACKAGES_NAMED = 10
+MAX_PACKAGES_NAMED = 10
 
 
 @dataclass(frozen=True)
@@ -108,8 +108,8 @@ class Circumstances:
 
 
 def listed(packages: frozenset[str]) -> str:
-    more = len(packages) - MOST_PACKAGES_NAMED
-    named = ", ".join(sorted(packages)[:MOST_PACKAGES_NAMED]) or "none"
+    more = len(packages) - MAX_PACKAGES_NAMED
+    named = ", ".join(sorted(packages)[:MAX_PACKAGES_NAMED]) or "none"
     return f"{named} and {more} more" if more > 0 else named
 
 

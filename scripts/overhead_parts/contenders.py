@@ -15,7 +15,7 @@ HERE = Path(__file__).parent
 # Cores differ in how busy they are, so every loop runs on the same one.
 CORE = max(os.sched_getaffinity(0))
 
-# These mirror src/bridge/ring.rs, and `Reading` in src/worker/messages.rs.
+# These mirror src/native/ring.rs, and `Reading` in src/native/messages.rs.
 RING_HEAD = struct.Struct("4q")
 RING_RECORD = struct.Struct("7qd")
 RING_CAPACITY = 1 << 15

@@ -8,10 +8,10 @@ use anyhow::{Context, Result, bail};
 use clap::Args;
 
 use super::{Outcome, despite, print_json};
-use crate::logs::{self, Log, Options};
-use crate::measure::Invalid;
-use crate::report::analysis;
-use crate::terminal;
+use crate::record::log::{self, Log, Options};
+use crate::record::scenario::Invalid;
+use crate::report;
+use crate::util::terminal;
 
 #[derive(Args)]
 pub struct Analyze {
@@ -32,10 +32,10 @@ impl Analyze {
     pub fn execute(self) -> Outcome {
         let is_stdin = self.file == Path::new("-");
         let path = if is_stdin { Path::new("stdin") } else { &self.file };
-        let log = if is_stdin { logs::read(stdin().lock(), &self.options) } else { self.read_file() };
+        let log = if is_stdin { log::read(stdin().lock(), &self.options) } else { self.read_file() };
         let log = log.with_context(|| format!("cannot analyze {}", path.display())).map_err(Invalid::Flags)?;
         let (analysis, saved) =
-            analysis::write(path, log, &self.options, self.out.as_deref()).map_err(Invalid::Flags)?;
+            report::log::write(path, log, &self.options, self.out.as_deref()).map_err(Invalid::Flags)?;
         if self.json {
             analysis.caveats().iter().for_each(|caveat| terminal::warn(caveat));
             print_json(&analysis)?
@@ -50,6 +50,6 @@ impl Analyze {
             bail!("it is a folder; name a log in it, or use `torchleak report` for a run");
         }
         let _progress = terminal::spinner("reading".into());
-        logs::read(File::open(&self.file)?, &self.options)
+        log::read(File::open(&self.file)?, &self.options)
     }
 }

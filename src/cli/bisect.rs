@@ -7,13 +7,15 @@ use clap::Args;
 
 use super::flags::{MeasureFlags, own_executable, percentage};
 use super::{Outcome, despite, print_json};
-use crate::bisect::{Bisection, Bisector, Question, Row};
-use crate::compare::Metric;
+use crate::analysis::bisect::{Bisection, Bisector, Question, Row};
+use crate::analysis::compare::Metric;
 use crate::libtorch::{Cache, Spec};
-use crate::measure::Invalid;
-use crate::recording::{claim_folder, write_json, write_text};
-use crate::system::Machine;
-use crate::terminal;
+use crate::record::scenario::Invalid;
+use crate::recording::claim_folder;
+use crate::report::show_probe;
+use crate::util::files::{write_json, write_text};
+use crate::util::system::Machine;
+use crate::util::terminal;
 
 const REPORT_FILE: &str = "bisect.md";
 
@@ -68,7 +70,8 @@ impl Bisect {
             device: self.flags.device,
         };
 
-        let mut bisector = Bisector::new(&question, (self.flags.limits(&machine), &machine), own_executable()?)?;
+        let mut bisector =
+            Bisector::new(&question, (self.flags.limits(&machine), &machine), own_executable()?, show_probe)?;
         bisector.run();
         let report = bisector.found.markdown(&question.cases, &machine, &command_line());
         // The folder is claimed last, so that an interrupted try leaves it free for the one that resumes.

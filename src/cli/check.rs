@@ -6,11 +6,11 @@ use clap::Args;
 
 use super::Outcome;
 use super::flags::TorchFlag;
-use crate::measure::{Choices, Invalid, Plan};
-use crate::report::Exit;
+use crate::model::Exit;
+use crate::record::scenario::{Choices, Invalid, Plan};
 use crate::scenario::select::select;
 use crate::scenario::{Engine, Overrides};
-use crate::terminal::{self, DOUBTFUL, GOOD, printable};
+use crate::util::terminal::{self, DOUBTFUL, GOOD, printable};
 
 #[derive(Args)]
 pub struct Check {

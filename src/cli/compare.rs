@@ -7,12 +7,12 @@ use clap::Args;
 
 use super::flags::{MeasureFlags, percentage, runtime};
 use super::{Outcome, despite, print_json};
-use crate::compare::{self, Comparison, Live};
-use crate::measure::{Invalid, Limits, Matrix, Runtime};
+use crate::analysis::compare::{self, Comparison, Live};
+use crate::record::scenario::{Invalid, Limits, Matrix, Runtime};
 use crate::recording::{Manifest, Run, RunFolder, Shard, claim_folder};
 use crate::report::{self, COMPARISON, Overlays};
-use crate::system::Machine;
-use crate::{interrupt, terminal};
+use crate::util::system::Machine;
+use crate::util::{interrupt, terminal};
 
 const USAGE: &str = "`compare` takes two run folders, or a scenario with --torch BASE --torch NEW";
 

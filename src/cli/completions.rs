@@ -4,8 +4,8 @@ use clap::{Args, Command, CommandFactory};
 use clap_complete::Shell;
 
 use super::{Cli, Outcome};
-use crate::report::Exit;
-use crate::terminal;
+use crate::model::Exit;
+use crate::util::terminal;
 
 #[derive(Args)]
 pub struct Completions {

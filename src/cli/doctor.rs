@@ -9,16 +9,15 @@ use sysinfo::Disks;
 
 use super::flags::{TorchFlag, own_executable, runtime};
 use super::{Outcome, print_json};
-use crate::bridge::cuda_driver::Trouble;
-use crate::bridge::{self, Compiler};
-use crate::gpu::{self, Gpu};
 use crate::libtorch::{Cache, Flavor, Spec};
-use crate::measure::{self, Limits, Plan};
+use crate::model::{Exit, Gpu};
+use crate::native::cuda_driver::Trouble;
+use crate::native::{self, Compiler, gpu};
+use crate::record::scenario::{Limits, Plan, record_memory};
 use crate::recording::FORMAT;
-use crate::report::Exit;
-use crate::system::Machine;
-use crate::terminal::{self, BAD, GOOD, printable};
-use crate::units;
+use crate::util::system::Machine;
+use crate::util::terminal::{self, BAD, GOOD, printable};
+use crate::util::units;
 
 /// One unpacked CPU build, with MKL.
 const BYTES_FOR_A_CPU_BUILD: u64 = 1500 << 20;
@@ -123,11 +122,11 @@ fn check_libtorch(spec: &Spec, cache: &Cache, machine: &Machine) -> Result<Strin
         return Ok(format!("{spec} is not fetched yet; the first run does that"));
     };
     let found = format!("{} at {}", torch.version, torch.prefix.display());
-    if bridge::cached(cache, &torch).is_none() {
+    if native::cached(cache, &torch).is_none() {
         return Ok(format!("{found}; the first run builds its bridge"));
     }
     let (runtime, case) = (runtime(spec, Default::default(), None)?, Plan::of_text("self-test", SELF_TEST)?);
-    let (recording, _) = measure::record_memory(&runtime, &case, Limits::default_for(machine));
+    let (recording, _) = record_memory(&runtime, &case, Limits::default_for(machine));
     if let Some(stop) = recording.stop() {
         bail!("{found} does not run: {}", stop.diagnostic.one_line(&case.scenario.source));
     }

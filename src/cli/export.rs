@@ -7,15 +7,14 @@ use clap::Args;
 
 use super::Outcome;
 use super::flags::device;
-use crate::export::{self, MOST_ITERATIONS};
 use crate::libtorch::PINNED_VERSION;
-use crate::measure::{Choices, Invalid, Plan};
-use crate::report::Exit;
+use crate::model::{Exit, Placement, Verdict};
+use crate::record::scenario::{Choices, Invalid, Plan};
+use crate::report::export::{self, MAX_ITERATIONS};
 use crate::scenario::select::select;
-use crate::scenario::{self, Engine, Expectation, Overrides, Placement, Scenario, Setting, Variant};
-use crate::terminal::{self, printable};
-use crate::units;
-use crate::verdict::Verdict;
+use crate::scenario::{self, Engine, Expectation, Overrides, Scenario, Setting, Variant};
+use crate::util::terminal::{self, printable};
+use crate::util::units;
 
 #[derive(Args)]
 pub struct Export {
@@ -60,7 +59,7 @@ impl Export {
             terminal::note(printable(&about_choice(&scenario)));
         }
         if variant.iterations.is_none() {
-            let most = units::count(MOST_ITERATIONS);
+            let most = units::count(MAX_ITERATIONS);
             terminal::note(format!("The scenario has no `iterations`, so the script runs up to {most}; -n sets them."));
         }
         terminal::print(script.strip_suffix('\n').unwrap_or(&script));

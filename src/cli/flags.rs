@@ -7,13 +7,13 @@ use anyhow::{Context, anyhow};
 use clap::Args;
 
 use super::Failure;
-use crate::gpu::Gpu;
 use crate::libtorch::Spec;
-use crate::measure::{Choices, Invalid, Limits, Plan, Runtime};
+use crate::model::{Gpu, Placement};
+use crate::record::scenario::{Choices, Invalid, Limits, Plan, Runtime};
 use crate::recording::ChosenLimits;
 use crate::scenario::select::select;
-use crate::scenario::{Engine, Overrides, Placement, Setting};
-use crate::system::Machine;
+use crate::scenario::{Engine, Overrides, Setting};
+use crate::util::system::Machine;
 
 #[derive(Args)]
 pub struct TorchFlag {

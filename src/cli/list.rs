@@ -6,12 +6,13 @@ use clap::Args;
 use serde_json::json;
 
 use super::{Outcome, print_json};
-use crate::measure::Invalid;
+use crate::model::Exit;
+use crate::record::scenario::Invalid;
 use crate::recording::FORMAT;
-use crate::report::Exit;
 use crate::scenario::select::{built_in, select};
 use crate::scenario::{self, Scenario};
-use crate::terminal::{self, BOLD, printable};
+use crate::util::Source;
+use crate::util::terminal::{self, BOLD, printable};
 
 #[derive(Args)]
 pub struct List {
@@ -27,7 +28,7 @@ impl List {
     pub fn execute(self) -> Outcome {
         let selected =
             if self.scenarios.is_empty() { built_in() } else { select(&self.scenarios).map_err(Invalid::Flags)? };
-        let parse = |source: &scenario::Source| {
+        let parse = |source: &Source| {
             scenario::parse(source).map_err(|error| Invalid::Scenarios(vec![(source.clone(), error)]))
         };
         let scenarios = selected.iter().map(|selected| parse(&selected.source)).collect::<Result<Vec<_>, _>>()?;

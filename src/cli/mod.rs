@@ -21,9 +21,10 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::measure::Invalid;
-use crate::report::Exit;
-use crate::{interrupt, terminal, worker};
+use crate::model::Exit;
+use crate::record::scenario::Invalid;
+use crate::util::{interrupt, terminal};
+use crate::worker;
 
 /// Dropping the syntax tree of a scenario nested to the size limit recurses this deep.
 const STACK_BYTES: usize = 256 << 20;
@@ -126,7 +127,7 @@ pub fn main() -> ExitCode {
         Command::Completions(command) => command.execute(),
         Command::Schema => schema::execute(),
         Command::Gpus => {
-            terminal::print(serde_json::json!(crate::bridge::cuda_driver::ask()));
+            terminal::print(serde_json::json!(crate::native::cuda_driver::ask()));
             Ok(Exit::Clean)
         }
         Command::Worker => Ok(worker::main().map(|()| Exit::Clean)?),

@@ -8,9 +8,9 @@ use anyhow::anyhow;
 use clap::Args;
 
 use super::Outcome;
-use crate::measure::Invalid;
-use crate::report::Exit;
-use crate::terminal::{self, printable};
+use crate::model::Exit;
+use crate::record::scenario::Invalid;
+use crate::util::terminal::{self, printable};
 
 const TEMPLATE: &str = include_str!("template.toml");
 

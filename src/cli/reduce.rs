@@ -9,14 +9,15 @@ use serde_json::json;
 
 use super::flags::{MeasureFlags, runtime};
 use super::{Failure, Outcome, despite, print_json};
-use crate::measure::Invalid;
-use crate::recording::{FORMAT, claim_folder, safe_name, write_whole};
-use crate::reduce::{Reducer, Reduction, Trial};
-use crate::report::{CaseSummary, Exit};
-use crate::system::Machine;
-use crate::terminal::{self, BOLD, printable};
-use crate::verdict::Verdict;
-use crate::{interrupt, units};
+use crate::analysis::reduce::{Reducer, Reduction, Trial};
+use crate::judge::CaseSummary;
+use crate::model::{Exit, Verdict};
+use crate::record::scenario::Invalid;
+use crate::recording::{FORMAT, claim_folder, safe_name};
+use crate::util::files::write_whole;
+use crate::util::system::Machine;
+use crate::util::terminal::{self, BOLD, printable};
+use crate::util::{interrupt, units};
 
 const HEADINGS: &str = "line  outcome  without it                     statement";
 
@@ -96,7 +97,7 @@ impl Reduce {
             }))?;
             return Ok(despite(saved, Exit::Clean));
         }
-        let rate = units::bytes(baseline.memory.bytes_per_iteration.unwrap_or(0.0));
+        let rate = units::bytes(baseline.memory.trend().rate.unwrap_or(0.0));
         let case = printable(&format!("{}/{}", baseline.scenario, baseline.variant));
         terminal::print(format!("{case} leaks {rate} per iteration (device: {}).\n", baseline.device));
         terminal::print(format!("{BOLD}{HEADINGS}{BOLD:#}"));

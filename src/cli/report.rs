@@ -11,11 +11,13 @@ use serde_json::Value;
 
 use self::redo::Redo;
 use super::{Outcome, despite, print_json};
-use crate::compare::Comparison;
-use crate::measure::Invalid;
+use crate::analysis::Summary;
+use crate::analysis::compare::Comparison;
+use crate::model::Exit;
+use crate::record::scenario::Invalid;
 use crate::recording::{MANIFEST, Run, RunFolder, claim_folder, folder_of};
-use crate::report::{self, COMPARISON, Exit, Summary, ci};
-use crate::terminal;
+use crate::report::{self, COMPARISON, ci};
+use crate::util::terminal;
 
 #[derive(Args)]
 pub struct Report {
@@ -131,7 +133,7 @@ impl Report {
     fn write_compact(&self, runs: &[Run]) -> Result<Summary> {
         let scratch = tempfile::tempdir()?;
         let merged = Run::open(&RunFolder::merge(Some(scratch.path()), runs)?.path)?;
-        let summary = report::judge(&merged, |_, _, _| {});
+        let summary = Summary::of_run(&merged, |_, _, _| {});
         if let Some(damage) = summary.damage().first() {
             bail!("{damage}\na damaged run makes no baseline; without --compact, its other cases are reported");
         }

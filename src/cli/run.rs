@@ -10,12 +10,14 @@ use clap::Args;
 use self::agenda::{Agenda, Prepared};
 use super::flags::MeasureFlags;
 use super::{Failure, Outcome, despite, print_json};
-use crate::measure::{self, Invalid, Limits};
+use crate::analysis::Summary;
+use crate::judge::CaseSummary;
+use crate::model::{Exit, Placement};
+use crate::record::scenario::{Invalid, Limits, record_saving, without_libtorch};
 use crate::recording::{Run as Recorded, RunFolder, Shard};
-use crate::report::{self, CaseSummary, Exit};
-use crate::scenario::Placement;
-use crate::system::Machine;
-use crate::{interrupt, terminal};
+use crate::report;
+use crate::util::system::Machine;
+use crate::util::{interrupt, terminal};
 
 #[derive(Args)]
 pub struct Run {
@@ -74,7 +76,7 @@ impl Run {
             Ok(()) => report::write_run(&run, false, None),
             Err(Unsaved { error, case, place }) => {
                 run.manifest.cases.truncate(place);
-                let mut summary = report::judge(&run, |_, _, _| {});
+                let mut summary = Summary::of_run(&run, |_, _, _| {});
                 summary.cases.push(*case);
                 summary.gaps.clear();
                 (summary, Err(error))
@@ -100,18 +102,18 @@ fn record_all(agenda: &Agenda, runtimes: &[Prepared], folder: &mut RunFolder) ->
         let progress = terminal::spinner(format!("{}/{} {}", done + 1, matrix.cases(), terminal::printable(&name)));
         let (recording, build) = match runtime {
             // A save that fails here is tried again when the case has ended, and reported then.
-            Ok(runtime) => measure::record_saving(runtime, case, limits, &mut |so_far, build| {
+            Ok(runtime) => record_saving(runtime, case, limits, &mut |so_far, build| {
                 let _ = folder.add(&case.scenario, &case.overrides, build, so_far);
             }),
             Err((version, why)) => {
                 let placement = case.variant.device.place(manifest.device.and_then(Placement::gpu_index));
-                measure::without_libtorch(case, &spec.to_string(), *version, placement, why)
+                without_libtorch(case, &spec.to_string(), *version, placement, why)
             }
         };
         drop(progress);
         let source = &case.scenario.source;
         folder.add(&case.scenario, &case.overrides, &build, &recording).map_err(|error| {
-            let summary = CaseSummary::new(&recording, &recording.curves(), source, &manifest.machine, "");
+            let summary = CaseSummary::new(&recording, source, &manifest.machine, "");
             Unsaved { error, case: Box::new(summary), place: done }
         })?;
         if recording.is_interrupted() {

@@ -1,8 +1,8 @@
 //! `torchleak schema`.
 
 use super::Outcome;
-use crate::report::Exit;
-use crate::terminal;
+use crate::model::Exit;
+use crate::util::terminal;
 
 const SCHEMA: &str = include_str!("../../scenario.schema.json");
 

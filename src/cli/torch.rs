@@ -6,12 +6,13 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{Outcome, print_json};
-use crate::libtorch::{Cache, Catalogue, Installation, Release, Spec, Version};
-use crate::measure::Invalid;
+use crate::libtorch::{Cache, Catalogue, Installation, Release, Spec};
+use crate::model::{Exit, Version};
+use crate::native;
+use crate::record::scenario::Invalid;
 use crate::recording::FORMAT;
-use crate::report::Exit;
-use crate::terminal::{self, BOLD, printable};
-use crate::{bridge, units};
+use crate::util::terminal::{self, BOLD, printable};
+use crate::util::units;
 
 #[derive(Subcommand)]
 pub enum Torch {
@@ -60,17 +61,17 @@ fn install(cache: &Cache, mut specs: Vec<Spec>, python: bool) -> Result<(), supe
     for spec in specs {
         if python {
             let torch = spec.fetch_with_python(cache)?;
-            bridge::Hosted::build(cache)?;
-            bridge::python_probe(cache, &torch)?;
+            native::Hosted::build(cache)?;
+            native::python_probe(cache, &torch)?;
             // `watch` can do without, so a layout that it does not recognise must not fail the install.
             if let Ok(imported) = torch.as_imported() {
-                bridge::python_probe(cache, &imported)?;
+                native::python_probe(cache, &imported)?;
             }
             let interpreter = torch.python.unwrap_or_default();
             terminal::print(interpreter.ancestors().nth(2).unwrap_or(&interpreter).display());
         } else {
             let torch = spec.fetch(cache)?;
-            bridge::build(cache, &torch)?;
+            native::build(cache, &torch)?;
             terminal::print(torch.prefix.display());
         }
     }

@@ -10,14 +10,15 @@ use clap::Args;
 
 use super::flags::{duration, size};
 use super::{Outcome, despite, print_json};
-use crate::bridge::Hosted;
+use crate::analysis::Summary;
 use crate::libtorch::Cache;
-use crate::measure::Invalid;
+use crate::native::Hosted;
+use crate::record::program::{Limits, Program, Target, Watcher};
+use crate::record::scenario::Invalid;
 use crate::recording::{LiveFolder, Manifest, Run, ScenarioText};
-use crate::scenario::Source;
-use crate::system::Machine;
-use crate::watch::{Limits, Program, Target, Watcher};
-use crate::{report, terminal};
+use crate::report;
+use crate::util::system::Machine;
+use crate::util::{Source, terminal};
 
 #[derive(Args)]
 #[command(override_usage = "torchleak watch [OPTIONS] -- COMMAND...\n       torchleak watch [OPTIONS] --pid PID")]
@@ -71,7 +72,7 @@ impl Watch {
         };
         let (summary, saved) = match folder.save(&build, &cases).and_then(|()| Run::open(&folder.path)) {
             Ok(run) => report::write_run(&run, false, None),
-            Err(error) => (report::judge_unsaved(&folder, &cases), Err(error)),
+            Err(error) => (Summary::of_unsaved(&folder, &cases), Err(error)),
         };
         terminal::note(format!("\n{}", report::render(&summary)));
         if self.json {

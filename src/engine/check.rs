@@ -12,9 +12,10 @@ use super::torch::{self, ALIASES, Torch};
 use super::value::{Function, Module, Name, Str, Value};
 use super::vm::{Vm, is_module, prelude_attributes, unknown_keyword};
 use super::{PREDEFINED, Program, builtins};
-use crate::diagnostic::{Diagnostic, did_you_mean};
 use crate::libtorch::PINNED_VERSION;
-use crate::scenario::{Placement, Variant};
+use crate::model::Placement;
+use crate::scenario::Variant;
+use crate::util::diagnostic::{Diagnostic, did_you_mean};
 
 type Checked<T = ()> = Result<T, Diagnostic>;
 

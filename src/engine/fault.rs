@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use crate::bridge::probe::TorchError;
-use crate::diagnostic::Diagnostic;
+use crate::native::probe::TorchError;
+use crate::util::diagnostic::Diagnostic;
 
 pub type Result<T> = std::result::Result<T, Fault>;
 

@@ -7,6 +7,8 @@ mod builtins;
 mod catalogue;
 mod check;
 mod fault;
+#[cfg(test)]
+mod fuzz;
 pub mod holders;
 mod syntax;
 mod torch;
@@ -24,10 +26,10 @@ use self::torch::Torch;
 use self::tracer::Tracer;
 use self::value::{Module, Value, cycles};
 use self::vm::Vm;
-use crate::bridge::counter::uncounted;
-use crate::diagnostic::Diagnostic;
-use crate::libtorch::Version;
-use crate::scenario::{Placement, Variant};
+use crate::model::{Placement, Version};
+use crate::native::counter::uncounted;
+use crate::scenario::Variant;
+use crate::util::diagnostic::Diagnostic;
 
 /// The variables that a scenario starts with, besides `device`, `i` and its params.
 const PREDEFINED: [(&str, &str); 7] = [

@@ -9,9 +9,10 @@ use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::value::StoreMark;
-use crate::bridge::counter::{Counter, Site, uncounted};
-use crate::bridge::probe;
-use crate::bridge::wire::Inputs;
+use crate::model::{GraphRole, Site};
+use crate::native::counter::{Counter, uncounted};
+use crate::native::probe;
+use crate::native::wire::Inputs;
 
 const RECENT_SITES: usize = 1024;
 
@@ -118,15 +119,6 @@ fn set_profiled_line(line: u32) {
     let _ = probe::call("set_profiled_line", Inputs::new().int(line.into()));
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum GraphRole {
-    /// Its result requires grad.
-    Records,
-    /// It is a backward pass with `create_graph=True`.
-    CreatesGraph,
-}
-
 type RecentSite = (u32, &'static str, Site);
 
 /// Numbers each (line, operator) pair for the malloc counter.
@@ -223,7 +215,7 @@ impl StatementTimes {
         let Some((line, started, inside)) = self.open.pop() else { return };
         if self.waits_for_gpu {
             // A CUDA error stays, and the end of the step reports it.
-            let _ = crate::bridge::gpu::synchronize();
+            let _ = crate::native::cuda::synchronize();
         }
         let elapsed = started.elapsed();
         let time = self.by_line.entry(line).or_default();

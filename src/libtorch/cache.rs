@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::{Contents, Package, Release};
-use crate::recording::write_whole;
-use crate::terminal;
+use crate::util::files::write_whole;
+use crate::util::terminal;
 
 pub(super) const LIBRARIES: &str = "libtorch";
 pub(super) const WITH_PYTHON: &str = "pytorch";

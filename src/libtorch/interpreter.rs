@@ -31,7 +31,7 @@ optimizer.step()
 
 /// Also has Python compile torch's modules now, and not within the first measurement.
 pub fn try_training(python: &Path) -> Result<()> {
-    let _progress = crate::terminal::spinner("Trying its Python".into());
+    let _progress = crate::util::terminal::spinner("Trying its Python".into());
     run(python, &["-I", "-c", TRAINING], "train with torch").map(drop)
 }
 

@@ -14,7 +14,6 @@ mod package;
 mod python;
 mod release;
 mod spec;
-mod version;
 mod wheel_python;
 
 pub use between::{Candidate, between};
@@ -26,7 +25,8 @@ pub use locate::Libtorch;
 pub use package::Package;
 pub use release::{Cuda, Flavor, Release, Source};
 pub use spec::Spec;
-pub use version::{Requirement, Version};
+
+use crate::model::Version;
 
 /// The build that is used unless another is asked for. `pinned.txt` lists its exact packages.
 pub const PINNED_VERSION: Version = Version::new(2, 14, 1);

@@ -65,7 +65,7 @@ impl Package {
 
     /// A short name for exactly this list.
     pub(super) fn digest(packages: &[Package]) -> String {
-        crate::units::hex(&Sha256::digest(Package::format_list(packages))[..8])
+        crate::util::units::hex(&Sha256::digest(Package::format_list(packages))[..8])
     }
 
     pub(super) fn list_path(folder: &Path) -> PathBuf {

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::install::Order;
 use super::{Cache, Contents, Flavor, Libtorch, PINNED_VERSION, Package, Release, Version};
-use crate::terminal;
+use crate::util::terminal;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Spec {

@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use super::files::{FACTS, read_json};
+use super::files::FACTS;
 use super::{Build, CaseEntry, Ending, Facts, Manifest, Recording, ScenarioText};
-use crate::scenario::Source;
-use crate::system::Machine;
-use crate::worker::messages::Cause;
+use crate::model::Cause;
+use crate::util::Source;
+use crate::util::files::read_json;
+use crate::util::system::Machine;
 
 const UNKNOWN: &str = "unknown";
 

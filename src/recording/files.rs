@@ -1,20 +1,18 @@
 //! One case's files: `case.json` and its CSV tables.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{DeviceSample, Facts, KernelTime, Memory, ProgramState, Recording, Sample, SiteName};
-use crate::bridge::counter::{LiveBytes, Site};
-use crate::scenario::{Placement, Source, decode};
-use crate::verdict::Layer;
-use crate::worker::messages::Cause;
+use super::{Facts, Memory, ProgramState, Recording};
+use crate::model::{Cause, DeviceSample, KernelTime, Layer, LiveBytes, Placement, Sample, Site, SiteName};
+use crate::util::Source;
+use crate::util::files::{read_json, write_csv, write_json};
 
 const TRIES_WHILE_LIVE: usize = 30;
 const PAUSE_WHILE_LIVE: Duration = Duration::from_millis(100);
@@ -118,49 +116,6 @@ struct SiteRow {
     device_tensor_bytes: i64,
     #[serde(default)]
     file: String,
-}
-
-/// Whole or not at all: a reader never meets half a file.
-pub fn write_whole(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
-    let partial = path.with_added_extension(format!("{}.partial", std::process::id()));
-    let written = File::create(&partial).and_then(|mut file| fill(&mut file)).and_then(|()| fs::rename(&partial, path));
-    written.inspect_err(|_| {
-        let _ = fs::remove_file(&partial);
-        // An empty file here claimed the folder, and would pass for a damaged result.
-        if path.metadata().is_ok_and(|claim| claim.len() == 0) {
-            let _ = fs::remove_file(path);
-        }
-    })
-}
-
-pub fn write_text(path: &Path, text: &str) -> Result<()> {
-    write_whole(path, |file| writeln!(file, "{text}")).with_context(|| format!("cannot write {}", path.display()))
-}
-
-pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
-    write_text(path, &serde_json::to_string_pretty(value)?)
-}
-
-/// However an editor saved it: manifests travel through bug reports.
-pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    let read = || {
-        let text = decode(&fs::read(path)?).context("it is not a text file")?;
-        serde_json::from_str(&text).map_err(|error| match error.is_eof() {
-            true => anyhow!("it is cut short"),
-            false => error.into(),
-        })
-    };
-    read().with_context(|| format!("cannot read {}", path.display()))
-}
-
-pub fn write_csv<R: Serialize>(path: &Path, header: &[impl AsRef<[u8]>], rows: impl Iterator<Item = R>) -> Result<()> {
-    let write = |file: &mut File| {
-        let mut table = csv::WriterBuilder::new().has_headers(false).from_writer(file);
-        table.write_record(header)?;
-        rows.into_iter().try_for_each(|row| table.serialize(row))?;
-        table.flush()
-    };
-    write_whole(path, write).with_context(|| format!("cannot write {}", path.display()))
 }
 
 fn read_csv<R: DeserializeOwned>(path: &Path) -> Result<Vec<R>> {

@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use indexmap::IndexSet;
 
-use super::files::write_json;
 use super::shard::gaps;
 use super::{Build, CaseEntry, MANIFEST, Manifest, Recording, Run, ScenarioText};
 use crate::scenario::{Overrides, Scenario};
-use crate::system::Machine;
+use crate::util::files::write_json;
+use crate::util::system::Machine;
 
 const DEFAULT_PARENT: &str = "results";
 const LONGEST_NAME: usize = 60;

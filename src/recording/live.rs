@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::files::{CASE_FILES, write_json};
+use super::files::CASE_FILES;
 use super::{Build, CaseEntry, MANIFEST, Manifest, Recording, ScenarioText, claim_folder, safe_name};
+use crate::util::files::write_json;
 
 pub struct LiveFolder {
     pub path: PathBuf,
@@ -59,9 +60,10 @@ impl LiveFolder {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::recording::{Facts, Run, Sample};
-    use crate::scenario::Source;
-    use crate::system::Machine;
+    use crate::model::Sample;
+    use crate::recording::{Facts, Run};
+    use crate::util::Source;
+    use crate::util::system::Machine;
 
     #[test]
     fn a_save_that_fails_after_its_tables_leaves_the_one_before_it_readable() {

@@ -5,10 +5,11 @@ use serde::{Deserialize, Serialize};
 
 use super::shard::gaps;
 use super::{FORMAT, Gap, Share};
-use crate::gpu::Gpu;
-use crate::libtorch::{Libtorch, Package, Version};
-use crate::scenario::{Overrides, Placement, Source};
-use crate::system::{Machine, tuning_variables};
+use crate::libtorch::{Libtorch, Package};
+use crate::model::{Gpu, Placement, Version};
+use crate::scenario::Overrides;
+use crate::util::Source;
+use crate::util::system::{Machine, tuning_variables};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Manifest {

@@ -1,12 +1,12 @@
 //! What was measured, and its form on disk. Verdicts and reports are computed from this alone.
 
 mod damage;
-mod examination;
 mod files;
 mod folder;
 mod live;
 mod manifest;
 mod run;
+mod series;
 mod shard;
 pub mod thinning;
 mod watched;
@@ -16,22 +16,20 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-pub use examination::{AfterExit, Custody, Examination, Growth, Holder, UnownedMemory};
-pub use files::{read_json, write_csv, write_json, write_text, write_whole};
 pub use folder::{RunFolder, claim_folder, new_folder, safe_name};
 pub use live::LiveFolder;
 pub use manifest::{Build, CaseEntry, ChosenLimits, Manifest, ScenarioText};
 pub use run::{Run, folder_of};
+pub use series::{LogSample, Series};
 pub use shard::{Gap, Shard, Share};
-pub use watched::{Pace, ProgramState, Watched};
+pub use watched::{ProgramState, Watched};
 
-use crate::bridge::counter::{LiveBytes, Site};
-use crate::gpu::nvml::Scope;
-use crate::libtorch::Version;
-use crate::scenario::{Engine, Outcome, Placement};
-use crate::units::Beat;
-use crate::verdict::{Layer, Point};
-use crate::worker::messages::Stop;
+use crate::model::{
+    AfterExit, Axis, Batch, Examination, Growth, KernelTime, Layer, LiveBytes, Placement, Point, Sample, Scope, Site,
+    SiteName, StatementTime, Stop, Version,
+};
+use crate::scenario::{Engine, Expected};
+use crate::util::statistics::median;
 
 /// The version of the files in a run folder, and of the JSON on stdout.
 pub const FORMAT: u32 = 1;
@@ -88,7 +86,7 @@ pub struct Facts {
     pub threads: i32,
     /// Each value as TOML spells it.
     pub params: IndexMap<String, String>,
-    pub expected: Option<Outcome>,
+    pub expected: Option<Expected>,
     pub iterations: u64,
     pub ending: Ending,
     /// Of the bare-time pass, fastest first.
@@ -110,13 +108,6 @@ pub struct Facts {
     pub is_damaged: bool,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Batch {
-    pub seconds_per_iteration: f64,
-    /// A fixed loop's time beside it, which is longer where a neighbour shared the core.
-    pub yardstick_seconds: f64,
-}
-
 #[derive(Clone, Serialize, Deserialize)]
 pub struct GpuFacts {
     pub name: String,
@@ -126,18 +117,13 @@ pub struct GpuFacts {
 }
 
 impl Facts {
-    pub fn beat(&self) -> Beat {
-        self.watched.as_ref().map_or(Beat::Iterations, |watched| watched.pace.beat())
-    }
-
-    /// Its iterations are ticks of a clock.
-    pub fn is_by_clock(&self) -> bool {
-        self.watched.as_ref().is_some_and(|watched| watched.pace == Pace::Clock)
+    pub fn axis(&self) -> Axis {
+        self.watched.as_ref().map_or(Axis::Iterations, |watched| watched.axis)
     }
 
     /// A batch's mean keeps the cost of what only some steps do, and the median drops a batch that was interrupted.
     pub fn seconds_per_iteration(&self) -> Option<f64> {
-        Some(self.batches.get(self.batches.len().saturating_sub(1) / 2)?.seconds_per_iteration)
+        (!self.batches.is_empty()).then(|| median(self.batches.iter().map(|batch| batch.seconds_per_iteration)))
     }
 }
 
@@ -153,40 +139,6 @@ pub enum Ending {
     Stopped(Stop),
 }
 
-/// The state at the end of one iteration.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Sample {
-    pub iteration: u64,
-    pub seconds: f64,
-    pub live: LiveBytes,
-    pub step_peak: i64,
-    pub resident: Option<i64>,
-    pub device: Option<DeviceSample>,
-}
-
-/// On a real GPU.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct DeviceSample {
-    pub reserved: i64,
-    /// For this process.
-    pub driver: Option<i64>,
-    /// Where NVML cannot tell this process from the others. It is no layer, since it may be a neighbour's.
-    pub whole_card: Option<i64>,
-    pub peak_allocated: i64,
-    pub inactive_split: i64,
-    pub retries: i64,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct SiteName {
-    /// Empty for the scenario's own.
-    pub file: String,
-    /// 0 if no line was running.
-    pub line: u32,
-    /// Empty for the scenario's own lists, dicts and objects.
-    pub operator: String,
-}
-
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Memory {
     pub samples: Vec<Sample>,
@@ -198,31 +150,6 @@ pub struct Memory {
 }
 
 pub type Curves = BTreeMap<Layer, Vec<Point>>;
-
-impl LiveBytes {
-    pub fn of(self, layer: Layer) -> Option<i64> {
-        match layer {
-            Layer::Tensor => Some(self.tensor),
-            Layer::Heap => Some(self.heap),
-            Layer::DeviceTensor => Some(self.device_tensor),
-            _ => None,
-        }
-    }
-}
-
-impl Sample {
-    /// `None` where the layer was not sampled.
-    pub fn bytes(&self, layer: Layer, device: Placement) -> Option<i64> {
-        match layer {
-            Layer::DeviceTensor if device == Placement::Cpu => None,
-            Layer::StepPeak => Some(self.step_peak),
-            Layer::Resident => self.resident,
-            Layer::DeviceReserved => Some(self.device?.reserved),
-            Layer::DeviceDriver => self.device?.driver,
-            _ => self.live.of(layer),
-        }
-    }
-}
 
 impl Memory {
     /// A site's name is saved with its changes, and one that held nothing at any sample has none.
@@ -248,34 +175,4 @@ impl Memory {
         };
         Layer::ALL.into_iter().filter(|layer| !self.uncounted.contains(layer)).filter_map(curve).collect()
     }
-}
-
-/// One kernel, as called from one line, summed over the profiled iterations.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct KernelTime {
-    pub kernel: String,
-    pub line: u32,
-    pub calls: u64,
-    /// Without the kernels that it called.
-    pub self_seconds: f64,
-    pub total_seconds: f64,
-    /// Between CUDA events. The two above are then the host's time, mostly for launching.
-    pub device_self_seconds: Option<f64>,
-    pub device_total_seconds: Option<f64>,
-}
-
-impl KernelTime {
-    /// On the device that the case ran on.
-    pub fn own_seconds(&self) -> f64 {
-        self.device_self_seconds.unwrap_or(self.self_seconds)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct StatementTime {
-    pub line: u32,
-    pub calls: u64,
-    /// Without the statements that ran inside it.
-    pub self_seconds: f64,
-    pub total_seconds: f64,
 }

@@ -9,8 +9,9 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::damage::case_folders;
-use super::files::{CASE_FILES, read_json, write_json, write_whole};
+use super::files::CASE_FILES;
 use super::{CaseEntry, Ending, FORMAT, MANIFEST, Manifest, Recording};
+use crate::util::files::{read_json, write_json, write_whole};
 
 const ARCHIVE: &str = "cases.tar.zst";
 const COMPRESSION_LEVEL: i32 = 22;

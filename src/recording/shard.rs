@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-const MOST_SHARDS: usize = 10_000;
+const MAX_SHARDS: usize = 10_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
@@ -32,10 +32,10 @@ impl FromStr for Shard {
     fn from_str(text: &str) -> Result<Shard, String> {
         let numbers = text.split_once('/').and_then(|(k, n)| Some((k.trim().parse().ok()?, n.trim().parse().ok()?)));
         match numbers {
-            Some((number, count)) if (1..=count).contains(&number) && count <= MOST_SHARDS => {
+            Some((number, count)) if (1..=count).contains(&number) && count <= MAX_SHARDS => {
                 Ok(Shard { number, count })
             }
-            _ => Err(format!("expected K/N, such as 2/4, with K from 1 to N and N at most {MOST_SHARDS}")),
+            _ => Err(format!("expected K/N, such as 2/4, with K from 1 to N and N at most {MAX_SHARDS}")),
         }
     }
 }

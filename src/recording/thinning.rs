@@ -1,7 +1,5 @@
 //! Which samples are kept, so that a recording grows only with the logarithm of its run.
 
-use super::Sample;
-
 /// Each of these is sampled on every iteration at first. From twice its number on, its stride
 /// doubles whenever the count of iterations does.
 pub const ROWS_PER_DOUBLING: u64 = 10_000;
@@ -12,16 +10,6 @@ pub const SITES_PER_DOUBLING: u64 = 64;
 pub fn is_due(iteration: u64, per_doubling: u64) -> bool {
     let stride = 1 << (iteration / per_doubling).max(1).ilog2();
     (iteration + 1).is_multiple_of(stride)
-}
-
-impl Sample {
-    /// The lower of the two, with the higher peak: the floor survives thinning.
-    #[inline]
-    pub fn after(self, earlier: Option<Sample>) -> Sample {
-        let Some(earlier) = earlier else { return self };
-        let lowest = if earlier.live.total() < self.live.total() { earlier } else { self };
-        Sample { step_peak: earlier.step_peak.max(self.step_peak), ..lowest }
-    }
 }
 
 #[cfg(test)]

@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::bridge::counter::Site;
-use crate::units::Beat;
+use crate::model::{Axis, Site};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Watched {
-    pub pace: Pace,
+    #[serde(rename = "pace")]
+    pub axis: Axis,
+    /// The tick from which samples were dropped, since the program was exiting.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub teardown_from: Option<u64>,
     pub state: ProgramState,
     /// The most that ran at once.
     pub processes: usize,
@@ -24,27 +27,6 @@ pub struct Watched {
 fn by_number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<Site, String>, D::Error> {
     let entry = |(site, code): (String, String)| Ok((site.parse().map_err(serde::de::Error::custom)?, code));
     BTreeMap::deserialize(deserializer)?.into_iter().map(entry).collect()
-}
-
-/// What an iteration is, from the last resort to the first choice.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Pace {
-    /// One `SECONDS_PER_TICK`.
-    Clock,
-    Module,
-    Optimizer,
-    Marker,
-}
-
-impl Pace {
-    /// As the agent numbers them.
-    pub const ALL: [Pace; 4] = [Pace::Clock, Pace::Module, Pace::Optimizer, Pace::Marker];
-    pub const SECONDS_PER_TICK: f64 = 0.01;
-
-    pub fn beat(self) -> Beat {
-        if self == Pace::Clock { Beat::Ticks(Pace::SECONDS_PER_TICK) } else { Beat::Iterations }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -2,12 +2,12 @@
 
 use super::comparison::figure;
 use super::document::{Block, Column, markdown, plain};
-use crate::bisect::{Answer, Bisection, Boundary, Probe};
-use crate::compare::{KernelChange, Metric};
-use crate::measure::Case;
+use crate::analysis::bisect::{Answer, Bisection, Boundary, Probe, Question};
+use crate::analysis::compare::{KernelChange, Metric};
+use crate::record::scenario::Case;
 use crate::scenario::DeviceChoice;
-use crate::system::Machine;
-use crate::units;
+use crate::util::system::Machine;
+use crate::util::{terminal, units};
 
 fn answer_name(answer: Answer) -> String {
     match answer {
@@ -18,9 +18,11 @@ fn answer_name(answer: Answer) -> String {
     .into()
 }
 
-pub fn probe_line(probe: &Probe, metric: Metric) -> String {
-    let parts = [probe.outcome.map(answer_name), figure(metric, probe.value, probe.verdict), probe.reason.clone()];
-    format!("{}: {}", probe.build, parts.into_iter().flatten().collect::<Vec<_>>().join("; "))
+pub fn show_probe(probe: &Probe, question: &Question) {
+    let parts =
+        [probe.outcome.map(answer_name), figure(question.metric, probe.value, probe.verdict), probe.reason.clone()];
+    let line = format!("{}: {}", probe.build, parts.into_iter().flatten().collect::<Vec<_>>().join("; "));
+    terminal::note(terminal::printable(&question.about(&probe.variant, line)));
 }
 
 impl Boundary {

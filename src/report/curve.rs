@@ -1,16 +1,18 @@
 //! What the plots and the page both draw: a thinned curve, its fit, and the words on its axes.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
-use super::{CaseSummary, Status};
-use crate::units::Beat;
-use crate::verdict::{Layer, Point, Trend, Verdict};
+use crate::judge::CaseSummary;
+use crate::model::{Axis, Layer, Point, Status, Trend, Verdict};
+use crate::recording::Recording;
 
 /// About one for each pixel of a panel.
 const BUCKETS: f64 = 450.0;
 const DOTS: usize = 3;
 /// Growth within less than this share of a curve's range looks level.
-const LEAST_VISIBLE_SHARE: f64 = 0.2;
+const MIN_VISIBLE_SHARE: f64 = 0.2;
 
 /// One curve, ready to draw.
 #[derive(Clone, Serialize, Deserialize)]
@@ -22,8 +24,8 @@ pub struct Trace {
 }
 
 impl Trace {
-    pub fn new(points: &[Point], trend: Option<&Trend>, beat: Beat) -> Trace {
-        let placed = |point: Point| Point { at: point.at * beat.tick(), ..point };
+    pub fn new(points: &[Point], trend: Option<&Trend>, axis: Axis) -> Trace {
+        let placed = |point: Point| Point { at: point.at * axis.step(), ..point };
         Trace {
             points: thinned(points).into_iter().map(placed).collect(),
             fit: trend.and_then(|trend| fitted(points, trend)).map(|ends| ends.map(placed)),
@@ -36,6 +38,16 @@ impl Trace {
     }
 }
 
+/// Every layer of a case that was judged.
+pub fn traces(case: &CaseSummary, recording: &Recording) -> BTreeMap<Layer, Trace> {
+    let trace = |(layer, points): (Layer, Vec<Point>)| {
+        // The driver's figure is judged without the allocator's, but drawn with it.
+        let drawn = |trend: &Trend| Trend { rate: case.memory.growth.get(&layer).copied(), ..trend.clone() };
+        (layer, Trace::new(&points, case.memory.decision.trends.get(&layer).map(drawn).as_ref(), case.axis))
+    };
+    recording.curves().into_iter().filter(|_| case.memory.verdict.is_some()).map(trace).collect()
+}
+
 /// The curve from `from` on, if what came before dwarfs it, as a program's start-up does its leak.
 pub fn close_up(points: &[Point], from: f64) -> Option<Vec<Point>> {
     let range = |points: &[Point]| {
@@ -43,7 +55,7 @@ pub fn close_up(points: &[Point], from: f64) -> Option<Vec<Point>> {
         Some(sizes().reduce(f64::max)? - sizes().reduce(f64::min)?)
     };
     let later = &points[points.partition_point(|point| point.at < from)..];
-    (later.len() > 1 && range(later)? < LEAST_VISIBLE_SHARE * range(points)?).then(|| later.to_vec())
+    (later.len() > 1 && range(later)? < MIN_VISIBLE_SHARE * range(points)?).then(|| later.to_vec())
 }
 
 fn fitted(points: &[Point], trend: &Trend) -> Option<[Point; 2]> {
@@ -77,9 +89,9 @@ pub fn dots(points: &[Point], index: usize, count: usize) -> impl Iterator<Item 
 /// In a few words, for a legend.
 pub fn outcome(case: &CaseSummary) -> String {
     let so_far = if case.status == Status::Failed { " so far" } else { "" };
-    match (case.memory.verdict, case.memory.layer, case.memory.bytes_per_iteration) {
+    match (case.memory.verdict, case.memory.layer(), case.memory.trend().rate) {
         (Some(Verdict::Leak), Some(layer), Some(rate)) => {
-            format!("leak in {layer}{so_far}, {}", case.beat().short_rate(rate))
+            format!("leak in {layer}{so_far}, {}", case.axis.short_rate(rate))
         }
         (Some(Verdict::Plateau), Some(layer), _) => format!("plateau in {layer}{so_far}"),
         (Some(verdict), ..) => format!("{verdict}{so_far}"),

@@ -4,7 +4,7 @@ use anstyle::Style;
 use textwrap::{Options, WordSplitter};
 use unicode_width::UnicodeWidthStr;
 
-use crate::terminal::{BAD, BOLD, printable};
+use crate::util::terminal::{BAD, BOLD, printable};
 
 const TEXT_WIDTH: usize = 100;
 pub const ABSENT: &str = "-";

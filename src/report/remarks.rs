@@ -1,9 +1,8 @@
 //! What a case's row in the table cannot say.
 
-use super::summary::{CaseSummary, Status};
-use crate::finding::after_exit::Missing;
-use crate::units::{self, Beat};
-use crate::verdict::Verdict;
+use crate::judge::{CaseSummary, Missing};
+use crate::model::{Status, Verdict};
+use crate::util::units;
 
 /// One paragraph each. With `is_brief`, a flat case that has nothing else to say gets none.
 pub fn remarks(case: &CaseSummary, is_brief: bool) -> Vec<String> {
@@ -13,43 +12,46 @@ pub fn remarks(case: &CaseSummary, is_brief: bool) -> Vec<String> {
         Vec::from_iter(full_at.map(|at| format!("The GPU ran out of memory in iteration {}.", units::count(at))));
     remarks.extend(case.reason.clone());
     // The figures that follow are about the verdict's own layer.
-    let (own, further) = memory.findings.iter().partition::<Vec<_>, _>(|finding| Some(finding.layer) == memory.layer);
+    let (own, further) = memory.findings.iter().partition::<Vec<_>, _>(|finding| Some(finding.layer) == memory.layer());
     remarks.extend(own.iter().map(|finding| finding.text.clone()));
-    let beat = case.beat();
-    let iterations = beat.length(case.iterations);
+    let axis = case.axis;
+    let iterations = axis.length(case.iterations);
     remarks.extend(match memory.verdict {
-        Some(Verdict::Leak) => memory.window.map(|window| leak_figures(case, window)),
-        Some(Verdict::Flat) if let Some(step) = memory.late_step => Some(format!(
+        Some(Verdict::Leak) => memory.trend().window.map(|(from, to)| leak_figures(case, from as u64, to as u64)),
+        Some(Verdict::Flat) if let Some(step) = memory.decision.late_step => Some(format!(
             "No steady growth over {iterations}, but {} came late, by iteration {}, and stayed. \
              If that recurs, a longer run will show it.",
             units::bytes(step.bytes as f64),
             units::count(step.iteration)
         )),
         Some(Verdict::Flat) if !is_brief => memory
-            .detection_limit_bytes_per_iteration
-            .map(|limit| format!("No growth over {iterations}. A leak of {} would have shown.", beat.rate(limit))),
-        Some(Verdict::Inconclusive) if full_at.is_some() => memory.doubt.as_ref().map(|doubt| {
+            .trend()
+            .detection_limit
+            .map(|limit| format!("No growth over {iterations}. A leak of {} would have shown.", axis.rate(limit))),
+        Some(Verdict::Inconclusive) if full_at.is_some() => memory.trend().doubt.as_ref().map(|doubt| {
             format!(
                 "That is too soon for a verdict. Make the tensors smaller, so that {} iterations fit.",
-                doubt.iterations_needed
+                doubt.iterations_needed()
             )
         }),
-        Some(Verdict::Inconclusive) if case.program.is_some() => Some(match &memory.doubt {
+        Some(Verdict::Inconclusive) if case.program.is_some() => Some(match &memory.trend().doubt {
             Some(doubt) => {
-                let needed = beat.length(doubt.iterations_needed);
+                let needed = axis.length(doubt.iterations_needed());
                 // By the clock, the start-up was left out.
-                let needed = if doubt.iterations_needed > case.iterations {
+                let needed = if doubt.iterations_needed() > case.iterations {
                     format!("A run of {needed}")
                 } else {
                     "A longer run".into()
                 };
-                format!("No verdict after {iterations}: {}. {needed} should settle it.", doubt.reason)
+                format!("No verdict after {iterations}: {}. {needed} should settle it.", doubt)
             }
             None => "No verdict: the program ended before it could be sampled.".into(),
         }),
-        Some(Verdict::Inconclusive) if case.status == Status::Measured => memory.doubt.as_ref().map(|doubt| {
-            format!("No verdict after {iterations}: {}. Try -n {}.", doubt.reason, doubt.iterations_needed)
-        }),
+        Some(Verdict::Inconclusive) if case.status == Status::Measured => memory
+            .trend()
+            .doubt
+            .as_ref()
+            .map(|doubt| format!("No verdict after {iterations}: {}. Try -n {}.", doubt, doubt.iterations_needed())),
         _ => None,
     });
     remarks.extend(further.iter().map(|finding| finding.text.clone()));
@@ -57,30 +59,30 @@ pub fn remarks(case: &CaseSummary, is_brief: bool) -> Vec<String> {
     let has_more_to_say = !is_brief || !remarks.is_empty();
     remarks
         .extend(case.gpu.as_ref().filter(|gpu| has_more_to_say || gpu.is_partly_blind()).and_then(|gpu| gpu.remark()));
-    remarks.extend(memory.after_exit.as_ref().and_then(after_exit));
+    remarks.extend(memory.decision.after_exit.as_ref().and_then(after_exit));
     remarks.extend(case.program.iter().flat_map(|program| program.remarks(case)));
     remarks.extend(case.note.clone());
     remarks
 }
 
-fn leak_figures(case: &CaseSummary, (from, to): (u64, u64)) -> String {
-    let (memory, beat) = (&case.memory, case.beat());
-    let interval = match memory.interval_bytes_per_iteration {
-        Some((low, high)) if beat.rate(low) != beat.rate(high) => {
-            format!("{} to {}", units::bytes(beat.per_unit(low)), beat.rate(high))
+fn leak_figures(case: &CaseSummary, from: u64, to: u64) -> String {
+    let (memory, axis) = (&case.memory, case.axis);
+    let interval = match memory.trend().interval {
+        Some((low, high)) if axis.rate(low) != axis.rate(high) => {
+            format!("{} to {}", units::bytes(axis.per_unit(low)), axis.rate(high))
         }
         _ => "steady".into(),
     };
-    let mut text = match beat {
-        Beat::Iterations => {
+    let mut text = match axis.is_time() {
+        false => {
             format!("The rate is {interval} over iterations {} to {}", units::count(from), units::count(to))
         }
-        Beat::Ticks(_) => format!("The rate is {interval} from {} to {}", beat.length(from), beat.length(to)),
+        true => format!("The rate is {interval} from {} to {}", axis.length(from), axis.length(to)),
     };
     if let Some(left) = &memory.until_out_of_memory {
         let (time, iterations) = (left.seconds.map(units::seconds), units::rough_count(left.iterations));
         let length = match time {
-            Some(time) if beat != Beat::Iterations => format!("another {time}"),
+            Some(time) if axis.is_time() => format!("another {time}"),
             Some(time) => format!("{iterations} more iterations ({time})"),
             None => format!("{iterations} more iterations"),
         };

@@ -2,17 +2,16 @@
 
 use super::document::{Block, Cell, Column, plain};
 use super::remarks::remarks;
-use super::summary::{CaseSummary, Status, Summary};
-use crate::scenario::Placement;
-use crate::terminal::{BAD, DOUBTFUL, GOOD};
-use crate::units::{self, Beat};
-use crate::verdict::Verdict;
-use crate::worker::messages::Cause;
+use crate::analysis::Summary;
+use crate::judge::CaseSummary;
+use crate::model::{Axis, Cause, Placement, Status, Verdict};
+use crate::util::terminal::{BAD, DOUBTFUL, GOOD};
+use crate::util::units;
 
 /// In a longer run, flat cases get their row alone.
-const MOST_CASES_IN_FULL: usize = 5;
+const MAX_CASES_IN_FULL: usize = 5;
 /// With more, neighbouring builds on which a case ends alike share a row.
-const MOST_BUILDS_IN_FULL: usize = 3;
+const MAX_BUILDS_IN_FULL: usize = 3;
 
 /// One case, on one or more builds.
 struct Row<'a>(Vec<&'a CaseSummary>);
@@ -43,13 +42,13 @@ impl Row<'_> {
         cells.extend([
             plain((!case.is_damaged).then(|| case.device.to_string())),
             verdict(case),
-            plain(case.memory.layer.map(|layer| layer.to_string())),
-            match case.beat() {
-                Beat::Iterations if has_clock => {
-                    self.span(|case| case.memory.bytes_per_iteration, |rate| Beat::Iterations.short_rate(rate))
+            plain(case.memory.layer().map(|layer| layer.to_string())),
+            match case.axis {
+                Axis::Iterations if has_clock => {
+                    self.span(|case| case.memory.trend().rate, |rate| Axis::Iterations.short_rate(rate))
                 }
-                Beat::Iterations => self.span(|case| case.memory.bytes_per_iteration, units::bytes),
-                beat => plain(case.memory.bytes_per_iteration.map(|rate| beat.short_rate(rate))),
+                Axis::Iterations => self.span(|case| case.memory.trend().rate, units::bytes),
+                axis => plain(case.memory.trend().rate.map(|rate| axis.short_rate(rate))),
             },
             self.span(|case| case.seconds_per_iteration, units::seconds),
             expectation(case),
@@ -84,7 +83,7 @@ pub(super) fn verdict(case: &CaseSummary) -> Cell {
 }
 
 pub(super) fn expectation(case: &CaseSummary) -> Cell {
-    match (case.expectation_met, case.expected) {
+    match (case.expectation_met(), case.expected) {
         (Some(true), _) => ("met".into(), GOOD),
         (Some(false), Some(expected)) => (format!("NOT MET: expected {expected}"), BAD),
         (None, Some(_)) if case.status != Status::Skipped => ("undecided".into(), DOUBTFUL),
@@ -100,7 +99,7 @@ fn rows(cases: &[CaseSummary], may_share: bool) -> Vec<Row<'_>> {
         // A shared row is named as a range, which builds in any other order would not be.
         by_case.values_mut().for_each(|cases| cases.sort_by_key(|case| case.torch));
     }
-    let ending = |case: &CaseSummary| (case.device, verdict(case), case.memory.layer, expectation(case), case.cause);
+    let ending = |case: &CaseSummary| (case.device, verdict(case), case.memory.layer(), expectation(case), case.cause);
     let stretches =
         by_case.values().flat_map(|cases| cases.chunk_by(|a, b| may_share && !a.is_damaged && ending(a) == ending(b)));
     stretches.map(|stretch| Row(stretch.to_vec())).collect()
@@ -113,13 +112,13 @@ impl Summary {
 
     /// The cases behind each row of the table, which is the first of `blocks`.
     pub(super) fn cases_by_row(&self) -> Vec<Vec<&CaseSummary>> {
-        rows(&self.cases, self.builds().len() > MOST_BUILDS_IN_FULL).into_iter().map(|row| row.0).collect()
+        rows(&self.cases, self.builds().len() > MAX_BUILDS_IN_FULL).into_iter().map(|row| row.0).collect()
     }
 
     pub(super) fn blocks(&self) -> Vec<Block> {
         let builds = self.builds().len();
-        let rows = rows(&self.cases, builds > MOST_BUILDS_IN_FULL);
-        let has_clock = self.cases.iter().any(|case| case.beat() != Beat::Iterations);
+        let rows = rows(&self.cases, builds > MAX_BUILDS_IN_FULL);
+        let has_clock = self.cases.iter().any(|case| case.axis.is_time());
         let mut blocks = vec![Block::Table(
             columns(builds > 1, has_clock),
             rows.iter().map(|row| row.cells(builds > 1, has_clock)).collect(),
@@ -129,7 +128,7 @@ impl Summary {
         }
         for case in rows.iter().map(Row::last).filter(|case| case.cause != Some(Cause::NoLibtorch)) {
             let build = if builds > 1 && case.torch.is_some() { format!(" on {}", case.build) } else { String::new() };
-            let remarks = remarks(case, self.cases.len() > MOST_CASES_IN_FULL);
+            let remarks = remarks(case, self.cases.len() > MAX_CASES_IN_FULL);
             blocks.extend(
                 (!remarks.is_empty())
                     .then(|| Block::Remarks(format!("{}/{}{build}", case.scenario, case.variant), remarks)),

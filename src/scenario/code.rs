@@ -5,7 +5,7 @@ use std::ops::Range;
 use ruff_python_ast::Suite;
 
 use super::limits::{deep_bracket, deep_node, too_deep};
-use crate::diagnostic::Diagnostic;
+use crate::util::diagnostic::Diagnostic;
 
 #[derive(Clone, Debug, Default)]
 pub struct Code {
@@ -103,7 +103,8 @@ fn after_dedent(text: &str) -> impl Iterator<Item = bool> {
 
 #[cfg(test)]
 mod tests {
-    use crate::scenario::{Source, parse};
+    use crate::scenario::parse;
+    use crate::util::Source;
 
     /// What the file has at the place that `needle` in the step is traced to, and on which line.
     fn trace(file: &str, needle: &str) -> (String, u32) {

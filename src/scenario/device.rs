@@ -1,26 +1,12 @@
-//! Where a scenario asks to run, and where it really does.
+//! Where a scenario asks to run.
 
-use std::fmt;
-use std::str::FromStr;
-
-use serde::{Deserialize, Serialize};
+use crate::model::Placement;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum DeviceChoice {
     Any,
     Cpu,
     Cuda,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(into = "String", try_from = "String")]
-pub enum Placement {
-    #[default]
-    Cpu,
-    /// A stand-in for a GPU in host memory: transfers make real copies.
-    Simulated,
-    /// With CUDA's index, which follows `CUDA_VISIBLE_DEVICES`.
-    Cuda(i8),
 }
 
 impl DeviceChoice {
@@ -30,61 +16,5 @@ impl DeviceChoice {
             (DeviceChoice::Cuda, None) => Placement::Simulated,
             (_, Some(index)) => Placement::Cuda(index),
         }
-    }
-}
-
-impl Placement {
-    pub fn kind(self) -> &'static str {
-        match self {
-            Placement::Cpu => "cpu",
-            Placement::Simulated => "simulated",
-            Placement::Cuda(_) => "cuda",
-        }
-    }
-
-    pub fn gpu_index(self) -> Option<i8> {
-        if let Placement::Cuda(index) = self { Some(index) } else { None }
-    }
-
-    pub fn is_gpu(self) -> bool {
-        self.gpu_index().is_some()
-    }
-}
-
-impl fmt::Display for Placement {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Placement::Cuda(index) => write!(f, "cuda:{index}"),
-            _ => f.write_str(self.kind()),
-        }
-    }
-}
-
-impl FromStr for Placement {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Placement, Self::Err> {
-        let index = text.strip_prefix("cuda:").and_then(|index| index.parse().ok());
-        match (text, index) {
-            ("cpu", _) => Ok(Placement::Cpu),
-            ("simulated", _) => Ok(Placement::Simulated),
-            ("cuda", _) => Ok(Placement::Cuda(0)),
-            (_, Some(index @ 0..)) => Ok(Placement::Cuda(index)),
-            _ => Err("expected cpu, cuda or cuda:N"),
-        }
-    }
-}
-
-impl TryFrom<String> for Placement {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Placement, Self::Error> {
-        text.parse()
-    }
-}
-
-impl From<Placement> for String {
-    fn from(placement: Placement) -> String {
-        placement.to_string()
     }
 }

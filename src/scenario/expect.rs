@@ -4,27 +4,25 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Placement;
 use super::fields::{Field, Parsed};
-use crate::diagnostic::Diagnostic;
-use crate::libtorch::{Requirement, Version};
-use crate::verdict::{Layer, Verdict};
+use crate::model::{Layer, Placement, Requirement, Verdict, Version};
+use crate::util::diagnostic::Diagnostic;
 
 #[derive(Clone, Debug)]
 pub struct Expectation {
     torch: Option<Requirement>,
     device: Option<&'static str>,
-    outcome: Outcome,
+    outcome: Expected,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Outcome {
+pub struct Expected {
     pub verdict: Verdict,
     pub layer: Option<Layer>,
 }
 
-impl Outcome {
-    pub fn is_met_by(self, measured: Outcome, placement: Placement) -> bool {
+impl Expected {
+    pub fn is_met_by(self, measured: Expected, placement: Placement) -> bool {
         let has_moved =
             placement.is_gpu() && (self.layer, measured.layer) == (Some(Layer::Tensor), Some(Layer::DeviceTensor));
         let layers_agree =
@@ -33,7 +31,7 @@ impl Outcome {
     }
 }
 
-impl fmt::Display for Outcome {
+impl fmt::Display for Expected {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self.layer {
             Some(layer) => write!(f, "{} in {layer}", self.verdict),
@@ -44,7 +42,7 @@ impl fmt::Display for Outcome {
 
 impl Expectation {
     /// The outcome of the first that applies.
-    pub fn select(all: &[Expectation], torch: Version, placement: Placement) -> Option<Outcome> {
+    pub fn select(all: &[Expectation], torch: Version, placement: Placement) -> Option<Expected> {
         let applies = |expectation: &&Expectation| {
             expectation.torch.as_ref().is_none_or(|range| range.admits(torch))
                 && expectation.device.is_none_or(|device| device == placement.kind())
@@ -63,7 +61,7 @@ impl Expectation {
         let verdict =
             verdict.ok_or_else(|| Diagnostic::new("`expect` needs a `verdict`", field.span()).help(example()))?;
         let layer = table.read("layer", |f| f.choice(&Layer::ALL.map(|layer| (layer.name(), layer))))?;
-        let mut expectation = Expectation { torch: None, device: None, outcome: Outcome { verdict, layer } };
+        let mut expectation = Expectation { torch: None, device: None, outcome: Expected { verdict, layer } };
 
         if let Some(when) = table.read("when", |f| f.table()?.only(&["torch", "device"]))? {
             expectation.device = when.read("device", |f| f.choice(&["cpu", "cuda", "simulated"].map(|d| (d, d))))?;

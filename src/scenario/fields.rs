@@ -6,7 +6,7 @@ use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeValue, ValueDeserializer};
 
-use crate::diagnostic::{Diagnostic, suggest_or_list};
+use crate::util::diagnostic::{Diagnostic, suggest_or_list};
 
 pub type Parsed<T> = Result<T, Diagnostic>;
 

@@ -9,18 +9,17 @@ use ruff_python_parser::Mode;
 use ruff_python_parser::lexer::lex;
 use ruff_text_size::Ranged;
 
-pub const MOST_FILE_BYTES: u64 = 1 << 20;
 /// Of one `setup` or `step`.
-pub const MOST_CODE_BYTES: usize = 128 << 10;
-pub const MOST_VARIANTS: usize = 1000;
+pub const MAX_CODE_BYTES: usize = 128 << 10;
+pub const MAX_VARIANTS: usize = 1000;
 /// Of one variant.
-pub const MOST_PARAMS: usize = 1000;
+pub const MAX_PARAMS: usize = 1000;
 /// Of all variants, each with what it inherits.
-pub const MOST_BYTES_IN_FULL: usize = 4 << 20;
+pub const MAX_BYTES_IN_FULL: usize = 4 << 20;
 /// Python's own parser stops at 200. It bounds the recursion of everything that walks the tree.
 pub const DEEPEST_NESTING: usize = 200;
 /// Of a list or tuple that the libtorch engine makes at one go. More is a slip, which would abort the worker without a line.
-pub const MOST_ITEMS: usize = 1 << 28;
+pub const MAX_ITEMS: usize = 1 << 28;
 
 pub fn too_deep() -> String {
     format!("this is nested more than {DEEPEST_NESTING} deep")

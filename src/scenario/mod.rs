@@ -4,22 +4,21 @@ mod code;
 mod device;
 mod expect;
 mod fields;
-#[cfg(test)]
-mod fuzz;
 pub mod limits;
+pub mod literal;
 mod parse;
 pub mod select;
 mod settings;
-mod source;
 
 use std::ops::Range;
 
 pub use code::Code;
-pub use device::{DeviceChoice, Placement};
-pub use expect::{Expectation, Outcome};
+pub use device::DeviceChoice;
+pub use expect::{Expectation, Expected};
 pub use parse::parse;
 pub use settings::{Engine, Overrides, Setting};
-pub use source::{Source, decode, unicode_encoding};
+
+use crate::util::Source;
 
 #[derive(Clone, Debug)]
 pub struct Scenario {

@@ -4,9 +4,9 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::fields::{Field, Parsed, Table};
-use super::limits::{MOST_BYTES_IN_FULL, MOST_CODE_BYTES, MOST_PARAMS, MOST_VARIANTS};
+use super::limits::{MAX_BYTES_IN_FULL, MAX_CODE_BYTES, MAX_PARAMS, MAX_VARIANTS};
 use super::{Code, DeviceChoice, Expectation, Param, Scenario, Source, Variant};
-use crate::diagnostic::Diagnostic;
+use crate::util::diagnostic::Diagnostic;
 
 const VARIANT_KEYS: [&str; 11] =
     ["about", "note", "setup", "step", "params", "iterations", "seed", "threads", "device", "after_exit", "expect"];
@@ -14,7 +14,7 @@ const TOP_ONLY_KEYS: [&str; 3] = ["title", "source", "variants"];
 const PREDEFINED_NAMES: [&str; 5] = ["torch", "nn", "F", "device", "i"];
 const DEVICES: [(&str, DeviceChoice); 3] =
     [("any", DeviceChoice::Any), ("cpu", DeviceChoice::Cpu), ("cuda", DeviceChoice::Cuda)];
-const MOST_THREADS: i64 = 1024;
+const MAX_THREADS: i64 = 1024;
 
 pub fn parse(source: &Source) -> Parsed<Scenario> {
     let document = DeTable::parse(&source.text).map_err(|error| broken_toml(&error, &source.text))?;
@@ -37,8 +37,8 @@ pub fn parse(source: &Source) -> Parsed<Scenario> {
     };
     let newlines: Vec<_> = source.text.match_indices('\n').map(|(offset, _)| offset).collect();
     let code = |field: Field| match field.text()? {
-        text if text.len() > MOST_CODE_BYTES => {
-            let message = format!("`{}` is longer than {} KiB, the limit for code", field.key, MOST_CODE_BYTES >> 10);
+        text if text.len() > MAX_CODE_BYTES => {
+            let message = format!("`{}` is longer than {} KiB, the limit for code", field.key, MAX_CODE_BYTES >> 10);
             Err(Diagnostic::new(message, field.key_span()))
         }
         text => Ok(Code::new(text, &source.text, &newlines, field.span())),
@@ -77,10 +77,10 @@ fn bytes_in_full(Variant { note, setup, step, params, expectations, .. }: &Varia
 }
 
 fn refuse_excess(variants: usize, bytes: usize, last: Field) -> Parsed<()> {
-    let excess = if variants > MOST_VARIANTS {
-        format!("there are more than {MOST_VARIANTS} variants")
-    } else if bytes > MOST_BYTES_IN_FULL {
-        format!("with all that they inherit, the variants are larger than {} MiB", MOST_BYTES_IN_FULL >> 20)
+    let excess = if variants > MAX_VARIANTS {
+        format!("there are more than {MAX_VARIANTS} variants")
+    } else if bytes > MAX_BYTES_IN_FULL {
+        format!("with all that they inherit, the variants are larger than {} MiB", MAX_BYTES_IN_FULL >> 20)
     } else {
         return Ok(());
     };
@@ -98,7 +98,7 @@ fn apply(variant: &mut Variant, table: &Table, code: &dyn Fn(Field) -> Parsed<Co
             "params" => field.table()?.0.into_iter().try_for_each(|param| set_param(variant, param))?,
             "iterations" => variant.iterations = Some(field.integer(1..=i64::MAX)? as u64),
             "seed" => variant.seed = field.integer(0..=i64::MAX)?,
-            "threads" => variant.threads = field.integer(1..=MOST_THREADS)? as i32,
+            "threads" => variant.threads = field.integer(1..=MAX_THREADS)? as i32,
             "device" => variant.device = field.choice(&DEVICES)?,
             "after_exit" => {
                 variant.after_exit = field.any()?.as_bool().ok_or_else(|| field.must_be("true or false"))?
@@ -129,8 +129,8 @@ fn set_param(variant: &mut Variant, field: Field) -> Parsed<()> {
         Some(param) => param.value = value,
         None => variant.params.push(Param { name: name.into(), value, introduced_at: Some(field.key_span()) }),
     }
-    if variant.params.len() > MOST_PARAMS {
-        return refuse(&format!("{MOST_PARAMS} params are the limit"), "gather some in a list or a table".into());
+    if variant.params.len() > MAX_PARAMS {
+        return refuse(&format!("{MAX_PARAMS} params are the limit"), "gather some in a list or a table".into());
     }
     Ok(())
 }
@@ -175,7 +175,7 @@ fn broken_toml(error: &toml::de::Error, text: &str) -> Diagnostic {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::scenario::decode;
+    use crate::util::text::decode;
 
     #[test]
     fn a_scenario_reads_the_same_however_it_was_saved_or_typed() {

@@ -1,29 +1,24 @@
 //! The worker's hold on its GPU in the memory pass: the allocator's figures, and the driver's.
 
-use std::time::{Duration, Instant};
-
-use super::messages::Stop;
-use crate::bridge::counter::uncounted;
-use crate::bridge::gpu;
-use crate::gpu::nvml::{Card, Meter, Scope};
-use crate::recording::DeviceSample;
-
-/// NVML can take a millisecond to answer.
-const BETWEEN_DRIVER_READINGS: Duration = Duration::from_millis(100);
+use crate::model::{DeviceSample, Scope, Stop};
+use crate::native::counter::uncounted;
+use crate::native::cuda;
+use crate::native::gpu::nvml::{BETWEEN_READINGS, Card, Meter};
+use crate::util::Throttle;
 
 pub struct Gauge {
     meter: Meter,
-    driver_read_at: Instant,
+    driver_throttle: Throttle,
 }
 
 impl Gauge {
     /// Makes the CUDA context, whose own memory thus stays out of the live layers.
     pub fn attach(index: i8, uuid: &str) -> Result<Gauge, Stop> {
         let mut context = Some(index);
-        let hold = |bytes| context.take().map_or(Ok(()), gpu::select).and_then(|()| gpu::hold(bytes));
+        let hold = |bytes| context.take().map_or(Ok(()), cuda::select).and_then(|()| cuda::hold(bytes));
         let meter = Meter::attach(Card::open(uuid), hold)?;
-        gpu::count_tensors()?;
-        Ok(Gauge { meter, driver_read_at: Instant::now() })
+        cuda::count_tensors()?;
+        Ok(Gauge { meter, driver_throttle: Throttle::every(BETWEEN_READINGS) })
     }
 
     pub fn scope(&self) -> &Scope {
@@ -31,12 +26,11 @@ impl Gauge {
     }
 
     pub fn sample(&mut self, wants_driver: bool) -> Option<DeviceSample> {
-        let stats = gpu::allocator_stats().ok()?;
-        let mut used = None;
-        if wants_driver || self.driver_read_at.elapsed() >= BETWEEN_DRIVER_READINGS {
-            used = uncounted(|| self.meter.bytes());
-            self.driver_read_at = Instant::now();
+        let stats = cuda::allocator_stats().ok()?;
+        if wants_driver {
+            self.driver_throttle.make_due();
         }
+        let used = self.driver_throttle.run(|| uncounted(|| self.meter.bytes())).flatten();
         let is_ours = *self.scope() == Scope::Process;
         Some(DeviceSample {
             reserved: stats.reserved,
@@ -50,8 +44,8 @@ impl Gauge {
 
     /// Empties the allocator's cache, and returns the bytes that went back to the driver.
     pub fn empty_cache(&self) -> Option<i64> {
-        let before = gpu::allocator_stats().ok()?.reserved;
-        gpu::empty_cache().ok()?;
-        Some(before - gpu::allocator_stats().ok()?.reserved)
+        let before = cuda::allocator_stats().ok()?.reserved;
+        cuda::empty_cache().ok()?;
+        Some(before - cuda::allocator_stats().ok()?.reserved)
     }
 }

@@ -6,15 +6,15 @@ use anyhow::Context;
 
 use super::Driver;
 use super::gpu::Gauge;
-use super::messages::{Budget, Reading, Reply, Stop};
-use crate::bridge::counter::{Counter, LiveBytes, Site, uncounted};
-use crate::bridge::ring::Ring;
-use crate::bridge::{gpu, process};
 use crate::engine::tracer::Sites;
 use crate::engine::{Session, holders};
+use crate::model::{Examination, Growth, LiveBytes, Sample, Site, Stop};
+use crate::native::counter::{Counter, uncounted};
+use crate::native::messages::{Budget, Reading, Reply};
+use crate::native::ring::Ring;
+use crate::native::{cuda, process};
 use crate::recording::thinning::{RESIDENT_PER_DOUBLING, ROWS_PER_DOUBLING, SITES_PER_DOUBLING, is_due};
-use crate::recording::{Examination, Growth, Sample};
-use crate::system::Resident;
+use crate::util::system::Resident;
 
 /// Between steps, with cold caches, reading /proc takes up to 30 µs. This keeps it under 1% of the time.
 const SECONDS_BETWEEN_RESIDENT: f64 = 4e-3;
@@ -51,7 +51,7 @@ impl Recorder {
         let resident = Resident::of(std::process::id()).ok();
         session.tracer().sites = Some(Sites::new(counter));
         session.set_up()?;
-        gauge.iter().try_for_each(|_| gpu::settle())?;
+        gauge.iter().try_for_each(|_| cuda::settle())?;
         counter.take_peak();
         Ok(Recorder {
             session,
@@ -113,7 +113,7 @@ impl Recorder {
     fn step(&mut self, iteration: u64) -> Result<(), Stop> {
         self.session.step(iteration)?;
         self.session.settle();
-        Ok(self.gauge.iter().try_for_each(|_| gpu::settle())?)
+        Ok(self.gauge.iter().try_for_each(|_| cuda::settle())?)
     }
 
     /// By site, from 1.
@@ -146,8 +146,8 @@ impl Recorder {
         let sites = self.session.tracer().sites.as_ref();
         let roles = growth.iter().filter_map(|growth| Some((growth.site, sites?.role(growth.site)?))).collect();
         let emptied_bytes = self.gauge.as_ref().and_then(Gauge::empty_cache);
-        let custody = holders::find(self.session, self.counter, growth);
-        Examination { trimmed_bytes, emptied_bytes, roles, custody, ..Examination::default() }
+        let ownership = holders::find(self.session, self.counter, growth);
+        Examination { trimmed_bytes, emptied_bytes, roles, ownership, ..Examination::default() }
     }
 
     #[inline]

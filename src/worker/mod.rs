@@ -2,7 +2,6 @@
 
 mod gpu;
 mod memory;
-pub mod messages;
 mod timing;
 
 use std::fs::File;
@@ -13,15 +12,16 @@ use serde::de::DeserializeOwned;
 
 use self::gpu::Gauge;
 use self::memory::Recorder;
-use self::messages::{Cause, Job, Pass, Reply, Request, Stop};
 use self::timing::Timer;
-use crate::bridge::counter::{Counter, uncounted};
-use crate::bridge::ring::Ring;
-use crate::bridge::wire::{Inputs, Output};
-use crate::bridge::{probe, process};
-use crate::diagnostic::Diagnostic;
 use crate::engine::{Fault, FaultKind, Session};
-use crate::scenario::{self, Placement};
+use crate::model::{Cause, Placement, Stop};
+use crate::native::counter::{Counter, uncounted};
+use crate::native::messages::{Job, Pass, Reply, Request};
+use crate::native::ring::Ring;
+use crate::native::wire::{Inputs, Output};
+use crate::native::{probe, process};
+use crate::scenario;
+use crate::util::diagnostic::Diagnostic;
 
 /// Freeing a long autograd graph recurses once for each node. Only the pages used cost memory.
 const STACK_BYTES: usize = 1 << 30;
@@ -104,10 +104,10 @@ fn serve_timing(mut timer: Timer, driver: &mut Driver) -> Result<(), Stop> {
         driver.send(&match request {
             Request::Time { count, size, lifetime } => Reply::Timed(timer.time(count, size, lifetime)?),
             Request::Profile { iterations, seconds } => Reply::Profiled(timer.profile(iterations, seconds)?),
-            Request::TimeWithYardstick { count, size, lifetime } => {
-                Reply::TimedWithYardstick(timer.time_with_yardstick(count, size, lifetime)?)
+            Request::TimeWithCalibration { count, size, lifetime } => {
+                Reply::TimedWithCalibration(timer.time_with_calibration(count, size, lifetime)?)
             }
-            Request::GpuVersions => Reply::GpuVersions(crate::bridge::gpu::versions()?),
+            Request::GpuVersions => Reply::GpuVersions(crate::native::cuda::versions()?),
             _ => Err(anyhow!("a timing worker cannot record memory"))?,
         });
     }

@@ -7,15 +7,15 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 
 use super::call;
-use super::messages::{Profile, Stop};
-use crate::bridge::wire::{Inputs, Output};
-use crate::bridge::{gpu, probe};
 use crate::engine::Session;
 use crate::engine::tracer::LineTime;
-use crate::recording::{KernelTime, StatementTime};
+use crate::model::{KernelTime, StatementTime, Stop};
+use crate::native::messages::Profile;
+use crate::native::wire::{Inputs, Output};
+use crate::native::{cuda, probe};
 
 /// Some microseconds in all.
-const YARDSTICK_ROUNDS: usize = 2000;
+const CALIBRATION_ROUNDS: usize = 2000;
 
 pub struct Timer {
     session: &'static mut Session,
@@ -33,28 +33,28 @@ impl Timer {
     }
 
     fn set_up(&mut self) -> Result<(), Stop> {
-        self.gpu_to_select.take().map_or(Ok(()), gpu::select)?;
+        self.gpu_to_select.take().map_or(Ok(()), cuda::select)?;
         self.session.set_up()?;
         self.wait_for_gpu()
     }
 
     /// A launch returns at once, so no clock is read before this.
     fn wait_for_gpu(&self) -> Result<(), Stop> {
-        Ok(if self.is_on_gpu { gpu::synchronize() } else { Ok(()) }?)
+        Ok(if self.is_on_gpu { cuda::synchronize() } else { Ok(()) }?)
     }
 
     pub fn time(&mut self, count: usize, size: u64, lifetime: u64) -> Result<Vec<f64>, Stop> {
         let times =
             (0..count).map(|_| Ok(self.time_batch(size, lifetime)?.as_secs_f64())).collect::<Result<_, Stop>>()?;
         if self.is_on_gpu && self.gpu_to_select.is_none() {
-            self.device_bytes.store(gpu::allocator_stats()?.reserved, Ordering::Relaxed);
+            self.device_bytes.store(cuda::allocator_stats()?.reserved, Ordering::Relaxed);
         }
         Ok(times)
     }
 
-    pub fn time_with_yardstick(&mut self, count: usize, size: u64, lifetime: u64) -> Result<Vec<(f64, f64)>, Stop> {
+    pub fn time_with_calibration(&mut self, count: usize, size: u64, lifetime: u64) -> Result<Vec<(f64, f64)>, Stop> {
         let batch = |_| {
-            let (before, seconds, after) = (yardstick(), self.time(1, size, lifetime)?[0], yardstick());
+            let (before, seconds, after) = (calibration_loop(), self.time(1, size, lifetime)?[0], calibration_loop());
             Ok((seconds, before.max(after)))
         };
         (0..count).map(batch).collect()
@@ -114,10 +114,10 @@ impl Timer {
 
 /// The seconds of a fixed loop, which say how much of its core this process has just now. It keeps
 /// the core's units full, so it slows as much as anything when a neighbour runs on the same one.
-fn yardstick() -> f64 {
+fn calibration_loop() -> f64 {
     let time = |_| {
         let (started, mut lanes) = (Instant::now(), [1u64, 2, 3, 4, 5, 6, 7, 8]);
-        for _ in 0..YARDSTICK_ROUNDS {
+        for _ in 0..CALIBRATION_ROUNDS {
             lanes.iter_mut().for_each(|lane| *lane = black_box(lane.rotate_left(7) ^ (*lane >> 3)));
         }
         started.elapsed().as_secs_f64()

@@ -5,12 +5,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use super::Report;
+use crate::analysis::compare::Comparison;
 use crate::cli::{despite, print_json};
-use crate::compare::Comparison;
-use crate::recording::{Run, claim_folder, read_json};
-use crate::report::analysis::Account;
-use crate::report::{Exit, Overlays, PAGE};
-use crate::terminal;
+use crate::model::Exit;
+use crate::recording::{Run, claim_folder};
+use crate::report::log::Account;
+use crate::report::{Overlays, PAGE};
+use crate::util::files::read_json;
+use crate::util::terminal;
 
 pub enum Redo {
     Analysis(PathBuf),

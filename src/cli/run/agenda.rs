@@ -5,13 +5,13 @@ use indexmap::IndexMap;
 
 use super::Run;
 use crate::cli::flags::runtime;
-use crate::libtorch::Version;
-use crate::measure::{Invalid, Matrix, Runtime};
+use crate::model::Version;
+use crate::record::scenario::{Invalid, Matrix, Runtime};
 use crate::recording::{Build, Manifest, Run as Recorded, Shard};
 use crate::scenario::Engine;
 use crate::scenario::select::select;
-use crate::system::{Machine, is_tuning};
-use crate::terminal;
+use crate::util::system::{Machine, is_tuning};
+use crate::util::terminal;
 
 /// A build that could not be had has its version, and the reason.
 pub type Prepared = Result<Runtime, (Version, String)>;

@@ -12,21 +12,20 @@ mod path;
 use self::path::{Path, Step};
 use super::Session;
 use super::value::{Module, Value, cycles};
-use crate::bridge::counter::Counter;
-use crate::bridge::process::in_a_copy;
-use crate::recording::{Custody, Growth, Holder};
-use crate::verdict::Layer;
+use crate::model::{Growth, Holder, Layer, Ownership};
+use crate::native::counter::Counter;
+use crate::native::process::in_a_copy;
 
 /// A holder keeps this share of a layer's growth at least, and more than the last few iterations'
 /// worth, which any variable that a step assigns may hold.
-const LEAST_SHARE: f64 = 0.05;
-const LEAST_ITERATIONS: f64 = 2.5;
+const MIN_SHARE: f64 = 0.05;
+const MIN_ITERATIONS: f64 = 2.5;
 /// A path goes on into a part that keeps this share of what the whole keeps.
 const SHARE_TO_DESCEND: f64 = 0.5;
 /// History is blamed once graphs keep this share of what a holder keeps.
 const SHARE_OF_HISTORY: f64 = 0.2;
 const LONGEST_PATH: usize = 8;
-const MOST_HOLDERS: usize = 8;
+const MAX_HOLDERS: usize = 8;
 /// Views are blamed when their storage is this many times their own size.
 const PINNING_FACTOR: i64 = 2;
 
@@ -39,7 +38,7 @@ struct Laboratory<'a> {
 }
 
 /// `None` if an experiment failed.
-pub fn find(session: &Session, counter: &Counter, growth: &[Growth]) -> Option<Custody> {
+pub fn find(session: &Session, counter: &Counter, growth: &[Growth]) -> Option<Ownership> {
     if growth.is_empty() {
         return None;
     }
@@ -52,7 +51,7 @@ pub fn find(session: &Session, counter: &Counter, growth: &[Growth]) -> Option<C
     let variables: Vec<_> = variables.filter(|path| !path.values(lab.globals).is_empty()).collect();
     let mut holders = Vec::new();
     for (path, kept) in
-        lab.search(&variables, &|kept| lab.significant_layer(kept).is_some())?.into_iter().take(MOST_HOLDERS)
+        lab.search(&variables, &|kept| lab.significant_layer(kept).is_some())?.into_iter().take(MAX_HOLDERS)
     {
         holders.extend(lab.describe(path, &kept)?);
     }
@@ -61,7 +60,7 @@ pub fn find(session: &Session, counter: &Counter, growth: &[Growth]) -> Option<C
     let is_lost = |layer| lab.in_layer(&lost, layer) as f64 >= lab.least_bytes(layer);
     let unreachable = growth.iter().zip(&lost).map(|(site, lost)| Growth { bytes: *lost, ..*site });
     let unreachable = unreachable.filter(|site| site.bytes > 0 && is_lost(site.layer)).collect();
-    Some(Custody { holders, unreachable, uncollected: Vec::new() })
+    Some(Ownership { holders, unreachable, uncollected: Vec::new() })
 }
 
 impl Laboratory<'_> {
@@ -119,7 +118,7 @@ impl Laboratory<'_> {
     fn least_bytes(&self, layer: Layer) -> f64 {
         let rate: f64 =
             self.growth.iter().filter(|site| site.layer == layer).map(|site| site.bytes_per_iteration).sum();
-        (LEAST_ITERATIONS * rate).clamp(LEAST_SHARE * self.grown(layer), self.grown(layer) / 2.0)
+        (MIN_ITERATIONS * rate).clamp(MIN_SHARE * self.grown(layer), self.grown(layer) / 2.0)
     }
 
     /// Sites come with the verdict's own layer first, so that one is preferred.

@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 use crate::engine::value::{Dict, Key, Module, Name, Str, Value};
 
 /// Up to this many keys or items are told apart; more are data, and are taken together.
-const MOST_DISTINCT: usize = 32;
+const MAX_DISTINCT: usize = 32;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Step {
@@ -165,12 +165,12 @@ fn for_each_step(value: &Value, visit: &mut dyn FnMut(Step, Value)) {
     match value {
         Value::List(list) => list.borrow().iter().for_each(|item| visit(Step::Items, item.clone())),
         Value::Tuple(tuple) => {
-            let step = |index| if tuple.items.len() <= MOST_DISTINCT { Step::Index(index) } else { Step::Items };
+            let step = |index| if tuple.items.len() <= MAX_DISTINCT { Step::Index(index) } else { Step::Items };
             tuple.items.iter().enumerate().for_each(|(index, item)| visit(step(index), item.clone()));
         }
         Value::Dict(dict) | Value::Set(dict) => {
             let entries = dict.borrow();
-            let is_record = entries.len() <= MOST_DISTINCT && entries.keys().all(|key: &Key| key.value().str().is_ok());
+            let is_record = entries.len() <= MAX_DISTINCT && entries.keys().all(|key: &Key| key.value().str().is_ok());
             for (key, value) in entries.iter() {
                 match key.value() {
                     Value::Str(name) if is_record => visit(Step::Key(name.clone()), value.clone()),

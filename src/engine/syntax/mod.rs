@@ -14,9 +14,9 @@ use self::ir::{Block, Place};
 use self::scope::Scope;
 use self::usage::Usage;
 use super::value::Module;
-use crate::diagnostic::Diagnostic;
 use crate::scenario::Code;
 use crate::scenario::limits::{DEEPEST_NESTING, too_deep};
+use crate::util::diagnostic::Diagnostic;
 
 type Lowered<T> = Result<T, Diagnostic>;
 

@@ -9,9 +9,8 @@ use super::ir::{
     Argument, Block, Call, ClassCode, Element, Expr, ExprKind, FunctionCode, Home, Place, Stmt, StmtKind, Target,
     Variable,
 };
-use super::relay;
 use super::scope::{CLASS_CELL, Scope, ScopeKind};
-use super::{Lowered, Lowering, bound_by};
+use super::{Lowered, Lowering, bound_by, relay};
 use crate::engine::value::{Str, Value};
 
 /// What these modules give is only used in annotations, which are never evaluated.

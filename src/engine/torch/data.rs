@@ -5,13 +5,13 @@ use std::rc::Rc;
 use tch::Kind;
 
 use super::{DType, Tensor, call};
-use crate::bridge::wire::Inputs;
 use crate::engine::fault::{Result, fail};
 use crate::engine::value::{Complex64, Value};
 use crate::engine::vm::{Args, Vm};
+use crate::native::wire::Inputs;
 
 /// PyTorch's limit, which also stops a list that holds itself.
-const MOST_DIMENSIONS: usize = 128;
+const MAX_DIMENSIONS: usize = 128;
 
 fn is_sequence(value: &Value) -> bool {
     matches!(value, Value::List(_) | Value::Tuple(_) | Value::Range(_))
@@ -81,7 +81,7 @@ impl Vm {
             return Ok(());
         }
         let items = self.collect(data.clone())?;
-        if depth == sizes.len() && leaves.is_empty() && depth < MOST_DIMENSIONS {
+        if depth == sizes.len() && leaves.is_empty() && depth < MAX_DIMENSIONS {
             sizes.push(items.len() as i64);
         }
         if sizes.get(depth) != Some(&(items.len() as i64)) {

@@ -7,14 +7,14 @@
 use std::fmt;
 
 use super::{DType, Tensor, Torch, call};
-use crate::bridge::counter::Counter;
-use crate::bridge::gpu::{self, AllocatorStats};
-use crate::bridge::probe::TorchError;
-use crate::bridge::wire::{Device, Inputs};
 use crate::engine::fault::{FaultKind, Result, fail};
 use crate::engine::value::Value;
 use crate::engine::vm::{Args, Vm};
-use crate::scenario::Placement;
+use crate::model::Placement;
+use crate::native::counter::Counter;
+use crate::native::cuda::{self, AllocatorStats};
+use crate::native::probe::TorchError;
+use crate::native::wire::{Device, Inputs};
 
 /// With their numbers in `c10::DeviceType`.
 const DEVICE_TYPES: [(&str, i8); 3] = [("cpu", 0), ("cuda", 1), ("meta", 9)];
@@ -115,7 +115,7 @@ impl Torch {
 
     pub(super) fn allocator_stats(&mut self) -> Result<AllocatorStats> {
         if self.placement.is_gpu() {
-            return Ok(gpu::allocator_stats()?);
+            return Ok(cuda::allocator_stats()?);
         }
         let (bytes, peak) = (self.simulated_bytes(), self.simulated_peak_bytes);
         Ok(AllocatorStats {

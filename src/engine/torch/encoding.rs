@@ -3,9 +3,9 @@
 use super::binding::Source;
 use super::schema::{Base, Parameter, Schema};
 use super::{DType, Tensor};
-use crate::bridge::wire::{Device, Inputs, Items};
 use crate::engine::fault::{Result, fail};
 use crate::engine::value::Value;
+use crate::native::wire::{Device, Inputs, Items};
 
 /// Lists among `arguments` must have been made tuples, which cannot change under the borrow.
 #[inline(always)]

@@ -5,12 +5,12 @@ use smallvec::SmallVec;
 use super::encoding::encode_item;
 use super::schema::Base;
 use super::{DType, Results, Tensor};
-use crate::bridge::probe;
-use crate::bridge::wire::{Inputs, Items};
 use crate::engine::fault::{Result, fail};
-use crate::engine::tracer::GraphRole;
 use crate::engine::value::Value;
 use crate::engine::vm::Vm;
+use crate::model::GraphRole;
+use crate::native::probe;
+use crate::native::wire::{Inputs, Items};
 
 /// As in NumPy of old, a list shorter than this that holds slices or sequences counts as a tuple.
 const LONGEST_LIST_AS_TUPLE: usize = 32;

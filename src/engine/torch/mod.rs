@@ -31,10 +31,9 @@ use super::catalogue::Catalogue;
 use super::fault::Result;
 use super::value::{Builtin, Class, Complex64, Str, Value};
 use super::vm::Member;
-use crate::bridge::probe::{self, Object};
-use crate::bridge::wire::{Inputs, Output, Outputs};
-use crate::libtorch::Version;
-use crate::scenario::Placement;
+use crate::model::{Placement, Version};
+use crate::native::probe::{self, Object};
+use crate::native::wire::{Inputs, Output, Outputs};
 
 /// The libtorch that a scenario runs on. The driver has one with nothing loaded, to check names.
 pub struct Torch {

@@ -7,14 +7,13 @@ use super::encoding::encode_item;
 use super::enums::{DTYPES, LAYOUTS, MEMORY_FORMATS};
 use super::schema::Base;
 use super::{DType, Layout, MemoryFormat, Opaque, Results, Tensor, Torch, call};
-use crate::bridge::wire::{Inputs, Items, Output};
-use crate::bridge::{gpu, probe};
 use crate::engine::builtins::{builtins, define};
 use crate::engine::fault::{Result, fail};
-use crate::engine::tracer::GraphRole;
 use crate::engine::value::{Builtin, Module, Type, Value};
 use crate::engine::vm::{Args, Vm};
-use crate::scenario::Placement;
+use crate::model::{GraphRole, Placement};
+use crate::native::wire::{Inputs, Items, Output};
+use crate::native::{cuda, probe};
 
 pub fn fill_native(module: &Module, torch: &Torch) {
     define(module, FUNCTIONS);
@@ -96,15 +95,15 @@ const FUNCTIONS: &[Builtin] = builtins![
 
     cuda_device_count(vm, _) => Ok(Value::Int((vm.torch.placement != Placement::Cpu).into())),
     cuda_current_device(vm, _) => Ok(Value::Int(vm.torch.device().index.max(0).into())),
-    cuda_synchronize(vm, _) => vm.torch.on_real_gpu(gpu::synchronize),
-    cuda_empty_cache(vm, _) => vm.torch.on_real_gpu(gpu::empty_cache),
+    cuda_synchronize(vm, _) => vm.torch.on_real_gpu(cuda::synchronize),
+    cuda_empty_cache(vm, _) => vm.torch.on_real_gpu(cuda::empty_cache),
     cuda_memory_allocated(vm, _) => Ok(Value::Int(vm.torch.allocator_stats()?.allocated)),
     cuda_memory_reserved(vm, _) => Ok(Value::Int(vm.torch.allocator_stats()?.reserved)),
     cuda_max_memory_allocated(vm, _) => Ok(Value::Int(vm.torch.allocator_stats()?.peak_allocated)),
     cuda_max_memory_reserved(vm, _) => Ok(Value::Int(vm.torch.allocator_stats()?.peak_reserved)),
     cuda_reset_peak_memory_stats(vm, _) => {
         vm.torch.simulated_peak_bytes = 0;
-        vm.torch.on_real_gpu(gpu::reset_peaks)
+        vm.torch.on_real_gpu(cuda::reset_peaks)
     },
 
     random_seed(vm, args) => args.single()?.int().map(|seed| vm.seed_random(seed)).map(|()| Value::None),

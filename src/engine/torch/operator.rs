@@ -8,13 +8,13 @@ use super::binding::{self, ALIASES, Shape};
 use super::plan::{Overload, Plan};
 use super::schema::{Parameter, Schema};
 use super::{Torch, call};
-use crate::bridge::counter::uncounted;
-use crate::bridge::probe::{self, Callable};
-use crate::bridge::wire::Inputs;
 use crate::engine::catalogue::reaches_outside;
 use crate::engine::fault::{Fault, FaultKind, Result, fail};
 use crate::engine::value::{Str, Value};
 use crate::engine::vm::{Args, Stacked, Vm, unknown_keyword};
+use crate::native::counter::uncounted;
+use crate::native::probe::{self, Callable};
+use crate::native::wire::Inputs;
 
 /// For these, PyTorch passes a Python number as a 0-d tensor, which changes what autograd saves.
 const TAKE_NUMBERS_AS_TENSORS: [&str; 10] =

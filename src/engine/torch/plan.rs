@@ -6,11 +6,12 @@ use super::binding::{Shape, Source};
 use super::encoding::encode;
 use super::schema::{Base, Parameter, Schema};
 use super::{DType, Results, Tensor};
-use crate::bridge::probe::{Callable, TorchError};
-use crate::bridge::wire::{Inputs, Outputs};
 use crate::engine::fault::Result;
-use crate::engine::tracer::{GraphRole, Tracer};
+use crate::engine::tracer::Tracer;
 use crate::engine::value::{Flavour, Str, Tuple, Value};
+use crate::model::GraphRole;
+use crate::native::probe::{Callable, TorchError};
+use crate::native::wire::{Inputs, Outputs};
 
 pub struct Overload {
     pub schema: Schema,

@@ -8,12 +8,12 @@ use crate::engine::value::Value;
 use crate::engine::vm::Vm;
 
 /// PyTorch's threshold for abridging; beyond it we give the size alone.
-const MOST_ITEMS_SHOWN: i64 = 1000;
+const MAX_ITEMS_SHOWN: i64 = 1000;
 
 impl Vm {
     pub fn tensor_repr(&mut self, tensor: &Rc<Tensor>) -> Result<String> {
         let (sizes, dtype, layout) = (tensor.sizes()?, tensor.dtype()?, tensor.layout()?);
-        let mut parts = vec![if sizes.iter().product::<i64>() <= MOST_ITEMS_SHOWN && layout == Layout::STRIDED {
+        let mut parts = vec![if sizes.iter().product::<i64>() <= MAX_ITEMS_SHOWN && layout == Layout::STRIDED {
             let values = self.list_of(tensor)?;
             self.values(&values, are_whole(&values))?
         } else {

@@ -4,13 +4,13 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use super::{DType, Layout, Opaque, Operator, Results, call};
-use crate::bridge::counter::uncounted;
-use crate::bridge::probe::{self, Handle};
-use crate::bridge::wire::{Device, Inputs, Output};
 use crate::engine::builtins::builtins;
 use crate::engine::fault::{Result, fail};
 use crate::engine::value::{Builtin, Class, StoreMark, Str, Value};
 use crate::engine::vm::{Args, Member, Vm, position};
+use crate::native::counter::uncounted;
+use crate::native::probe::{self, Handle};
+use crate::native::wire::{Device, Inputs, Output};
 
 pub struct Tensor {
     pub handle: Handle,

@@ -12,7 +12,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
 use super::{Cell, Descriptor, Dict, List, Value};
-use crate::bridge::counter::uncounted;
+use crate::native::counter::uncounted;
 
 /// CPython collects when containers have grown by this many, or by a quarter once there are more.
 const PYTHON_THRESHOLD: usize = 700;

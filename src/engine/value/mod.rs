@@ -20,7 +20,7 @@ pub use text::{Name, Named, Str};
 use super::fault::{FaultKind, Result, fail};
 use super::torch::{DType, Layout, MemoryFormat, Opaque, Operator, Tensor};
 use super::vm::Iter;
-use crate::bridge::wire::Device;
+use crate::native::wire::Device;
 
 /// A tag of a whole word lets values be copied as two words, where a byte's stalls the processor.
 /// Those that count no references come first, so that one comparison tells them.

@@ -2,9 +2,9 @@
 
 use smallvec::SmallVec;
 
-use crate::diagnostic::suggest_or_list;
 use crate::engine::fault::{Fault, FaultKind, Result, fail};
 use crate::engine::value::{Str, Value};
+use crate::util::diagnostic::suggest_or_list;
 
 /// Arguments that are the top of the interpreter's stack, from `base` on. The last belong to `keywords`.
 #[derive(Clone, Copy)]

@@ -4,7 +4,7 @@ use super::{Args, Vm};
 use crate::engine::fault::{Fault, FaultKind, Result, fail};
 use crate::engine::syntax::ir::{BinaryOp, UnaryOp};
 use crate::engine::value::{Complex64, Dict, Flavour, Map, Tuple, Value};
-use crate::scenario::limits::MOST_ITEMS;
+use crate::scenario::limits::MAX_ITEMS;
 
 impl Vm {
     pub fn binary(&mut self, op: BinaryOp, left: &Value, right: &Value) -> Result<Value> {
@@ -80,7 +80,7 @@ impl Vm {
             }
             (BinaryOp::Mult, sequence, count) | (BinaryOp::Mult, count, sequence) if is_sequence(sequence) => {
                 let count = count.int()?.max(0) as usize;
-                let most = MOST_ITEMS * if let Value::Str(_) = sequence { size_of::<Value>() } else { 1 };
+                let most = MAX_ITEMS * if let Value::Str(_) = sequence { size_of::<Value>() } else { 1 };
                 if self.length(sequence)?.max(1).saturating_mul(count) > most {
                     fail!(Overflow, "repeating this {count} times passes the limit of {most} items");
                 }

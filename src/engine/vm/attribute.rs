@@ -3,10 +3,10 @@
 use std::rc::Rc;
 
 use super::{Args, Vm};
-use crate::diagnostic::did_you_mean;
 use crate::engine::builtins;
 use crate::engine::fault::{Fault, FaultKind, Result, fail};
 use crate::engine::value::{Class, Descriptor, Dict, Flavour, Key, Str, Type, Value};
+use crate::util::diagnostic::did_you_mean;
 
 pub enum Member {
     Plain(Value),

@@ -2,9 +2,9 @@
 //! its first variables without being moved.
 
 use super::Vm;
-use crate::bridge::counter::uncounted;
 use crate::engine::syntax::ir::{Expr, ExprKind, Home, Locals, Variable};
 use crate::engine::value::{Cell, Module, Value};
+use crate::native::counter::uncounted;
 
 /// Kept free above a frame, for the arguments of its calls.
 const SPARE_SLOTS: usize = 1024;

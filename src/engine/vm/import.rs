@@ -3,12 +3,12 @@
 use rustc_hash::FxHashSet;
 
 use super::Vm;
-use crate::bridge::counter::uncounted;
 use crate::engine::fault::{FaultKind, Result, fail};
 use crate::engine::syntax::lower_prelude;
 use crate::engine::syntax::usage::Usage;
 use crate::engine::value::{Module, Str, Value};
 use crate::engine::{builtins, torch};
+use crate::native::counter::uncounted;
 
 const PRELUDE: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/prelude.rs"));
 const NATIVE_MODULES: [&str; 4] = ["math", "gc", "_aten", "_native"];

@@ -8,7 +8,7 @@ use super::{Args, Vm};
 use crate::engine::fault::{Result, fail};
 use crate::engine::syntax::ir::GeneratorCode;
 use crate::engine::value::{Module, Name, Range, Value};
-use crate::scenario::limits::MOST_ITEMS;
+use crate::scenario::limits::MAX_ITEMS;
 
 pub enum Iter {
     /// An exhausted iterator lets go of what it held.
@@ -122,8 +122,8 @@ impl Vm {
         if let Some(items) = items.with_items(<[Value]>::to_vec) {
             return Ok(items);
         }
-        if matches!(&items, Value::Range(range) if range.len() > MOST_ITEMS) {
-            fail!(Overflow, "a list of this range passes the limit of {MOST_ITEMS} items");
+        if matches!(&items, Value::Range(range) if range.len() > MAX_ITEMS) {
+            fail!(Overflow, "a list of this range passes the limit of {MAX_ITEMS} items");
         }
         let iterator = self.iterate(items)?;
         let mut collected = std::iter::from_fn(|| self.next(&iterator).transpose()).collect::<Result<Vec<_>>>()?;

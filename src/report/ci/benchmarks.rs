@@ -3,12 +3,12 @@
 use serde_json::{Map, Value, json};
 
 use super::named;
-use crate::report::{CaseSummary, Status, Summary};
-use crate::units::Beat;
-use crate::verdict::{Layer, Verdict};
+use crate::analysis::Summary;
+use crate::judge::CaseSummary;
+use crate::model::{Layer, Status, Verdict};
 
 /// github-action-benchmark alerts on new / previous, which needs a previous value above zero.
-const LEAST_BYTES: f64 = 1.0;
+const MIN_BYTES: f64 = 1.0;
 
 struct Measure {
     /// `latency` is one of Bencher's own measures, in nanoseconds.
@@ -23,7 +23,7 @@ struct Measure {
 fn measures(case: &CaseSummary) -> Vec<Measure> {
     let memory = &case.memory;
     let (rate, interval) = match memory.verdict {
-        Some(Verdict::Leak) => (memory.bytes_per_iteration, memory.interval_bytes_per_iteration),
+        Some(Verdict::Leak) => (memory.trend().rate, memory.trend().interval),
         Some(Verdict::Flat | Verdict::Plateau) => (Some(0.0), None),
         _ => (None, None),
     };
@@ -38,17 +38,14 @@ fn measures(case: &CaseSummary) -> Vec<Measure> {
     let measure = |(slug, label, unit, value, interval): (_, _, _, Option<f64>, _)| {
         Some(Measure { slug, label, unit, value: value?, interval })
     };
-    all.into_iter()
-        .filter(|_| case.status == Status::Measured && case.beat() == Beat::Iterations)
-        .filter_map(measure)
-        .collect()
+    all.into_iter().filter(|_| case.status == Status::Measured && !case.axis.is_time()).filter_map(measure).collect()
 }
 
 pub fn github(summary: &Summary) -> Vec<Value> {
     let mut entries = Vec::new();
     for (name, case) in named(summary) {
         for Measure { label, unit, value, interval, .. } in measures(case) {
-            let mut entry = json!({"name": format!("{name} {label}"), "unit": unit, "value": value.max(LEAST_BYTES)});
+            let mut entry = json!({"name": format!("{name} {label}"), "unit": unit, "value": value.max(MIN_BYTES)});
             if let Some((low, high)) = interval {
                 entry["range"] = json!(format!("± {:.1}", (high - low) / 2.0));
             }

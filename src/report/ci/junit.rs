@@ -6,9 +6,11 @@ use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 
 use super::named;
+use crate::analysis::Summary;
+use crate::judge::CaseSummary;
+use crate::model::Exit;
 use crate::report::remarks::remarks;
-use crate::report::{CaseSummary, Exit, Summary};
-use crate::terminal::printable;
+use crate::util::terminal::printable;
 
 struct Test {
     class: String,
@@ -21,7 +23,7 @@ struct Test {
 
 impl Test {
     fn of((name, case): (String, &CaseSummary)) -> Test {
-        let verdict = case.memory.verdict.map(|verdict| match case.memory.layer {
+        let verdict = case.memory.verdict.map(|verdict| match case.memory.layer() {
             Some(layer) => format!("{verdict} in {layer}"),
             None => verdict.to_string(),
         });

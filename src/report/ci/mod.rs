@@ -8,8 +8,10 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::document::{Block, markdown};
-use super::{CaseSummary, Exit, Status, Summary};
-use crate::recording::{write_json, write_text};
+use crate::analysis::Summary;
+use crate::judge::CaseSummary;
+use crate::model::{Exit, Status};
+use crate::util::files::{write_json, write_text};
 
 pub fn write(summary: &Summary, folder: &Path) -> Result<()> {
     write_markdown(summary, folder)?;

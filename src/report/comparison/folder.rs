@@ -6,20 +6,21 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::compare::{Change, Comparison, Metric, Outcome};
-use crate::finding::assess;
-use crate::recording::{FORMAT, Recording, folder_of, read_json, write_json, write_text};
-use crate::report::curve::Trace;
+use crate::analysis::compare::{Change, Comparison, Metric, Outcome};
+use crate::judge::CaseSummary;
+use crate::model::Layer;
+use crate::recording::{FORMAT, Recording, folder_of};
+use crate::report::curve::{Trace, traces};
 use crate::report::document::{Block, for_terminal, markdown};
 use crate::report::page;
-use crate::verdict::{Layer, Point};
+use crate::util::files::{read_json, write_json, write_text};
 
 pub const COMPARISON: &str = "compare.json";
 const MARKDOWN: &str = "compare.md";
 const CURVES: &str = "curves.json";
 /// After these, only a case whose memory changed gets its curves. This keeps the page small enough to attach.
-const MOST_UNCHANGED_DRAWN: usize = 5;
-const MOST_DRAWN: usize = 80;
+const MAX_UNCHANGED_DRAWN: usize = 5;
+const MAX_DRAWN: usize = 80;
 
 /// `curves.json`, for two recordings. A comparison that measures has its own.
 #[derive(Default, Serialize, Deserialize)]
@@ -34,22 +35,15 @@ pub struct Overlay {
 }
 
 impl Overlays {
-    pub fn add(&mut self, changes: &[Change], recordings: [&Recording; 2]) {
+    pub fn add(&mut self, changes: &[Change], sides: [(&CaseSummary, &Recording); 2]) {
         let is_unchanged =
             changes.iter().all(|change| change.outcome == Outcome::Unchanged || change.metric == Metric::Time);
-        let room = if is_unchanged { MOST_UNCHANGED_DRAWN } else { MOST_DRAWN };
-        let traces = |recording: &Recording| {
-            let curves = recording.curves();
-            let trends = assess(recording, &curves).judgement.trends;
-            let trace = |(layer, points): (&Layer, &Vec<Point>)| {
-                // The driver's figure is judged without the allocator's, so that fit is not of this curve.
-                let trend = trends.get(layer).filter(|_| *layer != Layer::DeviceDriver);
-                (*layer, Trace::new(points, trend, recording.facts.beat()))
-            };
-            curves.iter().map(trace).collect()
-        };
+        let room = if is_unchanged { MAX_UNCHANGED_DRAWN } else { MAX_DRAWN };
         if let Some(change) = changes.first().filter(|_| self.0.len() < room) {
-            self.0.push(Overlay { change: change.clone(), sides: recordings.map(traces) });
+            self.0.push(Overlay {
+                change: change.clone(),
+                sides: sides.map(|(case, recording)| traces(case, recording)),
+            });
         }
     }
 

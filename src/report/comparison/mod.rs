@@ -7,15 +7,16 @@ pub use folder::{COMPARISON, Overlay, Overlays};
 pub use words::{doubt_on_time_alone, leaks_on_both_sides, paragraphs};
 
 use super::document::{Block, Cell, Column, plain};
-use crate::compare::{BuildChange, Change, Comparison, Difference, KernelChange, Metric, NotCompared, Outcome};
-use crate::scenario::Placement;
-use crate::terminal::{BAD, DOUBTFUL, GOOD};
-use crate::units;
-use crate::verdict::Verdict;
+use crate::analysis::compare::{
+    BuildChange, Change, Comparison, Difference, KernelChange, Metric, NotCompared, Outcome,
+};
+use crate::model::{Placement, Verdict};
+use crate::util::terminal::{BAD, DOUBTFUL, GOOD};
+use crate::util::units;
 
 /// In a longer comparison, what is unchanged is only counted.
-const MOST_ROWS_IN_FULL: usize = 15;
-const MOST_PACKAGES_NAMED: usize = 8;
+const MAX_ROWS_IN_FULL: usize = 15;
+const MAX_PACKAGES_NAMED: usize = 8;
 
 pub(super) fn figure(metric: Metric, value: Option<f64>, verdict: Option<Verdict>) -> Option<String> {
     match (metric, value) {
@@ -99,7 +100,7 @@ impl BuildChange {
         blocks.extend(
             (!self.differences.is_empty()).then(|| Block::Table(columns, self.differences.iter().map(row).collect())),
         );
-        let (named, more) = self.other_packages.split_at(self.other_packages.len().min(MOST_PACKAGES_NAMED));
+        let (named, more) = self.other_packages.split_at(self.other_packages.len().min(MAX_PACKAGES_NAMED));
         let more = if more.is_empty() { String::new() } else { format!(" and {} more", more.len()) };
         blocks.extend(
             (!named.is_empty())
@@ -114,7 +115,7 @@ impl Comparison {
         let pairs: indexmap::IndexSet<_> = self.changes.iter().map(Change::builds).collect();
         let names_builds = pairs.len() > 1;
         let is_shown =
-            |change: &&Change| self.changes.len() <= MOST_ROWS_IN_FULL || change.outcome != Outcome::Unchanged;
+            |change: &&Change| self.changes.len() <= MAX_ROWS_IN_FULL || change.outcome != Outcome::Unchanged;
         let shown: Vec<_> = self.changes.iter().filter(is_shown).collect();
         let mut blocks = Vec::from_iter(self.table(&shown));
 

@@ -2,15 +2,14 @@
 
 use indexmap::IndexMap;
 
-use crate::compare::{Change, Comparison, Metric, Outcome};
-use crate::report::Exit;
-use crate::units::{self, Beat};
-use crate::verdict::Verdict;
+use crate::analysis::compare::{Change, Comparison, Metric, Outcome};
+use crate::model::{Axis, Exit, Verdict};
+use crate::util::units;
 
 impl Change {
     fn sentence(&self) -> Option<String> {
         let (base, new) = self.base.zip(self.new).filter(|_| self.outcome.is_change())?;
-        let rate = |bytes| Beat::Iterations.rate(bytes);
+        let rate = |bytes| Axis::Iterations.rate(bytes);
         let clean = |verdict| if verdict == Some(Verdict::Plateau) { "levels off" } else { "is flat" };
         let (what, [from, to]) = match self.metric {
             Metric::Leak if base == 0.0 => {
@@ -77,7 +76,7 @@ pub fn paragraphs(changes: &[Change]) -> Vec<String> {
     let unchanged: Vec<_> = changes.iter().filter(|change| change.outcome == Outcome::Unchanged).collect();
     match unchanged.iter().find(|change| change.metric == Metric::Leak).and_then(|leak| leak.new) {
         Some(rate) if rate > 0.0 => {
-            paragraphs.push(format!("It leaks about as fast as in the base: {}.", Beat::Iterations.rate(rate)));
+            paragraphs.push(format!("It leaks about as fast as in the base: {}.", Axis::Iterations.rate(rate)));
         }
         _ if paragraphs.is_empty() => {
             paragraphs.push("Neither side leaks, and the peak and the time are alike.".into())

@@ -4,7 +4,7 @@ use anstyle::Style;
 use maud::{Markup, html};
 
 use crate::report::document::{Block, Cell, Column, spans};
-use crate::terminal::{BAD, DOUBTFUL, GOOD};
+use crate::util::terminal::{BAD, DOUBTFUL, GOOD};
 
 /// These columns follow the first, so that a phone shows the answer without scrolling.
 const LEADING: [&str; 5] = ["variant", "torch", "metric", "verdict", "outcome"];

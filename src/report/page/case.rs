@@ -5,13 +5,13 @@ use maud::{Markup, html};
 use super::blocks::{badge, figures, paragraphs};
 use super::detail::Detail;
 use super::{curves, kernels, source};
+use crate::judge::CaseSummary;
+use crate::model::{Exit, Layer, Verdict};
 use crate::report::curve::outcome;
 use crate::report::document::plain;
 use crate::report::remarks::remarks;
 use crate::report::table::verdict;
-use crate::report::{CaseSummary, Exit};
-use crate::scenario::Source;
-use crate::verdict::{Layer, Verdict};
+use crate::util::Source;
 
 #[derive(Clone, Copy)]
 pub struct Case<'a> {
@@ -63,7 +63,7 @@ impl<'a> Case<'a> {
 
     pub fn leak_rate(self) -> Option<String> {
         let memory = &self.summary.memory;
-        Some(self.detail.beat.short_rate(memory.bytes_per_iteration.filter(|_| memory.verdict == Some(Verdict::Leak))?))
+        Some(self.detail.axis.short_rate(memory.trend().rate.filter(|_| memory.verdict == Some(Verdict::Leak))?))
     }
 
     /// Its source and its kernels.
@@ -93,7 +93,7 @@ impl<'a> Row<'a> {
         let case = self.last();
         let moves = |layer: Layer| {
             let verdict = case.detail.traces.get(&layer).and_then(|trace| trace.verdict);
-            case.summary.memory.layer == Some(layer) || layer.is_live() && verdict != Some(Verdict::Flat)
+            case.summary.memory.layer() == Some(layer) || layer.is_live() && verdict != Some(Verdict::Flat)
         };
         let is_flat = case.summary.memory.verdict == Some(Verdict::Flat);
         html! {

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use maud::{Markup, html};
 
 use super::scale::Scale;
-use crate::verdict::Point;
+use crate::model::Point;
 
 /// Lines are drawn in whole units of a box of this size.
 const WIDTH: f64 = 1000.0;

@@ -6,19 +6,17 @@ use maud::{Markup, html};
 use super::blocks::{badge, block, figures, table};
 use super::findings::{Card, cards, tallies};
 use super::{Page, Section, curves};
-use crate::compare::{Change, Comparison, Metric, Outcome};
+use crate::analysis::compare::{Change, Comparison, Metric, Outcome};
+use crate::model::{Axis, Layer, Placement};
 use crate::report::comparison::{
     Overlay, Overlays, doubt_on_time_alone, leaks_on_both_sides, outcome_style, paragraphs,
 };
 use crate::report::curve::{layers, meaning};
 use crate::report::document::{ABSENT, Block, Cell, plain};
-use crate::scenario::Placement;
-use crate::terminal::DOUBTFUL;
-use crate::units::Beat;
-use crate::verdict::Layer;
+use crate::util::terminal::DOUBTFUL;
 
 /// Among more cases, one that is unchanged gets no card unless it leaks, and those whose time is in doubt share one.
-const MOST_CASES_IN_FULL: usize = 5;
+const MAX_CASES_IN_FULL: usize = 5;
 const BY_URGENCY: [Outcome; 4] = [Outcome::Regression, Outcome::Improvement, Outcome::Inconclusive, Outcome::Unchanged];
 
 fn urgency(changes: &[Change]) -> usize {
@@ -62,7 +60,7 @@ pub fn page(comparison: &Comparison, evidence: Vec<Section>, link: impl Fn(&Chan
     for changes in &cases {
         let is_unchanged = BY_URGENCY[urgency(changes)] == Outcome::Unchanged;
         match doubt_on_time_alone(changes) {
-            _ if cases.len() <= MOST_CASES_IN_FULL => told.push(card(changes)),
+            _ if cases.len() <= MAX_CASES_IN_FULL => told.push(card(changes)),
             Some(why) => *in_doubt.entry(why).or_default() += 1,
             None if is_unchanged && (pairs.len() > 1 || !leaks_on_both_sides(changes)) => {}
             None => told.push(card(changes)),
@@ -137,7 +135,7 @@ fn charts(Overlay { change, sides }: &Overlay) -> Markup {
         let traces = sides.each_ref().map(|side| side.get(&layer));
         let is_simulated = (layer, change.device) == (Layer::DeviceTensor, Placement::Simulated);
         let note = format!("{}{}", meaning(layer), if is_simulated { " (simulated)" } else { "" });
-        curves::chart(layer.name(), note, &traces, Beat::Iterations, true)
+        curves::chart(layer.name(), note, &traces, Axis::Iterations, true)
     });
     curves::panels(&names, charts)
 }

@@ -5,9 +5,8 @@ use maud::{Markup, html};
 use super::chart::{Chart, Line, Stroke, colour};
 use super::detail::Detail;
 use super::scale::Scale;
+use crate::model::{Axis, Layer, Point, Verdict};
 use crate::report::curve::{Trace, close_up, dots, layers, meaning};
-use crate::units::Beat;
-use crate::verdict::{Layer, Point, Verdict};
 
 /// What comes before a plateau's fit is the finding itself.
 fn is_filling(trace: &Trace) -> bool {
@@ -15,7 +14,7 @@ fn is_filling(trace: &Trace) -> bool {
 }
 
 /// Each trace stands at its place in the legend.
-pub fn chart(title: &str, note: String, traces: &[Option<&Trace>], beat: Beat, has_unit: bool) -> Chart {
+pub fn chart(title: &str, note: String, traces: &[Option<&Trace>], axis: Axis, has_unit: bool) -> Chart {
     let is_alone = traces.len() == 1;
     let (mut lines, mut on_top) = (Vec::new(), Vec::new());
     for (series, trace) in traces.iter().enumerate().filter_map(|(at, trace)| Some((at, (*trace)?))) {
@@ -43,7 +42,7 @@ pub fn chart(title: &str, note: String, traces: &[Option<&Trace>], beat: Beat, h
     Chart {
         title: title.into(),
         note,
-        x: Scale::along(beat, first, last),
+        x: Scale::along(axis, first, last),
         y: if has_unit { Scale::bytes(low, high) } else { Scale::rounded(low, high, ("", 1.0), 1e-9) },
         lines,
         series: traces.len(),
@@ -53,13 +52,13 @@ pub fn chart(title: &str, note: String, traces: &[Option<&Trace>], beat: Beat, h
 }
 
 /// Its chart, and a second where a lone leak is too slight to be seen in the first.
-pub fn charts(title: &str, note: String, traces: &[Option<&Trace>], beat: Beat, has_unit: bool) -> Vec<Chart> {
+pub fn charts(title: &str, note: String, traces: &[Option<&Trace>], axis: Axis, has_unit: bool) -> Vec<Chart> {
     let closer = |trace: &Trace| {
         let later = Trace { points: close_up(&trace.points, trace.leak_fit()?[0].at)?, ..trace.clone() };
-        Some(Chart { band: None, ..chart(title, "after warm-up".into(), &[Some(&later)], beat, has_unit) })
+        Some(Chart { band: None, ..chart(title, "after warm-up".into(), &[Some(&later)], axis, has_unit) })
     };
     let second = if let [Some(only)] = traces { closer(only) } else { None };
-    [chart(title, note, traces, beat, has_unit)].into_iter().chain(second).collect()
+    [chart(title, note, traces, axis, has_unit)].into_iter().chain(second).collect()
 }
 
 /// `names` is empty where there is one curve, which needs no legend.
@@ -82,9 +81,9 @@ pub fn panels(names: &[Markup], charts: impl Iterator<Item = Chart>) -> Markup {
 
 /// The cases that have curves, each with its name for the legend, in the layers that are `wanted`.
 pub fn overlay(cases: Vec<(Markup, &Detail)>, wanted: impl Fn(Layer) -> bool) -> Markup {
-    let beat = cases.last().map_or(Beat::Iterations, |(_, detail)| detail.beat);
+    let axis = cases.last().map_or(Axis::Iterations, |(_, detail)| detail.axis);
     let (names, details): (Vec<_>, Vec<_>) =
-        cases.into_iter().filter(|(_, detail)| !detail.traces.is_empty() && detail.beat == beat).unzip();
+        cases.into_iter().filter(|(_, detail)| !detail.traces.is_empty() && detail.axis == axis).unzip();
     let layers = layers(|layer| wanted(*layer) && details.iter().any(|detail| detail.traces.contains_key(layer)));
     if layers.is_empty() {
         return html! {};
@@ -93,7 +92,7 @@ pub fn overlay(cases: Vec<(Markup, &Detail)>, wanted: impl Fn(Layer) -> bool) ->
         let traces: Vec<_> = details.iter().map(|detail| detail.traces.get(&layer)).collect();
         let is_simulated = layer == Layer::DeviceTensor && details.iter().any(|detail| detail.is_simulated);
         let note = format!("{}{}", meaning(layer), if is_simulated { " (simulated)" } else { "" });
-        charts(layer.name(), note, &traces, beat, true)
+        charts(layer.name(), note, &traces, axis, true)
     };
     panels(if names.len() > 1 { &names } else { &[] }, layers.into_iter().flat_map(of_layer))
 }

@@ -4,18 +4,15 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 
-use crate::finding::{Assessment, assess};
-use crate::recording::{CaseEntry, Growth, Recording};
-use crate::report::CaseSummary;
-use crate::report::curve::Trace;
+use crate::judge::{Allocation, CaseSummary};
+use crate::model::{Axis, Layer, Placement};
+use crate::recording::{CaseEntry, Recording};
+use crate::report::curve::{Trace, traces};
 use crate::report::plot::backward_node;
-use crate::scenario::Placement;
-use crate::units::Beat;
-use crate::verdict::{Layer, Point, Trend};
 
 pub struct Detail {
     pub entry: CaseEntry,
-    pub beat: Beat,
+    pub axis: Axis,
     pub is_simulated: bool,
     pub is_watched: bool,
     pub params: IndexMap<String, String>,
@@ -49,26 +46,15 @@ pub struct Kernel {
 
 impl Detail {
     pub fn new(entry: &CaseEntry, case: &CaseSummary, recording: &Recording) -> Detail {
-        let (facts, beat) = (&recording.facts, recording.facts.beat());
-        let (mut traces, mut growing) = (BTreeMap::new(), Vec::new());
-        if case.memory.verdict.is_some() {
-            let curves = recording.curves();
-            let Assessment { judgement, growth } = assess(recording, &curves);
-            let trace = |(layer, points): (&Layer, &Vec<Point>)| {
-                // The driver's figure is judged without the allocator's, but drawn with it.
-                let drawn = |trend: &Trend| Trend { rate: case.memory.growth.get(layer).copied(), ..trend.clone() };
-                (*layer, Trace::new(points, judgement.trends.get(layer).map(drawn).as_ref(), beat))
-            };
-            (traces, growing) = (curves.iter().map(trace).collect(), growth);
-        }
+        let (facts, axis) = (&recording.facts, recording.facts.axis());
         Detail {
             entry: entry.clone(),
-            beat,
+            axis,
             is_simulated: facts.device == Placement::Simulated,
             is_watched: facts.watched.is_some(),
             params: facts.params.clone(),
-            traces,
-            lines: lines(recording, &growing),
+            traces: traces(case, recording),
+            lines: lines(recording, &case.memory.allocated_at),
             kernels: kernels(recording),
         }
     }
@@ -78,12 +64,17 @@ fn profiled_iterations(recording: &Recording) -> f64 {
     recording.facts.profiled_iterations.unwrap_or(1).max(1) as f64
 }
 
-fn lines(recording: &Recording, growth: &[Growth]) -> BTreeMap<(String, u32), LineFigures> {
+fn lines(recording: &Recording, growth: &[Allocation]) -> BTreeMap<(String, u32), LineFigures> {
     let (memory, mut lines) = (&recording.memory, BTreeMap::<_, LineFigures>::new());
     let at_end: BTreeMap<_, _> = memory.site_changes.iter().map(|(_, site, live)| (site, live)).collect();
     for (site, name) in &memory.sites {
         let figures = lines.entry((name.file.clone(), name.line)).or_default();
-        figures.growth += growth.iter().filter(|own| own.site == *site).map(|own| own.bytes_per_iteration).sum::<f64>();
+        figures.growth += growth
+            .iter()
+            .map(|at| at.growth)
+            .filter(|own| own.site == *site)
+            .map(|own| own.bytes_per_iteration)
+            .sum::<f64>();
         figures.live_bytes += at_end.get(site).map_or(0, |live| live.tensor + live.heap + live.device_tensor);
         let quote = recording.facts.watched.as_ref().and_then(|watched| watched.quotes.get(site));
         figures.quote = figures.quote.take().or(quote.cloned());

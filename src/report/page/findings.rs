@@ -7,7 +7,7 @@ use super::blocks::{badge, figures, paragraphs, tone};
 use crate::report::document::{ABSENT, Cell, Column};
 
 /// The others are folded.
-const MOST_CARDS_SHOWN: usize = 12;
+const MAX_CARDS_SHOWN: usize = 12;
 /// These columns of a row are in its card's title.
 const IN_TITLE: [&str; 4] = ["case", "variant", "series", "verdict"];
 
@@ -39,7 +39,7 @@ pub fn cards(cards: &[Card]) -> Markup {
             }
         }
     };
-    let (shown, folded) = cards.split_at(cards.len().min(MOST_CARDS_SHOWN));
+    let (shown, folded) = cards.split_at(cards.len().min(MAX_CARDS_SHOWN));
     html! {
         @for shown in shown { (card(shown)) }
         @if !folded.is_empty() {

@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use super::blocks::{scrolling, tone};
 use super::case::{Case, Row};
 use crate::report::table::{expectation, verdict};
-use crate::units;
+use crate::util::units;
 
 type Cells<'a> = Vec<(Case<'a>, &'a Option<String>)>;
 
@@ -49,7 +49,7 @@ fn cell(case: Case, id: &Option<String>) -> Markup {
             b { (text) }
             @if let Some(rate) = case.leak_rate() { span { (rate) } }
             @if let Some(seconds) = summary.seconds_per_iteration { span { (units::seconds(seconds)) } }
-            @if summary.expectation_met == Some(false) { strong { (expectation(summary).0) } }
+            @if summary.expectation_met() == Some(false) { strong { (expectation(summary).0) } }
         }
     }
 }

@@ -6,27 +6,27 @@ use super::blocks::{prose, scrolling, tone};
 use super::chart::{Chart, Line, Stroke};
 use super::findings::Card;
 use super::scale::Scale;
-use crate::compare::{Metric, Outcome};
+use crate::analysis::compare::{Metric, Outcome};
+use crate::analysis::history::History;
+use crate::model::Point;
 use crate::report::comparison::outcome_style;
-use crate::report::history::{History, moment, tally};
-use crate::units;
-use crate::verdict::Point;
+use crate::report::history::{moment, tally};
+use crate::util::units;
 
 const METRICS: [(Metric, &str); 3] = [(Metric::Time, "time"), (Metric::Leak, "growth"), (Metric::Peak, "peak")];
 /// Among more, a case without a change point gets a row of the table, and no charts.
-const MOST_STEADY_CHARTED: usize = 6;
-const MOST_CHARTED: usize = 40;
+const MAX_STEADY_CHARTED: usize = 6;
+const MAX_CHARTED: usize = 40;
 /// More dots would run together.
-const MOST_DOTS: usize = 60;
+const MAX_DOTS: usize = 60;
 
 /// The places of those that get charts: the ones that changed, latest change first.
 fn charted(histories: &[History]) -> Vec<usize> {
     let last_change = |at: usize| histories[at].change_points.last().map(|point| &point.started);
-    let mut places: Vec<_> = (0..histories.len())
-        .filter(|at| histories.len() <= MOST_STEADY_CHARTED || last_change(*at).is_some())
-        .collect();
+    let mut places: Vec<_> =
+        (0..histories.len()).filter(|at| histories.len() <= MAX_STEADY_CHARTED || last_change(*at).is_some()).collect();
     places.sort_by_key(|at| std::cmp::Reverse(last_change(*at)));
-    places.truncate(MOST_CHARTED);
+    places.truncate(MAX_CHARTED);
     places
 }
 
@@ -105,7 +105,7 @@ fn chart(history: &History, (metric, title): (Metric, &str), has_dots: bool) -> 
         Metric::Peak => (Scale::bytes(0.0, highest), "most live bytes".into()),
     };
     let mut lines = vec![Line { stroke: Stroke::Curve, series: 0, points: points.clone() }];
-    lines.extend((has_dots && points.len() <= MOST_DOTS).then_some(Line { stroke: Stroke::Dots, series: 0, points }));
+    lines.extend((has_dots && points.len() <= MAX_DOTS).then_some(Line { stroke: Stroke::Dots, series: 0, points }));
     let changes = history.change_points.iter().filter(|point| point.metric == metric);
     let marks = changes.map(|point| (point.night as f64 - 0.5, tone(outcome_style(point.outcome)).unwrap_or_default()));
     Some(Chart {

@@ -5,14 +5,14 @@ use maud::{Markup, html};
 use super::blocks::scrolling;
 use super::detail::Kernel;
 use super::source::bar;
-use crate::units;
+use crate::util::units;
 
-const MOST_ROWS: usize = 60;
+const MAX_ROWS: usize = 60;
 
 pub fn table(kernels: &[Kernel], is_on_gpu: bool) -> Markup {
     let Some(longest) = kernels.first() else { return html! {} };
     let all_seconds: f64 = kernels.iter().map(|kernel| kernel.self_seconds).sum();
-    let (shown, rest) = kernels.split_at(kernels.len().min(MOST_ROWS));
+    let (shown, rest) = kernels.split_at(kernels.len().min(MAX_ROWS));
     let nanoseconds = |seconds: f64| (seconds * 1e9).round() as u64;
     let table = html! {
         table.kernels.sortable {

@@ -5,9 +5,9 @@ use maud::html;
 use super::blocks::block;
 use super::findings::{Card, Count, cards, row_figures, tallies};
 use super::{Page, Section, curves};
-use crate::report::analysis::{Account, SeriesAccount};
+use crate::model::Verdict;
 use crate::report::curve::meaning;
-use crate::verdict::Verdict;
+use crate::report::log::{Account, SeriesAccount};
 
 pub fn of_log(account: &Account) -> Page {
     let mut urgent: Vec<_> = account.series.iter().collect();
@@ -23,7 +23,7 @@ pub fn of_log(account: &Account) -> Page {
     let chart = |series: &&SeriesAccount| {
         let about = if series.has_unit { series.layer.map(meaning) } else { Some("no unit given") };
         let note = format!("{}{}", series.outcome, about.map(|about| format!("; {about}")).unwrap_or_default());
-        curves::charts(&series.name, note, &[Some(&series.trace)], series.beat, series.has_unit)
+        curves::charts(&series.name, note, &[Some(&series.trace)], series.axis, series.has_unit)
     };
     let findings = html! { (cards(&Vec::from_iter(urgent.iter().map(card)))) (block(&account.reading())) };
     let mut sections = vec![

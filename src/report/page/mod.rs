@@ -31,7 +31,7 @@ pub use log::of_log;
 pub use run::of_run;
 
 use super::document::Block;
-use crate::recording::write_text;
+use crate::util::files::write_text;
 
 pub const PAGE: &str = "index.html";
 const STYLE: &str = include_str!("page.css");
@@ -59,7 +59,7 @@ impl Section {
 }
 
 /// A longer list of sections would push the findings off the first screen.
-const MOST_LINKS: usize = 12;
+const MAX_LINKS: usize = 12;
 
 impl Page {
     pub fn save(&self, folder: &Path) -> Result<()> {
@@ -87,7 +87,7 @@ impl Page {
                         h1 { (self.headline) }
                         p.tallies { (self.tallies) }
                         nav {
-                            @for section in self.sections.iter().take(MOST_LINKS) {
+                            @for section in self.sections.iter().take(MAX_LINKS) {
                                 a href={ "#" (section.id) } { (section.title) }
                             }
                         }

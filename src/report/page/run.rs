@@ -9,22 +9,22 @@ use super::blocks::{badge, block, table};
 use super::case::{Case, Row, Urgency};
 use super::findings::{Card, Count, cards, row_figures, tallies};
 use super::{Detail, Page, Section, comparison, grid, history, scenario};
-use crate::compare::Comparison;
+use crate::analysis::Summary;
+use crate::analysis::compare::Comparison;
+use crate::judge::CaseSummary;
+use crate::model::{Cause, Status, Verdict};
 use crate::recording::Manifest;
 use crate::report::document::Block;
 use crate::report::history::moment;
 use crate::report::remarks::remarks;
 use crate::report::table::verdict;
-use crate::report::{CaseSummary, Status, Summary};
-use crate::terminal::{BAD, DOUBTFUL, GOOD};
-use crate::units;
-use crate::verdict::Verdict;
-use crate::worker::messages::Cause;
+use crate::util::terminal::{BAD, DOUBTFUL, GOOD};
+use crate::util::units;
 
 /// The most urgent rows get curves, source and kernels. This keeps the page small enough to attach.
-const MOST_ROWS_WITH_EVIDENCE: usize = 80;
+const MAX_ROWS_WITH_EVIDENCE: usize = 80;
 /// Among more rows, one that is flat or skipped gets no card, unless there is no other.
-const MOST_ROWS_IN_FULL: usize = 5;
+const MAX_ROWS_IN_FULL: usize = 5;
 
 /// `details` are in the order of the summary's cases.
 pub fn of_run(manifest: &Manifest, summary: &Summary, details: &[Detail], changes: Option<&Comparison>) -> Page {
@@ -38,8 +38,8 @@ pub fn of_run(manifest: &Manifest, summary: &Summary, details: &[Detail], change
         let table = table(columns, cells, |at| rows.get(at)?.id.clone());
         let body = html! {
             @if is_matrix { (grid::grid(&rows)) details.more { summary { "With devices and layers" } (table) } } @else { (table) }
-            @if rows.len() > MOST_ROWS_WITH_EVIDENCE {
-                p.note { "The " (MOST_ROWS_WITH_EVIDENCE) " most urgent are shown below." }
+            @if rows.len() > MAX_ROWS_WITH_EVIDENCE {
+                p.note { "The " (MAX_ROWS_WITH_EVIDENCE) " most urgent are shown below." }
             }
         };
         sections.push(Section::new("cases", if is_matrix { "Cases by version" } else { "Cases" }, body));
@@ -77,7 +77,7 @@ fn rows<'a>(summary: &'a Summary, details: &'a [Detail]) -> Vec<Row<'a>> {
     let case = |summary: &'a CaseSummary| Case { summary, detail: by_folder[&summary.folder] };
     let row = |cases: Vec<_>| Row { cases: cases.into_iter().map(case).collect(), id: None };
     let mut rows: Vec<_> = summary.cases_by_row().into_iter().map(row).collect();
-    for at in by_urgency(&rows).into_iter().take(MOST_ROWS_WITH_EVIDENCE) {
+    for at in by_urgency(&rows).into_iter().take(MAX_ROWS_WITH_EVIDENCE) {
         rows[at].id = Some(format!("case-{at}"));
     }
     rows
@@ -93,7 +93,7 @@ fn findings(summary: &Summary, rows: &[Row], overview: &Block) -> Markup {
     let Block::Table(columns, cells) = overview else { return block(overview) };
     let is_all_quiet = rows.iter().all(|row| row.urgency() >= Urgency::Flat);
     let mut places = by_urgency(rows);
-    places.retain(|at| rows.len() <= MOST_ROWS_IN_FULL || is_all_quiet || rows[*at].urgency() < Urgency::Flat);
+    places.retain(|at| rows.len() <= MAX_ROWS_IN_FULL || is_all_quiet || rows[*at].urgency() < Urgency::Flat);
     // The caveats say that once for each build.
     places.retain(|at| rows[*at].last().summary.cause != Some(Cause::NoLibtorch));
     let card = |at: &usize| {
@@ -158,7 +158,7 @@ fn headline(summary: &Summary) -> String {
 fn all_tallies(summary: &Summary) -> Markup {
     let mut cases: Vec<_> = summary.cases.iter().collect();
     cases.sort_by_key(|case| Urgency::of(case));
-    let count = |is_met| cases.iter().filter(|case| case.expectation_met == Some(is_met)).count();
+    let count = |is_met| cases.iter().filter(|case| case.expectation_met() == Some(is_met)).count();
     let changes: usize = summary.history.iter().map(|history| history.change_points.len()).sum();
     let others = [
         (count(false), "not as expected", BAD),

@@ -1,6 +1,7 @@
 //! One axis of a chart: its range, and ticks at round numbers.
 
-use crate::units::{self, Beat};
+use crate::model::Axis;
+use crate::util::units;
 
 /// At most this many gaps between ticks, which fit a phone.
 const GAPS: f64 = 5.0;
@@ -19,12 +20,12 @@ impl Scale {
         if share.is_finite() { share.clamp(0.0, 1.0) } else { 0.0 }
     }
 
-    pub fn along(beat: Beat, from: f64, to: f64) -> Scale {
-        let least_step = if beat == Beat::Iterations { 1.0 } else { 1e-3 };
+    pub fn along(axis: Axis, from: f64, to: f64) -> Scale {
+        let least_step = if !axis.is_time() { 1.0 } else { 1e-3 };
         // So that iterations 1 to 199 get their ticks at 0 and 200.
         let margin = (to - from) * 0.011;
         let start = if from < 0.0 { from } else { (from - margin).max(0.0) };
-        Scale::new(start, (to + margin).max(from + least_step), beat.axis(to), least_step)
+        Scale::new(start, (to + margin).max(from + least_step), axis.chart_unit(to), least_step)
     }
 
     /// A narrow range of large sizes takes a smaller unit, so that its ticks differ within two decimals.
@@ -85,8 +86,8 @@ mod tests {
             labels(&Scale::bytes(1e8, 1e8 + 20.0)),
             "100,000,000 100,000,005 100,000,010 100,000,015 100,000,020 B"
         );
-        assert_eq!(labels(&Scale::along(Beat::Iterations, 0.0, 2.0)), "0 1 2 iteration");
-        assert_eq!(labels(&Scale::along(Beat::SECONDS, 0.0, 0.99)), "0 0.2 0.4 0.6 0.8 1.0 seconds");
-        assert_eq!(labels(&Scale::along(Beat::SECONDS, 0.0, 72_000.0)), "0 5 10 15 20 hours");
+        assert_eq!(labels(&Scale::along(Axis::Iterations, 0.0, 2.0)), "0 1 2 iteration");
+        assert_eq!(labels(&Scale::along(Axis::Seconds, 0.0, 0.99)), "0 0.2 0.4 0.6 0.8 1.0 seconds");
+        assert_eq!(labels(&Scale::along(Axis::Seconds, 0.0, 72_000.0)), "0 5 10 15 20 hours");
     }
 }

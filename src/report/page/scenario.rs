@@ -8,9 +8,9 @@ use super::{Section, curves, source};
 use crate::recording::ScenarioText;
 
 /// Up to this many cases share one overlay. With more, it has each variant's last build.
-const MOST_OVERLAID: usize = 7;
+const MAX_OVERLAID: usize = 7;
 /// More lines cannot be told apart.
-const MOST_VARIANTS_OVERLAID: usize = 24;
+const MAX_VARIANTS_OVERLAID: usize = 24;
 
 pub fn id(place: usize) -> String {
     format!("scenario-{place}")
@@ -19,10 +19,10 @@ pub fn id(place: usize) -> String {
 pub fn section(place: usize, scenario: &ScenarioText, rows: &[&Row], names_build: bool) -> Section {
     let text = &scenario.source;
     let mut cases: Vec<_> = rows.iter().flat_map(|row| row.cases.iter().copied()).collect();
-    if cases.len() > MOST_OVERLAID {
+    if cases.len() > MAX_OVERLAID {
         let drawn = cases.into_iter().filter(|case| !case.detail.traces.is_empty());
         let last_builds: IndexMap<_, _> = drawn.map(|case| (&case.summary.variant, case)).collect();
-        cases = last_builds.into_values().take(MOST_VARIANTS_OVERLAID).collect();
+        cases = last_builds.into_values().take(MAX_VARIANTS_OVERLAID).collect();
     }
     let builds: IndexSet<_> = cases.iter().map(|case| &case.summary.build).collect();
     let named = cases.iter().map(|case| match builds.len() {

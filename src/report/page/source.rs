@@ -3,16 +3,15 @@
 use maud::{Markup, html};
 
 use super::detail::{Detail, LineFigures};
-use crate::report::CaseSummary;
-use crate::scenario::Source;
-use crate::units;
-use crate::verdict::Verdict;
+use crate::judge::CaseSummary;
+use crate::model::Verdict;
+use crate::util::{Source, units};
 
 /// Of a longer file, a case shows the lines that have figures, and `CONTEXT` around them.
-const MOST_LINES_IN_FULL: usize = 30;
+const MAX_LINES_IN_FULL: usize = 30;
 const CONTEXT: u32 = 2;
-const MOST_LINES: usize = 300;
-const MOST_OTHER_LINES: usize = 20;
+const MAX_LINES: usize = 300;
+const MAX_OTHER_LINES: usize = 20;
 const LONGEST_LINE: usize = 400;
 
 /// The style of a cell that is filled as far as its figure reaches towards the largest.
@@ -64,7 +63,7 @@ impl Columns<'_> {
         };
         html! {
             @if self.most_growth > 0.0 {
-                (cell("grows", line.map(|line| line.growth), self.most_growth, &|rate| format!("+{}", self.detail.beat.short_rate(rate))))
+                (cell("grows", line.map(|line| line.growth), self.most_growth, &|rate| format!("+{}", self.detail.axis.short_rate(rate))))
             }
             (cell("live", line.map(|line| line.live_bytes as f64), self.most_bytes, &units::bytes))
             @if self.most_seconds > 0.0 { (cell("time", line.map(|line| line.seconds), self.most_seconds, &units::seconds)) }
@@ -73,7 +72,7 @@ impl Columns<'_> {
 }
 
 pub fn is_abridged(source: &Source) -> bool {
-    source.text.lines().count() > MOST_LINES_IN_FULL || source.text.lines().any(|line| line.len() > LONGEST_LINE)
+    source.text.lines().count() > MAX_LINES_IN_FULL || source.text.lines().any(|line| line.len() > LONGEST_LINE)
 }
 
 fn are_neighbours(a: &(u32, &str), b: &(u32, &str)) -> bool {
@@ -96,11 +95,11 @@ pub fn listing<'a>(source: &'a Source, case: &CaseSummary, detail: &Detail) -> M
         stretch.get(before..stretch.len() - after).unwrap_or_default().to_vec()
     };
     shown = shown.chunk_by(are_neighbours).flat_map(trimmed).collect();
-    let left_out = shown.len().saturating_sub(MOST_LINES);
+    let left_out = shown.len().saturating_sub(MAX_LINES);
     // The lines that grow are the last to go.
     let growth = |number: u32| detail.lines.get(&key(number)).map_or(0.0, |line| line.growth);
     shown.sort_by(|a, b| growth(b.0).total_cmp(&growth(a.0)));
-    shown.truncate(MOST_LINES);
+    shown.truncate(MAX_LINES);
     shown.sort();
     html! {
         @if !shown.is_empty() {
@@ -144,11 +143,11 @@ pub fn other_lines(case: &CaseSummary, detail: &Detail) -> Markup {
     lines.sort_by(|a, b| b.1.growth.total_cmp(&a.1.growth).then(b.1.live_bytes.cmp(&a.1.live_bytes)));
     html! {
         @if !lines.is_empty() {
-            h4 { "Allocated at" @if lines.len() > MOST_OTHER_LINES { " " span { "the largest " (MOST_OTHER_LINES) " of " (lines.len()) } } }
+            h4 { "Allocated at" @if lines.len() > MAX_OTHER_LINES { " " span { "the largest " (MAX_OTHER_LINES) " of " (lines.len()) } } }
             table.source.sites {
                 thead { tr { th { "file and line" } th { @if lines.iter().any(|(_, line)| line.quote.is_some()) { "code" } } (columns.headings()) } }
                 tbody {
-                    @for ((file, number), line) in lines.into_iter().take(MOST_OTHER_LINES) {
+                    @for ((file, number), line) in lines.into_iter().take(MAX_OTHER_LINES) {
                         tr {
                             th { @if file.is_empty() { "outside any line" } @else { (file) ":" (number) } }
                             td.code { (shortened(line.quote.as_deref().unwrap_or_default())) }

@@ -6,13 +6,13 @@ use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;
 
 use super::{Drawn, GRID, INK, text_style};
-use crate::units::{self, Beat};
-use crate::verdict::Point;
+use crate::model::{Axis, Point};
+use crate::util::units;
 
 pub type Chart<'a, B> = ChartContext<'a, B, Cartesian2d<RangedCoordf64, RangedCoordf64>>;
 
 pub struct Axes {
-    pub beat: Beat,
+    pub axis: Axis,
     pub along: Range<f64>,
     pub sizes: Range<f64>,
     /// Its name, and its size.
@@ -21,7 +21,7 @@ pub struct Axes {
 
 impl Axes {
     pub fn place(&self, point: &Point) -> (f64, f64) {
-        (point.at / self.beat.axis(self.along.end).1, point.bytes / self.unit.1)
+        (point.at / self.axis.chart_unit(self.along.end).1, point.bytes / self.unit.1)
     }
 
     /// Hands the chart to `draw_on`, for its lines.
@@ -34,8 +34,7 @@ impl Axes {
         let (right, top) = self.place(&Point { at: self.along.end, bytes: self.sizes.end });
         let mut chart =
             builder.margin(10).margin_right(32).x_label_area_size(40).build_cartesian_2d(left..right, bottom..top)?;
-        let whole_places =
-            if self.beat == Beat::Iterations { (right - left).clamp(1.0, 1e3) as usize + 1 } else { usize::MAX };
+        let whole_places = if !self.axis.is_time() { (right - left).clamp(1.0, 1e3) as usize + 1 } else { usize::MAX };
         chart
             .configure_mesh()
             .max_light_lines(0)
@@ -46,7 +45,7 @@ impl Axes {
             .y_labels(6)
             .x_label_formatter(&|at| if at.fract() == 0.0 && *at > 0.0 { units::count(*at as u64) } else { tick(*at) })
             .y_label_formatter(&|size| tick(*size))
-            .x_desc(self.beat.axis(self.along.end).0)
+            .x_desc(self.axis.chart_unit(self.along.end).0)
             .y_desc(self.unit.0)
             .draw()?;
         draw_on(&mut chart)

@@ -9,9 +9,9 @@ use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 use super::{Drawn, Figure, PALETTE, label, save, text_style};
+use crate::judge::CaseSummary;
 use crate::recording::Recording;
-use crate::report::CaseSummary;
-use crate::units;
+use crate::util::units;
 
 const KERNELS_SHOWN: usize = 12;
 const WIDTH: u32 = 900;

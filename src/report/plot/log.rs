@@ -8,14 +8,14 @@ use plotters::prelude::*;
 
 use super::axes::Axes;
 use super::{Drawn, Figure, PALETTE, label, save, text_style};
-use crate::report::analysis::SeriesAccount;
 use crate::report::curve::meaning;
-use crate::units;
+use crate::report::log::SeriesAccount;
+use crate::util::units;
 
 const SIZE: (u32, u32) = (900, 440);
 const HEAD_HEIGHT: u32 = 68;
 /// The vertical axis covers at least this share of the peak, so that a level curve looks level.
-const LEAST_RANGE: f64 = 0.002;
+const MIN_RANGE: f64 = 0.002;
 
 struct LogFigure<'a> {
     title: &'a str,
@@ -44,12 +44,12 @@ impl Figure for LogFigure<'_> {
         let (low, high) = (values().fold(f64::MAX, f64::min), values().fold(f64::MIN, f64::max));
         let unit = if series.has_unit { units::byte_unit(high) } else { ("no unit given", 1.0) };
         let margin = ((high - low) * 0.06)
-            .max(if fitted.is_some() { 0.0 } else { high.abs() * LEAST_RANGE })
+            .max(if fitted.is_some() { 0.0 } else { high.abs() * MIN_RANGE })
             .max(high.abs() * 1e-9)
             .max(1e-5 * unit.1);
         let (first, last) = (curve[0].at, curve[curve.len() - 1].at);
         let along = first..last.max(first + 1e-3_f64.max(first.abs() * 1e-9));
-        let axes = Axes { beat: series.beat, along, sizes: low - margin..high + margin, unit };
+        let axes = Axes { axis: series.axis, along, sizes: low - margin..high + margin, unit };
         axes.draw(ChartBuilder::on(&body).y_label_area_size(96), |chart| {
             let placed = |point| axes.place(point);
             chart.draw_series(LineSeries::new(fitted.iter().flatten().map(placed), PALETTE[1].stroke_width(6)))?;

@@ -8,12 +8,11 @@ use plotters::prelude::*;
 
 use super::axes::Axes;
 use super::{Drawn, Figure, PALETTE, label, save, text_style};
+use crate::judge::CaseSummary;
+use crate::model::{Axis, Layer, Placement, Verdict};
 use crate::recording::Curves;
-use crate::report::CaseSummary;
 use crate::report::curve::{Trace, close_up, dots, layers, meaning, outcome};
-use crate::scenario::Placement;
-use crate::units::{self, Beat};
-use crate::verdict::{Layer, Verdict};
+use crate::util::units;
 
 const WIDTH: u32 = 1100;
 const PANEL_HEIGHT: u32 = 270;
@@ -27,7 +26,7 @@ pub struct Series {
     is_simulated: bool,
     /// The one behind its verdict.
     growing: Option<Layer>,
-    pub beat: Beat,
+    pub axis: Axis,
     curves: Curves,
     /// Where its leak was measured from.
     leak_from: Option<f64>,
@@ -35,16 +34,16 @@ pub struct Series {
 
 impl Series {
     pub fn new(case: &CaseSummary, curves: &Curves, names_build: bool) -> Series {
-        let beat = case.beat();
+        let axis = case.axis;
         let build = if names_build { format!(" on {}", label(&case.build, 24)) } else { String::new() };
         Series {
             label: format!("{}{build}: {}", label(&case.variant, 28), outcome(case)),
-            growing: case.memory.layer,
-            leak_from: (case.memory.window.filter(|_| case.memory.verdict == Some(Verdict::Leak)))
-                .map(|(from, _)| from as f64 * beat.tick()),
+            growing: case.memory.layer(),
+            leak_from: (case.memory.trend().window.filter(|_| case.memory.verdict == Some(Verdict::Leak)))
+                .map(|(from, _)| from as f64 * axis.step()),
             is_simulated: case.device == Placement::Simulated,
-            beat,
-            curves: curves.iter().map(|(layer, points)| (*layer, Trace::new(points, None, beat).points)).collect(),
+            axis,
+            curves: curves.iter().map(|(layer, points)| (*layer, Trace::new(points, None, axis).points)).collect(),
         }
     }
 
@@ -113,8 +112,8 @@ impl MemoryFigure<'_> {
     ) -> Drawn<B> {
         let all = close_up.map_or(self.series, std::slice::from_ref);
         let points = || all.iter().filter_map(|series| series.curves.get(&layer)).flatten();
-        let beat = all[0].beat;
-        let last = points().map(|point| point.at).fold(beat.tick(), f64::max);
+        let axis = all[0].axis;
+        let last = points().map(|point| point.at).fold(axis.step(), f64::max);
         let first = close_up.and_then(|series| series.leak_from).unwrap_or(0.0);
         let highest = points().map(|point| point.bytes).fold(1.0, f64::max);
         let is_simulated = layer == Layer::DeviceTensor && all.iter().any(|series| series.is_simulated);
@@ -127,7 +126,7 @@ impl MemoryFigure<'_> {
         let base = if is_zoomed { lowest.min(highest - 1.0) } else { lowest.min(0.0) };
         let range = highest - base;
         let unit = units::byte_unit(highest.min(range * 100.0));
-        let axes = Axes { beat, along: first..last, sizes: base - 0.03 * range..highest + 0.05 * range, unit };
+        let axes = Axes { axis, along: first..last, sizes: base - 0.03 * range..highest + 0.05 * range, unit };
         axes.draw(
             ChartBuilder::on(area).caption(caption, text_style(17)).y_label_area_size(if is_zoomed { 96 } else { 62 }),
             |chart| {

@@ -8,8 +8,8 @@ use indexmap::IndexMap;
 use super::PALETTE;
 use super::kernels::kernels;
 use super::memory::{Series, memory};
+use crate::judge::CaseSummary;
 use crate::recording::{CaseEntry, Recording, Run, safe_name};
-use crate::report::CaseSummary;
 
 pub struct Plots<'a> {
     run: &'a Run,
@@ -48,10 +48,10 @@ impl<'a> Plots<'a> {
     /// A matrix too large for one overlay gets one of the variants on its last build, and one of the builds for each variant.
     pub fn finish(self) -> Result<()> {
         for (scenario, cases) in &self.scenarios {
-            let (last, Series { beat, .. }) = &cases[cases.len() - 1];
+            let (last, Series { axis, .. }) = &cases[cases.len() - 1];
             let folder = self.run.path.join(Path::new(&last.folder).parent().unwrap_or(Path::new("")));
             let overlay = |name: &str, is_in: &dyn Fn(&CaseEntry) -> bool| {
-                let chosen = cases.iter().filter(|(entry, series)| is_in(entry) && series.beat == *beat);
+                let chosen = cases.iter().filter(|(entry, series)| is_in(entry) && series.axis == *axis);
                 let series: Vec<_> = chosen.map(|(_, series)| series.clone()).collect();
                 memory(&folder, name, &self.title(*scenario), &series)
             };

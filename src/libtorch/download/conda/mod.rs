@@ -16,8 +16,8 @@ use rattler_repodata_gateway::RepoData;
 use self::index::{Index, match_spec};
 use super::pip::Needs;
 use crate::libtorch::{Cache, Contents, Flavor, Order, PINNED_VERSION, Package, Release, python};
-use crate::units::hex;
-use crate::{terminal, units};
+use crate::util::terminal;
+use crate::util::units::{self, hex};
 
 const PINNED_PACKAGES: &str = include_str!("../../pinned.txt");
 const PINNED_RELEASE: Release = Release { version: PINNED_VERSION, flavor: Flavor::Cpu };

@@ -16,7 +16,7 @@ use super::wheel::{Link, Platform, Wheel};
 use crate::libtorch::cache::entries;
 use crate::libtorch::download::credentials::{Credentials, redact};
 use crate::libtorch::download::{presentable, settings};
-use crate::terminal;
+use crate::util::terminal;
 
 const ACCEPTED: &str =
     "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1";

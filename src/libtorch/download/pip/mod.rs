@@ -24,7 +24,7 @@ pub use self::needs::Needs;
 use self::requirement::{Requirement, native_requirements};
 use self::wheel::Wheel;
 use crate::libtorch::{Cache, Catalogue, Contents, Order, Package, Release, python};
-use crate::terminal;
+use crate::util::terminal;
 
 const DOWNLOADS_AT_ONCE: usize = 5;
 

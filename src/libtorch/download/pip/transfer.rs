@@ -15,7 +15,7 @@ use sha2::{Digest, Sha256};
 use super::archive::Archive;
 use super::wheel::Wheel;
 use crate::libtorch::Package;
-use crate::units::hex;
+use crate::util::units::hex;
 
 const ATTEMPTS: u32 = 4;
 /// Grows by this much with each attempt.

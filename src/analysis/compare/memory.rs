@@ -1,0 +1,114 @@
+//! Changes in a leak and in the peak. Both come from exact counts, so one run of each side is enough.
+
+use super::{Change, Metric, Outcome, Ratio, Reading};
+use crate::util::units;
+
+/// The same leak differs by some tenths between versions, as the size of a graph node does.
+pub const LEAK_RATIO: f64 = 1.5;
+/// Below this, a peak differs by what libtorch sets up on a first call.
+const MIN_PEAK_BYTES: f64 = 64.0 * 1024.0;
+
+pub fn leak(base: &Reading, new: &Reading) -> Change {
+    let mut change =
+        Change { base: base.leak_rate(), new: new.leak_rate(), ..Change::between(Metric::Leak, base, new) };
+    let (Some(base_rate), Some(new_rate)) = (change.base, change.new) else {
+        let doubtful = if change.new.is_none() { new } else { base };
+        let doubt = doubtful.explanation.as_ref().map(|doubt| format!("no verdict on {}: {doubt}", doubtful.build));
+        return Change { note: change.note.or(doubt), ..change };
+    };
+    change.ratio = (base_rate > 0.0).then(|| new_rate / base_rate);
+    change.outcome = match (base_rate > 0.0, new_rate > 0.0) {
+        (false, false) => Outcome::Unchanged,
+        (false, true) => Outcome::Regression,
+        (true, false) => Outcome::Improvement,
+        (true, true) => {
+            let bounds = |side: &Reading, rate: f64| {
+                side.interval.map_or((rate, rate), |(low, high)| (low.max(rate / 1000.0), high))
+            };
+            let ((base_low, base_high), (new_low, new_high)) = (bounds(base, base_rate), bounds(new, new_rate));
+            let ratio = Ratio { estimate: new_rate / base_rate, low: new_low / base_high, high: new_high / base_low };
+            change.interval = Some((ratio.low, ratio.high));
+            ratio.outcome(LEAK_RATIO)
+        }
+    };
+    let (clean, leaking) = if new_rate > base_rate { (base, new) } else { (new, base) };
+    if let Some(limit) = clean.blind_below().filter(|limit| *limit > base_rate.max(new_rate))
+        && change.outcome.is_change()
+    {
+        let note = format!("the run on {} could not have shown a leak below {}", clean.build, units::bytes(limit));
+        return Change { outcome: Outcome::Inconclusive, note: Some(note), ..change };
+    }
+    if change.outcome.is_change() {
+        change.note = leaking.explanation.as_ref().map(|finding| format!("On {}: {finding}", leaking.build));
+    }
+    change
+}
+
+impl Reading {
+    /// The rate of a leak that this run would have missed, if it shows none.
+    pub fn blind_below(&self) -> Option<f64> {
+        self.detection_limit.filter(|_| self.leak_rate() == Some(0.0))
+    }
+}
+
+/// Over the iterations that both ran, since a longer run of a leak has the higher peak.
+pub fn peak(base: &Reading, new: &Reading, threshold: f64) -> Change {
+    let change = Change::between(Metric::Peak, base, new);
+    let iterations = base.iterations.min(new.iterations);
+    let [Some(base), Some(new)] = [base, new].map(|side| Some(side.peak_within(iterations)? as f64)) else {
+        return change;
+    };
+    let outcome = match new - base {
+        gain if gain >= MIN_PEAK_BYTES && new > base * threshold => Outcome::Regression,
+        // A side that broke off may have had its peak still to come.
+        _ if change.note.is_some() => Outcome::Inconclusive,
+        gain if -gain >= MIN_PEAK_BYTES && base > new * threshold => Outcome::Improvement,
+        _ => Outcome::Unchanged,
+    };
+    Change { base: Some(base), new: Some(new), ratio: (base > 0.0).then(|| new / base), outcome, ..change }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Status, Verdict};
+
+    fn reading(verdict: Verdict, rate: f64) -> Reading {
+        Reading { verdict: Some(verdict), bytes_per_iteration: Some(rate), ..Reading::default() }
+    }
+
+    #[test]
+    fn a_leak_changes_when_it_comes_goes_or_grows_by_half() {
+        let outcome = |base: f64, new: f64| {
+            let side = |rate: f64| reading(if rate > 0.0 { Verdict::Leak } else { Verdict::Plateau }, rate.max(3.0));
+            let change = leak(&side(base), &side(new));
+            (change.outcome, change.ratio)
+        };
+        assert_eq!(outcome(0.0, 0.0), (Outcome::Unchanged, None));
+        assert_eq!(outcome(0.0, 8.0), (Outcome::Regression, None));
+        assert_eq!(outcome(8.0, 0.0), (Outcome::Improvement, Some(0.0)));
+        assert_eq!(outcome(8.0, 10.0), (Outcome::Unchanged, Some(1.25)));
+        assert_eq!(outcome(8.0, 16.0), (Outcome::Regression, Some(2.0)));
+    }
+
+    #[test]
+    fn a_run_that_could_not_have_shown_the_leak_proves_no_fix() {
+        let leaking = reading(Verdict::Leak, 8.0);
+        let noisy = Reading { detection_limit: Some(100.0), ..reading(Verdict::Flat, 0.0) };
+        let crashed = Reading { status: Status::Failed, ..reading(Verdict::Flat, 0.0) };
+        for blind in [noisy, crashed, reading(Verdict::Inconclusive, 0.0)] {
+            assert_eq!([leak(&leaking, &blind).outcome, leak(&blind, &leaking).outcome], [Outcome::Inconclusive; 2]);
+        }
+    }
+
+    #[test]
+    fn a_longer_run_of_the_same_leak_has_the_same_peak() {
+        let run = |iterations: u64| Reading {
+            iterations,
+            record_peaks: (0..iterations).map(|at| (at, (at as i64 + 1) << 20)).collect(),
+            ..Reading::default()
+        };
+        let change = peak(&run(10), &run(100), 1.05);
+        assert_eq!((change.outcome, change.new), (Outcome::Unchanged, Some(f64::from(10 << 20))));
+    }
+}

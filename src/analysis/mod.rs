@@ -1,0 +1,9 @@
+//! What takes several recordings, or several runs. Each returns data, and `report` shows it.
+
+pub mod bisect;
+pub mod compare;
+pub mod history;
+pub mod reduce;
+mod summary;
+
+pub use summary::Summary;

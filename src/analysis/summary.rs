@@ -1,0 +1,65 @@
+//! The verdicts on all cases of a run.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use super::history::{self, History};
+use crate::judge::CaseSummary;
+use crate::model::Exit;
+use crate::recording::{CaseEntry, Gap, LiveFolder, Recording, Run};
+
+pub struct Summary {
+    pub run_dir: String,
+    pub cases: Vec<CaseSummary>,
+    /// Shards that are missing or unfinished, and runs that are damaged.
+    pub gaps: Vec<Gap>,
+    /// Of each case that was recorded several times. `cases` holds its latest recording alone.
+    pub history: Vec<History>,
+    /// A shard of a matrix that has fewer cases than shards.
+    pub is_empty_shard: bool,
+}
+
+impl Summary {
+    /// Shows each case to `visit` while its recording is loaded. Of a case with a history, that is the latest.
+    pub fn of_run(run: &Run, mut visit: impl FnMut(&CaseEntry, &CaseSummary, &Recording)) -> Summary {
+        let (manifest, history, mut cases) = (&run.manifest, history::gather(run), Vec::new());
+        let superseded: HashSet<_> = history.iter().flat_map(History::superseded).collect();
+        for entry in manifest.cases.iter().filter(|entry| !superseded.contains(entry.folder.as_str())) {
+            let (recording, source) = (run.load(entry), &manifest.scenarios[entry.scenario].source);
+            let case = CaseSummary::new(&recording, source, manifest.machine_of(entry), &entry.folder);
+            visit(entry, &case, &recording);
+            cases.push(case);
+        }
+        let is_empty_shard =
+            !manifest.shares.is_empty() && manifest.shares.iter().all(|share| share.cases_planned == 0);
+        Summary { gaps: manifest.gaps(), history, is_empty_shard, ..Summary::of(&run.path, cases) }
+    }
+
+    /// Of a watched program whose recordings did not reach its folder.
+    pub fn of_unsaved(folder: &LiveFolder, recordings: &[Recording]) -> Summary {
+        let (source, machine) = (&folder.manifest.scenarios[0].source, &folder.manifest.machine);
+        Summary::of(&folder.path, recordings.iter().map(|case| CaseSummary::new(case, source, machine, "")).collect())
+    }
+
+    fn of(folder: &Path, cases: Vec<CaseSummary>) -> Summary {
+        Summary {
+            run_dir: folder.display().to_string(),
+            cases,
+            gaps: Vec::new(),
+            history: Vec::new(),
+            is_empty_shard: false,
+        }
+    }
+
+    /// Each file that is cut or missing, in words.
+    pub fn damage(&self) -> Vec<String> {
+        let of_runs = self.gaps.iter().filter(|gap| gap.shard.is_none()).map(|gap| gap.text.clone());
+        of_runs.chain(self.cases.iter().filter(|case| case.is_damaged).filter_map(|case| case.reason.clone())).collect()
+    }
+
+    pub fn exit(&self) -> Exit {
+        let gaps = self.gaps.iter().map(|gap| if gap.shard.is_some() { Exit::NoAnswer } else { Exit::BadInput });
+        let of_no_case = if self.is_empty_shard { Exit::Clean } else { Exit::NoAnswer };
+        self.cases.iter().filter_map(CaseSummary::exit).chain(gaps).max().unwrap_or(of_no_case)
+    }
+}

@@ -1,0 +1,51 @@
+//! Growth on a GPU that live tensors do not explain: the allocator's cache, or what lies outside it.
+
+use super::{Evidence, Finding, Kind};
+use crate::model::Layer;
+use crate::util::units;
+
+impl Evidence<'_> {
+    /// Free blocks are a cache if whole segments of them can be given back, and fragmentation if live blocks pin them.
+    pub(super) fn growing_reserve(&self) -> Finding {
+        let samples = &self.recording.memory.samples;
+        let last = samples.iter().rev().find_map(|sample| Some((sample.live.device_tensor, sample.device?)));
+        let (free, pinned) = last.map_or((0, 0), |(live, device)| (device.reserved - live, device.inactive_split));
+        let emptied = self.recording.facts.examination.as_ref().and_then(|examination| examination.emptied_bytes);
+        let size = |bytes: i64| units::bytes(bytes as f64);
+        let advice = "`PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True`";
+        let (kind, rest) = match emptied.unwrap_or(free - pinned) {
+            returnable if returnable >= free / 2 => (
+                Kind::AllocatorCache,
+                format!(
+                    "Live tensors do not explain it: these are freed blocks that do not fit later requests, and `torch.cuda.empty_cache()` \
+                     gives back {}, as the allocator does by itself before it fails. Use fewer distinct sizes, or try {advice}.",
+                    size(returnable)
+                ),
+            ),
+            returnable => (
+                Kind::DeviceFragmentation,
+                format!(
+                    "Live tensors do not explain it, but they pin the segments that they lie in, so {} is free and cannot be given back. \
+                     Allocate what lives long before the temporaries, or try {advice}.",
+                    size(free - returnable)
+                ),
+            ),
+        };
+        self.finding(kind, Layer::DeviceReserved, None, rest)
+    }
+
+    pub(super) fn outside_allocator(&self) -> Finding {
+        let rest = "nvidia-smi shows that and `torch.cuda.memory_reserved()` does not, so it is held by CUDA or a library such as cuDNN or cuFFT, \
+                    often for each new shape. Use fewer distinct shapes";
+        let advice =
+            self.either(", try another build with `--torch`, and `torchleak reduce` to find the statement.", ".");
+        if self.recording.memory.uncounted.contains(&Layer::DeviceReserved) {
+            let text = format!(
+                "{}. That is nvidia-smi's figure; what lies within it could not be read.",
+                self.growth_of(Layer::DeviceDriver)
+            );
+            return Finding { kind: Kind::Unexamined, layer: Layer::DeviceDriver, text };
+        }
+        self.finding(Kind::OutsideAllocator, Layer::DeviceDriver, None, format!("{rest}{advice}"))
+    }
+}

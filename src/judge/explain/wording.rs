@@ -1,0 +1,268 @@
+//! Each finding in two or three plain sentences: what grows, why, and what to try.
+
+use super::{Evidence, Finding, Kind};
+use crate::judge::Missing;
+use crate::model::{Growth, Holder, Layer, Site, UnownedMemory};
+use crate::util::units;
+
+/// Python's collector comes every few hundred objects, so less than this never adds up to much.
+const MIN_GARBAGE_RATE: f64 = 1024.0;
+
+fn size(bytes: i64) -> String {
+    units::bytes(bytes as f64)
+}
+
+fn subject(layer: Layer) -> &'static str {
+    match layer {
+        Layer::Tensor => "Tensor memory",
+        Layer::Heap => "Heap memory",
+        Layer::DeviceTensor => "Tensor memory on the device",
+        Layer::StepPeak => "The peak within an iteration",
+        Layer::Resident => "Resident memory",
+        Layer::DeviceReserved => "The device allocator's cache",
+        Layer::DeviceDriver => "GPU memory outside PyTorch's allocator",
+        Layer::AfterExit => "Missing memory",
+    }
+}
+
+impl Evidence<'_> {
+    fn line(&self, site: Site) -> String {
+        match self.recording.memory.sites.get(&site).filter(|name| name.line != 0) {
+            None => self.either("no line of the scenario", "no line of your own code").into(),
+            Some(name) if name.file.is_empty() => format!("line {}", name.line),
+            Some(name) => format!("line {} of {}", name.line, name.file),
+        }
+    }
+
+    /// Most advice names a command that takes a scenario.
+    pub(super) fn either(&self, for_scenario: &'static str, for_program: &'static str) -> &'static str {
+        if self.is_watched() { for_program } else { for_scenario }
+    }
+
+    /// When the holders were looked for, if that was not at the end.
+    fn by_then(&self) -> String {
+        let iterations = self.recording.facts.examination.as_ref().and_then(|examination| examination.iterations);
+        iterations.map(|count| format!(" after {}", self.recording.facts.axis().length(count))).unwrap_or_default()
+    }
+
+    fn origin(&self, site: Site) -> String {
+        let quote = self.recording.facts.watched.as_ref().map(|watched| watched.quotes.get(&site));
+        match self.operator(site) {
+            _ if let Some(Some(code)) = quote => format!("{}, `{}`", self.line(site), code.replace('`', "'")),
+            _ if quote.is_some() => self.line(site),
+            "" => format!("Python objects made on {}", self.line(site)),
+            "backward" => format!("the backward pass on {}", self.line(site)),
+            operator => format!("`{operator}` on {}", self.line(site)),
+        }
+    }
+
+    /// The first sentence, without its full stop.
+    pub(super) fn growth_of(&self, layer: Layer) -> String {
+        let (trend, axis) = (self.decision.trends.get(&layer), self.recording.facts.axis());
+        let is_whole = layer == Layer::DeviceDriver && self.recording.memory.uncounted.contains(&Layer::DeviceReserved);
+        let subject = |layer| if is_whole { "GPU memory" } else { subject(layer) };
+        match trend.and_then(|trend| trend.plateau) {
+            Some(plateau) => {
+                let until = axis.length(plateau.begins_at as u64 + 1);
+                format!("{} grew by {} over {until} and then stayed level", subject(layer), units::bytes(plateau.bytes))
+            }
+            None => format!("{} grows by {}", subject(layer), axis.rate(trend.and_then(|t| t.rate).unwrap_or(0.0))),
+        }
+    }
+
+    pub(super) fn finding(&self, kind: Kind, layer: Layer, site: Option<Site>, rest: String) -> Finding {
+        let in_layer = || self.growth.iter().filter(|growth| growth.layer == layer);
+        // A program that is not Python has no lines to tell apart.
+        let has_lines = !self.is_watched() || self.recording.memory.has_lines();
+        let origin = site.filter(|_| has_lines).map(|site| {
+            let own: f64 =
+                in_layer().filter(|growth| growth.site == site).map(|growth| growth.bytes_per_iteration).sum();
+            let share = match own / in_layer().map(|growth| growth.bytes_per_iteration).sum::<f64>() {
+                0.95.. => "",
+                0.5.. => " mostly",
+                _ => " in part",
+            };
+            format!(",{share} from {}", self.origin(site))
+        });
+        Finding { kind, layer, text: format!("{}{}. {rest}", self.growth_of(layer), origin.unwrap_or_default()) }
+    }
+
+    /// `sharers` all keep the same bytes alive.
+    pub(super) fn held(&self, kind: Kind, sharers: &[Holder]) -> Finding {
+        let holder = &sharers[0];
+        let others: Vec<_> = sharers[1..].iter().map(|other| format!("`{}`", other.path)).collect();
+        let stored = holder.line.map(|line| format!("stored on line {line}"));
+        let shared = (!others.is_empty()).then(|| format!("shared with {}", others.join(" and ")));
+        // In a watched program the name is the owner's class, which the path does not show.
+        let by_class = (!holder.path.starts_with(&holder.name)).then(|| format!("`{}`", holder.name));
+        let aside: Vec<_> = by_class.into_iter().chain(stored).chain(shared).collect();
+        let aside = if aside.is_empty() { String::new() } else { format!(" ({})", aside.join(", ")) };
+        let keeps = format!("`{}`{aside} keeps {}{}", holder.path, size(holder.bytes), self.by_then());
+        let rest = match kind {
+            Kind::RetainedHistory => format!(
+                "{keeps}, because a tensor that requires grad holds on to the autograd graph that made it. \
+                 Store `.item()` or `.detach()` of it instead, or compute it under `torch.no_grad()`."
+            ),
+            Kind::ViewPinsBase => format!(
+                "{keeps} for {} of elements, because a view keeps all the storage of the tensor it was taken from. \
+                 Store a `.clone()` of it instead, or `.item()` if it is one number.",
+                size(holder.visible_bytes.unwrap_or(0))
+            ),
+            Kind::MovedToDevice => format!(
+                "{keeps}, because its tensors are replaced by their copies on the device and never move back. \
+                 Move the fields that a step needs, as in `x = batch.x.to(device)`, and leave the stored object on the host."
+            ),
+            Kind::FilledBuffer => format!(
+                "{keeps}: a buffer that filled, not a leak. If that is too much, keep fewer or smaller items in it."
+            ),
+            _ => format!(
+                "{keeps}, and more as the run goes on. If that is not intended, clear it, bound its length, or store less in it."
+            ),
+        };
+        self.finding(kind, holder.layer, Some(holder.main_site), rest)
+    }
+
+    pub(super) fn lost(&self, kind: Kind, largest: &Growth, culprit: Site, bytes: i64) -> Finding {
+        let how = self.either("stays in use after every variable is dropped", "is held by no Python object");
+        let stays = format!("{}{} {how}", size(bytes), self.by_then());
+        let rest = match kind {
+            Kind::GraphCycle if self.is_watched() => format!(
+                "{stays}, which points to a cycle in the autograd graph, or to an extension that keeps tensors. \
+                 Look for `backward(create_graph=True)`, and for in-place changes to tensors that require grad."
+            ),
+            Kind::GrowingCache if self.is_watched() => format!(
+                "{stays} and it grows as a library's cache does that is keyed by input shape. \
+                 Pad or bucket inputs to fewer distinct shapes, and see whether it stops."
+            ),
+            Kind::LibraryLoss if self.is_watched() => format!(
+                "{stays}, so it is inside libtorch or another native library: lost, or in a cache that has not filled. \
+                 Paste that line into a scenario, where `torchleak run` tells the two apart."
+            ),
+            Kind::CreateGraph => format!(
+                "{stays}, because `create_graph=True` on {} makes a cycle from each parameter to its gradient, to the graph and back. \
+                 Use `torch.autograd.grad` for such gradients, or set each `.grad` to None after use.",
+                self.line(culprit)
+            ),
+            Kind::InPlaceCycle => format!(
+                "{stays}, which points to a cycle in the autograd graph: {} changes in place a tensor that its own history has saved. \
+                 Use the out-of-place form, or run it under `torch.no_grad()`.",
+                self.origin(culprit)
+            ),
+            Kind::GraphCycle => format!(
+                "{stays}, which points to a cycle in the autograd graph that {} records. \
+                 Detach what is stored into a `.grad` or fed back into its own history; `torchleak reduce` finds the statements involved.",
+                self.origin(culprit)
+            ),
+            Kind::LibraryCache => format!(
+                "{stays}, so it is a cache inside libtorch or a library under it that filled, not a leak. \
+                 Such caches are keyed by input shape, so fewer distinct shapes shrink it, as {}.",
+                match self.recording.facts.device.is_gpu() {
+                    true => "does `TORCH_CUDNN_V8_API_LRU_CACHE_LIMIT` for cuDNN's",
+                    false => "do `ONEDNN_PRIMITIVE_CACHE_CAPACITY` and `LRU_CACHE_CAPACITY` for oneDNN's",
+                }
+            ),
+            Kind::GrowingCache => format!(
+                "{stays} and repeating the same inputs adds nothing, so it is a library's cache that had not filled after {} iterations. \
+                 Such caches are keyed by input shape, so pad or bucket inputs to fewer distinct shapes.",
+                units::count(self.recording.facts.iterations)
+            ),
+            _ => format!(
+                "{stays} and no autograd graph holds it, so it is lost inside libtorch or a library under it. \
+                 Try another version with `--torch`, and report it with the scenario that `torchleak reduce` writes."
+            ),
+        };
+        self.finding(kind, largest.layer, Some(largest.site), rest)
+    }
+
+    /// Garbage that piles up, since no collection comes.
+    pub(super) fn uncollected(&self, largest: &Growth, bytes: i64) -> Finding {
+        let rest = format!(
+            "{}{} is garbage in reference cycles, which only waits for the cycle collector, and that is not running. \
+             Call `gc.collect()` now and then, or break the cycle.",
+            size(bytes),
+            self.by_then()
+        );
+        self.finding(Kind::Garbage, largest.layer, Some(largest.site), rest)
+    }
+
+    /// Garbage that the verdict leaves out, if there is enough of it to matter.
+    pub(super) fn waiting_garbage(&self) -> Option<Finding> {
+        let facts = &self.recording.facts;
+        let largest = facts.garbage.iter().max_by_key(|site| (site.layer != Layer::Heap, site.bytes))?;
+        let same_layer = facts.garbage.iter().filter(|site| site.layer == largest.layer);
+        let rate: f64 = same_layer.map(|site| site.bytes_per_iteration).sum();
+        let text = format!(
+            "{} of {} is garbage in reference cycles, mostly from {}. It only waits for the cycle collector, so it is no leak, \
+             but the collector counts objects and not bytes, and may come late. Break the cycle, or call `gc.collect()` now and then.",
+            facts.axis().rate(rate),
+            subject(largest.layer).to_lowercase(),
+            self.origin(largest.site),
+        );
+        (largest.layer != Layer::Heap || rate >= MIN_GARBAGE_RATE).then_some(Finding {
+            kind: Kind::Garbage,
+            layer: largest.layer,
+            text,
+        })
+    }
+
+    pub(super) fn unexamined(&self, layer: Layer) -> Finding {
+        let site = self.growth.iter().find(|growth| growth.layer == layer).map(|growth| growth.site);
+
+        let rest = match (self.is_watched(), self.recording.memory.has_lines()) {
+            (false, _) if self.recording.is_interrupted() => {
+                "What holds it is looked for only when a run reaches its end."
+            }
+            (false, _) => {
+                "What holds it could not be measured. A shorter run, with `-n`, leaves the time and memory for that."
+            }
+            (true, true) => "What holds it was not found.",
+            (true, false) => {
+                "Lines and holders are known only for Python that `watch` started; heaptrack gives native stacks."
+            }
+        };
+        self.finding(Kind::Unexamined, layer, site, rest.into())
+    }
+
+    pub(super) fn growing_peak(&self) -> Finding {
+        let rest = "That memory is released before each iteration ends, so each does more work at once than the last. \
+                    Look for an input that keeps growing, and work through it in parts, with a backward pass for each.";
+        self.finding(Kind::GrowingPeak, Layer::StepPeak, None, rest.into())
+    }
+
+    pub(super) fn fragmentation(&self, trimmed_bytes: i64) -> Finding {
+        let rest = format!(
+            "That is more than is in use, and `malloc_trim` gave back {}, so it is fragmentation: free pages between blocks that live on. \
+             Keep fewer small objects alive among large temporary ones, or try `MALLOC_MMAP_THRESHOLD_=65536` or another malloc.",
+            size(trimmed_bytes)
+        );
+        self.finding(Kind::Fragmentation, Layer::Resident, None, rest)
+    }
+
+    pub(super) fn outside_malloc(&self, trimmed_bytes: i64) -> Finding {
+        let rest = format!(
+            "That is more than is in use, and `malloc_trim` gave back only {}, so it is mapped directly, or in gaps smaller than a page. {}",
+            size(trimmed_bytes),
+            self.either(
+                "Try another version with `--torch`, and `torchleak reduce` to find the statement.",
+                "Look for files or shared memory that are mapped and never closed."
+            )
+        );
+        self.finding(Kind::OutsideMalloc, Layer::Resident, None, rest)
+    }
+}
+
+pub(super) fn missing_after_exit(missing: &Missing) -> Finding {
+    let advice = match missing.kind {
+        UnownedMemory::ON_CARD => "Try another NVIDIA driver.",
+        _ => "Look for files left in /dev/shm, or try another driver or kernel.",
+    };
+    let text = format!(
+        "Each of {} fresh processes left about {} missing after it had gone, against a noise floor of {}. \
+         It is {}, which no process holds. {advice}",
+        missing.processes,
+        size(missing.bytes_per_process),
+        size(missing.noise_floor_bytes),
+        missing.kind
+    );
+    Finding { kind: Kind::MissingAfterExit, layer: Layer::AfterExit, text }
+}

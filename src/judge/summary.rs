@@ -1,0 +1,214 @@
+//! All that is known of one case, as data. The reports only put it into words, pictures and JSON.
+
+use std::collections::BTreeMap;
+
+use super::explain::Evidence;
+use super::{Assessment, Decision, Finding, GpuSummary, Policy, assess};
+use crate::model::{Axis, Cause, Growth, Holder, Layer, Placement, Point, Status, Trend, Verdict, Version};
+use crate::recording::{Ending, ProgramState, Recording};
+use crate::scenario::Expected;
+use crate::util::Source;
+use crate::util::system::Machine;
+
+/// Rates and places are in steps of `axis`.
+pub struct CaseSummary {
+    pub scenario: String,
+    pub variant: String,
+    pub torch: Option<Version>,
+    pub build: String,
+    pub engine: &'static str,
+    pub device: Placement,
+    pub status: Status,
+    pub cause: Option<Cause>,
+    pub reason: Option<String>,
+    /// A file of its recording is cut or missing, and `reason` names it.
+    pub is_damaged: bool,
+    pub axis: Axis,
+    pub iterations: u64,
+    /// It had no `iterations`, and ran out of time or memory before its verdict was settled.
+    pub budget_spent: bool,
+    pub memory: MemorySummary,
+    pub gpu: Option<GpuSummary>,
+    pub seconds_per_iteration: Option<f64>,
+    pub expected: Option<Expected>,
+    pub note: Option<String>,
+    /// The case's files, below the run folder.
+    pub folder: String,
+    pub program: Option<ProgramSummary>,
+}
+
+#[derive(Default)]
+pub struct MemorySummary {
+    /// `None` where there was nothing to judge.
+    pub verdict: Option<Verdict>,
+    pub decision: Decision,
+    /// The rate of each layer.
+    pub growth: BTreeMap<Layer, f64>,
+    pub peak_bytes: BTreeMap<Layer, i64>,
+    pub until_out_of_memory: Option<TimeLeft>,
+    /// Fastest first, as is the next.
+    pub allocated_at: Vec<Allocation>,
+    pub below_threshold: Vec<Allocation>,
+    pub held_by: Vec<Holder>,
+    pub unreachable_bytes: Option<i64>,
+    pub findings: Vec<Finding>,
+}
+
+pub struct TimeLeft {
+    pub iterations: u64,
+    pub seconds: Option<f64>,
+    pub available_bytes: u64,
+    pub on_gpu: bool,
+}
+
+pub struct Allocation {
+    pub file: String,
+    pub line: Option<u32>,
+    /// Not known in a watched program.
+    pub op: Option<String>,
+    pub growth: Growth,
+}
+
+pub struct ProgramSummary {
+    pub command: String,
+    pub state: ProgramState,
+    pub processes: usize,
+    pub notes: Vec<String>,
+}
+
+impl CaseSummary {
+    pub fn new(recording: &Recording, source: &Source, machine: &Machine, folder: &str) -> CaseSummary {
+        let (facts, stop) = (&recording.facts, recording.stop());
+        let has_samples = !recording.memory.samples.is_empty() || Policy::of(recording).is_judged_without_samples;
+        let is_judged = has_samples && !facts.is_damaged && stop.is_none_or(|stop| !stop.cause.is_skip());
+        let memory = if is_judged { MemorySummary::new(recording, source, machine) } else { MemorySummary::default() };
+        let status = match stop {
+            None => Status::Measured,
+            Some(stop) if stop.cause.is_skip() => Status::Skipped,
+            // A leak that fills the GPU has run its course.
+            Some(stop) if stop.cause == Cause::DeviceOutOfMemory && memory.verdict == Some(Verdict::Leak) => {
+                Status::Measured
+            }
+            Some(_) => Status::Failed,
+        };
+        CaseSummary {
+            scenario: facts.scenario.clone(),
+            variant: facts.variant.clone(),
+            torch: facts.torch,
+            build: facts.build.clone(),
+            engine: if facts.watched.is_some() { "watch" } else { facts.engine.name() },
+            device: facts.device,
+            status,
+            cause: stop.map(|stop| stop.cause),
+            reason: stop.map(|stop| match stop.cause {
+                Cause::NoLibtorch | Cause::NeedsGpu => stop.diagnostic.message.clone(),
+                _ if facts.watched.is_some() || facts.is_damaged => stop.diagnostic.message.clone(),
+                _ => stop.diagnostic.one_line(source),
+            }),
+            is_damaged: facts.is_damaged,
+            axis: facts.axis(),
+            iterations: facts.iterations,
+            budget_spent: matches!(facts.ending, Ending::BudgetSpent),
+            seconds_per_iteration: recording.seconds_per_iteration().filter(|_| !facts.axis().is_time()),
+            expected: facts.expected,
+            memory,
+            gpu: GpuSummary::new(recording),
+            note: facts.note.clone(),
+            folder: folder.into(),
+            program: facts.watched.as_ref().filter(|_| !facts.is_damaged).map(|watched| ProgramSummary {
+                command: source.text.clone(),
+                state: watched.state,
+                processes: watched.processes,
+                notes: watched.notes.clone(),
+            }),
+        }
+    }
+}
+
+impl MemorySummary {
+    fn new(recording: &Recording, source: &Source, machine: &Machine) -> MemorySummary {
+        let assessment = assess(recording);
+        let until_out_of_memory = time_left(recording, &assessment, machine);
+        let Assessment { decision, growth, below_threshold } = assessment;
+        let ownership = recording.facts.examination.as_ref().and_then(|examination| examination.ownership.as_ref());
+        let live = || decision.trends.iter().filter(|(layer, _)| layer.is_live()).map(|(_, trend)| trend);
+        let nothing_grew = live().next().is_some() && live().all(|trend| trend.verdict == Verdict::Flat);
+        let peak =
+            |(layer, points): (Layer, Vec<Point>)| Some((layer, points.iter().map(|point| point.bytes as i64).max()?));
+        let rate = |layer: &Layer| decision.trends.get(layer)?.rate;
+        // The driver's figure is judged without the allocator's, but grows with it.
+        let within = |layer: &Layer| rate(&Layer::DeviceReserved).filter(|_| *layer == Layer::DeviceDriver);
+        let whole_rate = |layer: &Layer| Some((*layer, rate(layer)? + within(layer).unwrap_or(0.0)));
+        MemorySummary {
+            verdict: Some(decision.trend.verdict),
+            growth: decision.trends.keys().filter_map(whole_rate).collect(),
+            peak_bytes: recording.curves().into_iter().filter_map(peak).collect(),
+            until_out_of_memory,
+            allocated_at: allocations(recording, &growth, source),
+            below_threshold: allocations(recording, &below_threshold, source),
+            held_by: ownership.map(|ownership| ownership.holders.clone()).unwrap_or_default(),
+            unreachable_bytes: ownership
+                .map(|ownership| ownership.unreachable.iter().map(|site| site.bytes).sum())
+                .or(nothing_grew.then_some(0)),
+            findings: Evidence { recording, decision: &decision, growth: &growth }.findings(),
+            decision,
+        }
+    }
+
+    /// The layer that the verdict is about.
+    pub fn layer(&self) -> Option<Layer> {
+        self.decision.layer
+    }
+
+    /// The figures behind the verdict.
+    pub fn trend(&self) -> &Trend {
+        &self.decision.trend
+    }
+}
+
+fn allocations(recording: &Recording, growth: &[Growth], source: &Source) -> Vec<Allocation> {
+    let is_watched = recording.facts.watched.is_some();
+    let allocation = |growth: &Growth| {
+        let site = recording.memory.sites.get(&growth.site)?;
+        Some(Allocation {
+            file: if is_watched { site.file.clone() } else { source.file_name() },
+            line: (site.line != 0).then_some(site.line),
+            op: (!is_watched).then(|| if site.operator.is_empty() { "python".into() } else { site.operator.clone() }),
+            growth: *growth,
+        })
+    };
+    let mut allocations: Vec<_> = growth.iter().filter_map(allocation).collect();
+    // Outside Python all is one site, which says nothing.
+    allocations.retain(|_| !is_watched || recording.memory.has_lines());
+    allocations.sort_by(|a, b| b.growth.bytes_per_iteration.total_cmp(&a.growth.bytes_per_iteration));
+    allocations
+}
+
+/// For the memory that the verdict's layer is in. A simulated device has no size of its own to run out of.
+fn time_left(recording: &Recording, assessment: &Assessment, machine: &Machine) -> Option<TimeLeft> {
+    let Assessment { decision, below_threshold, .. } = assessment;
+    let layer = decision.layer.filter(|layer| decision.trend.verdict == Verdict::Leak && *layer != Layer::AfterExit)?;
+    let rate_of = |layer: &Layer| decision.trends.get(layer).filter(|trend| trend.verdict == Verdict::Leak)?.rate;
+    // On a GPU the peak is that of both memories together, so it fits neither.
+    if layer == Layer::StepPeak && recording.facts.device.is_gpu() {
+        return None;
+    }
+    let on_gpu = layer.is_on_device();
+    let is_beside = |other: &&Layer| other.is_on_device() == on_gpu;
+    let live: f64 = Layer::ALL.iter().filter(|layer| layer.is_live()).filter(is_beside).filter_map(rate_of).sum();
+    // Too small for a verdict of its own, but it may be most of what a kept scalar costs.
+    let small: f64 = below_threshold.iter().map(|site| site.bytes_per_iteration).sum();
+    let live = if on_gpu { live } else { live + small };
+    let rate = decision.also_growing.iter().filter(is_beside).chain([&layer]).filter_map(rate_of).fold(live, f64::max);
+    let available_bytes = if on_gpu {
+        GpuSummary::new(recording).filter(|gpu| gpu.out_of_memory_at.is_none())?.free_bytes()?
+    } else {
+        let last = recording.memory.samples.last()?;
+        let peak = if recording.facts.device.is_gpu() { 0 } else { last.step_peak };
+        let available = Some(machine.available_memory_bytes).filter(|_| machine.memory_bytes > 0)?;
+        available.saturating_sub(last.resident.unwrap_or(0).max(peak) as u64)
+    };
+    let iterations = (available_bytes as f64 / rate) as u64;
+    let seconds = recording.seconds_per_iteration().map(|seconds| seconds * iterations as f64);
+    Some(TimeLeft { iterations, seconds, available_bytes, on_gpu })
+}

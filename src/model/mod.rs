@@ -1,0 +1,25 @@
+//! The data that every other layer shares. Nothing here measures or decides.
+
+mod axis;
+mod device;
+mod doubt;
+mod exit;
+mod growth;
+mod layer;
+mod sample;
+mod stop;
+mod time;
+mod verdict;
+mod version;
+
+pub use axis::Axis;
+pub use device::{Gpu, Placement, Scope};
+pub use doubt::Doubt;
+pub use exit::Exit;
+pub use growth::{AfterExit, Examination, GraphRole, Growth, Holder, LeftOut, Ownership, UnownedMemory};
+pub use layer::Layer;
+pub use sample::{DeviceSample, LiveBytes, Sample, Site, SiteName};
+pub use stop::{Cause, Status, Stop};
+pub use time::{Batch, KernelTime, StatementTime};
+pub use verdict::{Plateau, Point, Precision, Trend, Verdict};
+pub use version::{Requirement, Version};

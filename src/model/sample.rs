@@ -1,0 +1,93 @@
+//! What is read from a process between two iterations.
+
+use super::{Layer, Placement};
+
+/// Whom allocations are charged to. The worker numbers its (line, operator) pairs from 1.
+pub type Site = u16;
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct LiveBytes {
+    pub tensor: i64,
+    pub heap: i64,
+    pub device_tensor: i64,
+}
+
+impl LiveBytes {
+    pub fn total(self) -> i64 {
+        self.tensor + self.heap + self.device_tensor
+    }
+
+    pub fn of(self, layer: Layer) -> Option<i64> {
+        match layer {
+            Layer::Tensor => Some(self.tensor),
+            Layer::Heap => Some(self.heap),
+            Layer::DeviceTensor => Some(self.device_tensor),
+            _ => None,
+        }
+    }
+}
+
+impl std::ops::AddAssign for LiveBytes {
+    fn add_assign(&mut self, other: LiveBytes) {
+        self.tensor += other.tensor;
+        self.heap += other.heap;
+        self.device_tensor += other.device_tensor;
+    }
+}
+
+/// The state at the end of one iteration.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Sample {
+    pub iteration: u64,
+    pub seconds: f64,
+    pub live: LiveBytes,
+    pub step_peak: i64,
+    pub resident: Option<i64>,
+    pub device: Option<DeviceSample>,
+}
+
+impl Sample {
+    /// `None` where the layer was not sampled.
+    pub fn bytes(&self, layer: Layer, device: Placement) -> Option<i64> {
+        match layer {
+            Layer::DeviceTensor if device == Placement::Cpu => None,
+            Layer::StepPeak => Some(self.step_peak),
+            Layer::Resident => self.resident,
+            Layer::DeviceReserved => Some(self.device?.reserved),
+            Layer::DeviceDriver => self.device?.driver,
+            _ => self.live.of(layer),
+        }
+    }
+
+    /// The lower of the two, with the higher peak: the floor survives thinning.
+    #[inline]
+    pub fn after(self, earlier: Option<Sample>) -> Sample {
+        let Some(earlier) = earlier else { return self };
+        let lowest = if earlier.live.total() < self.live.total() { earlier } else { self };
+        Sample { step_peak: earlier.step_peak.max(self.step_peak), ..lowest }
+    }
+}
+
+/// On a real GPU.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct DeviceSample {
+    pub reserved: i64,
+    /// For this process.
+    pub driver: Option<i64>,
+    /// Where NVML cannot tell this process from the others. It is no layer, since it may be a neighbour's.
+    pub whole_card: Option<i64>,
+    pub peak_allocated: i64,
+    pub inactive_split: i64,
+    pub retries: i64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SiteName {
+    /// Empty for the scenario's own.
+    pub file: String,
+    /// 0 if no line was running.
+    pub line: u32,
+    /// Empty for the scenario's own lists, dicts and objects.
+    pub operator: String,
+}

@@ -1,0 +1,30 @@
+"""The probe for the torch that this process has imported, `c/hosted/probe.cpp`."""
+
+from __future__ import annotations
+
+import ctypes
+import json
+import os
+from typing import Any
+
+
+class Probe:
+    def __init__(self, path: str) -> None:
+        # Its calls release the GIL, which autograd and a tensor's destructor may want.
+        library = ctypes.CDLL(path, os.RTLD_LAZY | os.RTLD_GLOBAL)
+        self._call = library.tl_call_by_name
+        self._call.restype, self._call.argtypes = ctypes.c_char_p, [ctypes.c_char_p, ctypes.c_int64]
+        self.release_history = library.tl_release_history
+        self.release_storage = library.tl_release_storage
+        self.retain = library.tl_retain
+        for function in (self.retain, self.release_history, self.release_storage):
+            function.restype, function.argtypes = None, [ctypes.c_void_p]
+
+    def count_tensors(self) -> None:
+        self.call("count_tensors")
+
+    def call(self, function: str, argument: int = 0) -> Any:
+        answer = self._call(function.encode(), argument)
+        if answer.startswith(b"!"):
+            raise RuntimeError(answer[1:].decode(errors="replace"))
+        return None if answer == b"null" else json.loads(answer, strict=False)

@@ -1,0 +1,169 @@
+//! The driver's side of the board, on which each watched process shows its counters.
+//! `c/hosted/board.h` has the same layout.
+
+use std::fs::File;
+use std::io;
+use std::sync::atomic::{AtomicI64, Ordering};
+
+use memmap2::{MmapOptions, MmapRaw, UncheckedAdvice};
+
+use super::ring::{Record, Ring};
+use crate::model::{LiveBytes, Site};
+
+const SLOTS: usize = 512;
+const HEAD_BYTES: usize = 1 << 16;
+const SLOT_BYTES: usize = 8 << 20;
+const SITES: usize = 1 << 16;
+const PACES: usize = 4;
+
+#[repr(C)]
+struct Head {
+    claims: AtomicI64,
+    spare_bytes: AtomicI64,
+    owners: [AtomicI64; SLOTS],
+}
+
+type Layers = [AtomicI64; 3];
+
+#[repr(C)]
+struct Lane {
+    total_and_peak: [AtomicI64; 2],
+    live: Layers,
+    by_site: [Layers; SITES],
+}
+
+#[repr(C)]
+struct Counts {
+    claim: AtomicI64,
+    abilities: AtomicI64,
+    wants_look: AtomicI64,
+    site_count: AtomicI64,
+    iterations: [AtomicI64; PACES],
+    /// The file, and the line in the low half of the second word.
+    names: [[AtomicI64; 2]; SITES],
+    lanes: [Lane; 2],
+}
+
+const RING_OFFSET: usize = size_of::<Counts>().next_multiple_of(1 << 16);
+
+/// It is sparse: only the pages that a process has used take memory.
+pub struct Board {
+    pub file: File,
+    head: MmapRaw,
+}
+
+impl Board {
+    pub fn create() -> io::Result<Board> {
+        let file = super::process::memory_file()?;
+        file.set_len((HEAD_BYTES + SLOTS * SLOT_BYTES) as u64)?;
+        Ok(Board { head: MmapOptions::new().len(HEAD_BYTES).map_raw(&file)?, file })
+    }
+
+    fn head(&self) -> &Head {
+        // SAFETY: the mapping is page-aligned, larger than `Head` and lives as long as `self`. All
+        // fields are atomics, so any bytes are valid and other processes may change them.
+        unsafe { &*self.head.as_ptr().cast() }
+    }
+
+    pub fn set_spare_bytes(&self, bytes: u64) {
+        self.head().spare_bytes.store(bytes as i64, Ordering::Relaxed);
+    }
+
+    /// The places that are taken, each with its process.
+    pub fn owners(&self) -> impl Iterator<Item = (usize, u32)> {
+        let owners = self.head().owners.iter().map(|owner| owner.load(Ordering::Acquire) as u32);
+        owners.enumerate().filter(|(_, pid)| *pid != 0)
+    }
+
+    pub fn slot(&self, place: usize) -> io::Result<Slot> {
+        let offset = (HEAD_BYTES + place * SLOT_BYTES) as u64;
+        let map = MmapOptions::new().offset(offset).len(SLOT_BYTES).map_raw(&self.file)?;
+        Ok(Slot { place, map, ring: Ring::within(&self.file, offset + RING_OFFSET as u64)? })
+    }
+
+    /// For a process that has gone.
+    pub fn release(&self, slot: Slot) {
+        // SAFETY: this zeroes the slot, and nothing borrows from a slot that we own.
+        if unsafe { slot.map.unchecked_advise(UncheckedAdvice::Remove) }.is_ok() {
+            self.head().owners[slot.place].store(0, Ordering::Release);
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Abilities {
+    pub counts_heap: bool,
+    pub has_agent: bool,
+    pub counts_tensors: bool,
+}
+
+/// A line of a file, which is known by a hash of its path. Both are 0 for no line.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Deserialize)]
+pub struct Place {
+    pub file: i64,
+    pub line: u32,
+}
+
+pub struct Slot {
+    pub place: usize,
+    map: MmapRaw,
+    ring: Ring,
+}
+
+impl Slot {
+    fn counts(&self) -> &Counts {
+        // SAFETY: as for `Board::head`.
+        unsafe { &*self.map.as_ptr().cast() }
+    }
+
+    /// Rises with each claim on the board; 0 until this one is complete.
+    pub fn claim(&self) -> i64 {
+        self.counts().claim.load(Ordering::Relaxed)
+    }
+
+    pub fn abilities(&self) -> Abilities {
+        let bits = self.counts().abilities.load(Ordering::Relaxed);
+        Abilities { counts_heap: bits & 1 != 0, has_agent: bits & 2 != 0, counts_tensors: bits & 4 != 0 }
+    }
+
+    pub fn ask_for_look(&self) {
+        self.counts().wants_look.store(1, Ordering::Relaxed);
+    }
+
+    pub fn iterations(&self, pace: usize) -> u64 {
+        self.counts().iterations.get(pace).map_or(0, |count| count.load(Ordering::Relaxed) as u64)
+    }
+
+    pub fn has_iterations(&self) -> bool {
+        (0..PACES).any(|pace| self.iterations(pace) > 0)
+    }
+
+    pub fn is_drained(&self) -> bool {
+        !self.has_iterations() || self.ring.is_empty()
+    }
+
+    pub fn pop(&self) -> Option<Record> {
+        self.ring.pop()
+    }
+
+    /// Since the process began. A child that frees what it inherited does not go below 0.
+    pub fn live(&self) -> LiveBytes {
+        self.sum(|lane| &lane.live)
+    }
+
+    pub fn place_of(&self, site: Site) -> Place {
+        let [file, rest] = self.counts().names[usize::from(site)].each_ref().map(|word| word.load(Ordering::Relaxed));
+        Place { file, line: rest as u32 }
+    }
+
+    pub fn sites(&self) -> impl Iterator<Item = (Place, LiveBytes)> {
+        let count = (self.counts().site_count.load(Ordering::Acquire) as usize).min(SITES);
+        (1..count).map(|site| (self.place_of(site as Site), self.sum(|lane| &lane.by_site[site])))
+    }
+
+    fn sum(&self, part: impl Fn(&Lane) -> &Layers) -> LiveBytes {
+        let of_layer = |at: usize| self.counts().lanes.iter().map(|lane| part(lane)[at].load(Ordering::Relaxed)).sum();
+        let [tensor, heap, device_tensor] = [0, 1, 2].map(|at| i64::max(of_layer(at), 0));
+        LiveBytes { tensor, heap, device_tensor }
+    }
+}

@@ -1,0 +1,191 @@
+//! Compiles native libraries, once, into the cache.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs, thread};
+
+use anyhow::{Context, Result, anyhow, bail};
+use sha2::{Digest, Sha256};
+
+use super::tether::Tether;
+use super::{Bridge, seal};
+use crate::libtorch::{Cache, Libtorch};
+use crate::util::terminal;
+
+pub(super) type Files = &'static [(&'static str, &'static str)];
+pub(super) const OUR_SOURCES: Files = include!(concat!(env!("OUT_DIR"), "/native.rs"));
+pub(super) const HOSTED_SOURCES: Files = include!(concat!(env!("OUT_DIR"), "/hosted.rs"));
+const TCH_SOURCES: Files = include!(concat!(env!("OUT_DIR"), "/tch_core.rs"));
+
+const COUNTER_FLAGS: &[&str] = &["-O2", "-fno-builtin", "-x", "c", "counter.c", "-Wl,--as-needed", "-ldl"];
+const WITH_CUDA: &str = "-DTL_WITH_CUDA";
+const PROBE_FLAGS: &[&str] = &["-O2", "probe.cpp", "-ldl"];
+const TCH_CORE_FLAGS: &[&str] = &["-O0", "-w", "-Islim", "torch_api.cpp", "-Wl,-z,lazy"];
+
+/// The compiler's last words are shown; template errors run to thousands of lines.
+const ERROR_LINES_SHOWN: usize = 12;
+
+pub struct Compiler {
+    words: Vec<OsString>,
+    /// The first line of `--version`.
+    pub description: String,
+}
+
+impl Compiler {
+    /// `$CXX` if set, else the first usual name that runs.
+    pub fn find() -> Result<Compiler> {
+        let chosen = env::var("CXX").ok().filter(|name| !name.trim().is_empty());
+        let names = chosen.as_deref().map_or(vec!["c++", "g++", "clang++"], |name| vec![name]);
+        let found = names.iter().find_map(|name| {
+            let words: Vec<OsString> = match Path::new(name).is_file() {
+                true => vec![name.into()],
+                false => name.split_whitespace().map(Into::into).collect(),
+            };
+            let output = Command::new(&words[0]).args(&words[1..]).arg("--version").output().ok()?;
+            let description = String::from_utf8_lossy(&output.stdout).lines().next()?.to_owned();
+            output.status.success().then_some(Compiler { words, description })
+        });
+        found.with_context(|| {
+            format!(
+                "no C++ compiler was found (tried {}); install g++ or clang++, or name one in CXX",
+                names.join(", ")
+            )
+        })
+    }
+
+    fn link(&self, folder: &Path, output: &str, flags: &[OsString]) -> Result<()> {
+        let mut command = Command::new(&self.words[0]);
+        command.args(&self.words[1..]).current_dir(folder);
+        command.args(["-shared", "-fPIC", "-pipe", "-o", output]).args(flags);
+        if !self.description.contains("clang") {
+            // Spares GCC collecting its own garbage while it parses libtorch's headers.
+            command.arg("--param=ggc-min-heapsize=1500000");
+        }
+        let tether = Tether::new().context("cannot start /bin/sh")?;
+        // A killed compiler leaves its temporary files, and the next build clears this folder.
+        tether.tie(command.env("TMPDIR", folder));
+        let result = command.output().context("cannot start the C++ compiler")?;
+        if !result.status.success() {
+            let log = String::from_utf8_lossy(&result.stderr);
+            let from_error = log.lines().position(|line| line.contains("error")).unwrap_or(0);
+            let shown: Vec<_> = log.lines().skip(from_error).take(ERROR_LINES_SHOWN).collect();
+            bail!("{} failed on {output} ({}):\n{}", self.description, result.status, shown.join("\n"));
+        }
+        Ok(())
+    }
+}
+
+fn libtorch_flags(torch: &Libtorch) -> Vec<OsString> {
+    let standard = if torch.version.is_at_least(2, 1) { "-std=c++20" } else { "-std=c++17" };
+    let abi = format!("-D_GLIBCXX_USE_CXX11_ABI={}", u8::from(torch.uses_cxx11_abi()));
+    let mut flags: Vec<OsString> = vec![standard.into(), abi.into()];
+    // Hidden inlines keep our copies of libtorch's inline functions from replacing its own.
+    flags.extend(["-DGLOG_USE_GLOG_EXPORT", "-DNDEBUG", "-fvisibility-inlines-hidden"].map(Into::into));
+    for folder in torch.include_folders() {
+        flags.extend(["-isystem".into(), folder.into()]);
+    }
+    for (link, _) in library_links(torch) {
+        flags.extend([format!("-L{link}"), format!("-Wl,-rpath,$ORIGIN/{link}")].map(Into::into));
+    }
+    // The old kind of rpath wins over LD_LIBRARY_PATH, where users often have another libtorch.
+    // Without --no-as-needed the linker drops libtorch.so, and CUDA with it.
+    let libraries = ["-Wl,--disable-new-dtags,--no-as-needed", "-ltorch", "-ltorch_cpu", "-lc10"];
+    flags.extend(libraries.map(Into::into));
+    if torch.has_cuda() {
+        flags.extend([WITH_CUDA, "-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE", "-Icuda_types", "-lc10_cuda"].map(Into::into));
+    }
+    flags
+}
+
+/// An rpath splits on colons, so the bridge reaches libtorch's folders through links beside it.
+fn library_links(torch: &Libtorch) -> Vec<(String, PathBuf)> {
+    torch.library_folders().into_iter().enumerate().map(|(index, folder)| (format!("lib{index}"), folder)).collect()
+}
+
+/// Libraries to compile side by side into one folder of the cache.
+pub(super) struct Recipe<'a> {
+    pub what: String,
+    pub sources: &'a [Files],
+    /// Each one's file name and flags.
+    pub libraries: Vec<(&'static str, Vec<OsString>)>,
+    pub torch: Option<&'a Libtorch>,
+}
+
+impl Recipe<'_> {
+    pub fn flags_against(torch: &Libtorch, own: &[&str]) -> Vec<OsString> {
+        own.iter().map(Into::into).chain(libtorch_flags(torch)).collect()
+    }
+
+    /// Named by all that it depends on, so that a stale one is never loaded.
+    fn folder(&self, cache: &Cache) -> PathBuf {
+        let mut hash = Sha256::new();
+        self.sources.iter().copied().flatten().for_each(|(_, text)| hash.update(text));
+        hash.update(format!("{:?}{:?}", self.libraries, self.torch.map(Libtorch::fingerprint)));
+        let digest = crate::util::units::hex(&hash.finalize()[..8]);
+        cache.bridges().join(format!("{}-{digest}", self.torch.map_or("any".into(), |torch| torch.version.to_string())))
+    }
+
+    pub fn build(&self, cache: &Cache) -> Result<PathBuf> {
+        self.torch.map_or(Ok(()), Libtorch::refuse_if_cut)?;
+        let (folder, what) = (self.folder(cache), &self.what);
+        if seal::is_intact(&folder) {
+            return Ok(folder);
+        }
+        if folder.exists() && !seal::is_intact(&folder) {
+            terminal::warn(&format!("{what} is damaged, and has to be built again"));
+        }
+        let _lock = Cache::lock(&folder)?;
+        if seal::is_intact(&folder) {
+            return Ok(folder);
+        }
+        let compiler = Compiler::find()?;
+        let _progress = terminal::task(format!("Building {what} (once)"));
+
+        let cannot_write = || Cache::cannot_write(&folder);
+        let scratch = Cache::fresh_folder(&Cache::sibling(&folder, "partial"))?;
+        for (name, text) in self.sources.iter().copied().flatten() {
+            let path = scratch.join(name);
+            let written = fs::create_dir_all(path.with_file_name("")).and_then(|()| fs::write(path, text));
+            written.with_context(cannot_write)?;
+        }
+        for (link, folder) in self.torch.into_iter().flat_map(library_links) {
+            std::os::unix::fs::symlink(folder, scratch.join(link)).with_context(cannot_write)?;
+        }
+        thread::scope(|scope| {
+            let link = |(name, flags): &(&str, Vec<OsString>)| compiler.link(&scratch, name, flags);
+            let running: Vec<_> = self.libraries.iter().map(|library| scope.spawn(move || link(library))).collect();
+            running.into_iter().try_for_each(|linking| linking.join().expect("running the compiler does not panic"))
+        })
+        .map_err(|error| {
+            let blamed = self.torch.filter(|torch| error.to_string().contains(&*torch.prefix.to_string_lossy()));
+            anyhow!("cannot build {what}: {error:#}{}", blamed.map(Libtorch::hint_at_damage).unwrap_or_default())
+        })?;
+
+        Cache::remove_folder(&folder)?;
+        seal::write(&scratch).and_then(|()| fs::rename(&scratch, &folder)).with_context(cannot_write)?;
+        Ok(folder)
+    }
+}
+
+fn bridge_to(torch: &Libtorch) -> Recipe<'_> {
+    let counter_flags = COUNTER_FLAGS.iter().chain(torch.has_cuda().then_some(&WITH_CUDA));
+    Recipe {
+        what: format!("the bridge to libtorch {}", torch.version),
+        sources: &[OUR_SOURCES, TCH_SOURCES],
+        libraries: vec![
+            (Bridge::COUNTER, counter_flags.map(Into::into).collect()),
+            (Bridge::PROBE, Recipe::flags_against(torch, PROBE_FLAGS)),
+            (Bridge::TCH_CORE, Recipe::flags_against(torch, TCH_CORE_FLAGS)),
+        ],
+        torch: Some(torch),
+    }
+}
+
+pub fn cached(cache: &Cache, torch: &Libtorch) -> Option<Bridge> {
+    Some(bridge_to(torch).folder(cache)).filter(|folder| seal::is_intact(folder)).map(|folder| Bridge { folder })
+}
+
+pub fn build(cache: &Cache, torch: &Libtorch) -> Result<Bridge> {
+    Ok(Bridge { folder: bridge_to(torch).build(cache)? })
+}

@@ -1,0 +1,79 @@
+//! Reads and steers the malloc counter (`c/counter.h`), where this process has it preloaded.
+
+use std::ffi::c_int;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use anyhow::{Context, Result};
+use libloading::os::unix::Library;
+
+use crate::model::{LiveBytes, Site};
+
+pub struct Counter {
+    site: &'static AtomicU32,
+    pause: extern "C" fn(c_int) -> c_int,
+    read: extern "C" fn(&mut LiveBytes),
+    take_peak: extern "C" fn() -> i64,
+    read_site: extern "C" fn(u32, &mut LiveBytes),
+}
+
+static COUNTER: OnceLock<Counter> = OnceLock::new();
+
+impl Counter {
+    /// Finds the preloaded counter. Call it from the thread that will run the scenario.
+    pub fn attach() -> Result<&'static Counter> {
+        let process = Library::this();
+        // SAFETY: the types are those of counter.h, and a preloaded library is never unloaded.
+        let found = unsafe {
+            (|| {
+                process.get::<extern "C" fn()>(b"tl_claim_thread")?();
+                Ok::<_, libloading::Error>(Counter {
+                    site: process.get::<extern "C" fn() -> &'static AtomicU32>(b"tl_site_word")?(),
+                    pause: *process.get(b"tl_pause")?,
+                    read: *process.get(b"tl_read")?,
+                    take_peak: *process.get(b"tl_take_peak")?,
+                    read_site: *process.get(b"tl_read_site")?,
+                })
+            })()
+        };
+        let counter = found.context("the dynamic loader did not preload the malloc counter")?;
+        Ok(COUNTER.get_or_init(|| counter))
+    }
+
+    pub fn attached() -> Option<&'static Counter> {
+        COUNTER.get()
+    }
+
+    #[inline]
+    pub fn charge(&self, site: Site) {
+        self.site.store(site.into(), Ordering::Relaxed);
+    }
+
+    pub fn read(&self) -> LiveBytes {
+        let mut live = LiveBytes::default();
+        (self.read)(&mut live);
+        live
+    }
+
+    /// The highest total since the last call.
+    pub fn take_peak(&self) -> i64 {
+        (self.take_peak)()
+    }
+
+    pub fn read_site(&self, site: Site) -> LiveBytes {
+        let mut live = LiveBytes::default();
+        (self.read_site)(site.into(), &mut live);
+        live
+    }
+}
+
+/// Runs our own bookkeeping, whose allocations must stay out of the scenario's figures.
+pub fn uncounted<T>(bookkeeping: impl FnOnce() -> T) -> T {
+    let Some(counter) = COUNTER.get() else {
+        return bookkeeping();
+    };
+    let was_paused = (counter.pause)(1);
+    let result = bookkeeping();
+    (counter.pause)(was_paused);
+    result
+}

@@ -1,0 +1,185 @@
+//! All that passes between the driver and a worker. Requests and replies are lines of JSON on the
+//! worker's stdin and stdout; samples go through the shared ring.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{
+    Cause, DeviceSample, Examination, Growth, KernelTime, LiveBytes, Placement, Sample, Scope, Site, StatementTime,
+    Stop, Version,
+};
+use crate::native::Bridge;
+use crate::native::probe::TorchError;
+use crate::native::ring::Record;
+use crate::scenario::Setting;
+use crate::util::Source;
+
+/// The first line that a worker of the libtorch engine reads.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Job {
+    pub bridge: Bridge,
+    pub torch: Version,
+    pub source: Source,
+    pub variant: String,
+    pub settings: Vec<Setting>,
+    pub placement: Placement,
+    /// Of the GPU that `placement` names, if it names one.
+    pub gpu_uuid: String,
+    pub ring: PathBuf,
+    pub pass: Pass,
+    /// Whether what the scenario prints, and libtorch's warnings, reach the user.
+    pub shows_output: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Pass {
+    /// With the counters on.
+    Memory { max_bytes: u64 },
+    /// With nothing in the way.
+    Timing,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Request {
+    /// Runs on to `iterations` in all, unless the budget ends first.
+    Record { iterations: u64, budget: Option<Budget> },
+    /// After the last step: each site's heap bytes if every variable were dropped.
+    UnheldHeap,
+    /// In place of recording: runs `setup` and so many steps twice over, with the same seed, and
+    /// gives the heap bytes that each site lost in the second pass.
+    Replay { iterations: u64 },
+    /// After the last step: who holds this growth, and what a trim gives back.
+    Examine(Vec<Growth>),
+    /// Times `count` batches of `size` steps each. After `lifetime` steps the scenario starts over,
+    /// since it may rely on `i` staying in range, and may leak.
+    Time { count: usize, size: u64, lifetime: u64 },
+    /// Like `Time`, and each batch comes with the time of a fixed loop that ran beside it.
+    TimeWithCalibration { count: usize, size: u64, lifetime: u64 },
+    /// Those of CUDA and cuDNN. It does not touch the GPU.
+    GpuVersions,
+    /// Starts over and profiles up to so many steps.
+    Profile { iterations: u64, seconds: f64 },
+}
+
+/// Counted from the first step.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Budget {
+    pub seconds: f64,
+    pub growth_bytes: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Reply {
+    /// libtorch is loaded.
+    Ready {
+        build_config: String,
+    },
+    /// Unasked: names a site before its first sample.
+    Site {
+        site: Site,
+        line: u32,
+        operator: String,
+    },
+    Recorded {
+        iterations: u64,
+    },
+    /// In place of `Recorded`: the GPU is full, and the worker can still be examined.
+    OutOfMemory(Stop),
+    /// Unasked: what NVML can tell about this worker.
+    DriverReading(Scope),
+    GpuVersions([i64; 2]),
+    HeapBySite(Vec<(Site, i64)>),
+    Examined(Examination),
+    /// The seconds that each batch took.
+    Timed(Vec<f64>),
+    TimedWithCalibration(Vec<(f64, f64)>),
+    Profiled(Profile),
+    Stopped(Stop),
+    /// From the python engine, unasked: what the steps so far left to the cycle collector.
+    Garbage(Vec<Growth>),
+    /// From the python engine, in place of `Stopped` or `OutOfMemory`.
+    Raised(Raised),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Profile {
+    pub iterations: u64,
+    pub kernels: Vec<KernelTime>,
+    pub statements: Vec<StatementTime>,
+}
+
+impl From<TorchError> for Stop {
+    fn from(error: TorchError) -> Stop {
+        Cause::of_error(&error.0).because(error.0)
+    }
+}
+
+/// A record of the ring.
+pub enum Reading {
+    Sample(Sample),
+    /// Belongs to the sample before it.
+    Device(DeviceSample),
+    Site {
+        iteration: u64,
+        site: Site,
+        live: LiveBytes,
+    },
+}
+
+const NOT_SAMPLED: i64 = -1;
+/// In place of a site, which starts at 1.
+const SAMPLE_TAG: i64 = 0;
+const DEVICE_TAG: i64 = -1;
+
+impl From<Reading> for Record {
+    fn from(reading: Reading) -> Record {
+        match reading {
+            Reading::Sample(Sample { iteration, seconds, live, step_peak, resident, .. }) => {
+                let (seconds, resident) = (seconds.to_bits() as i64, resident.unwrap_or(NOT_SAMPLED));
+                [SAMPLE_TAG, iteration as i64, live.tensor, live.heap, live.device_tensor, step_peak, resident, seconds]
+            }
+            Reading::Device(DeviceSample { reserved, driver, whole_card, peak_allocated, inactive_split, retries }) => {
+                let [driver, whole_card] = [driver, whole_card].map(|bytes| bytes.unwrap_or(NOT_SAMPLED));
+                [DEVICE_TAG, reserved, driver, whole_card, peak_allocated, inactive_split, retries, 0]
+            }
+            Reading::Site { iteration, site, live } => {
+                [site.into(), iteration as i64, live.tensor, live.heap, live.device_tensor, 0, 0, 0]
+            }
+        }
+    }
+}
+
+impl From<Record> for Reading {
+    fn from(record: Record) -> Reading {
+        let sampled = |bytes: i64| (bytes != NOT_SAMPLED).then_some(bytes);
+        if let [DEVICE_TAG, reserved, driver, whole_card, peak_allocated, inactive_split, retries, _] = record {
+            let (driver, whole_card) = (sampled(driver), sampled(whole_card));
+            return Reading::Device(DeviceSample {
+                reserved,
+                driver,
+                whole_card,
+                peak_allocated,
+                inactive_split,
+                retries,
+            });
+        }
+        let [site, iteration, tensor, heap, device_tensor, step_peak, resident, seconds] = record;
+        let (iteration, live) = (iteration as u64, LiveBytes { tensor, heap, device_tensor });
+        if site != SAMPLE_TAG {
+            return Reading::Site { iteration, site: site as Site, live };
+        }
+        let (seconds, resident) = (f64::from_bits(seconds as u64), sampled(resident));
+        Reading::Sample(Sample { iteration, seconds, live, step_peak, resident, device: None })
+    }
+}
+
+/// An exception in the python engine.
+#[derive(Serialize, Deserialize)]
+pub struct Raised {
+    /// Its class. Empty if torch itself could not be used.
+    pub exception: String,
+    pub message: String,
+    /// In the scenario file, or 0.
+    pub line: u32,
+}

@@ -1,0 +1,81 @@
+//! What each column of a table is for.
+
+use anyhow::{Result, bail};
+
+use super::layout::Layout;
+use super::{dmon, headerless, nvidia_smi, psrecord, tensorboard, wandb};
+use crate::record::log::Format;
+use crate::record::log::meaning::{Meaning, Words, is_called};
+use crate::record::log::unit::Unit;
+use crate::util::diagnostic::suggest_or_list;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    Iteration,
+    Epoch,
+    Time,
+    /// It says whose row this is. The word goes before its value in a series' name.
+    Owner(&'static str),
+    Value,
+    Ignored,
+}
+
+pub struct Column {
+    pub name: String,
+    pub words: Words,
+    pub role: Role,
+    pub meaning: Meaning,
+}
+
+impl Column {
+    pub fn named(name: &str, unit_in_cells: Option<Unit>) -> Column {
+        let name = name.trim_start_matches(['#', ' ']);
+        let (words, meaning) = (Words::of(name), Meaning::of(name).with_values_in(unit_in_cells));
+        let counters = ["step", "steps", "iter", "iters", "iteration", "iterations", "batch", "episode", "request"];
+        let role = match () {
+            _ if meaning.objection.is_none() || meaning.names_memory => Role::Value,
+            _ if words.has_part(&["time", "elapsed", "date", "second"]) => Role::Time,
+            _ if words.has(&["sec", "secs", "minutes", "hours", "ts"]) || words.is(&["t", "t_s", "t_ms"]) => Role::Time,
+            _ if words.has(&counters) || words.is(&["i", "it", "n", "idx", "index", "globalstep"]) => Role::Iteration,
+            _ if words.has(&["epoch", "epochs"]) => Role::Epoch,
+            _ if words.is(&["gpu_id", "gpu_index", "gpu_idx", "gpu_uuid", "device_id"]) => Role::Owner("GPU"),
+            _ if words.is(&["pid", "process_id"]) => Role::Owner("pid"),
+            _ if words.is(&["rank", "local_rank", "global_rank"]) => Role::Owner("rank"),
+            _ if words.is(&["run", "run_id"]) => Role::Owner("run"),
+            _ if words.is(&["device", "host", "hostname", "node"]) => Role::Owner(""),
+            _ => Role::Value,
+        };
+        Column { name: name.into(), words, role, meaning }
+    }
+
+    pub fn is_known(&self) -> bool {
+        self.role != Role::Value || self.meaning.names_memory || self.meaning.unit.is_some()
+    }
+}
+
+/// The columns, as the tool that wrote them means them.
+pub fn columns(layout: &Layout) -> Result<(Format, Vec<Column>)> {
+    if layout.names.is_empty() {
+        return headerless::columns(layout);
+    }
+    let column = |(at, name): (usize, &String)| match layout.names.iter().filter(|other| *other == name).count() {
+        _ if name.is_empty() => Column::named(&format!("column {}", at + 1), layout.unit_in_cells(at)),
+        1 => Column::named(name, layout.unit_in_cells(at)),
+        _ => Column { name: format!("{name} (column {})", at + 1), ..Column::named(name, layout.unit_in_cells(at)) },
+    };
+    let mut columns: Vec<_> = layout.names.iter().enumerate().map(column).collect();
+    let tools = [wandb::adopt, tensorboard::adopt, psrecord::adopt, dmon::adopt, nvidia_smi::adopt];
+    let format = tools.into_iter().find_map(|adopt| adopt(&mut columns)).unwrap_or(Format::Table);
+    Ok((format, columns))
+}
+
+/// The column that the user named after `flag`.
+pub fn find(columns: &[Column], typed: &str, flag: &str) -> Result<usize> {
+    match columns.iter().position(|column| is_called(&column.name, typed)) {
+        Some(at) => Ok(at),
+        None => {
+            let names: Vec<_> = columns.iter().map(|column| &column.name).collect();
+            bail!("it has no column `{typed}` for {flag}; {}", suggest_or_list(typed, &names))
+        }
+    }
+}

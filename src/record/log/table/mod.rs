@@ -1,0 +1,213 @@
+//! Logs in rows and columns. Each tool's file says what its columns mean; the rows are read alike.
+
+mod axis;
+mod cells;
+mod column;
+mod dmon;
+mod headerless;
+mod layout;
+mod nvidia_smi;
+mod owners;
+mod psrecord;
+mod tensorboard;
+mod wandb;
+
+use anyhow::{Context, Result, bail};
+use rustc_hash::FxHashMap;
+
+pub use layout::Layout;
+
+use super::collector::{CUT, Collector};
+use super::lines::Line;
+use super::meaning::{Meaning, NO_SIZE};
+use super::number::{Decimal, any_quantity, evident_mark, is_ambiguous, is_missing, quantity};
+use super::{Format, Options, Reader};
+use crate::util::units;
+use axis::Axes;
+use cells::{Cells, Separator};
+use column::{Column, Role};
+use owners::Owners;
+
+const MISSING: &str = "with a value missing";
+
+/// A column that is judged.
+struct Size {
+    at: usize,
+    name: String,
+    meaning: Meaning,
+    decimal: Decimal,
+}
+
+pub struct Table {
+    layout: Layout,
+    cells: Cells,
+    axes: Axes,
+    owners: Owners,
+    sizes: Vec<Size>,
+    /// For each owner, the series of each size.
+    series: FxHashMap<String, Vec<usize>>,
+    owner: String,
+    /// An empty cell is no loss where each run has its own columns.
+    is_sparse: bool,
+    headers: u64,
+    rows: u64,
+    /// Rows with numbers that could not be used, and the first one's line.
+    misfits: (u64, u64),
+}
+
+/// Each column's decimal mark: by its own cells, else by the rest of the table.
+fn marks(layout: &Layout, columns: &[Column], options: &Options, into: &Collector) -> Result<Vec<Decimal>> {
+    let of_table = evident_mark(layout.rows.iter().flatten().map(String::as_str));
+    let mark = |(at, column): (usize, &Column)| {
+        let known = options.decimal.or_else(|| evident_mark(layout.cells(at))).or(of_table);
+        let is_used =
+            column.role == Role::Iteration || column.meaning.objection.is_none() || into.is_asked_for(&column.name);
+        // Where commas separate cells, a point is a decimal point.
+        let is_open =
+            |cell: &&str| is_ambiguous(cell) && (cell.contains(',') || layout.separator == Separator::Byte(b';'));
+        match layout.cells(at).find(is_open).filter(|_| known.is_none() && is_used) {
+            Some(cell) => bail!(
+                "`{cell}` in `{}` may have a decimal mark or a thousands separator; pass `--decimal point` or \
+                 `--decimal comma` to say which sign marks decimals",
+                column.name
+            ),
+            None => Ok(known.unwrap_or(Decimal::Point)),
+        }
+    };
+    columns.iter().enumerate().map(mark).collect()
+}
+
+impl Table {
+    pub fn new(layout: Layout, options: &Options, into: &mut Collector) -> Result<(Format, Table)> {
+        let (format, mut columns) = column::columns(&layout)?;
+        let marks = marks(&layout, &columns, options, into)?;
+        let axes = Axes::choose(&mut columns, &layout, options, &marks, into)?;
+        let owners = Owners::choose(&mut columns, &layout, format, options, axes.repeats)?;
+
+        let has_numbers = |at: usize| layout.cells(at).any(|cell| any_quantity(cell).is_some());
+        let values: Vec<_> =
+            (0..columns.len()).filter(|&at| columns[at].role == Role::Value && has_numbers(at)).collect();
+        if let [only] = values[..]
+            && columns[only].meaning.objection == Some(NO_SIZE)
+            && columns[only].words.is(&["value", "size", "usage", "used"])
+            && !axes.repeats
+        {
+            columns[only].meaning.objection = None;
+        }
+        let mut sizes = Vec::new();
+        for (at, Column { name, meaning, role, .. }) in columns.into_iter().enumerate() {
+            let is_candidate = role == Role::Value && (has_numbers(at) || meaning.objection.is_none());
+            if (is_candidate || into.is_asked_for(&name) && !axes.uses(at)) && into.wants(&name, &meaning) {
+                sizes.push(Size { at, name, meaning, decimal: marks[at] });
+            }
+        }
+        if let ([], [size]) = (&layout.names[..], &sizes[..]) {
+            into.note(format!(
+                "There is no header, so {} was taken for the memory in use. --header names the columns.",
+                size.name
+            ));
+        }
+        let table = Table {
+            cells: Cells::new(layout.separator),
+            layout,
+            axes,
+            owners,
+            sizes,
+            series: FxHashMap::default(),
+            owner: String::new(),
+            is_sparse: format == Format::Wandb,
+            headers: 0,
+            rows: 0,
+            misfits: (0, 0),
+        };
+        Ok((format, table))
+    }
+
+    /// Accounts for a line that is no row of data.
+    fn pass(&mut self, line: Line, into: &mut Collector) -> Result<()> {
+        let is_same = |(cell, name): (&str, &String)| cell.eq_ignore_ascii_case(name);
+        let is_header = |row: &Vec<String>| self.cells.has_width(row.len()) && self.cells.iter().zip(row).all(is_same);
+        let is_name = |cell: &str| self.sizes.iter().any(|size| size.name.eq_ignore_ascii_case(cell));
+        if self.layout.header_rows.iter().any(is_header) {
+            self.headers += 1;
+        } else if !line.may_be_cut && self.cells.len() > 1 && self.cells.iter().any(is_name) && self.rows > 0 {
+            bail!("line {} is a header with other columns than the first; split the file there", line.number);
+        } else if self.cells.iter().any(|cell| !cell.is_empty()) {
+            if self.cells.iter().filter(|cell| any_quantity(cell).is_some()).count() * 2 >= self.cells.len() {
+                self.misfits = (self.misfits.0 + 1, if self.misfits.0 == 0 { line.number } else { self.misfits.1 });
+            }
+            into.skip("outside the table", line);
+        }
+        Ok(())
+    }
+
+    fn is_data(&self) -> bool {
+        let starts_as_number = |size: &Size| self.cells.get(size.at).starts_with(|c: char| c.is_ascii_digit());
+        let is_summary =
+            || ["total", "sum", "mean", "average"].iter().any(|s| self.cells.get(0).eq_ignore_ascii_case(s));
+        let has_numbers =
+            || self.sizes.iter().any(starts_as_number) || self.cells.iter().any(|c| any_quantity(c).is_some());
+        self.cells.has_width(self.layout.width) && has_numbers() && !is_summary()
+    }
+}
+
+impl Reader for Table {
+    fn read(&mut self, line: Line, into: &mut Collector) -> Result<()> {
+        self.cells.split(line.text);
+        if line.number < self.layout.header_line {
+            if self.cells.iter().any(|cell| !cell.is_empty()) {
+                into.skip("above the header", line);
+            }
+            return Ok(());
+        }
+        let place = if self.is_data() { self.axes.place(&self.cells) } else { Ok(None) };
+        let Some(mut place) = place.with_context(|| format!("line {}", line.number))? else {
+            return self.pass(line, into);
+        };
+        place.epoch.headers = self.headers;
+        self.rows += 1;
+        if self.owners.is_missing(&self.cells) {
+            into.skip(MISSING, line);
+            return Ok(());
+        }
+        self.owners.name(&self.cells, &mut self.owner);
+        let ids = match self.series.get(&self.owner) {
+            Some(ids) => ids,
+            None if line.may_be_cut && self.rows > 1 => {
+                into.skip(CUT, line);
+                return Ok(());
+            }
+            None if self.sizes.is_empty() => return Ok(()),
+            None => {
+                let open = |size: &Size| into.open(&size.name, &self.owner, &size.meaning, self.axes.axis());
+                let ids = self.sizes.iter().map(open).collect::<Result<_>>()?;
+                self.series.entry(self.owner.clone()).or_insert(ids)
+            }
+        };
+        for (size, &id) in self.sizes.iter().zip(ids) {
+            let cell = self.cells.get(size.at);
+            // A cut can only have reached the last cell.
+            let line = Line { may_be_cut: line.may_be_cut && size.at + 1 == self.cells.len(), ..line };
+            match quantity(cell, size.decimal) {
+                Some(quantity) => into.add(id, quantity, place, line)?,
+                None if cell.is_empty() && self.is_sparse => {}
+                None if is_missing(cell) => into.skip(MISSING, line),
+                None => into.skip_value(id, line),
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, _into: &mut Collector) -> Result<()> {
+        let (misfits, first_line) = self.misfits;
+        if misfits > 2 && misfits * 4 > self.rows {
+            bail!(
+                "{} rows, from line {first_line} on, do not fit its {} columns or have no iteration or time that can be \
+                 read. Look for a separator inside numbers, or choose the axis with --x",
+                units::count(misfits),
+                self.layout.width
+            );
+        }
+        Ok(())
+    }
+}

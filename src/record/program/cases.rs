@@ -1,0 +1,244 @@
+//! From all that has been seen so far to the cases of a run.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+
+use super::Watcher;
+use super::subject::CONVINCING_ITERATIONS;
+use super::trace::Trace;
+use crate::judge::{Assessment, Decision, assess, caches};
+use crate::model::{Axis, Cause, Layer, Placement, Site, SiteName, Verdict};
+use crate::native::board::Place;
+use crate::recording::{Build, Ending, Facts, GpuFacts, Memory, ProgramState, Recording, Watched};
+use crate::util::units;
+
+/// What follows the last iteration is judged too, by the clock, if it lasts this long, and this share of their time.
+const MIN_SECONDS_AFTER: f64 = 1.5;
+const MIN_RATIO_AFTER: f64 = 0.2;
+/// A process with less than this share of the iterations of the longest only ran on the side.
+const MIN_SHARE_OF_ITERATIONS: f64 = 0.05;
+/// A final checkpoint or evaluation mostly takes less than this, beyond what a step does.
+const MIN_BYTES_AFTER: i64 = 16 << 20;
+const LONGEST_QUOTE: usize = 200;
+
+/// A trace, and the part of it that makes a case.
+struct Stretch<'a> {
+    variant: String,
+    trace: &'a Trace,
+    subject: Option<(u32, Axis)>,
+    iterations: std::ops::Range<u64>,
+}
+
+/// A stretch as a recording, with its verdict and the sites that grow.
+struct Case {
+    recording: Recording,
+    decision: Decision,
+    growing: Vec<Site>,
+}
+
+impl Case {
+    /// Beside iterations, what followed them is a case only if it leaks, or a cache grows like a leak.
+    fn is_worth_reporting(&self, has_iterations: bool) -> bool {
+        let Decision { trend, growing_live, .. } = &self.decision;
+        let grows =
+            trend.verdict == Verdict::Leak || trend.verdict == Verdict::Inconclusive && !growing_live.is_empty();
+        !has_iterations || !self.recording.facts.axis().is_time() || grows
+    }
+}
+
+impl Watcher {
+    /// Whether a search for holders could still change what is said.
+    pub(super) fn has_growth(&mut self, state: ProgramState) -> bool {
+        self.judged(state).0.iter().any(|case| case.decision.trend.verdict != Verdict::Flat || !case.growing.is_empty())
+    }
+
+    pub(super) fn cases(&mut self, state: ProgramState, is_last: bool) -> Vec<Recording> {
+        let (mut cases, late_gain) = self.judged(state);
+        if is_last {
+            if cases.iter().all(|case| !case.recording.facts.axis().is_time()) {
+                let first = cases.first_mut().and_then(|case| case.recording.facts.watched.as_mut());
+                first.into_iter().for_each(|watched| watched.notes.extend(late_gain.clone()));
+            }
+            // Not before: while the program runs, a reader must find each case where it was.
+            cases.sort_by_key(|case| case.decision.trend.verdict != Verdict::Leak);
+        }
+        if let [only] = &mut cases[..] {
+            only.recording.facts.variant = "default".into();
+        }
+        cases.into_iter().map(|case| case.recording).collect()
+    }
+
+    /// With the note on a late gain.
+    fn judged(&mut self, state: ProgramState) -> (Vec<Case>, Option<String>) {
+        let stretches = self.stretches(state != ProgramState::Running);
+        let mut cases: Vec<_> = stretches.iter().map(|stretch| self.case(stretch, state)).collect();
+        let places: Vec<BTreeMap<_, _>> = stretches.iter().map(|stretch| stretch.trace.places().collect()).collect();
+        let has_iterations = stretches.iter().any(|stretch| stretch.subject.is_some());
+        let late_gain = self.note_on_late_gain(&stretches);
+        for (Case { recording, growing, .. }, places) in cases.iter_mut().zip(places) {
+            if let Some(watched) = &mut recording.facts.watched {
+                watched.quotes = growing.iter().filter_map(|site| Some((*site, self.quote(places[site])?))).collect();
+            }
+        }
+        cases.retain(|case| case.is_worth_reporting(has_iterations));
+        (cases, late_gain)
+    }
+
+    pub(super) fn build(&self) -> Build {
+        let (name, version) = self.torch.clone().unwrap_or(("none".into(), None));
+        Build::named(name, version)
+    }
+
+    fn stretches(&self, has_ended: bool) -> Vec<Stretch<'_>> {
+        let mut stretches = Vec::new();
+        for (number, subject) in (1..).zip(&self.subjects.0) {
+            let Some((pace, trace, iterations)) = subject.chosen() else { continue };
+            let is_only = self.subjects.0.iter().filter(|other| other.rank == subject.rank).count() == 1;
+            let variant =
+                subject.rank.filter(|_| is_only).map_or(format!("process-{number}"), |rank| format!("rank-{rank}"));
+            stretches.push(Stretch { variant, trace, subject: Some((subject.pid, pace)), iterations: 0..iterations });
+        }
+        let most = stretches.iter().map(|stretch| stretch.iterations.end).max().unwrap_or(0);
+        let least = (MIN_SHARE_OF_ITERATIONS * most as f64).max(CONVINCING_ITERATIONS.min(most) as f64);
+        stretches.retain(|stretch| stretch.iterations.end as f64 >= least);
+
+        let (first, last) = self.span(&stretches);
+        let after = self.clock.trace.samples.last().map_or(0.0, |sample| sample.seconds) - last;
+        let is_marked = stretches.iter().any(|stretch| matches!(stretch.subject, Some((_, Axis::Marker))));
+        let is_long_after = !is_marked && after >= MIN_SECONDS_AFTER.max(MIN_RATIO_AFTER * (last - first));
+        if is_long_after && most < CONVINCING_ITERATIONS {
+            stretches.clear();
+        }
+        if stretches.is_empty() || is_long_after {
+            let iterations = (last / Axis::SECONDS_PER_TICK) as u64..self.clock.end_of_work(has_ended);
+            stretches.push(Stretch {
+                variant: "afterwards".into(),
+                trace: &self.clock.trace,
+                subject: None,
+                iterations,
+            });
+        }
+        stretches
+    }
+
+    /// When their iterations began and ended, by the clock.
+    fn span(&self, stretches: &[Stretch]) -> (f64, f64) {
+        let iterating = || stretches.iter().filter(|stretch| stretch.subject.is_some());
+        let seconds = || iterating().flat_map(|stretch| &stretch.trace.samples).map(|sample| sample.seconds);
+        let origin = crate::native::process::monotonic_seconds() - self.started.elapsed().as_secs_f64();
+        let span = seconds().reduce(f64::min).zip(seconds().reduce(f64::max));
+        span.map_or((0.0, 0.0), |(first, last)| (first - origin, last - origin))
+    }
+
+    /// For a gain that no case shows, since it came after the iterations and was too brief to judge.
+    fn note_on_late_gain(&self, stretches: &[Stretch]) -> Option<String> {
+        let most_in_steps = |stretch: &Stretch| stretch.trace.samples.iter().map(|sample| sample.step_peak).max();
+        let in_steps: i64 = stretches.iter().filter_map(most_in_steps).sum();
+        let (_, last) = self.span(stretches);
+        let later = self.clock.trace.samples.iter().filter(|sample| sample.seconds > last);
+        let gain = later.map(|sample| sample.live.total()).max()? - in_steps;
+        (gain >= MIN_BYTES_AFTER.max(in_steps / 10)).then(|| {
+            format!(
+                "After the last iteration, live memory rose {} above its peak until then. That part is not judged; \
+                 if it has a loop, put `sys.audit(\"torchleak.step\")` in it.",
+                units::bytes(gain as f64)
+            )
+        })
+    }
+
+    fn case(&self, stretch: &Stretch, state: ProgramState) -> Case {
+        let Stretch { trace, subject, .. } = *stretch;
+        let mut recording = Recording::new(self.facts(stretch, state));
+        recording.memory = self.memory(stretch);
+        recording.facts.garbage = self.exams.garbage(trace, subject);
+        let sampled = recording.memory.samples.last().map_or(0, |last| last.iteration + 1);
+        recording.facts.iterations = subject.map_or(sampled, |_| stretch.iterations.end);
+
+        // The searches that bear on the growing sites show which of those are caches, and the verdict needs that.
+        let Assessment { decision, growth, below_threshold } = assess(&recording);
+        let growing: Vec<_> = growth.iter().chain(&below_threshold).map(|site| (site.site, site.layer)).collect();
+        recording.facts.examination = self.exams.examination(trace, subject, &growing);
+        recording.facts.cache_sites = caches::in_program(&recording);
+        let decision = if recording.facts.cache_sites.is_empty() { decision } else { assess(&recording).decision };
+        let sites = growing.iter().map(|(site, _)| *site).chain(recording.facts.garbage.iter().map(|site| site.site));
+        Case { growing: sites.collect(), recording, decision }
+    }
+
+    fn facts(&self, stretch: &Stretch, state: ProgramState) -> Facts {
+        let uses_gpu = stretch.trace.samples.iter().any(|sample| sample.device.is_some());
+        let gpu = self.gpu.clone().or_else(|| self.meter.card()).filter(|_| uses_gpu);
+        let failure = state.failure().map(|how| Cause::ProgramFailed.because(format!("the program {how}")));
+        let mut notes = Vec::from_iter(self.notes.iter().cloned());
+        if !self.members.abilities.counts_heap && notes.is_empty() {
+            notes.push(
+                "No malloc was counted: the program is linked statically, has its own malloc, or runs setuid.".into(),
+            );
+        }
+        let axis = stretch.subject.map_or(Axis::Clock, |(_, pace)| pace);
+        let teardown_from = Some(stretch.iterations.end).filter(|end| axis.is_time() && *end < u64::MAX);
+        let watched = Watched {
+            axis,
+            teardown_from,
+            state,
+            processes: self.members.most_at_once,
+            notes,
+            quotes: BTreeMap::new(),
+        };
+        let (build, torch) = self.torch.clone().unwrap_or(("none".into(), None));
+        Facts {
+            scenario: self.name.clone(),
+            variant: stretch.variant.clone(),
+            torch,
+            build,
+            device: gpu.as_ref().map_or(Placement::Cpu, |(index, ..)| Placement::Cuda(*index)),
+            gpu: gpu.map(|(_, name, memory_bytes)| GpuFacts {
+                name,
+                memory_bytes,
+                driver_reading: Some(self.meter.scope()),
+            }),
+            ending: self.stop.clone().or(failure).map_or(Ending::Completed, Ending::Stopped),
+            watched: Some(watched),
+            ..Facts::default()
+        }
+    }
+
+    fn memory(&self, Stretch { trace, iterations, subject, .. }: &Stretch) -> Memory {
+        let mut samples = trace.samples.clone();
+        samples.retain(|sample| iterations.contains(&sample.iteration));
+        if let Some(origin) = samples.first().map(|first| first.seconds).filter(|_| subject.is_some()) {
+            samples.iter_mut().for_each(|sample| sample.seconds -= origin);
+        }
+        // The changes from before the stretch make its first state.
+        let from = trace.site_changes.iter().map(|change| change.0).find(|at| *at >= iterations.start);
+        let changes = trace.site_changes.iter().filter(|(at, ..)| *at < iterations.end && from.is_some());
+        let site_changes = changes.map(|&(at, site, live)| (at.max(from.unwrap_or(0)), site, live)).collect();
+
+        let name =
+            |place: Place| SiteName { file: self.file_name(place.file), line: place.line, operator: String::new() };
+        let abilities = self.members.abilities;
+        let is_counted = [
+            (Layer::Tensor, abilities.counts_tensors),
+            (Layer::Heap, abilities.counts_heap),
+            (Layer::StepPeak, abilities.counts_heap && subject.is_some()),
+            (Layer::DeviceTensor, trace.has_allocator),
+            (Layer::DeviceReserved, trace.has_allocator),
+        ];
+        Memory {
+            samples,
+            sites: trace.places().map(|(site, place)| (site, name(place))).collect(),
+            site_changes,
+            uncounted: is_counted.into_iter().filter(|(_, is_counted)| !is_counted).map(|(layer, _)| layer).collect(),
+        }
+    }
+
+    /// Read once, since a file may be edited while its program runs.
+    fn quote(&mut self, place: Place) -> Option<String> {
+        if !self.quotes.contains_key(&place) {
+            let mut lines = BufReader::new(File::open(self.files.get(&place.file)?).ok()?).split(b'\n');
+            let line = lines.nth(place.line.checked_sub(1)? as usize)?.ok()?;
+            self.quotes.insert(place, String::from_utf8_lossy(&line).trim().chars().take(LONGEST_QUOTE).collect());
+        }
+        self.quotes.get(&place).cloned()
+    }
+}

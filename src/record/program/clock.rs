@@ -1,0 +1,104 @@
+//! The whole program's memory by the clock, for where no process iterates.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::members::Members;
+use super::trace::{Origin, Trace};
+use super::tree;
+use crate::judge::select::window::teardown_from;
+use crate::model::{Axis, LiveBytes, Sample};
+use crate::native::gpu::nvml::ProcessMeter;
+use crate::recording::thinning::{SITES_PER_DOUBLING, is_due};
+use crate::util::Throttle;
+
+const ROWS_PER_DOUBLING: u64 = 2000;
+/// An interpreter that exits earlier than this before the end was not the program's last work.
+const LONGEST_TEARDOWN_TICKS: u64 = 500;
+
+#[derive(Clone, Copy, PartialEq, PartialOrd, serde::Deserialize)]
+pub enum Stage {
+    Python,
+    Torch,
+}
+
+#[derive(Default)]
+pub struct Clock {
+    pub trace: Trace,
+    readings: u64,
+    pending: Option<Sample>,
+    /// These have not gone into a row yet.
+    outer: (Option<i64>, Option<i64>),
+    resident_bytes: Option<i64>,
+    resident_throttle: Throttle,
+    tick: u64,
+    stage: Option<Stage>,
+    exit_tick: Option<u64>,
+}
+
+impl Clock {
+    pub fn read(
+        &mut self,
+        elapsed: Duration,
+        members: &Members,
+        copies: &BTreeSet<u32>,
+        meter: Option<&mut ProcessMeter>,
+    ) {
+        let seconds = elapsed.as_secs_f64();
+        self.tick = ((seconds / Axis::SECONDS_PER_TICK) as u64).max(self.tick + 1);
+        let mut live = LiveBytes::default();
+        members.slots().for_each(|(_, slot)| live += slot.live());
+        let pids = Vec::from_iter(members.all.keys().copied());
+        let resident = self.resident_throttle.run(|| tree::resident(&pids, copies.iter().copied())).flatten();
+        self.resident_bytes = resident.or(self.resident_bytes);
+        self.outer = (resident.or(self.outer.0), meter.and_then(|meter| meter.bytes(&pids)).or(self.outer.1));
+
+        let sample = Sample { iteration: self.tick, seconds, live, step_peak: 0, resident: None, device: None };
+        self.pending = Some(sample.after(self.pending));
+        if let Some(mut row) = self.pending.take_if(|_| is_due(self.readings, ROWS_PER_DOUBLING)) {
+            row.resident = self.outer.0.take();
+            self.outer.1.take().into_iter().for_each(|bytes| row.add_driver_bytes(bytes));
+            self.trace.samples.push(row);
+        }
+        if is_due(self.readings, SITES_PER_DOUBLING) {
+            let marker = self.trace.site(Origin::default());
+            self.trace.site_changes.push((self.tick, marker, LiveBytes::default()));
+            self.trace.read_sites(self.tick, members.slots().map(|(_, slot)| slot));
+        }
+        self.readings += 1;
+    }
+
+    pub fn resident_bytes(&self) -> Option<i64> {
+        self.resident_bytes
+    }
+
+    /// Starting Python and importing torch take time and memory, and are no part of the question.
+    /// Only the first process to reach each stage counts.
+    pub fn start_over_after(&mut self, stage: Stage) {
+        if self.stage < Some(stage) {
+            *self = Clock { stage: Some(stage), tick: self.tick, ..Clock::default() };
+        }
+    }
+
+    pub fn note_exit(&mut self, pid: u32, members: &Members) {
+        let largest = members.slots().max_by_key(|(_, slot)| slot.live().total());
+        if largest.is_none_or(|(largest, _)| largest == pid) {
+            self.exit_tick = Some(self.tick);
+        }
+    }
+
+    /// The tick before which the program still worked. The verdict looks at the bytes that are never
+    /// given back, so it would call a leak flat that is freed at the exit.
+    pub fn end_of_work(&self, has_ended: bool) -> u64 {
+        let exit = self.exit_tick.filter(|exit| self.tick - exit <= LONGEST_TEARDOWN_TICKS).unwrap_or(u64::MAX);
+        let samples = &self.trace.samples[..self.trace.samples.partition_point(|sample| sample.iteration < exit)];
+        let layers: [fn(&Sample) -> Option<i64>; 3] =
+            [|sample| Some(sample.live.total()), |sample| sample.resident, |sample| sample.device?.driver];
+        let falls_at = |layer: fn(&Sample) -> Option<i64>| {
+            let points = samples.iter().filter_map(|sample| Some((sample.iteration, layer(sample)? as f64)));
+            let (ticks, values): (Vec<_>, Vec<_>) = points.unzip();
+            ticks.get(teardown_from(&values)?).copied()
+        };
+        layers.into_iter().filter(|_| has_ended).filter_map(falls_at).fold(exit, u64::min)
+    }
+}

@@ -1,0 +1,93 @@
+//! What the agents in a program's processes write to us, and our answers. `agent/driver.py` is the other side.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use serde::Deserialize;
+
+use super::clock::Stage;
+use super::exams::Exam;
+use crate::libtorch::{Cache, Libtorch};
+use crate::native::process::{discard_start, memory_file, path_through_proc};
+use crate::native::python_probe;
+
+#[derive(Deserialize)]
+pub enum Message {
+    /// One of the user's, with the hash that sites know it by.
+    File {
+        id: i64,
+        path: String,
+    },
+    Note(String),
+    /// Its version.
+    Torch(String),
+    /// For the torch in this folder.
+    WantsProbe(String),
+    HasLoaded(Stage),
+    /// The index, name and size of the one in use.
+    Gpu(i8, String, u64),
+    /// The process that is about to post an exam.
+    Copy(u32),
+    Exam(Exam),
+    /// What follows is the interpreter's teardown.
+    Exiting,
+}
+
+#[derive(Deserialize)]
+struct Letter {
+    pid: u32,
+    message: Message,
+}
+
+/// Two files in memory, to which lines of JSON are appended. Unlike a pipe, they never block a writer.
+pub struct Mailbox {
+    letters: File,
+    bytes_read: u64,
+    unfinished: Vec<u8>,
+    replies: Arc<Mutex<File>>,
+    asked_for: HashSet<String>,
+}
+
+impl Mailbox {
+    pub fn new() -> io::Result<Mailbox> {
+        let (letters, replies) = (memory_file()?, Arc::new(Mutex::new(memory_file()?)));
+        Ok(Mailbox { letters, bytes_read: 0, unfinished: Vec::new(), replies, asked_for: HashSet::new() })
+    }
+
+    pub fn variables(&self) -> [(&'static str, PathBuf); 2] {
+        let replies = self.replies.lock().expect("writing a line does not panic");
+        [("TORCHLEAK_MAILBOX", path_through_proc(&self.letters)), ("TORCHLEAK_REPLIES", path_through_proc(&replies))]
+    }
+
+    /// Each message with its sender.
+    pub fn read(&mut self) -> Vec<(u32, Message)> {
+        let Ok(length @ 1..) = self.letters.read_to_end(&mut self.unfinished) else { return Vec::new() };
+        self.bytes_read += length as u64;
+        discard_start(&self.letters, self.bytes_read);
+        let whole = memchr::memrchr(b'\n', &self.unfinished).map_or(0, |newline| newline + 1);
+        let lines: Vec<_> = self.unfinished.drain(..whole).collect();
+        let letters = lines.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok());
+        letters.map(|Letter { pid, message }| (pid, message)).collect()
+    }
+
+    /// On another thread, since it may have to be compiled while other processes go on.
+    pub fn send_probe_for(&mut self, folder: String) {
+        if !self.asked_for.insert(folder.clone()) {
+            return;
+        }
+        let replies = self.replies.clone();
+        std::thread::spawn(move || {
+            let build = || {
+                let path = python_probe(&Cache::locate()?, &Libtorch::at(Path::new(&folder))?)?;
+                path.into_os_string()
+                    .into_string()
+                    .map_err(|_| anyhow::anyhow!("the cache's path is not valid Unicode"))
+            };
+            let line = serde_json::json!([folder, build().map_err(|error| format!("{error:#}"))]).to_string() + "\n";
+            let _ = replies.lock().expect("writing a line does not panic").write_all(line.as_bytes());
+        });
+    }
+}

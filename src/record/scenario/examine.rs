@@ -1,0 +1,66 @@
+//! The questions put to a worker after its last step. The curve is safe with the driver by then,
+//! so a failure here loses only their answers.
+
+use super::process::Worker;
+use super::{Case, Limits, Runtime};
+use crate::judge::caches::Suspects;
+use crate::judge::{Assessment, assess};
+use crate::model::{Examination, Growth, Ownership, Site, Verdict};
+use crate::native::messages::{Pass, Reply, Request};
+use crate::recording::Recording;
+
+pub fn examine(worker: &mut Worker, runtime: &Runtime, case: &Case, limits: Limits, recording: &mut Recording) {
+    if assess(recording).decision.trend.verdict == Verdict::Flat {
+        return;
+    }
+    let second_worker = |recording: &Recording| {
+        let (silent, max_bytes) = (Case { shows_output: false, ..case.clone() }, limits.max_memory_bytes);
+        Worker::start_after(&recording.memory, runtime, &silent, limits, Pass::Memory { max_bytes }).ok()
+    };
+    worker.allow(limits.timeout);
+    if let Ok(Reply::HeapBySite(unheld)) = worker.ask(&Request::UnheldHeap)
+        && let Some(suspects) = Suspects::find(&recording.memory, &unheld.into_iter().collect())
+    {
+        recording.facts.cache_sites =
+            second_worker(recording).and_then(|second| replay(second, &suspects)).unwrap_or_default();
+    }
+    worker.allow(limits.timeout);
+    let Assessment { decision, growth, .. } = assess(recording);
+    let Some(mut examination) = ask_examination(worker, &growth) else { return };
+    if let Some(ownership) = &mut examination.ownership
+        && decision.trend.verdict == Verdict::Leak
+        && ownership.holders.len() + usize::from(!ownership.unreachable.is_empty()) > 1
+        && let Some(second) = second_worker(recording)
+        && let Some(halfway) = examine_halfway(second, &growth, recording.facts.iterations)
+    {
+        ownership.keep_holders_grown_since(&halfway);
+    }
+    recording.facts.examination = Some(examination);
+}
+
+fn ask_examination(worker: &mut Worker, growth: &[Growth]) -> Option<Examination> {
+    match worker.ask(&Request::Examine(growth.to_vec())) {
+        Ok(Reply::Examined(mut examination)) => {
+            examination
+                .ownership
+                .iter_mut()
+                .for_each(|ownership| ownership.name_each_once(growth.first().map(|site| site.layer)));
+            Some(examination)
+        }
+        _ => None,
+    }
+}
+
+/// A bounded buffer, or the last step's graph, can hold more of a leaking site's bytes than the
+/// leak does. Only a look at an earlier moment tells which of several holders grows.
+fn examine_halfway(mut worker: Worker, growth: &[Growth], iterations: u64) -> Option<Ownership> {
+    worker.ask(&Request::Record { iterations: iterations / 2, budget: None }).ok()?;
+    ask_examination(&mut worker, growth)?.ownership
+}
+
+/// In a worker of its own, since the first one's variables are still needed.
+fn replay(mut worker: Worker, suspects: &Suspects) -> Option<Vec<Site>> {
+    let request = Request::Replay { iterations: suspects.iterations_to_replay };
+    let Ok(Reply::HeapBySite(gains)) = worker.ask(&request) else { return None };
+    Some(suspects.caches(&gains.into_iter().collect()))
+}

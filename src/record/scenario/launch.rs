@@ -1,0 +1,125 @@
+//! The command and the first message that start a worker, on either engine.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+use super::{Case, Runtime};
+use crate::libtorch::{Cache, Libtorch};
+use crate::model::Placement;
+use crate::native::messages::{Job, Pass};
+use crate::native::{self, Bridge, Hosted};
+use crate::recording::Memory;
+use crate::scenario::{Code, Engine};
+use crate::util::system::tuning_variables;
+
+/// What was compiled for one libtorch and one engine.
+#[derive(Clone)]
+pub(super) enum Backend {
+    Libtorch(Bridge),
+    Python { interpreter: PathBuf, hosted: Hosted, probe: PathBuf },
+}
+
+impl Backend {
+    pub fn build(cache: &Cache, torch: &Libtorch, engine: Engine) -> Result<Backend> {
+        Ok(match engine {
+            Engine::Libtorch => Backend::Libtorch(native::build(cache, torch)?),
+            Engine::Python => Backend::Python {
+                interpreter: torch.python.clone().context("this libtorch has no Python")?,
+                hosted: Hosted::build(cache)?,
+                probe: native::python_probe(cache, torch)?,
+            },
+        })
+    }
+
+    pub fn counter_path(&self) -> PathBuf {
+        match self {
+            Backend::Libtorch(bridge) => bridge.counter_path(),
+            Backend::Python { hosted, .. } => hosted.counter_path(),
+        }
+    }
+}
+
+impl Runtime {
+    pub(super) fn worker_command(&self) -> Command {
+        let mut command = match &self.backend {
+            Backend::Libtorch(_) => Command::new(&self.executable),
+            Backend::Python { interpreter, .. } => Command::new(interpreter),
+        };
+        if let Backend::Python { hosted, .. } = &self.backend {
+            // The same hashes give every worker the same dicts and sets, and so the same bytes.
+            command.arg(hosted.bootstrap_path()).env("PYTHONHASHSEED", "0").env_remove("PYTHONMALLOC");
+            // Under `watch`, a worker is not the program.
+            command.env_remove("TORCHLEAK_AGENT").env_remove("TORCHLEAK_BOARD");
+            if !self.torch.packages.is_empty() {
+                // The user's own packages must not take the place of the version that was asked for.
+                command.env("PYTHONNOUSERSITE", "1").env_remove("PYTHONHOME");
+                // Some of its packages come without bytecode, and compiling that takes seconds at each start.
+                command.env_remove("PYTHONDONTWRITEBYTECODE");
+            }
+        } else {
+            command.arg("worker");
+        }
+        if let Some(tuning) = &self.tuning {
+            tuning_variables().keys().for_each(|name| _ = command.env_remove(name));
+            command.envs(tuning);
+        }
+        command
+    }
+
+    /// The worker gives its sites the numbers that they have in `earlier`.
+    pub(super) fn job(&self, case: &Case, pass: Pass, ring: PathBuf, earlier: &Memory) -> Result<Value> {
+        let (placement, source, variant) = (self.placement(case), &case.scenario.source, &case.variant);
+        let shows_output = case.shows_output && matches!(pass, Pass::Memory { .. });
+        let job = match &self.backend {
+            // There the same seed is enough to give the same numbers.
+            Backend::Libtorch(bridge) => serde_json::to_value(Job {
+                bridge: bridge.clone(),
+                torch: self.torch.version,
+                source: source.clone(),
+                variant: variant.name.clone(),
+                settings: case.overrides.settings.clone(),
+                placement,
+                gpu_uuid: self.gpu.as_ref().map(|gpu| gpu.uuid.clone()).unwrap_or_default(),
+                ring,
+                pass,
+                shows_output,
+            }),
+            Backend::Python { probe, .. } => serde_json::to_value(probe).map(|probe| {
+                let text = |value: OsString| value.to_string_lossy().into_owned();
+                json!({
+                    "probe": probe,
+                    "ring": ring,
+                    "path": source.path,
+                    "folders": import_folders(Path::new(&source.path)),
+                    "setup": code(&variant.setup),
+                    "step": code(&variant.step),
+                    "params": crate::scenario::literal::assignments(&variant.params),
+                    "seed": variant.seed,
+                    "threads": variant.threads,
+                    "device": if placement.is_gpu() { placement } else { Placement::Cpu },
+                    "max_bytes": if let Pass::Memory { max_bytes } = pass { Some(max_bytes) } else { None },
+                    "shows_output": shows_output,
+                    "sites": Vec::from_iter(earlier.sites.values().map(|site| (site.line, &site.operator))),
+                    "users_preload": std::env::var_os("LD_PRELOAD").map(text),
+                })
+            }),
+        };
+        job.context("a path is not valid Unicode")
+    }
+}
+
+/// With each line's number in the scenario file.
+fn code(code: &Code) -> Value {
+    let starts = [0].into_iter().chain(code.text.match_indices('\n').map(|(at, _)| at + 1));
+    json!({"text": code.text, "lines": Vec::from_iter(starts.map(|start| code.line_in_file(start)))})
+}
+
+/// As for a script: its own folder. And the current one, from which `reduce` and a manifest run it.
+fn import_folders(scenario: &Path) -> Vec<String> {
+    let folders = [scenario.parent().unwrap_or(Path::new("")), Path::new("")].map(|folder| Path::new(".").join(folder));
+    folders.iter().filter_map(|folder| folder.canonicalize().ok()?.into_os_string().into_string().ok()).collect()
+}

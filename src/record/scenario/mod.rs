@@ -1,0 +1,54 @@
+//! The driver's side of a measurement: what to run, and the workers that run it.
+
+mod after_exit;
+mod alternate;
+mod case;
+mod examine;
+mod launch;
+mod matrix;
+mod plan;
+mod process;
+mod raised;
+mod runtime;
+mod so_far;
+mod timing;
+
+use std::time::Duration;
+
+pub use alternate::Alternation;
+pub use case::{record, record_memory, record_saving, without_libtorch};
+pub use matrix::Matrix;
+pub use plan::{Case, Choices, Invalid, Plan};
+pub use runtime::Runtime;
+pub use timing::Timer;
+
+use crate::recording::ChosenLimits;
+use crate::util::system::Machine;
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// For each worker process.
+    pub timeout: Duration,
+    pub max_memory_bytes: u64,
+    /// How long a case without `iterations` may go on.
+    pub budget: Duration,
+}
+
+impl Limits {
+    pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+    pub const DEFAULT_BUDGET: Duration = Duration::from_secs(10);
+
+    pub fn default_for(machine: &Machine) -> Limits {
+        Limits::new(ChosenLimits::default(), machine)
+    }
+
+    pub fn new(chosen: ChosenLimits, machine: &Machine) -> Limits {
+        let duration = |seconds: Option<f64>| Duration::try_from_secs_f64(seconds?).ok();
+        Limits {
+            timeout: duration(chosen.timeout_seconds).unwrap_or(Limits::DEFAULT_TIMEOUT),
+            // The rest is room for what a worker gains between two looks at it.
+            max_memory_bytes: chosen.max_memory_bytes.unwrap_or(machine.available_memory_bytes / 4 * 3),
+            budget: duration(chosen.budget_seconds).unwrap_or(Limits::DEFAULT_BUDGET),
+        }
+    }
+}

@@ -1,0 +1,269 @@
+//! Starts a worker, talks to it, and ends it when it crashes, hangs or grows too large.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, ExitStatus, Stdio};
+use std::sync::atomic::Ordering;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, anyhow};
+use serde::Serialize;
+
+use super::{Case, Limits, Runtime};
+use crate::model::{Cause, Growth, Scope, SiteName, Stop};
+use crate::native::gpu::nvml::ProcessMeter;
+use crate::native::messages::{Pass, Reading, Reply, Request};
+use crate::native::preload;
+use crate::native::process::path_through_proc;
+use crate::native::ring::Ring;
+use crate::recording::Memory;
+use crate::scenario::Engine;
+use crate::util::system::Resident;
+use crate::util::{Source, interrupt};
+
+/// A worker gains some tens of megabytes at most in this time.
+const POLL: Duration = Duration::from_millis(10);
+
+pub struct Worker {
+    child: Child,
+    replies: Receiver<String>,
+    ring: Ring,
+    /// The worker opens these through /proc.
+    _shared_files: Vec<File>,
+    resident: Option<Resident>,
+    limits: Limits,
+    deadline: Instant,
+    source: Source,
+    counts: bool,
+    /// For a Python worker, which does not read NVML itself.
+    meter: Option<ProcessMeter>,
+    pub garbage: Vec<Growth>,
+    hint_at_damage: String,
+    /// libtorch's account of its own build, once it has loaded.
+    pub build_config: Option<String>,
+    pub driver_reading: Option<Scope>,
+    /// The samples so far.
+    pub memory: Memory,
+}
+
+impl Worker {
+    /// Returns at once; the worker loads libtorch meanwhile.
+    pub fn start(runtime: &Runtime, case: &Case, limits: Limits, pass: Pass) -> Result<Worker, Stop> {
+        Worker::start_after(&Memory::default(), runtime, case, limits, pass)
+    }
+
+    /// It gives its sites the numbers that they have in `earlier`.
+    pub fn start_after(
+        earlier: &Memory,
+        runtime: &Runtime,
+        case: &Case,
+        limits: Limits,
+        pass: Pass,
+    ) -> Result<Worker, Stop> {
+        let (ring, ring_file) = Ring::create().context("cannot create the sample queue")?;
+        let job = runtime.job(case, pass, path_through_proc(&ring_file), earlier)?;
+        let mut shared_files = vec![ring_file];
+        let mut command = runtime.worker_command();
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
+        let counts = matches!(pass, Pass::Memory { .. });
+        if counts {
+            let (value, counter) = preload(&runtime.backend.counter_path())?;
+            command.env("LD_PRELOAD", value);
+            shared_files.push(counter);
+        }
+        let mut child = command.spawn().with_context(|| format!("cannot start {}", command.get_program().display()))?;
+        let needs_meter = counts && runtime.placement(case).is_gpu() && case.engine() == Engine::Python;
+
+        let (sender, replies) = mpsc::channel();
+        let lines = BufReader::new(child.stdout.take().expect("it was piped")).lines();
+        std::thread::spawn(move || lines.map_while(Result::ok).try_for_each(|line| sender.send(line)));
+        let mut worker = Worker {
+            resident: Resident::of(child.id()).ok(),
+            child,
+            replies,
+            ring,
+            _shared_files: shared_files,
+            limits,
+            deadline: Instant::now(),
+            source: case.scenario.source.clone(),
+            counts,
+            meter: needs_meter.then(ProcessMeter::open),
+            garbage: Vec::new(),
+            hint_at_damage: runtime.torch.hint_at_damage(),
+            build_config: None,
+            driver_reading: None,
+            memory: Memory::default(),
+        };
+        worker.send(&job)?;
+        Ok(worker)
+    }
+
+    pub fn allow(&mut self, time: Duration) {
+        let far_future = Duration::from_secs(u32::MAX.into());
+        self.deadline = Instant::now() + time.min(far_future);
+    }
+
+    pub fn resident_bytes(&self) -> u64 {
+        self.resident.as_ref().and_then(Resident::bytes).unwrap_or(0) as u64
+    }
+
+    pub fn device_bytes(&self) -> u64 {
+        self.ring.shared().device_bytes.load(Ordering::Relaxed) as u64
+    }
+
+    pub fn wait_until_loaded(&mut self) -> Result<(), Stop> {
+        if self.build_config.is_none() {
+            // Loading libtorch from a cold disk is not the scenario's time.
+            self.allow(self.limits.timeout.max(Limits::DEFAULT_TIMEOUT));
+            let reply = self.reply(&mut |_| {}).map_err(|mut stop| {
+                if matches!(stop.cause, Cause::Crash | Cause::Internal) {
+                    stop.diagnostic.message += &format!(" (while loading libtorch){}", self.hint_at_damage);
+                }
+                stop
+            });
+            let Reply::Ready { build_config } = reply? else { return Err(unexpected()) };
+            self.build_config = Some(build_config);
+            self.allow(self.limits.timeout);
+        }
+        Ok(())
+    }
+
+    pub fn ask(&mut self, request: &Request) -> Result<Reply, Stop> {
+        self.ask_and(request, &mut |_| {})
+    }
+
+    /// Shows the samples so far to `meanwhile`, at each look at the worker.
+    pub fn ask_and(&mut self, request: &Request, meanwhile: &mut dyn FnMut(&mut Memory)) -> Result<Reply, Stop> {
+        self.wait_until_loaded()?;
+        self.send(request)?;
+        self.reply(meanwhile)
+    }
+
+    fn send(&mut self, message: &impl Serialize) -> Result<(), Stop> {
+        let line = serde_json::to_string(message).context("a path is not valid Unicode")? + "\n";
+        // If the worker has died, its last words or its exit status say why. Waiting for it closed the pipe.
+        let _ = self.child.stdin.as_mut().map(|pipe| pipe.write_all(line.as_bytes()));
+        Ok(())
+    }
+
+    fn reply(&mut self, meanwhile: &mut dyn FnMut(&mut Memory)) -> Result<Reply, Stop> {
+        // Ctrl-C reaches the worker too, and whatever that does to it is no fault of the case.
+        let reply = self.wait_for_reply(meanwhile).map_err(|stop| self.heed_signal().err().unwrap_or(stop));
+        if reply.is_err() {
+            self.end();
+            while let Ok(line) = self.replies.recv_timeout(POLL) {
+                let _ = self.receive(&line);
+            }
+        }
+        self.drain();
+        reply
+    }
+
+    fn heed_signal(&self) -> Result<(), Stop> {
+        let stop = |signal| self.stop_here(Cause::Interrupted.because(format!("interrupted by {signal}")));
+        interrupt::received().map(stop).map_or(Ok(()), Err)
+    }
+
+    fn wait_for_reply(&mut self, meanwhile: &mut dyn FnMut(&mut Memory)) -> Result<Reply, Stop> {
+        loop {
+            self.heed_signal()?;
+            match self.replies.recv_timeout(POLL) {
+                Ok(line) => {
+                    if let Some(reply) = self.receive(&line)? {
+                        return Ok(reply);
+                    }
+                }
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => {
+                    let status = self.child.wait().context("cannot wait for the worker")?;
+                    status.signal().into_iter().for_each(interrupt::wait_for_own);
+                    return Err(self.stop_here(Cause::Crash.because(describe_exit(status))));
+                }
+            }
+            self.drain();
+            meanwhile(&mut self.memory);
+            if self.resident_bytes() > self.limits.max_memory_bytes {
+                return Err(self.stop_here(Stop::over_memory(self.limits.max_memory_bytes)));
+            }
+            if Instant::now() > self.deadline {
+                return Err(self.stop_here(Stop::timed_out(self.limits.timeout)));
+            }
+        }
+    }
+
+    /// `None` for a message that answers no request.
+    fn receive(&mut self, line: &str) -> Result<Option<Reply>, Stop> {
+        match serde_json::from_str(line).context("the worker's reply is garbled")? {
+            Reply::Site { site, line, operator } => {
+                self.memory.sites.insert(site, SiteName { file: String::new(), line, operator });
+                Ok(None)
+            }
+            Reply::DriverReading(scope) => {
+                self.driver_reading = Some(scope);
+                Ok(None)
+            }
+            Reply::Garbage(garbage) => {
+                self.garbage = garbage;
+                Ok(None)
+            }
+            Reply::Raised(raised) => match raised.stop(&self.source, self.limits.max_memory_bytes) {
+                stop if stop.cause == Cause::DeviceOutOfMemory && self.counts => Ok(Some(Reply::OutOfMemory(stop))),
+                stop => Err(stop),
+            },
+            Reply::Stopped(stop) => Err(stop),
+            reply => Ok(Some(reply)),
+        }
+    }
+
+    fn drain(&mut self) {
+        while let Some(record) = self.ring.pop() {
+            match record.into() {
+                Reading::Sample(sample) => self.memory.samples.push(sample),
+                Reading::Device(device) => {
+                    self.memory.samples.last_mut().into_iter().for_each(|last| last.device = Some(device))
+                }
+                Reading::Site { iteration, site, live } => self.memory.site_changes.push((iteration, site, live)),
+            }
+        }
+        if let Some(meter) = &mut self.meter
+            && let Some(device) = self.memory.samples.last_mut().and_then(|last| last.device.as_mut())
+            && device.driver.is_none()
+            && meter.is_due()
+        {
+            device.driver = meter.bytes(&[self.child.id()]);
+            self.driver_reading = Some(meter.scope());
+        }
+    }
+
+    /// A stop that points at the line the worker was on.
+    fn stop_here(&self, mut stop: Stop) -> Stop {
+        stop.diagnostic.span = self.source.span_of_line(self.ring.shared().line.load(Ordering::Relaxed) as u32);
+        stop
+    }
+
+    fn end(&mut self) {
+        // Both fail only if it has gone already.
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.end();
+    }
+}
+
+pub fn unexpected() -> Stop {
+    anyhow!("the worker's reply does not fit the request").into()
+}
+
+fn describe_exit(status: ExitStatus) -> String {
+    match status.signal() {
+        Some(libc::SIGKILL) => "the worker was killed (SIGKILL), by a user or by the kernel for want of memory".into(),
+        Some(libc::SIGINT | libc::SIGTERM | libc::SIGHUP) => format!("the worker was ended from outside ({status})"),
+        _ => format!("the worker crashed ({status})"),
+    }
+}

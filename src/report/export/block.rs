@@ -1,0 +1,180 @@
+//! A `setup` or `step`, which is a module of its own, as a block of a larger one with the same meaning.
+
+use std::ops::Range;
+
+use ruff_python_ast::token::TokenKind;
+use ruff_python_ast::{Expr, ModModule};
+use ruff_python_parser::{Parsed, parse_expression, parse_module};
+use ruff_text_size::Ranged;
+
+use super::top_level::TopLevel;
+use crate::scenario::{Code, literal};
+use crate::util::diagnostic::Diagnostic;
+use crate::util::terminal::printable;
+
+pub struct Block {
+    /// Has no control characters but tabs and newlines, and no `global` or `__future__` of the module's.
+    pub text: String,
+    /// Those have to come first in the script.
+    pub future_features: Vec<String>,
+    parsed: Parsed<ModModule>,
+}
+
+impl Block {
+    pub fn new(code: &Code) -> Result<Block, Diagnostic> {
+        let top_level = TopLevel::of(&code.parse()?);
+        if let Some((range, mistake)) = top_level.mistakes.into_iter().next() {
+            return Err(Diagnostic::new(format!("syntax error: {mistake}"), code.span_in_file(range)));
+        }
+        let parse = |text: &str| {
+            parse_module(text).map_err(|error| {
+                Diagnostic::new(format!("this code cannot be exported: {}", error.error), code.span_in_file(0..1))
+            })
+        };
+        let text = replaced(&code.text, top_level.declarations.into_iter().map(|range| removal(&code.text, range)));
+        // Python reads every line ending as `\n`, even in a string.
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+        let text = without_controls(&text, &parse(&text)?);
+        Ok(Block { parsed: parse(&text)?, text, future_features: top_level.future_features })
+    }
+
+    /// The names that are not attributes.
+    pub fn variables(&self) -> impl Iterator<Item = &str> {
+        let tokens = self.parsed.tokens();
+        let is_after_dot = std::iter::once(false).chain(tokens.iter().map(|token| token.kind() == TokenKind::Dot));
+        let names = tokens
+            .iter()
+            .zip(is_after_dot)
+            .filter(|(token, is_after_dot)| token.kind() == TokenKind::Name && !is_after_dot);
+        names.map(|(token, _)| &self.text[token.range()])
+    }
+
+    pub fn has_star_import(&self) -> bool {
+        self.parsed
+            .tokens()
+            .windows(2)
+            .any(|pair| [pair[0].kind(), pair[1].kind()] == [TokenKind::Import, TokenKind::Star])
+    }
+
+    pub fn unindented(&self) -> String {
+        self.indented_by("")
+    }
+
+    /// As the body of a loop. A tab reaches to the next multiple of 8 columns, so only a tab can go before one.
+    pub fn indented(&self) -> String {
+        let has_tabs = self.lines().any(|(line, is_code)| is_code && indentation(line).contains('\t'));
+        let body = self.indented_by(if has_tabs { "\t" } else { "    " });
+        if self.parsed.suite().is_empty() { body + "    pass\n" } else { body }
+    }
+
+    fn indented_by(&self, prefix: &str) -> String {
+        let mut body = String::new();
+        for (line, is_code) in self.lines() {
+            match line {
+                _ if !is_code => body += line,
+                // It joins nothing, but once indented it would decide the indentation of the next line.
+                "\\\n" => {}
+                _ if line.trim().is_empty() => body += "\n",
+                _ => body += &format!("{prefix}{line}"),
+            }
+        }
+        match body.trim_start_matches('\n').trim_end_matches([' ', '\t', '\n']) {
+            "" => String::new(),
+            continued if continued.ends_with('\\') => format!("{continued}\n\n"),
+            body => format!("{body}\n"),
+        }
+    }
+
+    /// Each with whether it starts outside a string.
+    fn lines(&self) -> impl Iterator<Item = (&str, bool)> {
+        let (mut strings, mut open) = (Vec::<Range<usize>>::new(), Vec::new());
+        for token in self.parsed.tokens() {
+            match token.kind() {
+                TokenKind::FStringStart | TokenKind::TStringStart => open.push(token.start()),
+                TokenKind::String | TokenKind::FStringEnd | TokenKind::TStringEnd => {
+                    let start = if token.kind() == TokenKind::String { Some(token.start()) } else { open.pop() };
+                    strings.extend(start.filter(|_| open.is_empty()).map(|start| start.into()..token.end().into()));
+                }
+                _ => {}
+            }
+        }
+        let mut next = 0;
+        self.text.split_inclusive('\n').map(move |line| {
+            let start = next;
+            next += line.len();
+            let string = strings.get(strings.partition_point(|string| string.end <= start));
+            (line, string.is_none_or(|string| string.start >= start))
+        })
+    }
+}
+
+type Replacement = (Range<usize>, String);
+
+/// `replacements` are in order.
+fn replaced(text: &str, replacements: impl IntoIterator<Item = Replacement>) -> String {
+    let (mut result, mut done) = (String::new(), 0);
+    for (range, new) in replacements {
+        result.extend([&text[done..range.start], &new]);
+        done = range.end;
+    }
+    result + &text[done..]
+}
+
+/// Only an unindented statement with lines of its own can go without leaving `pass`.
+fn removal(text: &str, statement: Range<usize>) -> Replacement {
+    let (before, after) = (&text[..statement.start], &text[statement.end..]);
+    let starts_line = before.is_empty() || (before.ends_with('\n') && !before.trim_end().ends_with('\\'));
+    match starts_line && after.starts_with('\n') {
+        true => (statement.start..statement.end + 1, String::new()),
+        false => (statement, "pass".into()),
+    }
+}
+
+fn indentation(line: &str) -> &str {
+    &line[..line.len() - line.trim_start_matches([' ', '\t']).len()]
+}
+
+fn is_unprintable(character: char) -> bool {
+    character.is_control() && !matches!(character, '\t' | '\n')
+}
+
+/// The script is shown on a terminal and pasted into a browser, and Python takes no NUL.
+fn without_controls(text: &str, parsed: &Parsed<ModModule>) -> String {
+    let (mut replacements, mut done) = (Vec::new(), 0);
+    for token in parsed.tokens().iter().filter(|token| !matches!(token.kind(), TokenKind::Indent | TokenKind::Dedent)) {
+        let (range, spelled) = (Range::<usize>::from(token.range()), &text[token.range()]);
+        if done < range.start {
+            replacements.push((
+                done..range.start,
+                without_form_feeds(&text[done..range.start], done == 0 || text[..done].ends_with('\n')),
+            ));
+        }
+        done = done.max(range.end);
+        if !spelled.contains(is_unprintable) {
+            continue;
+        }
+        let each = |spell: fn(char) -> String| {
+            spelled.chars().map(|c| if is_unprintable(c) { spell(c) } else { c.into() }).collect()
+        };
+        replacements.push(match (token.kind(), parse_expression(spelled).map(Parsed::into_expr)) {
+            (TokenKind::Comment, _) => (range, printable(spelled)),
+            (TokenKind::String, Ok(Expr::StringLiteral(string))) => (range, literal::string(string.value.to_str())),
+            (TokenKind::String, Ok(Expr::BytesLiteral(bytes))) => {
+                (range, literal::bytes(&Vec::from_iter(bytes.value.bytes())))
+            }
+            // The text of an f-string, which has no escapes if it is raw.
+            _ => (range, each(|c| format!("{{{}:c}}", u32::from(c)))),
+        });
+    }
+    replacements.push((done..text.len(), text[done..].replace('\x0c', " ")));
+    replaced(text, replacements)
+}
+
+/// Indentation counts from the last form feed; elsewhere that is a space.
+fn without_form_feeds(space: &str, starts_line: bool) -> String {
+    let line = |(number, line): (usize, &str)| match starts_line || number > 0 {
+        true => line.rsplit('\x0c').next().unwrap_or_default().to_owned(),
+        false => line.replace('\x0c', " "),
+    };
+    space.split_inclusive('\n').enumerate().map(line).collect()
+}

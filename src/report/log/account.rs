@@ -1,0 +1,125 @@
+//! `account.json`: the words and curves of an analysis. The log may be gone, so `report` works from this.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::model::{Axis, Exit, Layer, Verdict};
+use crate::recording::{MANIFEST, folder_of};
+use crate::report::curve::Trace;
+use crate::report::document::{Block, Cell, Column, for_terminal, plain};
+use crate::report::page;
+use crate::util::files::{read_json, write_text};
+use crate::util::terminal::{BAD, DOUBTFUL, GOOD};
+
+const ACCOUNT: &str = "account.json";
+
+#[derive(Serialize, Deserialize)]
+pub struct Account {
+    /// The log's file name.
+    pub log: String,
+    pub read_as: String,
+    /// What was skipped or assumed.
+    pub about: Vec<String>,
+    pub series: Vec<SeriesAccount>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SeriesAccount {
+    pub name: String,
+    pub verdict: Verdict,
+    pub layer: Option<Layer>,
+    /// In a few words, for a plot.
+    pub outcome: String,
+    /// Growth, detection limit, peak and samples.
+    pub figures: [Option<String>; 4],
+    pub remarks: Vec<String>,
+    /// A flat verdict in words, which the terminal leaves to its table.
+    pub assurance: Option<String>,
+    #[serde(rename = "per", serialize_with = "Axis::serialize_unit")]
+    pub axis: Axis,
+    pub has_unit: bool,
+    pub trace: Trace,
+}
+
+impl SeriesAccount {
+    pub fn verdict_cell(&self) -> Cell {
+        let style = match self.verdict {
+            Verdict::Leak => BAD,
+            Verdict::Flat => GOOD,
+            _ => DOUBTFUL,
+        };
+        (self.verdict.to_string(), style)
+    }
+
+    pub fn row(&self) -> Vec<Cell> {
+        let names = [plain(self.name.clone()), self.verdict_cell(), plain(self.layer.map(|layer| layer.to_string()))];
+        names.into_iter().chain(self.figures.clone().map(plain)).collect()
+    }
+}
+
+impl Account {
+    /// The folder of the analysis that `path` stands for. Either of two files tells it, since one may be damaged.
+    pub fn folder_at(path: &Path) -> Option<PathBuf> {
+        let has_key = |file: PathBuf, key: &str| read_json::<Value>(&file).is_ok_and(|json| json.get(key).is_some());
+        let is_analysis = |folder: &PathBuf| {
+            folder.join(ACCOUNT).is_file() && has_key(folder.join("summary.json"), "log_format")
+                || has_key(folder.join(MANIFEST), "analyzed")
+        };
+        Some(folder_of(path)).filter(is_analysis)
+    }
+
+    /// The log that this manifest is of, if it is that of an analysis.
+    fn log_of(manifest: &Path) -> Option<String> {
+        #[derive(Deserialize)]
+        struct Stamp {
+            analyzed: String,
+        }
+        read_json(manifest).ok().map(|Stamp { analyzed }| analyzed)
+    }
+
+    pub fn open(folder: &Path) -> Result<Account> {
+        let log = || Account::log_of(&folder.join(MANIFEST)).unwrap_or("the log".into());
+        read_json(&folder.join(ACCOUNT))
+            .with_context(|| format!("`torchleak analyze` on {} must redo this analysis", log()))
+    }
+
+    pub(super) fn save(&self, folder: &Path) -> Result<()> {
+        write_text(&folder.join(ACCOUNT), &serde_json::to_string(self)?)
+    }
+
+    pub fn write_page(&self, folder: &Path) -> Result<()> {
+        page::of_log(self).save(folder)
+    }
+
+    pub fn exit(&self) -> Exit {
+        self.series.iter().map(|series| series.verdict.exit()).max().unwrap_or(Exit::NoAnswer)
+    }
+
+    pub fn columns() -> Vec<Column> {
+        let mut columns = Vec::from(["series", "verdict", "layer"].map(Column::text));
+        columns.extend(["growth", "detection limit", "peak", "samples"].map(Column::number));
+        columns
+    }
+
+    pub fn table(&self) -> Block {
+        Block::Table(Account::columns(), self.series.iter().map(SeriesAccount::row).collect())
+    }
+
+    pub fn reading(&self) -> Block {
+        let title = format!("Read as {}", self.read_as);
+        if self.about.is_empty() { Block::Paragraph(title + ".") } else { Block::Remarks(title, self.about.clone()) }
+    }
+
+    pub fn render(&self, folder: &Path) -> String {
+        let with_remarks = self.series.iter().filter(|series| !series.remarks.is_empty());
+        let mut blocks = vec![self.table()];
+        blocks.extend(with_remarks.map(|series| Block::Remarks(series.name.clone(), series.remarks.clone())));
+        blocks.push(self.reading());
+        blocks.extend(page::pointer(folder));
+        blocks.push(Block::Paragraph(format!("Results: {}", folder.display())));
+        for_terminal(&blocks)
+    }
+}

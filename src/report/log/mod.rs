@@ -1,0 +1,99 @@
+//! The results of `analyze`: its folder, its summary and its exit code.
+
+mod account;
+mod text;
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+use super::{json, plot};
+use crate::judge::{Judged, assess_log};
+use crate::model::{Axis, Exit};
+use crate::record::log::{Format, Log, Options, Skipped, Unjudged};
+use crate::recording::{FORMAT, MANIFEST, Series, claim_folder, new_folder, safe_name};
+use crate::util::files::{write_csv, write_json};
+pub use account::{Account, SeriesAccount};
+
+/// `summary.json`, which `--json` also prints.
+#[derive(Serialize)]
+pub struct Analysis {
+    format: u32,
+    run_dir: String,
+    log_format: Format,
+    cases: Vec<serde_json::Value>,
+    skipped: Vec<Skipped>,
+    not_judged: Vec<Unjudged>,
+    notes: Vec<String>,
+    #[serde(skip)]
+    account: Account,
+}
+
+/// With whether all of it was saved: a full disk should not cost the verdicts.
+pub fn write(path: &Path, log: Log, options: &Options, out: Option<&Path>) -> Result<(Analysis, Result<()>)> {
+    let judged = assess_log(&log.series);
+    let account = Account::new(path, &log, &judged);
+    let folder = claim_folder(out, MANIFEST)?;
+    let manifest = serde_json::json!({
+        "format": FORMAT,
+        "torchleak": env!("CARGO_PKG_VERSION"),
+        "analyzed": path.display().to_string(),
+        "options": options,
+    });
+    let mut saved = write_json(&folder.join(MANIFEST), &manifest);
+
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+    let save = |(judged, series): (&Judged, &SeriesAccount)| {
+        let own = new_folder(&folder, &folder_name(&judged.series));
+        let own = own.with_context(|| format!("cannot write to {}", folder.display()))?;
+        write_samples(&own.join("memory.csv"), &judged.series)?;
+        plot::log_series(&own, &format!("{stem}: {}", series.name), series)?;
+        Ok(own.file_name().unwrap_or_default().to_string_lossy().into_owned())
+    };
+    let case = |(judged, series)| {
+        let own = saved.is_ok().then(|| save((judged, series)).map_err(|error| saved = Err(error)).ok());
+        json::of_series(&stem, judged, &own.flatten().unwrap_or_default())
+    };
+    let analysis = Analysis {
+        format: FORMAT,
+        run_dir: folder.display().to_string(),
+        log_format: log.format,
+        cases: judged.iter().zip(&account.series).map(case).collect(),
+        skipped: log.skipped,
+        not_judged: log.unjudged,
+        notes: log.notes,
+        account,
+    };
+    let saved = saved.and_then(|()| {
+        write_json(&folder.join("summary.json"), &analysis)?;
+        analysis.account.save(&folder)?;
+        analysis.account.write_page(&folder)
+    });
+    Ok((analysis, saved))
+}
+
+fn folder_name(series: &Series) -> String {
+    let name = series.name();
+    safe_name(&name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_"))
+}
+
+fn write_samples(path: &Path, series: &Series) -> Result<()> {
+    let size = match series.layer {
+        _ if !series.has_unit => "value".into(),
+        Some(layer) => format!("{layer}_bytes"),
+        None => "memory_bytes".into(),
+    };
+    let rows = series.samples.iter().map(|sample| {
+        let iteration = (series.axis != Axis::Seconds).then(|| sample.at.to_string());
+        let value = if series.has_unit { sample.value.round() } else { sample.value };
+        (iteration, sample.seconds.map(|seconds| format!("{seconds:.6}")), value.to_string())
+    });
+    write_csv(path, &["iteration", "seconds", &size], rows)
+}
+
+impl Analysis {
+    pub fn exit(&self) -> Exit {
+        self.account.exit()
+    }
+}

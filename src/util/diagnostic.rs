@@ -1,0 +1,128 @@
+//! Errors that point into a scenario file, and the "did you mean" behind them.
+
+use std::ops::Range;
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use serde::{Deserialize, Serialize};
+
+use crate::util::Source;
+use crate::util::terminal::printable;
+
+/// Comparing two names takes the product of their lengths.
+const LONGEST_SLIP: usize = 256;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Diagnostic {
+    pub message: String,
+    /// Bytes of the scenario file.
+    pub span: Option<Range<usize>>,
+    pub help: Option<String>,
+    /// The code may be good Python, but the libtorch engine cannot run it.
+    pub is_outside_subset: bool,
+}
+
+impl Diagnostic {
+    pub fn new(message: impl Into<String>, span: impl Into<Option<Range<usize>>>) -> Diagnostic {
+        Diagnostic { message: message.into(), span: span.into(), help: None, is_outside_subset: false }
+    }
+
+    pub fn outside_subset(what: &str, span: impl Into<Option<Range<usize>>>) -> Diagnostic {
+        Diagnostic {
+            help: Some("docs/engine.md lists the subset; all of Python takes `--engine python`".into()),
+            is_outside_subset: true,
+            ..Diagnostic::new(format!("{what} is outside the libtorch engine's subset of Python"), span)
+        }
+    }
+
+    pub fn help(self, help: impl Into<Option<String>>) -> Diagnostic {
+        Diagnostic { help: help.into(), ..self }
+    }
+
+    /// `file:line:column: message`, for a table or JSON.
+    pub fn one_line(&self, source: &Source) -> String {
+        let message = self.message.split_whitespace().collect::<Vec<_>>().join(" ");
+        match &self.span {
+            Some(span) => {
+                let (line, column) = source.line_and_column(span.start);
+                format!("{}:{line}:{column}: {message}", source.path)
+            }
+            None => format!("{}: {message}", source.path),
+        }
+    }
+
+    /// With the line quoted and marked, in terminal colours.
+    pub fn render(&self, source: &Source) -> String {
+        let title = Level::ERROR.primary_title(&self.message);
+        let path = printable(&source.path);
+        let mut group = match &self.span {
+            Some(span) => {
+                let text = &source.text;
+                let span = text.floor_char_boundary(span.start)..text.ceil_char_boundary(span.end);
+                let mark = AnnotationKind::Primary.span(span);
+                title.element(Snippet::source(text).path(&path).annotation(mark))
+            }
+            None => title.element(annotate_snippets::Origin::path(&path)),
+        };
+        if let Some(help) = &self.help {
+            group = group.element(Level::HELP.message(help.lines().map(printable).collect::<Vec<_>>().join("\n")));
+        }
+        // The renderer replaces only ASCII's control characters, and only in the title and the quoted lines.
+        Renderer::styled().render(&[group]).replace(|c: char| c.is_control() && !c.is_ascii(), "\u{fffd}")
+    }
+}
+
+/// The candidate that `typed` is most likely a slip for.
+pub fn nearest<S: AsRef<str>>(typed: &str, candidates: impl IntoIterator<Item = S>) -> Option<S> {
+    if typed.len() > LONGEST_SLIP {
+        return None;
+    }
+    let typed = typed.to_lowercase();
+    let most_edits = (typed.chars().count() / 3).max(1);
+    let scored = candidates.into_iter().filter_map(|candidate| {
+        let lower = candidate.as_ref().to_lowercase();
+        let edits = strsim::osa_distance(&typed, &lower);
+        let is_abbreviation = typed.len() >= 4 && lower.starts_with(&typed);
+        let likeness = strsim::jaro_winkler(&typed, &lower);
+        ((edits <= most_edits && edits < typed.len()) || is_abbreviation).then_some((edits, likeness, candidate))
+    });
+    let best = scored.min_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
+    best.map(|(_, _, candidate)| candidate)
+}
+
+pub fn did_you_mean<S: AsRef<str>>(typed: &str, candidates: impl IntoIterator<Item = S>) -> Option<String> {
+    nearest(typed, candidates).map(|name| format!("did you mean `{}`?", name.as_ref()))
+}
+
+/// A suggestion where one is near, else all the choices.
+pub fn suggest_or_list<S: AsRef<str>>(typed: &str, choices: &[S]) -> String {
+    did_you_mean(typed, choices).unwrap_or_else(|| {
+        let quoted: Vec<_> = choices.iter().map(|choice| format!("`{}`", choice.as_ref())).collect();
+        match quoted.len() {
+            0 => "there are none to choose from".into(),
+            _ => format!("expected one of {}", quoted.join(", ")),
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_part_of_a_rendered_diagnostic_can_steer_the_terminal() {
+        let text = "\u{1b}[2J\u{9b}2J";
+        let rendered = Diagnostic::new(text, 0..1).help(text.to_owned()).render(&Source::new(text.as_ref(), text));
+        assert!(!rendered.contains("\u{1b}[2J") && !rendered.contains('\u{9b}'), "{rendered:?}");
+    }
+
+    #[test]
+    fn slips_find_their_word_and_strangers_find_none() {
+        let keys = ["iterations", "step", "setup", "seed", "x"];
+        assert_eq!(nearest("iteratons", keys), Some("iterations"));
+        assert_eq!(nearest("setpu", keys), Some("setup"));
+        assert_eq!(nearest("STEP", keys), Some("step"));
+        assert_eq!(nearest("iters", keys), None);
+        assert_eq!(nearest("iter", keys), Some("iterations"));
+        assert_eq!(nearest("y", keys), None);
+    }
+}
