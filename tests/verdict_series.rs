@@ -284,3 +284,9 @@ fn samples_that_are_missing_or_repeated_are_left_out() {
     points[40].at = points[39].at;
     assert_eq!(judge_series(&points, Precision::Exact).rate, Some(1024.0));
 }
+
+#[test]
+fn a_leak_in_the_last_hundredth_of_the_run_is_said_to_have_just_started() {
+    let trend = exact(1000, |at| 4096 * at.saturating_sub(990));
+    assert_eq!(trend.doubt, Some(Doubt::JustStarted { needed: 3000 }), "{trend:?}");
+}

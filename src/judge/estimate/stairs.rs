@@ -61,17 +61,16 @@ pub fn find(points: &[Point], floor: &Floor, precision: Precision) -> Option<Sta
     // The stairs may be the tallest rises, or all of them, or the usual ones among one-time steps.
     let attempts = [tallest / UNLIKE_SIZE..=f64::MAX, 0.0..=f64::MAX, 0.0..=median(sizes) * UNLIKE_SIZE];
     attempts.into_iter().find_map(|sizes| {
-        let (corners, end) = corners(points, floor, sizes);
+        let (corners, end) = (corners(points, floor, sizes), points[points.len() - 1].at);
         let mut firsts = 0..corners.len().saturating_sub(2);
         firsts.find_map(|first| stairs_on(&corners[first..], end, span(points), floor, precision))
     })
 }
 
-/// The far end of each long tread between rises of these sizes, and the last sample. Smaller rises
-/// don't end a tread, and larger ones are taken out.
-fn corners(points: &[Point], floor: &Floor, sizes: RangeInclusive<f64>) -> (Vec<Point>, Point) {
+/// The far end of each long tread between rises of these sizes. Smaller rises don't end a tread,
+/// and larger ones are taken out.
+fn corners(points: &[Point], floor: &Floor, sizes: RangeInclusive<f64>) -> Vec<Point> {
     let shortest = span(points) * SHORTEST_TREAD;
-    let lowered = |point: Point, by: f64| Point { bytes: point.bytes - by, ..point };
     let (mut tread_start, mut taken_out) = (points[0].at, 0.0);
     let mut corners = Vec::new();
     for rise in floor.lasting_rises() {
@@ -79,15 +78,15 @@ fn corners(points: &[Point], floor: &Floor, sizes: RangeInclusive<f64>) -> (Vec<
             taken_out += rise.bytes;
         } else if rise.bytes >= *sizes.start() {
             if rise.corner.at - tread_start >= shortest {
-                corners.push(lowered(rise.corner, taken_out));
+                corners.push(Point { bytes: rise.corner.bytes - taken_out, ..rise.corner });
             }
             tread_start = rise.at;
         }
     }
-    (corners, lowered(points[points.len() - 1], taken_out))
+    corners
 }
 
-fn stairs_on(corners: &[Point], end: Point, run: f64, floor: &Floor, precision: Precision) -> Option<Stairs> {
+fn stairs_on(corners: &[Point], end: f64, run: f64, floor: &Floor, precision: Precision) -> Option<Stairs> {
     let (first, last) = (corners[0], corners[corners.len() - 1]);
     let rate = slope_between(first, last);
     let slopes = corners.windows(2).map(|pair| slope_between(pair[0], pair[1]));
@@ -96,19 +95,18 @@ fn stairs_on(corners: &[Point], end: Point, run: f64, floor: &Floor, precision: 
     let lined_up = spread <= WIDEST_SPREAD && spread.powi(corners.len() as i32 - 2) <= CHANCE;
 
     let step = (last.bytes - first.bytes) / (corners.len() - 1) as f64;
-    let shortfall = last.bytes + rate * (end.at - last.at) - end.bytes;
     let last_tread = last.at - corners[corners.len() - 2].at;
-    let overdue = shortfall > step * WIDEST_SPREAD || end.at - last.at > LONGEST_WAIT * last_tread;
+    let overdue = end - last.at > LONGEST_WAIT * last_tread;
 
     let (tread, next_tread) = (corners[1].at - first.at, corners[2].at - corners[1].at);
     let paced = |factor: f64| (next_tread / tread / factor - 1.0).abs() <= SAME_PACE;
     let gain_before = floor.gain(first.at - tread * (1.0 - WIDEST_SPREAD), first.at);
     // Teeth and wobble make equal treads common, so among them a late start is no evidence.
-    let from_the_start = run - (end.at - first.at) <= tread * (1.0 + WIDEST_SPREAD);
-    let has_teeth = floor.trusted_until < end.at;
+    let from_the_start = run - (end - first.at) <= tread * (1.0 + WIDEST_SPREAD);
+    let has_teeth = floor.trusted_until < end;
     let plain = (from_the_start || !has_teeth) && (paced(2.0) || paced(1.0) && gain_before <= step * WIDEST_SPREAD);
     let enough = corners.len() >= CORNERS_BEYOND_LUCK || plain && precision == Precision::Exact;
-    let covers = end.at - first.at >= run * MIN_COVER;
+    let covers = end - first.at >= run * MIN_COVER;
     let material = last.bytes - first.bytes >= precision.least_leak_bytes();
     (lined_up && !overdue && enough && covers && material).then_some(Stairs { rate, slopes, begins_at: first.at })
 }
