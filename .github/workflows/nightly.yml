@@ -1,4 +1,4 @@
-# Runs .ci/matrix.toml through scripts/nightly.py. docs/nightly.md is the manual.
+# Runs .ci/full, and .ci/matrix.toml through scripts/nightly.py. docs/nightly.md is the manual.
 name: Nightly
 
 on:
@@ -59,9 +59,14 @@ jobs:
           overwrite: true
           retention-days: 7
 
-  install:
+  # Each part on a runner of its own, since their libtorch builds would not fit on one disk together.
+  full:
+    strategy:
+      fail-fast: false
+      matrix:
+        part: [versions, frameworks, browser, cuda, bench, calibration, timing-calibration, no-default-features, install]
     runs-on: ubuntu-24.04
-    timeout-minutes: 60
+    timeout-minutes: 90
     env:
       RUSTUP_TOOLCHAIN: "1.95"
     steps:
@@ -70,10 +75,8 @@ jobs:
           persist-credentials: false
           # git does not clone from a shallow checkout.
           fetch-depth: 0
-      - name: Install from git and from the package
-        run: |
-          rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
-          scripts/check_install.sh
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - run: .ci/full ${{ matrix.part }}
 
   shard:
     name: ${{ matrix.job }} ${{ matrix.shard }}

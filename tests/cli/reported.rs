@@ -9,6 +9,14 @@ fn find<'a>(summary: &'a Value, scenario: &str, variant: &str) -> &'a Value {
     cases.find(|case| case["scenario"] == scenario && case["variant"] == variant).unwrap()
 }
 
+/// `after_exit` reads the whole machine's memory, so another test can leave it without an answer. It is then asked again.
+fn after_exit_once_quiet(case: &Value) -> Value {
+    let arguments = ["run", "tensor-list", "--variant", case["variant"].as_str().unwrap(), "--json"];
+    let again = (0..5).map(|_| Sandbox::new().torchleak(&arguments).case()["after_exit"].clone());
+    let mut answers = [case["after_exit"].clone()].into_iter().chain(again);
+    answers.find(|answer| answer["verdict"] != "inconclusive").expect("the machine was never quiet")
+}
+
 #[test]
 fn the_five_reported_cases_run_outside_the_checkout_and_give_their_verdicts() {
     let summary = Sandbox::new().torchleak(&["run", "--json"]).exits(0).json();
@@ -49,7 +57,8 @@ fn the_five_reported_cases_run_outside_the_checkout_and_give_their_verdicts() {
         let case = find(&summary, "tensor-list", variant);
         assert_eq!(case["bytes_per_iteration"], 400_000.0);
         assert_eq!(json!([case["held_by"][0]["name"], case["findings"][0]["kind"]]), json!(["kept", "held"]));
-        assert!(case["after_exit"]["processes"].as_u64().unwrap() >= 5 && case["after_exit"]["verdict"] != "leak");
+        let after_exit = after_exit_once_quiet(case);
+        assert!(after_exit["verdict"] == "flat" && after_exit["processes"].as_u64() >= Some(5), "{after_exit}");
     }
 }
 
