@@ -110,7 +110,7 @@ fn calibrate(precision: Precision, first_seed: u64, count: u64) -> bool {
     met &= check("found at detection limit", clean.limits_kept, clean.verdicts[Verdict::Flat as usize], 90.0..=100.0);
     if exact {
         met &= check("false leaks with step_peak", clean.leaks_with_peak, clean.curves(), 0.0..=0.0);
-        // Under wobble no estimate can be within 2% every time, but its interval must own up.
+        // Under fluctuation no estimate can be within 2% every time, but its interval must own up.
         let close = leaking.rates_within_tolerance;
         met &= check("rate within 2%", close, leaking.leaks(), 95.0..=100.0);
         met &= check("  or within its interval", close + leaking.rates_within_interval, leaking.leaks(), 99.0..=100.0);

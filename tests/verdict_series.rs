@@ -236,20 +236,20 @@ fn a_list_that_doubles_leaks_one_slot_an_iteration() {
 }
 
 #[test]
-fn what_one_tooth_left_behind_is_not_a_plateau() {
+fn what_one_rise_and_fall_left_behind_is_not_a_plateau() {
     let trend = exact(256, |at| 1000 * (at % 200) + 500 * at);
     assert_eq!(trend.verdict, Verdict::Inconclusive);
 }
 
 #[test]
-fn a_leak_far_smaller_than_the_wobble_is_found() {
+fn a_leak_far_smaller_than_the_fluctuation_is_found() {
     let trend = exact(5000, |at| 1000 * scatter(at) + 64 * at);
     assert_eq!(trend.verdict, Verdict::Leak);
     assert!((trend.rate.unwrap() - 64.0).abs() < 6.4, "{trend:?}");
 }
 
 #[test]
-fn wobble_is_flat_with_a_limit_that_a_longer_run_lowers() {
+fn fluctuation_is_flat_with_a_limit_that_a_longer_run_lowers() {
     let limits = [50, 500, 5000].map(|length| {
         let trend = exact(length, |at| 1000 * scatter(at));
         assert_eq!(trend.verdict, Verdict::Flat);

@@ -10,7 +10,7 @@ const fn shape(name: &'static str, truth: Verdict, shortest: usize, draw: fn(&mu
 
 pub const SHAPES: &[Shape] = &[
     shape("constant", Flat, 10, |_, length| clean(vec![0.0; length])),
-    shape("random shapes", Flat, 20, |random, length| clean(wobble(random, length))),
+    shape("random shapes", Flat, 20, |random, length| clean(fluctuation(random, length))),
     shape("cycle of shapes", Flat, 20, |random, length| clean(cycle(random, length))),
     shape("sizes modulo a number", Flat, 50, |random, length| {
         let modulus = random.size(10.0, length as f64 / 1.3);
@@ -31,21 +31,21 @@ pub const SHAPES: &[Shape] = &[
         let (step, size) = (random.between(0.2, 1.0) * length as f64, random.size(8.0, 1e8));
         clean(each(length, |at| if at >= step { size } else { 0.0 }))
     }),
-    shape("one step in wobble", Flat, 50, |random, length| {
+    shape("one step in fluctuation", Flat, 50, |random, length| {
         let (step, size) = (random.between(0.2, 1.0) * length as f64, random.size(1e3, 1e6));
         let deviation = size / random.size(1.0, 100.0);
         let step = each(length, |at| if at >= step { size } else { 0.0 });
-        clean(sum(&step, &random.wobble(length, deviation)))
+        clean(sum(&step, &random.fluctuation(length, deviation)))
     }),
     shape("record sizes", Flat, 20, |random, length| clean(records(random, length))),
-    shape("record sizes in wobble", Flat, 20, |random, length| {
-        clean(sum(&records(random, length), &wobble(random, length)))
+    shape("record sizes in fluctuation", Flat, 20, |random, length| {
+        clean(sum(&records(random, length), &fluctuation(random, length)))
     }),
     shape("cache", Plateau, 50, |random, length| clean(cache(random, length, 0.9))),
-    shape("cache in wobble", Plateau, 50, |random, length| {
+    shape("cache in fluctuation", Plateau, 50, |random, length| {
         let cache = cache(random, length, 0.7);
         let deviation = cache[length - 1] / random.size(30.0, 1e4);
-        clean(sum(&cache, &random.wobble(length, deviation)))
+        clean(sum(&cache, &random.fluctuation(length, deviation)))
     }),
     shape("cache of random keys", Plateau, 200, random_keys),
     shape("ring of uneven items", Plateau, 100, ring),
@@ -55,28 +55,28 @@ fn clean(bytes: Vec<f64>) -> Drawn {
     Drawn { planted: vec![0.0; bytes.len()], bytes }
 }
 
-fn wobble(random: &mut Random, length: usize) -> Vec<f64> {
+fn fluctuation(random: &mut Random, length: usize) -> Vec<f64> {
     let deviation = random.size(50.0, 1e7);
-    random.wobble(length, deviation)
+    random.fluctuation(length, deviation)
 }
 
 /// The same uneven batches in the same order, for at least eight epochs.
 pub fn cycle(random: &mut Random, length: usize) -> Vec<f64> {
     let period = random.size(2.0, length as f64 / 8.0) as usize;
-    let epoch = wobble(random, period);
+    let epoch = fluctuation(random, period);
     epoch.into_iter().cycle().take(length).collect()
 }
 
 fn level_per_epoch(random: &mut Random, length: usize) -> Drawn {
     let period = random.size(2.0, length as f64 / 8.0);
-    let levels = wobble(random, length);
+    let levels = fluctuation(random, length);
     clean(each(length, |at| levels[(at / period) as usize]))
 }
 
 /// Items of uneven size, cleared after episodes of uneven length.
 fn uneven_sawtooth(random: &mut Random, length: usize) -> Drawn {
     let period = random.size(4.0, length as f64 / 4.0);
-    let sizes = wobble(random, length);
+    let sizes = fluctuation(random, length);
     let (mut held, mut clear_at) = (0.0, period);
     clean(each(length, |at| {
         if at >= clear_at {
@@ -91,7 +91,7 @@ fn uneven_sawtooth(random: &mut Random, length: usize) -> Drawn {
 pub fn records(random: &mut Random, length: usize) -> Vec<f64> {
     let deviation = random.size(50.0, 1e6);
     (0..=random.below(3)).fold(vec![0.0; length], |total, _| {
-        let (requests, mut record) = (random.wobble(length, deviation), 0f64);
+        let (requests, mut record) = (random.fluctuation(length, deviation), 0f64);
         let pool = each(length, |at| {
             record = record.max(requests[at as usize]);
             record

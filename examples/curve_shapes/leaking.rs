@@ -56,11 +56,11 @@ pub const SHAPES: &[Shape] = &[
         let (period, size) = (random.size(3.0, length as f64 / 6.0), rate(random));
         on(steady(random, length), &each(length, |at| at % period * size))
     }),
-    // Over the whole run it adds 10 to 1,000 standard deviations of the wobble.
-    shape("under wobble", 200, |random, length| {
+    // Over the whole run it adds 10 to 1,000 standard deviations of the fluctuation.
+    shape("under fluctuation", 200, |random, length| {
         let planted = steady(random, length);
         let deviation = planted[length - 1] / random.size(10.0, 1000.0);
-        on(planted, &random.wobble(length, deviation))
+        on(planted, &random.fluctuation(length, deviation))
     }),
     shape("quadratic", 20, |random, length| {
         let rate = rate(random);

@@ -27,7 +27,7 @@ struct Drawn {
 }
 
 impl Drawn {
-    /// Sparse samples miss the floor of teeth and cycles, so there a leak must be the larger.
+    /// Sparse samples miss the floor of a sawtooth or a cycle, so there a leak must be the larger.
     fn outgrows_its_background(&self) -> bool {
         let half = self.bytes.len() / 2;
         let falls = self.bytes[half..].windows(2).map(|pair| pair[0] - pair[1]);
@@ -77,7 +77,7 @@ impl Shape {
             Precision::Noisy => as_resident(points.collect(), random),
         };
         let deviation = random.below(2) as f64 * random.size(50.0, 1e7);
-        let temporaries = random.wobble(points.len(), deviation);
+        let temporaries = random.fluctuation(points.len(), deviation);
         let peaks = points.iter().zip(temporaries).map(|(point, bytes)| Point { bytes: point.bytes + bytes, ..*point });
         Curve { peaks: peaks.collect(), points, planted: drawn.planted }
     }

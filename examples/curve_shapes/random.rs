@@ -31,7 +31,7 @@ impl Random {
     }
 
     /// Independent sizes with a standard deviation of about `deviation`, as random shapes leave.
-    pub fn wobble(&mut self, count: usize, deviation: f64) -> Vec<f64> {
+    pub fn fluctuation(&mut self, count: usize, deviation: f64) -> Vec<f64> {
         let kind = self.below(4);
         let levels = self.size(2.0, 200.0);
         let mut draw = || match kind {

@@ -74,7 +74,7 @@ class Concluder:
         tonight = Recording.of(summary)
         for case in tonight.cases.values():
             if case.cause == "no_libtorch":
-                gaps[f"{case.build} could not be had: {case.reason}"] = Exit.NO_ANSWER
+                gaps[f"{case.build} could not be installed: {case.reason}"] = Exit.NO_ANSWER
         if not gaps and all(case.exit is None for case in tonight.cases.values()):
             gaps["every case was skipped"] = Exit.NO_ANSWER
         return tonight
@@ -182,7 +182,7 @@ def uncounted(evidence: Evidence) -> list[str]:
     )
     if alone:
         notes.append(
-            "Judged by expectations alone, as the base has nothing older of their kind: "
+            "These builds have no baseline, so only each scenario's `expect` was checked: "
             f"{', '.join(alone)}."
         )
     for case, old in evidence.counterparts.items():
@@ -190,7 +190,7 @@ def uncounted(evidence: Evidence) -> list[str]:
         if old.build == case.build and change and change["outcome"] == "regression":
             differences = "; ".join(evidence.differences(case)) or "nothing recorded"
             notes.append(
-                "Not counted, as there is no second build to confirm it: "
+                "This slowdown does not fail the night, as there is no second build to confirm it: "
                 f"{case.scenario}/{case.variant} on {case.build} took {change['ratio']:.2f} times "
                 f"as long. What differs: {differences}."
             )

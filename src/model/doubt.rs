@@ -1,3 +1,5 @@
+//! The reasons for an inconclusive verdict.
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -48,17 +50,23 @@ impl Doubt {
     fn parts(self) -> (&'static str, u64) {
         match self {
             Self::TooShort { needed } => ("the run is too short", needed),
-            Self::TooNoisy { needed } => ("it may be growing, but varies too much to tell", needed),
-            Self::TooSlight { needed } => ("it grows, but by too little to trust", needed),
-            Self::FewSteps { needed } => ("it rose in too few steps to show a pattern", needed),
-            Self::JustStarted { needed } => ("it began to grow just before the end", needed),
-            Self::JustStopped { needed } => ("its growth eased just before the end", needed),
-            Self::Slowing { needed } => ("it grows ever more slowly, as a cache does", needed),
-            Self::ReleasedBefore { needed } => ("it grows, but was released once before", needed),
-            Self::CacheFilling { needed } => {
-                ("all that grows is a library's cache, keyed by input shape, which has not filled yet", needed)
+            Self::TooNoisy { needed } => ("memory may be growing, but it varies too much to tell", needed),
+            Self::TooSlight { needed } => ("memory grows, but by too little to be sure", needed),
+            Self::FewSteps { needed } => {
+                ("memory rose in a few steps, too few to tell whether more will follow", needed)
             }
-            Self::MayBeSettling { needed } => ("the allocator may still be settling", needed),
+            Self::JustStarted { needed } => ("memory began to grow just before the end", needed),
+            Self::JustStopped { needed } => ("growth slowed just before the end, so it may be about to stop", needed),
+            Self::Slowing { needed } => ("memory grows ever more slowly, as a cache does", needed),
+            Self::ReleasedBefore { needed } => {
+                ("memory grows, but a similar rise was freed earlier in the run", needed)
+            }
+            Self::CacheFilling { needed } => {
+                ("the only growth is a library's cache of input shapes, and it has not filled yet", needed)
+            }
+            Self::MayBeSettling { needed } => {
+                ("the memory in use is level, so the allocator may only be building up its reserve", needed)
+            }
         }
     }
 }

@@ -1,3 +1,5 @@
+//! The ways in which memory is counted.
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};

@@ -71,7 +71,6 @@ impl RunFolder {
 
     /// One run with the cases of all these. Of two tries of one shard it takes the fuller, or else the later.
     /// A case that several runs hold, as an earlier merge does, is taken once.
-    /// A case that several runs hold, as an earlier merge does, is taken once.
     pub fn merge(out: Option<&Path>, runs: &[Run]) -> Result<RunFolder> {
         let mut runs: Vec<_> = runs.iter().collect();
         let recorded = |run: &Run| run.manifest.shares.iter().map(|share| share.cases_recorded).sum::<usize>();

@@ -103,7 +103,7 @@ pub(super) fn gaps(shares: &[Share]) -> Vec<Gap> {
     for Share { shard, cases_planned, cases_recorded, .. } in shares {
         if cases_recorded < cases_planned {
             let what = if *shard == Shard::WHOLE { "a run".into() } else { format!("shard {shard}") };
-            let text = format!("{what} is unfinished: it got through {cases_recorded} of its {cases_planned} cases");
+            let text = format!("{what} is unfinished: it recorded {cases_recorded} of its {cases_planned} cases");
             gaps.push(Gap { shard: Some(*shard), text });
         }
     }

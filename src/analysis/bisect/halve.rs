@@ -45,7 +45,7 @@ impl Bisector<'_> {
         };
         if share < MIN_SHARE_OF_CHANGE {
             self.note(
-                "This boundary accounts for only part of the difference between the ends; --all finds the others."
+                "This boundary accounts for only part of the difference between the good and the bad build. --all finds the others."
                     .into(),
             );
         }
@@ -66,7 +66,7 @@ impl Bisector<'_> {
         };
         let change = change.map_err(|(at, why)| {
             self.pass_over(at, why.clone());
-            format!("{}, an end of the range, gives no answer: {why}", row[at].name)
+            format!("{} is an end of the range, and could not be measured: {why}", row[at].name)
         })?;
         let answers = match change.outcome {
             Outcome::Regression => [Some(Answer::Good), Some(Answer::Bad)],
@@ -79,7 +79,7 @@ impl Bisector<'_> {
         match (change.outcome, change.base, change.new) {
             (Outcome::Regression, Some(good), Some(bad)) => Ok([good, bad]),
             (Outcome::Improvement, ..) => Err(format!(
-                "The ends are the other way round: by {metric}, {bad} is the good one. Give --good {bad} --bad {good}."
+                "The builds are the other way round: judged by {metric}, {bad} is the good one. Give --good {bad} --bad {good}."
             )),
             (Outcome::Unchanged, ..) => Err(format!(
                 "{good} and {bad} do not differ by {metric}. --all finds a change that came and went between them."

@@ -64,7 +64,7 @@ impl<'a> Bisector<'a> {
         let ends = [&row[0].name, &row[row.len() - 1].name];
         let journal = Journal::open(&Cache::locate()?, &(&source.text, &case.overrides, metric, ends, circumstances));
         if journal.inherited > 0 {
-            terminal::note(format!("Resuming an interrupted bisect; measurements kept: {}", journal.inherited));
+            terminal::note(format!("Resuming an interrupted bisect. Measurements kept from it: {}", journal.inherited));
         }
         let (boundaries, probes, notes) = Default::default();
         let scenario = source.name.clone();

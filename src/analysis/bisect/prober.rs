@@ -112,7 +112,10 @@ impl Prober<'_> {
         let record = if self.metric == Metric::Time { record } else { record_memory };
         let measured = self.journal.recall_or(key.clone(), || {
             if is_repeat {
-                terminal::note(format!("{} is in doubt; measuring it for longer", printable(&runtime.torch.name)));
+                terminal::note(format!(
+                    "The verdict on {} is not clear yet, so it is measured for longer",
+                    printable(&runtime.torch.name)
+                ));
             }
             let (recording, build) = record(runtime, case, limits);
             let reading = Reading::new(&recording, &case.scenario.source, self.machine);

@@ -19,7 +19,7 @@ impl Bisector<'_> {
         });
         if all_places.is_empty() {
             return Err(format!(
-                "No two neighbours differ by {}; {} of {} builds ran.",
+                "No build differs from the next by {}. {} of {} builds ran.",
                 metric.name(),
                 running.len(),
                 row.len()

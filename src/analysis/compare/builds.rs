@@ -22,7 +22,7 @@ const CONFIG_LINES: [(&str, &str); 11] = [
 ];
 
 /// Parts of the names of the packages that compute, allocate or run threads.
-const WEIGHTY_PACKAGES: [&str; 16] = [
+const RELEVANT_PACKAGES: [&str; 16] = [
     "mkl", "dnn", "blas", "lapack", "openmp", "gomp", "tbb", "sleef", "cuda", "libcu", "nvidia", "nccl", "magma",
     "stdcxx", "malloc", "torch",
 ];
@@ -50,11 +50,11 @@ impl BuildChange {
             let described = build.packages.iter().map(|p| (p.name.clone(), format!("{} ({})", p.version, p.build)));
             described.collect()
         }));
-        let is_weighty = |package: &Difference| WEIGHTY_PACKAGES.iter().any(|part| package.name.contains(part));
-        let (weighty, others): (Vec<_>, Vec<_>) = packages.into_iter().partition(is_weighty);
+        let is_relevant = |package: &Difference| RELEVANT_PACKAGES.iter().any(|part| package.name.contains(part));
+        let (relevant, others): (Vec<_>, Vec<_>) = packages.into_iter().partition(is_relevant);
         let mut differences = differences([base, new].map(components));
         differences.extend(
-            weighty.into_iter().map(|package| Difference { name: format!("package {}", package.name), ..package }),
+            relevant.into_iter().map(|package| Difference { name: format!("package {}", package.name), ..package }),
         );
         BuildChange {
             base: base.name.clone(),

@@ -118,7 +118,7 @@ impl Change {
     }
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Comparison {
     pub format: u32,
     /// Where the cases were recorded, if they were measured now.
@@ -151,19 +151,7 @@ pub struct NotCompared {
 
 impl Comparison {
     fn new(threshold: f64) -> Comparison {
-        Comparison {
-            format: FORMAT,
-            run_dir: None,
-            base_run: None,
-            new_run: None,
-            threshold,
-            changes: Vec::new(),
-            not_compared: Vec::new(),
-            builds: Vec::new(),
-            warnings: Vec::new(),
-            lacks_answer: false,
-            has_damage: false,
-        }
+        Comparison { format: FORMAT, threshold, ..Comparison::default() }
     }
 
     /// `time` is asked for only if both sides ran to their end.

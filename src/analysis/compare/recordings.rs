@@ -41,8 +41,8 @@ pub fn of_recordings(
             comparison.warn(match *what {
                 _ if base_reading.is_damaged || new_reading.is_damaged => continue,
                 MACHINE | TEXT | ENVIRONMENT if !are_known => continue,
-                MACHINE => format!("the machines differ, so times say little: {base} against {new}"),
-                TEXT => format!("the scenario `{}` has another text than in the base", new_reading.scenario),
+                MACHINE => format!("the machines differ, so their times cannot be compared: {base} against {new}"),
+                TEXT => format!("the scenario `{}` has been edited since the base run", new_reading.scenario),
                 ENVIRONMENT => format!("the tuning variables differ: {base} against {new}"),
                 _ => format!("{name} ran with {what} {base}, and then with {new}"),
             });
@@ -107,7 +107,7 @@ fn read(run: &Run, case: &CaseEntry, recording: &Recording) -> (Reading, Circums
     let mut reading = Reading::of(&summary, recording);
     if facts.axis().is_time() && !facts.is_damaged {
         (reading.status, reading.reason) =
-            (Status::Skipped, Some("it went by the clock, and has no iterations".into()));
+            (Status::Skipped, Some("no training loop was detected in it, so it has no iterations to compare".into()));
     }
     (reading, circumstances, summary)
 }

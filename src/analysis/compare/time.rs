@@ -23,8 +23,9 @@ fn change(base: &Reading, new: &Reading, seconds: [f64; 2], ratio: Ratio, outcom
 pub fn of_pairs(base: &Reading, new: &Reading, paired: &Paired, threshold: f64) -> Change {
     let ratio = paired.ratio();
     let outcome = ratio.outcome(threshold);
-    let note = (outcome == Outcome::Inconclusive)
-        .then(|| format!("{} pairs of processes disagree; try again on a quieter machine", paired.0.len()));
+    let note = (outcome == Outcome::Inconclusive).then(|| {
+        format!("its time varied too much over {} pairs of processes. Try again on a quieter machine", paired.0.len())
+    });
     Change { pairs: Some(paired.0.len()), note, ..change(base, new, paired.seconds(), ratio, outcome) }
 }
 
@@ -67,7 +68,12 @@ pub fn of_recordings(base: &Reading, new: &Reading, threshold: f64, likeness: Li
         }
         _ if low > threshold => (Outcome::Regression, None),
         _ if least_gain > threshold => (Outcome::Improvement, None),
-        _ => (Outcome::Inconclusive, Some("two recordings cannot tell this change in time from noise")),
+        _ => (
+            Outcome::Inconclusive,
+            Some(
+                "two recordings cannot tell this change in time from noise. To settle it, measure both builds with `compare SCENARIO --torch A --torch B`",
+            ),
+        ),
     };
     Change { note: note.map(String::from), ..change(base, new, seconds, ratio, outcome) }
 }

@@ -10,7 +10,7 @@ use crate::recording::{CaseEntry, Manifest};
 
 /// `compare`'s default.
 const PEAK_RATIO: f64 = 1.05;
-/// A change in time is the machine's if a fixed loop beside it changed by this share of it.
+/// A change in time is the machine's if the calibration loop changed by this share of it.
 const MACHINES_SHARE: f64 = 0.5;
 
 #[derive(Serialize)]
@@ -98,7 +98,7 @@ impl Figures<'_> {
             let outcome = if new > base { Outcome::Regression } else { Outcome::Improvement };
             let mut point = self.point(edges[1], [base, new], outcome);
             let is_machines = (calibrations[1] / calibrations[0]).ln() / (new / base).ln() >= MACHINES_SHARE;
-            point.differences.extend(is_machines.then_some("the speed of a fixed loop beside it"));
+            point.differences.extend(is_machines.then_some("the machine's speed on a fixed calibration loop"));
             if is_machines || point.differences.contains(&HARDWARE) {
                 point.outcome = Outcome::Inconclusive;
             }

@@ -6,7 +6,7 @@ use crate::model::{AfterExit, Trend, UnownedMemory, Verdict};
 use crate::util::statistics::median;
 
 pub const FIRST_PROCESSES: usize = 5;
-/// Run only if the first ones look guilty, each beside a pause.
+/// Run only if the first ones seem to leave memory missing, each beside a pause.
 pub const CONFIRMING_PROCESSES: usize = 5;
 
 /// On an idle machine the readings deviate by about a tenth of this.
@@ -37,13 +37,13 @@ impl Missing {
     }
 }
 
-/// The gravest verdict among the kinds of memory; the first kind where they tie.
+/// The worst verdict among the kinds of memory; the first kind where they tie.
 pub fn missing(changes: &AfterExit) -> Missing {
-    let gravity = |missing: &Missing| {
+    let severity = |missing: &Missing| {
         [Verdict::Leak, Verdict::Inconclusive, Verdict::Flat].iter().position(|v| *v == missing.verdict)
     };
     let kinds = (0..UnownedMemory::NAMES.len()).map(|part| missing_of_kind(changes, part));
-    kinds.min_by_key(gravity).expect("there are kinds")
+    kinds.min_by_key(severity).expect("there are kinds")
 }
 
 fn missing_of_kind(changes: &AfterExit, part: usize) -> Missing {

@@ -4,7 +4,7 @@
 //! are tried. The longest one that climbs at one rate throughout gives the answer.
 
 use super::fit::{Fit, Fits, block_floors};
-use super::floor::{Floor, tallest_tooth};
+use super::floor::{Floor, largest_rise_and_fall};
 use super::{Point, Precision, WARM_UP_ITERATIONS, longer_run, since, span, tail};
 use crate::model::Doubt;
 use crate::util::statistics::median;
@@ -36,14 +36,14 @@ const GENTLE_BEND: f64 = 0.7;
 /// Growth has stalled once it takes this many times longer than it ever did.
 const STALL_FACTOR: f64 = 3.0;
 
-/// Earlier teeth are measured in blocks, this many to a tail, so that wobble doesn't count.
-const TOOTH_BLOCKS: f64 = 8.0;
+/// Earlier rises and falls are measured in blocks, this many to a tail, so that fluctuation doesn't count.
+const BLOCKS_PER_TAIL: f64 = 8.0;
 
-/// An earlier tooth as high as the climb shows in such blocks at this share of it or more.
-const A_TOOTH: f64 = 0.7;
+/// An earlier rise as high as the climb, which was then freed, shows in such blocks at this share of it or more.
+const FREED_BEFORE: f64 = 0.7;
 
 /// And one half as high at this share. Beyond that the climb is something new.
-const NEARLY_A_TOOTH: f64 = 0.25;
+const PARTLY_FREED_BEFORE: f64 = 0.25;
 
 pub enum Climb {
     Leak(Fit),
@@ -70,26 +70,26 @@ pub fn find(points: &[Point], floor: &Floor, precision: Precision) -> Climb {
         };
         let growth = fit.slope * span(stretch);
         let released = released_before(points, since(stretch, fit.from)) / growth;
-        if released >= NEARLY_A_TOOTH {
-            if released < A_TOOTH {
+        if released >= PARTLY_FREED_BEFORE {
+            if released < FREED_BEFORE {
                 doubt = doubt.or(Some(Doubt::ReleasedBefore { needed: longer_run(run, 3.0) }));
             }
             continue;
         }
-        // Floors see through wobble. Samples see the very end, once past the climb of a first tooth.
+        // Floors see through fluctuation. Samples see the very end, once past the first block, which may rise and fall.
         if has_stalled(&block_floors(stretch, fit.blocks, 0.0), 0) || has_stalled(stretch, stretch.len() / fit.blocks) {
             (bent, doubt) = (None, None);
             continue;
         }
-        if growth < precision.least_leak_bytes() {
+        if growth < precision.min_leak_bytes() {
             if proven.is_some() && !slowing {
-                let factor = 2.0 * precision.least_leak_bytes() / growth;
+                let factor = 2.0 * precision.min_leak_bytes() / growth;
                 doubt = doubt.or(Some(Doubt::TooSlight { needed: longer_run(run, factor) }));
             }
             continue;
         }
         let late = Fits::of(tail(stretch, 0.5)).rising(STILL_RISING_SIGMAS);
-        if late.is_some_and(|late| late.slope * run < precision.least_leak_bytes()) {
+        if late.is_some_and(|late| late.slope * run < precision.min_leak_bytes()) {
             continue;
         }
         let (Some(fit), Some(late)) = (proven, late) else {
@@ -119,15 +119,15 @@ pub fn find(points: &[Point], floor: &Floor, precision: Precision) -> Climb {
 /// After growth that slowed, the late rate must be known to this share to count as steady.
 const SURELY_STRAIGHT: f64 = 0.15;
 
-/// The tallest tooth before `stretch`, of those that lasted a good part of its length.
+/// The largest rise and fall before `stretch`, of those that lasted a good part of its length.
 fn released_before(points: &[Point], stretch: &[Point]) -> f64 {
-    let width = span(stretch) / TOOTH_BLOCKS;
+    let width = span(stretch) / BLOCKS_PER_TAIL;
     let before = &points[..points.partition_point(|point| point.at <= stretch[0].at + width)];
-    tallest_tooth(before, (span(before) / width).ceil().max(1.0) as usize)
+    largest_rise_and_fall(before, (span(before) / width).ceil().max(1.0) as usize)
 }
 
 /// Whether the last part of the growth took far longer than any part as large before it. Comparing
-/// with the curve's own pauses lets a staircase end on a tread.
+/// with the curve's own pauses lets a staircase end between two steps.
 fn has_stalled(points: &[Point], skip: usize) -> bool {
     let (first, rest) = points.split_at(skip.max(1));
     let bytes = first.iter().map(|point| point.bytes).fold(f64::MIN, f64::max);

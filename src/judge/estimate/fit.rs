@@ -1,7 +1,7 @@
 //! The slope of a curve's floor, with an error that holds for correlated samples.
 //!
 //! The curve is cut into blocks and a line goes through the lowest point of each. Once a block is
-//! as long as a tooth, a stair or a cycle of shapes, those points lie on the true line exactly. The
+//! as long as a rise and fall, a stair or a cycle of shapes, those points lie on the true line exactly. The
 //! period is unknown, so several block lengths are tried.
 
 use super::{Point, span};
@@ -23,13 +23,13 @@ const BLOCKS_TO_RULE_OUT_WANDERING: usize = 14;
 
 /// A floor that never falls needs this share of the usual evidence: `n` equal steps score
 /// `sqrt(n)` sigma, so about a dozen make a leak.
-const NEVER_FALLS_BURDEN: f64 = 0.7;
+const NEVER_FALLS_PENALTY: f64 = 0.7;
 
 /// Least squares is overconfident when a few steps or a slow wander hide in the scatter.
-const LEAST_SQUARES_BURDEN: f64 = 1.35;
+const LEAST_SQUARES_PENALTY: f64 = 1.35;
 
 /// Each dropped step shifts the floors after it, and suggests smaller steps that went unseen.
-const BURDEN_PER_DROPPED_STEP: f64 = 1.3;
+const PENALTY_PER_DROPPED_STEP: f64 = 1.3;
 
 /// Above this correlation, neighbouring floors are treated as a random walk.
 const WANDERING_CORRELATION: f64 = 0.7;
@@ -41,7 +41,7 @@ pub struct Fit {
     error: f64,
     degrees_of_freedom: f64,
     /// The factor on the evidence asked of it.
-    burden: f64,
+    penalty: f64,
     /// The first floor that the line goes through.
     pub from: f64,
     /// The number of blocks asked for.
@@ -58,7 +58,7 @@ impl Fit {
 
     /// The least slope that would pass as growth at `sigmas`.
     pub fn threshold(&self, sigmas: f64) -> f64 {
-        self.margin(sigmas * self.burden)
+        self.margin(sigmas * self.penalty)
     }
 }
 
@@ -167,7 +167,7 @@ fn without_one_time_steps(floors: &[Point]) -> Option<Vec<Point>> {
     (joined.len() > MIN_FLOORS).then_some(joined)
 }
 
-/// Takes the floors for a random walk with drift, which is safe for any wobble, unless they scatter
+/// Takes the floors for a random walk with drift, which is safe for any fluctuation, unless they scatter
 /// around a line independently enough for least squares to do better.
 fn fit(floors: &[Point], blocks: usize, steps_dropped: usize) -> Fit {
     let count = floors.len() as f64;
@@ -179,13 +179,13 @@ fn fit(floors: &[Point], blocks: usize, steps_dropped: usize) -> Fit {
         error: (variance * (count - 1.0)).sqrt() / span(floors),
         // Choosing which steps to drop flatters the rest.
         degrees_of_freedom: count - 2.0 - steps_dropped.min(1) as f64,
-        burden: if never_falls { NEVER_FALLS_BURDEN } else { 1.0 },
+        penalty: if never_falls { NEVER_FALLS_PENALTY } else { 1.0 },
         from: floors[0].at,
         blocks,
     };
-    let burden = LEAST_SQUARES_BURDEN * BURDEN_PER_DROPPED_STEP.powi(steps_dropped as i32);
+    let penalty = LEAST_SQUARES_PENALTY * PENALTY_PER_DROPPED_STEP.powi(steps_dropped as i32);
     match least_squares(floors) {
-        Some((slope, error)) if error * burden < walk.error * walk.burden => Fit { slope, error, burden, ..walk },
+        Some((slope, error)) if error * penalty < walk.error * walk.penalty => Fit { slope, error, penalty, ..walk },
         _ => walk,
     }
 }

@@ -16,7 +16,7 @@ pub struct Rise {
 pub struct Floor {
     /// Every rise, in order.
     pub rises: Vec<Rise>,
-    /// Later rises have not yet lasted as long as an earlier tooth, so they may be given back.
+    /// Later rises have not yet lasted as long as an earlier one that was freed, so they may be given back.
     pub trusted_until: f64,
 }
 
@@ -44,7 +44,7 @@ impl Floor {
         Self { rises, trusted_until: points[points.len() - 1].at - longest }
     }
 
-    /// The rises that have outlasted every tooth.
+    /// The rises that have lasted longer than any that was freed.
     pub fn lasting_rises(&self) -> &[Rise] {
         &self.rises[..self.rises.partition_point(|rise| rise.at <= self.trusted_until)]
     }
@@ -63,16 +63,16 @@ pub fn effective_count(sizes: impl Iterator<Item = f64>) -> f64 {
 }
 
 /// The most that was built up, kept for a whole one of `blocks` blocks, and given back.
-pub fn tallest_tooth(points: &[Point], blocks: usize) -> f64 {
+pub fn largest_rise_and_fall(points: &[Point], blocks: usize) -> f64 {
     let floors = block_floors(points, blocks, 0.0);
     let lowest = |floors: &[Point]| floors.iter().map(|floor| floor.bytes).fold(f64::INFINITY, f64::min);
     let height = |top: usize| floors[top].bytes - lowest(&floors[..=top]).max(lowest(&floors[top..]));
     (0..floors.len()).map(height).fold(0.0, f64::max)
 }
 
-/// The lowest and the highest level of a curve, wobble aside.
+/// The lowest and the highest level of a curve, fluctuation aside.
 pub fn floor_range(points: &[Point]) -> (f64, f64) {
-    /// Few enough that the floor of each is free of wobble.
+    /// Few enough that the floor of each is free of fluctuation.
     const BLOCKS: usize = 8;
 
     let floors = block_floors(points, BLOCKS, 0.0);

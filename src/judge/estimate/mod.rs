@@ -7,7 +7,7 @@
 //! - *A least-squares slope with a t-test* is certain about any single step, and about any level
 //!   that wanders, since it takes neighbouring samples to be independent.
 //! - *Every sample is higher than the last* misses an object kept every 50 steps, and any leak
-//!   under the wobble of random shapes.
+//!   under the fluctuation of random shapes.
 //!
 //! So the rule looks at the floor of the curve, the bytes that are never given back, and only at
 //! the end of the run. A leak is a floor that climbs beyond doubt and has not stopped (`climb`),
@@ -70,7 +70,7 @@ impl Precision {
     }
 
     /// The least growth that can be a leak.
-    fn least_leak_bytes(self) -> f64 {
+    fn min_leak_bytes(self) -> f64 {
         match self {
             Self::Exact => 1.0,
             // glibc pads its heap by this much and trims nothing smaller, so less says nothing.
@@ -79,7 +79,7 @@ impl Precision {
     }
 
     /// The least growth worth calling a plateau. Less is lazy initialisation.
-    fn least_plateau_bytes(self) -> f64 {
+    fn min_plateau_bytes(self) -> f64 {
         match self {
             Self::Exact => 4096.0,
             Self::Noisy => 1024.0 * 1024.0,

@@ -20,8 +20,8 @@ pub fn leak(peaks: &[Point], live: &[&[Point]]) -> Option<Trend> {
         top = top.max(peak.bytes);
         Point { bytes: top, ..*peak }
     };
-    let ceiling: Vec<Point> = since(peaks, warm).iter().map(record).collect();
-    let trend = trend(&ceiling, Precision::Exact);
+    let maximum: Vec<Point> = since(peaks, warm).iter().map(record).collect();
+    let trend = trend(&maximum, Precision::Exact);
     let (Verdict::Leak, Some(rate), Some((from, to))) = (trend.verdict, trend.rate, trend.window) else {
         return None;
     };

@@ -3,7 +3,7 @@
 //! What sets it apart from warm-up, from one late step and from a pool that grows at each record
 //! size is neither its size nor its share of the run, but that it takes many steps of like size.
 
-use super::floor::{Floor, Rise, effective_count, tallest_tooth};
+use super::floor::{Floor, Rise, effective_count, largest_rise_and_fall};
 use super::{Point, Precision, WARM_UP_ITERATIONS, span};
 use crate::model::Plateau;
 
@@ -37,28 +37,28 @@ pub struct Fill {
 }
 
 impl Fill {
-    /// Whether the `level` that follows has teeth like the fill. One step in a sawtooth lifts the
-    /// floor over part of a tooth, whose many small rises then look like a fill.
-    pub fn is_one_tooth(&self, level: &[Point]) -> bool {
-        /// Blocks this short resolve such a tooth, and this many cover several.
+    /// Whether the `level` that follows rises and falls as high as the fill. One step in a sawtooth lifts the
+    /// floor over part of one rise, whose many small steps then look like a fill.
+    pub fn is_part_of_sawtooth(&self, level: &[Point]) -> bool {
+        /// Blocks this short resolve such a rise and fall, and this many cover several.
         const BLOCKS_PER_FILL: f64 = 8.0;
         const BLOCKS: f64 = 128.0;
-        /// Blocks cut off both ends of a tooth, and leave at least this share of its height.
+        /// Blocks cut off both ends of one, and leave at least this share of its height.
         const SEEN: f64 = 0.7;
 
         let width = self.rising_for / BLOCKS_PER_FILL;
         let soon_after = &level[..level.partition_point(|point| point.at <= level[0].at + BLOCKS * width)];
-        tallest_tooth(soon_after, (span(soon_after) / width) as usize) >= self.stepped_bytes * SEEN
+        largest_rise_and_fall(soon_after, (span(soon_after) / width) as usize) >= self.stepped_bytes * SEEN
     }
 }
 
 pub fn find(points: &[Point], floor: &Floor, precision: Precision) -> Option<Fill> {
     let start = points[0];
-    let fewest = match precision {
+    let min_steps = match precision {
         Precision::Exact => MIN_STEPS,
         Precision::Noisy => MIN_NOISY_STEPS,
     };
-    let steps = like_steps(floor.lasting_rises(), start.at, fewest)?;
+    let steps = like_steps(floor.lasting_rises(), start.at, min_steps)?;
     let total: f64 = steps.iter().map(|step| step.bytes).sum();
 
     let reaching = |share: f64| {
@@ -77,7 +77,7 @@ pub fn find(points: &[Point], floor: &Floor, precision: Precision) -> Option<Fil
     let last = steps[bulk + stragglers.count()];
 
     let warm_up = WARM_UP_ITERATIONS.min(span(points) / 2.0);
-    if total < precision.least_plateau_bytes() || steps[bulk].at - start.at < warm_up {
+    if total < precision.min_plateau_bytes() || steps[bulk].at - start.at < warm_up {
         return None;
     }
     let ever_rarer = steps[half].at - started_at < EVEN_PACE * (steps[bulk].at - started_at);
@@ -95,11 +95,11 @@ pub fn find(points: &[Point], floor: &Floor, precision: Precision) -> Option<Fil
 }
 
 /// The rises, less a few outsized ones, if they are many and alike.
-fn like_steps(rises: &[Rise], start: f64, fewest: f64) -> Option<Vec<Rise>> {
+fn like_steps(rises: &[Rise], start: f64, min_steps: f64) -> Option<Vec<Rise>> {
     // The first sample of a log often precedes the first iteration, and all of its set-up.
     let mut steps: Vec<Rise> = rises.iter().filter(|rise| rise.corner.at > start).copied().collect();
     for set_aside in 0..=ONE_TIME_STEPS {
-        if effective_count(steps.iter().map(|step| step.bytes)) >= fewest + 2.0 * set_aside as f64 {
+        if effective_count(steps.iter().map(|step| step.bytes)) >= min_steps + 2.0 * set_aside as f64 {
             return Some(steps);
         }
         let largest = (0..steps.len()).max_by(|&a, &b| steps[a].bytes.total_cmp(&steps[b].bytes))?;

@@ -3,7 +3,7 @@
 //!
 //! A handful of steps is too few for statistics, and a library's pool takes as many. But a leak's
 //! steps are paid for by the time between them, so their corners lie on one line, and the next
-//! step is not overdue.
+//! step is not overdue. As on a staircase, a tread is the level part between two steps.
 
 use std::ops::RangeInclusive;
 
@@ -101,13 +101,13 @@ fn stairs_on(corners: &[Point], end: f64, run: f64, floor: &Floor, precision: Pr
     let (tread, next_tread) = (corners[1].at - first.at, corners[2].at - corners[1].at);
     let paced = |factor: f64| (next_tread / tread / factor - 1.0).abs() <= SAME_PACE;
     let gain_before = floor.gain(first.at - tread * (1.0 - WIDEST_SPREAD), first.at);
-    // Teeth and wobble make equal treads common, so among them a late start is no evidence.
+    // Where memory also rises and falls, equal treads are common, so there a late start is no evidence.
     let from_the_start = run - (end - first.at) <= tread * (1.0 + WIDEST_SPREAD);
-    let has_teeth = floor.trusted_until < end;
-    let plain = (from_the_start || !has_teeth) && (paced(2.0) || paced(1.0) && gain_before <= step * WIDEST_SPREAD);
+    let ever_falls = floor.trusted_until < end;
+    let plain = (from_the_start || !ever_falls) && (paced(2.0) || paced(1.0) && gain_before <= step * WIDEST_SPREAD);
     let enough = corners.len() >= CORNERS_BEYOND_LUCK || plain && precision == Precision::Exact;
     let covers = end - first.at >= run * MIN_COVER;
-    let material = last.bytes - first.bytes >= precision.least_leak_bytes();
+    let material = last.bytes - first.bytes >= precision.min_leak_bytes();
     (lined_up && !overdue && enough && covers && material).then_some(Stairs { rate, slopes, begins_at: first.at })
 }
 
@@ -121,14 +121,14 @@ pub fn may_go_on(stretch: &[Point], floor: &Floor, precision: Precision) -> bool
     let (warm, late) = (after(1.0 / 8.0), after(1.0 / 2.0));
 
     let count = effective_count(late.iter().map(|rise| rise.bytes));
-    let several = count >= SEVERAL_STEPS && gain(late) >= precision.least_plateau_bytes();
-    let many = count >= MANY_STEPS && gain(late) >= precision.least_leak_bytes();
+    let several = count >= SEVERAL_STEPS && gain(late) >= precision.min_plateau_bytes();
+    let many = count >= MANY_STEPS && gain(late) >= precision.min_leak_bytes();
     let keeps_pace = gain(late) >= gain(warm) * LATE_SHARE;
 
     // Two stairs: the same step twice, with the third not yet due.
     let twice = matches!(warm, [first, second]
         if first.bytes == second.bytes
-            && first.bytes >= precision.least_leak_bytes()
+            && first.bytes >= precision.min_leak_bytes()
             && start + length - second.at <= second.at - first.at);
     (several || many) && keeps_pace || twice
 }

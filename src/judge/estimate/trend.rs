@@ -2,7 +2,7 @@
 
 use super::climb::{self, Climb, LEAK_SIGMAS};
 use super::fit::Fits;
-use super::floor::{Floor, tallest_tooth};
+use super::floor::{Floor, largest_rise_and_fall};
 use super::plateau::{self, Fill};
 use super::{Point, Precision, longer_run, since, span, stairs, tail};
 use crate::model::{Doubt, Trend, Verdict};
@@ -25,22 +25,22 @@ const MIN_LEVEL_SAMPLES: usize = 5;
 /// Long after a cache has filled, RSS may still creep up by this share of it.
 const CREEP: f64 = 0.1;
 
-/// After this many iterations a flat curve is settled even if it wobbles or took a late step.
+/// After this many iterations a flat curve is settled even if it fluctuates or took a late step.
 const SETTLED_ITERATIONS: f64 = 2000.0;
 
-/// Teeth that show in this many blocks are so slow that the run holds too few of them.
-const SLOW_TOOTH_BLOCKS: usize = 8;
+/// A rise and fall that shows in this many blocks is so slow that the run holds too few such cycles.
+const SLOW_CYCLE_BLOCKS: usize = 8;
 
-/// A slow tooth matters from this share of what it is compared with.
-const NOTABLE_TOOTH: f64 = 0.3;
+/// A slow cycle matters from this share of what it is compared with.
+const NOTABLE_CYCLE: f64 = 0.3;
 
 impl Trend {
     /// The rate over `stretch`, with the verdict yet to be decided.
     fn over(stretch: &[Point], precision: Precision) -> Self {
         let fit = Fits::of(stretch).sharpest(LEAK_SIGMAS);
         let least = match precision {
-            Precision::Exact => precision.least_leak_bytes(),
-            Precision::Noisy => precision.least_leak_bytes() / span(stretch),
+            Precision::Exact => precision.min_leak_bytes(),
+            Precision::Noisy => precision.min_leak_bytes() / span(stretch),
         };
         let trend = Self {
             detection_limit: fit.map(|fit| least.max(2.0 * fit.threshold(LEAK_SIGMAS) + fit.slope.abs())),
@@ -106,18 +106,18 @@ fn after_fill(points: &[Point], floor: &Floor, fill: &Fill, precision: Precision
     let run = span(points);
     let level = since(points, fill.plateau.begins_at);
     let filling = fill.plateau.begins_at - fill.started_at;
-    let least_share = match precision {
+    let min_share = match precision {
         Precision::Exact => 1.0 / 20.0,
         // An allocator can serve a leak from its free blocks for a long while.
         Precision::Noisy => 1.0 / 4.0,
     };
     let outlasts_pauses = span(level) >= 2.0 * fill.longest_pause;
-    let level_enough = level.len() >= MIN_LEVEL_SAMPLES && span(level) >= run * least_share;
+    let level_enough = level.len() >= MIN_LEVEL_SAMPLES && span(level) >= run * min_share;
     let since_level = floor.gain(fill.plateau.begins_at, floor.trusted_until);
     let mere_creep = precision == Precision::Noisy && since_level < CREEP * fill.plateau.bytes;
     let needed = longer_run(run, 3.0);
-    let doubt = if tallest_tooth(points, SLOW_TOOTH_BLOCKS) >= NOTABLE_TOOTH * fill.plateau.bytes {
-        // What one or two teeth left behind may be left by every tooth.
+    let doubt = if largest_rise_and_fall(points, SLOW_CYCLE_BLOCKS) >= NOTABLE_CYCLE * fill.plateau.bytes {
+        // What one or two cycles left behind may be left by every cycle.
         Doubt::ReleasedBefore { needed }
     } else if !level_enough && filling < run / 4.0 {
         Doubt::JustStarted { needed }
@@ -125,7 +125,7 @@ fn after_fill(points: &[Point], floor: &Floor, fill: &Fill, precision: Precision
         Doubt::FewSteps { needed }
     } else if !level_enough {
         Doubt::JustStopped { needed }
-    } else if fill.is_one_tooth(level) {
+    } else if fill.is_part_of_sawtooth(level) {
         return flat(points, floor, precision, late);
     } else {
         return Trend {
@@ -144,15 +144,19 @@ fn flat(points: &[Point], floor: &Floor, precision: Precision, trend: Trend) -> 
         return trend.doubted(Doubt::FewSteps { needed: longer_run(run, 4.0) });
     }
     let (middle, end) = (points[0].at + run / 2.0, points[points.len() - 1].at);
-    if points.len() < MIN_UNSTEADY_SAMPLES && floor.gain(middle, end) >= precision.least_leak_bytes() {
+    if points.len() < MIN_UNSTEADY_SAMPLES && floor.gain(middle, end) >= precision.min_leak_bytes() {
         return trend.doubted(Doubt::TooShort { needed: longer_run(run, 4.0) });
     }
     let window = tail(points, FLAT_WINDOW);
     let bytes = || window.iter().map(|point| point.bytes);
     let range = bytes().fold(f64::MIN, f64::max) - bytes().fold(f64::MAX, f64::min);
-    let slow_teeth =
-        tallest_tooth(points, SLOW_TOOTH_BLOCKS) > (NOTABLE_TOOTH * range).max(precision.least_plateau_bytes());
-    let still = floor.gain(middle, floor.trusted_until) < precision.least_leak_bytes();
-    let sharp = trend.detection_limit.is_some_and(|limit| limit <= Precision::Exact.least_leak_bytes());
-    Trend { verdict: Verdict::Flat, settled: !slow_teeth && (still && sharp || run >= SETTLED_ITERATIONS), ..trend }
+    let has_slow_cycles =
+        largest_rise_and_fall(points, SLOW_CYCLE_BLOCKS) > (NOTABLE_CYCLE * range).max(precision.min_plateau_bytes());
+    let still = floor.gain(middle, floor.trusted_until) < precision.min_leak_bytes();
+    let sharp = trend.detection_limit.is_some_and(|limit| limit <= Precision::Exact.min_leak_bytes());
+    Trend {
+        verdict: Verdict::Flat,
+        settled: !has_slow_cycles && (still && sharp || run >= SETTLED_ITERATIONS),
+        ..trend
+    }
 }

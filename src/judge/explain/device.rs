@@ -17,16 +17,16 @@ impl Evidence<'_> {
             returnable if returnable >= free / 2 => (
                 Kind::AllocatorCache,
                 format!(
-                    "Live tensors do not explain it: these are freed blocks that do not fit later requests, and `torch.cuda.empty_cache()` \
-                     gives back {}, as the allocator does by itself before it fails. Use fewer distinct sizes, or try {advice}.",
+                    "Live tensors do not explain it. These are freed blocks that do not fit later requests. `torch.cuda.empty_cache()` \
+                     gives back {}, and the allocator does the same by itself before it runs out. Use fewer distinct sizes, or try {advice}.",
                     size(returnable)
                 ),
             ),
             returnable => (
                 Kind::DeviceFragmentation,
                 format!(
-                    "Live tensors do not explain it, but they pin the segments that they lie in, so {} is free and cannot be given back. \
-                     Allocate what lives long before the temporaries, or try {advice}.",
+                    "Live tensors do not explain it, but each keeps its whole segment reserved. So {} is free and cannot be given back. \
+                     Allocate long-lived tensors before the temporary ones, or try {advice}.",
                     size(free - returnable)
                 ),
             ),
@@ -41,7 +41,7 @@ impl Evidence<'_> {
             self.either(", try another build with `--torch`, and `torchleak reduce` to find the statement.", ".");
         if self.recording.memory.uncounted.contains(&Layer::DeviceReserved) {
             let text = format!(
-                "{}. That is nvidia-smi's figure; what lies within it could not be read.",
+                "{}. That is nvidia-smi's figure; PyTorch's allocator could not be read, so the cause is not known.",
                 self.growth_of(Layer::DeviceDriver)
             );
             return Finding { kind: Kind::Unexamined, layer: Layer::DeviceDriver, text };

@@ -10,7 +10,7 @@ use crate::model::{Growth, Layer, Plateau, Point, Site, Trend, Verdict};
 
 /// Sites that leak beyond doubt must explain this share of their layer's rate to stand alone.
 const EXPLAINED_SHARE: f64 = 0.5;
-/// Where a site's gain is only estimated, less than this share of its layer's is taken for wobble.
+/// Where a site's gain is only estimated, less than this share of its layer's is taken for fluctuation.
 const MIN_SHARE: f64 = 0.01;
 const REPLACEMENT_TOLERANCE: f64 = 0.05;
 

@@ -104,7 +104,7 @@ impl Evidence<'_> {
                  Store `.item()` or `.detach()` of it instead, or compute it under `torch.no_grad()`."
             ),
             Kind::ViewPinsBase => format!(
-                "{keeps} for {} of elements, because a view keeps all the storage of the tensor it was taken from. \
+                "{keeps}, though its own elements take only {}. A view keeps all the storage of the tensor that it was taken from. \
                  Store a `.clone()` of it instead, or `.item()` if it is one number.",
                 size(holder.visible_bytes.unwrap_or(0))
             ),
@@ -113,7 +113,7 @@ impl Evidence<'_> {
                  Move the fields that a step needs, as in `x = batch.x.to(device)`, and leave the stored object on the host."
             ),
             Kind::FilledBuffer => format!(
-                "{keeps}: a buffer that filled, not a leak. If that is too much, keep fewer or smaller items in it."
+                "{keeps}. It is a buffer that filled, not a leak. If that is too much, keep fewer or smaller items in it."
             ),
             _ => format!(
                 "{keeps}, and more as the run goes on. If that is not intended, clear it, bound its length, or store less in it."
@@ -131,15 +131,15 @@ impl Evidence<'_> {
                  Look for `backward(create_graph=True)`, and for in-place changes to tensors that require grad."
             ),
             Kind::GrowingCache if self.is_watched() => format!(
-                "{stays} and it grows as a library's cache does that is keyed by input shape. \
+                "{stays}. It grows like a library's cache that has an entry for each input shape. \
                  Pad or bucket inputs to fewer distinct shapes, and see whether it stops."
             ),
             Kind::LibraryLoss if self.is_watched() => format!(
-                "{stays}, so it is inside libtorch or another native library: lost, or in a cache that has not filled. \
-                 Paste that line into a scenario, where `torchleak run` tells the two apart."
+                "{stays}, so it is inside libtorch or another native library. It is either lost there, or in a cache that has not filled. \
+                 To tell which, paste that line into a scenario and use `torchleak run`."
             ),
             Kind::CreateGraph => format!(
-                "{stays}, because `create_graph=True` on {} makes a cycle from each parameter to its gradient, to the graph and back. \
+                "{stays}, because `create_graph=True` on {} makes a reference cycle: each parameter holds its gradient, whose graph holds the parameter. \
                  Use `torch.autograd.grad` for such gradients, or set each `.grad` to None after use.",
                 self.line(culprit)
             ),
@@ -154,20 +154,20 @@ impl Evidence<'_> {
                 self.origin(culprit)
             ),
             Kind::LibraryCache => format!(
-                "{stays}, so it is a cache inside libtorch or a library under it that filled, not a leak. \
-                 Such caches are keyed by input shape, so fewer distinct shapes shrink it, as {}.",
+                "{stays}, so it is not a leak but a full cache, inside libtorch or a library that it uses. \
+                 Such a cache has an entry for each input shape. To shrink it, use fewer distinct shapes, or lower {}.",
                 match self.recording.facts.device.is_gpu() {
-                    true => "does `TORCH_CUDNN_V8_API_LRU_CACHE_LIMIT` for cuDNN's",
-                    false => "do `ONEDNN_PRIMITIVE_CACHE_CAPACITY` and `LRU_CACHE_CAPACITY` for oneDNN's",
+                    true => "`TORCH_CUDNN_V8_API_LRU_CACHE_LIMIT` for cuDNN",
+                    false => "`ONEDNN_PRIMITIVE_CACHE_CAPACITY` and `LRU_CACHE_CAPACITY` for oneDNN",
                 }
             ),
             Kind::GrowingCache => format!(
-                "{stays} and repeating the same inputs adds nothing, so it is a library's cache that had not filled after {} iterations. \
-                 Such caches are keyed by input shape, so pad or bucket inputs to fewer distinct shapes.",
+                "{stays}. Repeating the same inputs adds nothing, so it is a library's cache that had not filled after {} iterations. \
+                 Such a cache has an entry for each input shape, so pad or bucket inputs to fewer distinct shapes.",
                 units::count(self.recording.facts.iterations)
             ),
             _ => format!(
-                "{stays} and no autograd graph holds it, so it is lost inside libtorch or a library under it. \
+                "{stays} and no autograd graph holds it, so it is lost inside libtorch or a library that it uses. \
                  Try another version with `--torch`, and report it with the scenario that `torchleak reduce` writes."
             ),
         };
@@ -177,7 +177,7 @@ impl Evidence<'_> {
     /// Garbage that piles up, since no collection comes.
     pub(super) fn uncollected(&self, largest: &Growth, bytes: i64) -> Finding {
         let rest = format!(
-            "{}{} is garbage in reference cycles, which only waits for the cycle collector, and that is not running. \
+            "{}{} is garbage in reference cycles. Python's garbage collector would free it, but the collector is not running. \
              Call `gc.collect()` now and then, or break the cycle.",
             size(bytes),
             self.by_then()
@@ -192,8 +192,8 @@ impl Evidence<'_> {
         let same_layer = facts.garbage.iter().filter(|site| site.layer == largest.layer);
         let rate: f64 = same_layer.map(|site| site.bytes_per_iteration).sum();
         let text = format!(
-            "{} of {} is garbage in reference cycles, mostly from {}. It only waits for the cycle collector, so it is no leak, \
-             but the collector counts objects and not bytes, and may come late. Break the cycle, or call `gc.collect()` now and then.",
+            "{} of {} is garbage in reference cycles, mostly from {}. Python's garbage collector will free it, so it is not a leak. \
+             But the collector counts objects and not bytes, so it may run late. Break the cycle, or call `gc.collect()` now and then.",
             facts.axis().rate(rate),
             subject(largest.layer).to_lowercase(),
             self.origin(largest.site),
@@ -210,28 +210,28 @@ impl Evidence<'_> {
 
         let rest = match (self.is_watched(), self.recording.memory.has_lines()) {
             (false, _) if self.recording.is_interrupted() => {
-                "What holds it is looked for only when a run reaches its end."
+                "The variable that holds it was not identified, because that is done only when a run reaches its end."
             }
             (false, _) => {
-                "What holds it could not be measured. A shorter run, with `-n`, leaves the time and memory for that."
+                "The variable that holds it was not identified. A shorter run, with `-n`, leaves the time and memory to find it."
             }
-            (true, true) => "What holds it was not found.",
+            (true, true) => "The variable that holds it was not identified.",
             (true, false) => {
-                "Lines and holders are known only for Python that `watch` started; heaptrack gives native stacks."
+                "The line and the variable are known only in a Python program that `watch` started. For native code, heaptrack shows the stacks."
             }
         };
         self.finding(Kind::Unexamined, layer, site, rest.into())
     }
 
     pub(super) fn growing_peak(&self) -> Finding {
-        let rest = "That memory is released before each iteration ends, so each does more work at once than the last. \
+        let rest = "That memory is released before each iteration ends, so each iteration does more work at once than the one before. \
                     Look for an input that keeps growing, and work through it in parts, with a backward pass for each.";
         self.finding(Kind::GrowingPeak, Layer::StepPeak, None, rest.into())
     }
 
     pub(super) fn fragmentation(&self, trimmed_bytes: i64) -> Finding {
         let rest = format!(
-            "That is more than is in use, and `malloc_trim` gave back {}, so it is fragmentation: free pages between blocks that live on. \
+            "The memory in use does not explain that, and `malloc_trim` gave back {}. So it is fragmentation: free pages between blocks that are still in use. \
              Keep fewer small objects alive among large temporary ones, or try `MALLOC_MMAP_THRESHOLD_=65536` or another malloc.",
             size(trimmed_bytes)
         );
@@ -240,7 +240,7 @@ impl Evidence<'_> {
 
     pub(super) fn outside_malloc(&self, trimmed_bytes: i64) -> Finding {
         let rest = format!(
-            "That is more than is in use, and `malloc_trim` gave back only {}, so it is mapped directly, or in gaps smaller than a page. {}",
+            "The memory in use does not explain that, and `malloc_trim` gave back only {}. So it was mapped without malloc, or lies in free gaps smaller than a page. {}",
             size(trimmed_bytes),
             self.either(
                 "Try another version with `--torch`, and `torchleak reduce` to find the statement.",
@@ -257,7 +257,7 @@ pub(super) fn missing_after_exit(missing: &Missing) -> Finding {
         _ => "Look for files left in /dev/shm, or try another driver or kernel.",
     };
     let text = format!(
-        "Each of {} fresh processes left about {} missing after it had gone, against a noise floor of {}. \
+        "Each of {} fresh processes left about {} missing after it had exited, where noise explains up to {}. \
          It is {}, which no process holds. {advice}",
         missing.processes,
         size(missing.bytes_per_process),

@@ -67,7 +67,7 @@ fn idle_from(run: &Series) -> Option<usize> {
     let length = samples.iter().rposition(|sample| sample.value * share > idle)? + 1;
     let body = &samples[length / 4..length];
     let stayed_above = body.iter().all(|sample| sample.value * share > idle);
-    // After a tooth of a sawtooth, the next one climbs.
+    // A sawtooth climbs again after its fall.
     let stays_idle =
         samples[length..].iter().rev().take((samples.len() - length).div_ceil(2)).all(|s| s.value >= idle * 0.8);
     (length >= MIN_BUSY_SAMPLES && stayed_above && stays_idle).then_some(length)

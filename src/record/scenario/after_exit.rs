@@ -105,7 +105,7 @@ mod tests {
 
     const MIB: usize = 1 << 20;
 
-    /// The controls would disturb each other.
+    /// These tests would disturb each other.
     static ALONE: Mutex<()> = Mutex::new(());
 
     fn judge_control(mut leave_behind: impl FnMut()) -> Missing {

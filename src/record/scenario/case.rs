@@ -34,21 +34,11 @@ fn unmeasured(case: &Case, build: &str, torch: Version, device: Placement) -> Re
         torch: Some(torch),
         build: build.into(),
         device,
-        gpu: None,
         seed: case.variant.seed,
         threads: case.variant.threads,
         params: case.variant.params.iter().map(|param| (param.name.clone(), param.value.to_string())).collect(),
         expected: case.expected(torch, device),
-        iterations: 0,
-        ending: Ending::Completed,
-        batches: Vec::new(),
-        profiled_iterations: None,
-        cache_sites: Vec::new(),
-        garbage: Vec::new(),
-        examination: None,
-        after_exit: None,
-        watched: None,
-        is_damaged: false,
+        ..Facts::default()
     });
     if let Some(diagnostic) = case.refusal.clone() {
         recording.facts.ending = Ending::Stopped(Stop { cause: Cause::OutsideSubset, diagnostic });

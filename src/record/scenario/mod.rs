@@ -46,7 +46,7 @@ impl Limits {
         let duration = |seconds: Option<f64>| Duration::try_from_secs_f64(seconds?).ok();
         Limits {
             timeout: duration(chosen.timeout_seconds).unwrap_or(Limits::DEFAULT_TIMEOUT),
-            // The rest is room for what a worker gains between two looks at it.
+            // The rest is room for what a worker gains between two checks of its size.
             max_memory_bytes: chosen.max_memory_bytes.unwrap_or(machine.available_memory_bytes / 4 * 3),
             budget: duration(chosen.budget_seconds).unwrap_or(Limits::DEFAULT_BUDGET),
         }
