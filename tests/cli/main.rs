@@ -16,6 +16,7 @@ mod findings;
 mod gpu;
 mod history;
 mod hostile;
+mod judge;
 mod layers;
 mod lifetimes;
 mod matrix;
