@@ -18,10 +18,11 @@ fn main() {
 
     let native = root.join("src/native/c");
     println!("cargo::rerun-if-changed=src/native/c");
-    let (hosted, own): (Vec<_>, Vec<_>) =
-        files_under(&native, &["c", "cpp", "h"]).into_iter().partition(|path| path.starts_with(native.join("hosted")));
+    let (injected, own): (Vec<_>, Vec<_>) = files_under(&native, &["c", "cpp", "h"])
+        .into_iter()
+        .partition(|path| path.starts_with(native.join("injected")));
     generate("native.rs", &embed(&native, &own));
-    generate("hosted.rs", &embed(&native, &hosted));
+    generate("injected.rs", &embed(&native, &injected));
 
     for (output, folder, extensions) in [
         ("agent.rs", "src/native/agent", &["py"][..]),

@@ -7,11 +7,11 @@ cd "$(dirname "$0")/../src/native/c"
 set -- -Wall -Wextra -Wshadow -Werror -O2 -fPIC -c -o /dev/null
 set -- "$@" -DTL_WITH_CUDA
 "${CXX:-c++}" "$@" -x c counter.c
-for source in probe.cpp hosted/probe.cpp; do
+for source in probe.cpp injected/probe.cpp; do
     "${CXX:-c++}" "$@" -std=c++20 -DGLOG_USE_GLOG_EXPORT \
         -isystem "$include" -isystem "$include/torch/csrc/api/include" "$source"
 done
-"${CXX:-c++}" "$@" -UTL_WITH_CUDA -x c hosted/counter.c
+"${CXX:-c++}" "$@" -UTL_WITH_CUDA -x c injected/counter.c
 for source in ../../../tests/gpu/*.c ../../../tests/programs/*.c; do
     "${CXX:-c++}" "$@" -DRUNTIME_VERSION=13000 -x c "$source"
 done

@@ -15,7 +15,7 @@ HERE = Path(__file__).parent
 # Cores differ in how busy they are, so every loop runs on the same one.
 CORE = max(os.sched_getaffinity(0))
 
-# These mirror src/native/ring.rs, and `Reading` in src/native/messages.rs.
+# These mirror src/native/ring.rs, and `RingEntry` in src/native/messages.rs.
 RING_HEAD = struct.Struct("4q")
 RING_RECORD = struct.Struct("7qd")
 RING_CAPACITY = 1 << 15
@@ -65,8 +65,8 @@ class Contender:
                 break
         raise self.failure(other)
 
-    def failure(self, last_words: str) -> SystemExit:
-        return SystemExit(f"{self.process.args!r} failed: {last_words}\n{self.log.read_text()}")
+    def failure(self, last_output: str) -> SystemExit:
+        return SystemExit(f"{self.process.args!r} failed: {last_output}\n{self.log.read_text()}")
 
     def close(self) -> None:
         self.process.communicate()

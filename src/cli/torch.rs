@@ -61,7 +61,7 @@ fn install(cache: &Cache, mut specs: Vec<Spec>, python: bool) -> Result<(), supe
     for spec in specs {
         if python {
             let torch = spec.fetch_with_python(cache)?;
-            native::Hosted::build(cache)?;
+            native::Injected::build(cache)?;
             native::python_probe(cache, &torch)?;
             // `watch` can do without, so a layout that it does not recognise must not fail the install.
             if let Ok(imported) = torch.as_imported() {

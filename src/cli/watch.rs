@@ -12,8 +12,8 @@ use super::flags::{duration, size};
 use super::{Outcome, despite, print_json};
 use crate::analysis::Summary;
 use crate::libtorch::Cache;
-use crate::native::Hosted;
-use crate::record::program::{Limits, Program, Target, Watcher};
+use crate::native::Injected;
+use crate::record::program::{Program, Target, WatchLimits, Watcher};
 use crate::record::scenario::Invalid;
 use crate::recording::{LiveFolder, Manifest, Run, ScenarioText};
 use crate::report;
@@ -63,12 +63,16 @@ impl Watch {
             }
         };
 
-        let limits = Limits { timeout: self.timeout, max_memory_bytes: self.max_memory };
-        // Our end would be the program's too, and its work matters more than our recording.
+        let limits = WatchLimits { timeout: self.timeout, max_memory_bytes: self.max_memory };
+        // If we exit, the program is terminated too, and its work matters more than the recording.
         let Ok((build, cases)) = catch_unwind(AssertUnwindSafe(|| watcher.follow(&mut program, limits, &mut folder)))
         else {
             program.wait();
-            return Err(anyhow!("the recording broke off; {} holds what was saved", folder.path.display()).into());
+            return Err(anyhow!(
+                "recording stopped after an internal error. {} has what was saved",
+                folder.path.display()
+            )
+            .into());
         };
         let (summary, saved) = match folder.save(&build, &cases).and_then(|()| Run::open(&folder.path)) {
             Ok(run) => report::write_run(&run, false, None),
@@ -82,17 +86,21 @@ impl Watch {
     }
 
     fn start(&self, target: &Target, watcher: &mut Watcher) -> anyhow::Result<Program> {
-        let hosted = match target {
-            Target::Command(_) if !self.from_outside => Cache::locate().and_then(|cache| Hosted::build(&cache)),
+        let injected = match target {
+            Target::Command(_) if !self.from_outside => Cache::locate().and_then(|cache| Injected::build(&cache)),
             _ => {
-                watcher.limit("From outside, only `resident` and `device_driver` can be read.".into());
+                watcher.note_in_report(
+                    "Nothing was loaded into the program, so only `resident` and `device_driver` were measured.".into(),
+                );
                 return match target {
                     Target::Process(pid) => Program::attach(*pid),
                     Target::Command(words) => Program::start(words, None, self.json),
                 };
             }
         };
-        let hosted = hosted.map_err(|error| watcher.note(format!("Only the outer layers can be read: {error:#}"))).ok();
-        Program::start(&self.command, hosted.as_ref().map(|hosted| (hosted, watcher.environment())), self.json)
+        let injected = injected
+            .map_err(|error| watcher.note(format!("Only `resident` and `device_driver` can be measured: {error:#}")))
+            .ok();
+        Program::start(&self.command, injected.as_ref().map(|injected| (injected, watcher.environment())), self.json)
     }
 }

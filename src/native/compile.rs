@@ -8,14 +8,14 @@ use std::{env, fs, thread};
 use anyhow::{Context, Result, anyhow, bail};
 use sha2::{Digest, Sha256};
 
-use super::tether::Tether;
-use super::{Bridge, seal};
+use super::process_group::ProcessGroup;
+use super::{Bridge, checksums};
 use crate::libtorch::{Cache, Libtorch};
 use crate::util::terminal;
 
 pub(super) type Files = &'static [(&'static str, &'static str)];
 pub(super) const OUR_SOURCES: Files = include!(concat!(env!("OUT_DIR"), "/native.rs"));
-pub(super) const HOSTED_SOURCES: Files = include!(concat!(env!("OUT_DIR"), "/hosted.rs"));
+pub(super) const INJECTED_SOURCES: Files = include!(concat!(env!("OUT_DIR"), "/injected.rs"));
 const TCH_SOURCES: Files = include!(concat!(env!("OUT_DIR"), "/tch_core.rs"));
 
 const COUNTER_FLAGS: &[&str] = &["-O2", "-fno-builtin", "-x", "c", "counter.c", "-Wl,--as-needed", "-ldl"];
@@ -23,7 +23,7 @@ const WITH_CUDA: &str = "-DTL_WITH_CUDA";
 const PROBE_FLAGS: &[&str] = &["-O2", "probe.cpp", "-ldl"];
 const TCH_CORE_FLAGS: &[&str] = &["-O0", "-w", "-Islim", "torch_api.cpp", "-Wl,-z,lazy"];
 
-/// The compiler's last words are shown; template errors run to thousands of lines.
+/// Template errors run to thousands of lines, so only the first are shown.
 const ERROR_LINES_SHOWN: usize = 12;
 
 pub struct Compiler {
@@ -62,9 +62,9 @@ impl Compiler {
             // Spares GCC collecting its own garbage while it parses libtorch's headers.
             command.arg("--param=ggc-min-heapsize=1500000");
         }
-        let tether = Tether::new().context("cannot start /bin/sh")?;
+        let group = ProcessGroup::new().context("cannot start /bin/sh")?;
         // A killed compiler leaves its temporary files, and the next build clears this folder.
-        tether.tie(command.env("TMPDIR", folder));
+        group.add(command.env("TMPDIR", folder));
         let result = command.output().context("cannot start the C++ compiler")?;
         if !result.status.success() {
             let log = String::from_utf8_lossy(&result.stderr);
@@ -129,14 +129,14 @@ impl Recipe<'_> {
     pub fn build(&self, cache: &Cache) -> Result<PathBuf> {
         self.torch.map_or(Ok(()), Libtorch::refuse_if_cut)?;
         let (folder, what) = (self.folder(cache), &self.what);
-        if seal::is_intact(&folder) {
+        if checksums::is_intact(&folder) {
             return Ok(folder);
         }
-        if folder.exists() && !seal::is_intact(&folder) {
-            terminal::warn(&format!("{what} is damaged, and has to be built again"));
+        if folder.exists() && !checksums::is_intact(&folder) {
+            terminal::warn(&format!("{what} is damaged, so it will be built again"));
         }
         let _lock = Cache::lock(&folder)?;
-        if seal::is_intact(&folder) {
+        if checksums::is_intact(&folder) {
             return Ok(folder);
         }
         let compiler = Compiler::find()?;
@@ -163,7 +163,7 @@ impl Recipe<'_> {
         })?;
 
         Cache::remove_folder(&folder)?;
-        seal::write(&scratch).and_then(|()| fs::rename(&scratch, &folder)).with_context(cannot_write)?;
+        checksums::write(&scratch).and_then(|()| fs::rename(&scratch, &folder)).with_context(cannot_write)?;
         Ok(folder)
     }
 }
@@ -183,7 +183,7 @@ fn bridge_to(torch: &Libtorch) -> Recipe<'_> {
 }
 
 pub fn cached(cache: &Cache, torch: &Libtorch) -> Option<Bridge> {
-    Some(bridge_to(torch).folder(cache)).filter(|folder| seal::is_intact(folder)).map(|folder| Bridge { folder })
+    Some(bridge_to(torch).folder(cache)).filter(|folder| checksums::is_intact(folder)).map(|folder| Bridge { folder })
 }
 
 pub fn build(cache: &Cache, torch: &Libtorch) -> Result<Bridge> {

@@ -28,7 +28,7 @@ pub struct Device {
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Trouble {
     NoDriver,
-    /// In the driver's words.
+    /// With the driver's own error message.
     Failed(String),
 }
 

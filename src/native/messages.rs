@@ -36,7 +36,7 @@ pub struct Job {
 pub enum Pass {
     /// With the counters on.
     Memory { max_bytes: u64 },
-    /// With nothing in the way.
+    /// With no counter loaded.
     Timing,
 }
 
@@ -75,7 +75,7 @@ pub enum Reply {
     Ready {
         build_config: String,
     },
-    /// Unasked: names a site before its first sample.
+    /// Sent without a request: names a site before its first sample.
     Site {
         site: Site,
         line: u32,
@@ -86,7 +86,7 @@ pub enum Reply {
     },
     /// In place of `Recorded`: the GPU is full, and the worker can still be examined.
     OutOfMemory(Stop),
-    /// Unasked: what NVML can tell about this worker.
+    /// Sent without a request: what NVML can tell about this worker.
     DriverReading(Scope),
     GpuVersions([i64; 2]),
     HeapBySite(Vec<(Site, i64)>),
@@ -96,7 +96,7 @@ pub enum Reply {
     TimedWithCalibration(Vec<(f64, f64)>),
     Profiled(Profile),
     Stopped(Stop),
-    /// From the python engine, unasked: what the steps so far left to the cycle collector.
+    /// From the python engine, without a request: what the steps so far left to the cycle collector.
     Garbage(Vec<Growth>),
     /// From the python engine, in place of `Stopped` or `OutOfMemory`.
     Raised(Raised),
@@ -116,7 +116,7 @@ impl From<TorchError> for Stop {
 }
 
 /// A record of the ring.
-pub enum Reading {
+pub enum RingEntry {
     Sample(Sample),
     /// Belongs to the sample before it.
     Device(DeviceSample),
@@ -132,30 +132,37 @@ const NOT_SAMPLED: i64 = -1;
 const SAMPLE_TAG: i64 = 0;
 const DEVICE_TAG: i64 = -1;
 
-impl From<Reading> for Record {
+impl From<RingEntry> for Record {
     fn from(reading: Reading) -> Record {
         match reading {
-            Reading::Sample(Sample { iteration, seconds, live, step_peak, resident, .. }) => {
+            RingEntry::Sample(Sample { iteration, seconds, live, step_peak, resident, .. }) => {
                 let (seconds, resident) = (seconds.to_bits() as i64, resident.unwrap_or(NOT_SAMPLED));
                 [SAMPLE_TAG, iteration as i64, live.tensor, live.heap, live.device_tensor, step_peak, resident, seconds]
             }
-            Reading::Device(DeviceSample { reserved, driver, whole_card, peak_allocated, inactive_split, retries }) => {
+            RingEntry::Device(DeviceSample {
+                reserved,
+                driver,
+                whole_card,
+                peak_allocated,
+                inactive_split,
+                retries,
+            }) => {
                 let [driver, whole_card] = [driver, whole_card].map(|bytes| bytes.unwrap_or(NOT_SAMPLED));
                 [DEVICE_TAG, reserved, driver, whole_card, peak_allocated, inactive_split, retries, 0]
             }
-            Reading::Site { iteration, site, live } => {
+            RingEntry::Site { iteration, site, live } => {
                 [site.into(), iteration as i64, live.tensor, live.heap, live.device_tensor, 0, 0, 0]
             }
         }
     }
 }
 
-impl From<Record> for Reading {
-    fn from(record: Record) -> Reading {
+impl From<Record> for RingEntry {
+    fn from(record: Record) -> RingEntry {
         let sampled = |bytes: i64| (bytes != NOT_SAMPLED).then_some(bytes);
         if let [DEVICE_TAG, reserved, driver, whole_card, peak_allocated, inactive_split, retries, _] = record {
             let (driver, whole_card) = (sampled(driver), sampled(whole_card));
-            return Reading::Device(DeviceSample {
+            return RingEntry::Device(DeviceSample {
                 reserved,
                 driver,
                 whole_card,
@@ -167,10 +174,10 @@ impl From<Record> for Reading {
         let [site, iteration, tensor, heap, device_tensor, step_peak, resident, seconds] = record;
         let (iteration, live) = (iteration as u64, LiveBytes { tensor, heap, device_tensor });
         if site != SAMPLE_TAG {
-            return Reading::Site { iteration, site: site as Site, live };
+            return RingEntry::Site { iteration, site: site as Site, live };
         }
         let (seconds, resident) = (f64::from_bits(seconds as u64), sampled(resident));
-        Reading::Sample(Sample { iteration, seconds, live, step_peak, resident, device: None })
+        RingEntry::Sample(Sample { iteration, seconds, live, step_peak, resident, device: None })
     }
 }
 

@@ -3,20 +3,20 @@
 //! It is three native libraries, compiled on first use of a libtorch and cached: the malloc
 //! counter, our probe, and tch's hand-written core. Only a worker process loads them.
 
-pub mod board;
+mod checksums;
 mod compile;
 pub mod counter;
 pub mod cuda;
 pub mod cuda_driver;
 pub mod gpu;
-mod hosted;
+mod injected;
 pub mod messages;
 pub mod probe;
 pub mod process;
+mod process_group;
 pub mod ring;
-mod seal;
+pub mod shared_counters;
 mod stubs;
-mod tether;
 pub mod wire;
 
 use std::path::PathBuf;
@@ -26,7 +26,7 @@ use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY, RTLD_LOCAL};
 use serde::{Deserialize, Serialize};
 
 pub use compile::{Compiler, build, cached};
-pub use hosted::{Hosted, preload, python_probe};
+pub use injected::{Injected, preload, python_probe};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Bridge {

@@ -15,14 +15,14 @@ use super::wire::{Inputs, Output, Outputs, Wire, receive};
 type Sink = extern "C" fn(&mut Outputs, &Wire);
 
 #[repr(C)]
-struct Outcome {
+struct CallResult {
     tensor: Option<NonNull<c_void>>,
     succeeded: bool,
 }
 
 struct Entries {
     find: unsafe extern "C" fn(*const c_char) -> *const c_void,
-    call: unsafe extern "C" fn(*const c_void, *const Wire, usize, Sink, &mut Outputs) -> Outcome,
+    call: unsafe extern "C" fn(*const c_void, *const Wire, usize, Sink, &mut Outputs) -> CallResult,
     free_tensor: unsafe extern "C" fn(&mut Handle),
     requires_grad: extern "C" fn(&Handle) -> bool,
     grad: extern "C" fn(&Handle) -> Option<NonNull<c_void>>,
@@ -85,8 +85,8 @@ impl Callable {
         let wires = &inputs.wires;
         // SAFETY: the handle came from `find` and is never freed, `inputs` borrows all that it
         // points to, and the probe checks types and lengths and catches every exception.
-        let outcome = unsafe { (self.probe.call)(self.handle, wires.as_ptr(), wires.len(), receive, outputs) };
-        if outcome.succeeded { Ok(outcome.tensor.map(Handle)) } else { Err(failure(outputs)) }
+        let result = unsafe { (self.probe.call)(self.handle, wires.as_ptr(), wires.len(), receive, outputs) };
+        if result.succeeded { Ok(result.tensor.map(Handle)) } else { Err(failure(outputs)) }
     }
 }
 

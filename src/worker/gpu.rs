@@ -1,4 +1,4 @@
-//! The worker's hold on its GPU in the memory pass: the allocator's figures, and the driver's.
+//! Reads the GPU in the memory pass: the caching allocator's figures, and NVML's.
 
 use crate::model::{DeviceSample, Scope, Stop};
 use crate::native::counter::uncounted;
@@ -6,19 +6,19 @@ use crate::native::cuda;
 use crate::native::gpu::nvml::{BETWEEN_READINGS, Card, Meter};
 use crate::util::Throttle;
 
-pub struct Gauge {
+pub struct GpuSampler {
     meter: Meter,
     driver_throttle: Throttle,
 }
 
-impl Gauge {
+impl GpuSampler {
     /// Makes the CUDA context, whose own memory thus stays out of the live layers.
-    pub fn attach(index: i8, uuid: &str) -> Result<Gauge, Stop> {
+    pub fn attach(index: i8, uuid: &str) -> Result<GpuSampler, Stop> {
         let mut context = Some(index);
         let hold = |bytes| context.take().map_or(Ok(()), cuda::select).and_then(|()| cuda::hold(bytes));
         let meter = Meter::attach(Card::open(uuid), hold)?;
         cuda::count_tensors()?;
-        Ok(Gauge { meter, driver_throttle: Throttle::every(BETWEEN_READINGS) })
+        Ok(GpuSampler { meter, driver_throttle: Throttle::every(BETWEEN_READINGS) })
     }
 
     pub fn scope(&self) -> &Scope {

@@ -5,12 +5,12 @@ use std::time::Instant;
 use anyhow::Context;
 
 use super::Driver;
-use super::gpu::Gauge;
+use super::gpu::GpuSampler;
 use crate::engine::tracer::Sites;
 use crate::engine::{Session, holders};
 use crate::model::{Examination, Growth, LiveBytes, Sample, Site, Stop};
 use crate::native::counter::{Counter, uncounted};
-use crate::native::messages::{Budget, Reading, Reply};
+use crate::native::messages::{Budget, Reply, RingEntry};
 use crate::native::ring::Ring;
 use crate::native::{cuda, process};
 use crate::recording::thinning::{RESIDENT_PER_DOUBLING, ROWS_PER_DOUBLING, SITES_PER_DOUBLING, is_due};
@@ -24,7 +24,7 @@ pub struct Recorder {
     counter: &'static Counter,
     ring: &'static Ring,
     resident: Option<Resident>,
-    gauge: Option<Gauge>,
+    gpu_sampler: Option<GpuSampler>,
     /// For the host.
     max_bytes: u64,
     /// The live bytes after `setup`.
@@ -45,20 +45,20 @@ impl Recorder {
         session: &'static mut Session,
         counter: &'static Counter,
         ring: &'static Ring,
-        gauge: Option<Gauge>,
+        gpu_sampler: Option<GpuSampler>,
         max_bytes: u64,
     ) -> Result<Recorder, Stop> {
         let resident = Resident::of(std::process::id()).ok();
         session.tracer().sites = Some(Sites::new(counter));
         session.set_up()?;
-        gauge.iter().try_for_each(|_| cuda::settle())?;
+        gpu_sampler.iter().try_for_each(|_| cuda::settle())?;
         counter.take_peak();
         Ok(Recorder {
             session,
             counter,
             ring,
             resident,
-            gauge,
+            gpu_sampler,
             max_bytes,
             base_bytes: counter.read().total(),
             iterations: 0,
@@ -88,7 +88,7 @@ impl Recorder {
             });
 
             // The driver watches resident memory, but cannot see tensors that were never written to.
-            let on_host = live.total() - if self.gauge.is_some() { live.device_tensor } else { 0 };
+            let on_host = live.total() - if self.gpu_sampler.is_some() { live.device_tensor } else { 0 };
             let is_over_limit = on_host > self.max_bytes.min(i64::MAX as u64) as i64;
             let growth = (live.total() - self.base_bytes).max(0) as u64;
             let is_spent = budget.is_some_and(|budget| self.seconds >= budget.seconds || growth >= budget.growth_bytes);
@@ -113,7 +113,7 @@ impl Recorder {
     fn step(&mut self, iteration: u64) -> Result<(), Stop> {
         self.session.step(iteration)?;
         self.session.settle();
-        Ok(self.gauge.iter().try_for_each(|_| cuda::settle())?)
+        Ok(self.gpu_sampler.iter().try_for_each(|_| cuda::settle())?)
     }
 
     /// By site, from 1.
@@ -124,8 +124,8 @@ impl Recorder {
     }
 
     pub fn unheld_heap(&mut self) -> anyhow::Result<Vec<(Site, i64)>> {
-        let heap =
-            process::in_a_copy(|| self.heap_without_variables()).context("cannot examine a copy of the worker")?;
+        let heap = process::in_a_copy(|| self.heap_without_variables())
+            .context("cannot fork the worker to measure its heap")?;
         Ok((1..=Site::MAX).zip(heap).collect())
     }
 
@@ -145,7 +145,7 @@ impl Recorder {
         let trimmed_bytes = before.zip(resident()).map(|(before, after)| (before - after).max(0));
         let sites = self.session.tracer().sites.as_ref();
         let roles = growth.iter().filter_map(|growth| Some((growth.site, sites?.role(growth.site)?))).collect();
-        let emptied_bytes = self.gauge.as_ref().and_then(Gauge::empty_cache);
+        let emptied_bytes = self.gpu_sampler.as_ref().and_then(GpuSampler::empty_cache);
         let ownership = holders::find(self.session, self.counter, growth);
         Examination { trimmed_bytes, emptied_bytes, roles, ownership, ..Examination::default() }
     }
@@ -161,9 +161,9 @@ impl Recorder {
             sample.resident = self.resident.as_ref().and_then(Resident::bytes);
             self.resident_read_at = self.seconds;
         }
-        self.ring.push(Reading::Sample(sample).into());
-        if let Some(device) = self.gauge.as_mut().and_then(|gauge| gauge.sample(wants_resident)) {
-            self.ring.push(Reading::Device(device).into());
+        self.ring.push(RingEntry::Sample(sample).into());
+        if let Some(device) = self.gpu_sampler.as_mut().and_then(|gpu_sampler| gpu_sampler.sample(wants_resident)) {
+            self.ring.push(RingEntry::Device(device).into());
         }
     }
 
@@ -176,7 +176,7 @@ impl Recorder {
             }
             let live = self.counter.read_site(site);
             if std::mem::replace(&mut self.sites[usize::from(site) - 1], live) != live || site == 1 {
-                self.ring.push(Reading::Site { iteration, site, live }.into());
+                self.ring.push(RingEntry::Site { iteration, site, live }.into());
             }
         }
     }

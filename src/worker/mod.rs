@@ -10,7 +10,7 @@ use std::io::Write;
 use anyhow::{Context, anyhow};
 use serde::de::DeserializeOwned;
 
-use self::gpu::Gauge;
+use self::gpu::GpuSampler;
 use self::memory::Recorder;
 use self::timing::Timer;
 use crate::engine::{Fault, FaultKind, Session};
@@ -42,7 +42,7 @@ pub fn main() -> anyhow::Result<()> {
 struct Driver(File);
 
 impl Driver {
-    /// If the driver has gone, so will we.
+    /// A failed write means that the driver has exited, which kills this process too.
     fn send(&mut self, reply: &Reply) {
         uncounted(|| {
             let line = serde_json::to_string(reply).expect("a reply is plain data") + "\n";
@@ -74,9 +74,9 @@ fn serve(job: &Job, driver: &mut Driver) -> Result<(), Stop> {
             let counter = Counter::attach()?;
             let is_simulated = job.placement == Placement::Simulated;
             probe::call("count_tensors", Inputs::new().int(is_simulated.into())).context("cannot count tensors")?;
-            let gauge = gpu.map(|index| Gauge::attach(index, &job.gpu_uuid)).transpose()?;
-            gauge.iter().for_each(|gauge| driver.send(&Reply::DriverReading(gauge.scope().clone())));
-            serve_memory(Recorder::start(session, counter, ring, gauge, max_bytes)?, driver)
+            let gpu_sampler = gpu.map(|index| GpuSampler::attach(index, &job.gpu_uuid)).transpose()?;
+            gpu_sampler.iter().for_each(|gpu_sampler| driver.send(&Reply::DriverReading(gpu_sampler.scope().clone())));
+            serve_memory(Recorder::start(session, counter, ring, gpu_sampler, max_bytes)?, driver)
         }
         Pass::Timing => serve_timing(Timer::new(session, gpu, &ring.shared().device_bytes), driver),
     }

@@ -79,13 +79,13 @@ impl Timer {
         Ok(elapsed)
     }
 
-    pub fn profile(&mut self, most_iterations: u64, seconds: f64) -> Result<Profile, Stop> {
+    pub fn profile(&mut self, max_iterations: u64, seconds: f64) -> Result<Profile, Stop> {
         self.set_up()?;
         self.iteration = u64::MAX;
         self.session.tracer().start_profile(self.is_on_gpu);
         call("start_profile")?;
         let (started, mut iterations) = (Instant::now(), 0);
-        while iterations < most_iterations && (iterations == 0 || started.elapsed().as_secs_f64() < seconds) {
+        while iterations < max_iterations && (iterations == 0 || started.elapsed().as_secs_f64() < seconds) {
             self.session.step(iterations)?;
             if self.is_on_gpu {
                 probe::call("collect_device_times", &Inputs::new())?;

@@ -67,7 +67,7 @@ fn without_a_compiler_it_says_so_and_goes_on_from_outside() {
     let sandbox = with_native(&[]);
     let mut command = sandbox.command(&["watch", "--json", "--", "./native", "leak"]);
     command.env("CXX", "no-such-compiler").env("TORCHLEAK_HOME", sandbox.path("cache"));
-    let output = Output::of(&mut command).exits(1).says(&["Only the outer layers", "no C++ compiler"]);
+    let output = Output::of(&mut command).exits(1).says(&["Only `resident` and `device_driver`", "no C++ compiler"]);
     assert_eq!(layers(&output.case()), ["resident"]);
 }
 

@@ -37,9 +37,9 @@ fn assert_found(case: &Value, layer: &str, (file, text): (&str, &str), comment: 
 }
 
 #[track_caller]
-fn assert_history_leaks(case: &Value, pace: &str) {
+fn assert_history_leaks(case: &Value, axis: &str) {
     assert_found(case, "tensor", ("training.py", TRAINING), "# history", "Trainer.history");
-    assert_eq!(json!([case["bytes_per_iteration"], case["program"]["pace"]]), json!([40_000.0, pace]));
+    assert_eq!(json!([case["bytes_per_iteration"], case["program"]["pace"]]), json!([40_000.0, axis]));
 }
 
 #[test]

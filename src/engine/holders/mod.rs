@@ -2,7 +2,7 @@
 //!
 //! Adding up what a variable can reach fails, since most of it is inside libtorch: graphs, saved
 //! tensors, the base of a view. Dropping variables in turn fails too: where two share the growth,
-//! whichever goes last takes the blame. So each question is an experiment in a forked copy of the
+//! whichever goes last takes the blame. So each question is an experiment in a fork of the
 //! worker: keep only these values, drop all else, and count what is left of the bytes that the
 //! growing sites allocated. Halving finds the few holders among many variables, and then the path
 //! inside each.
@@ -24,12 +24,12 @@ const MIN_ITERATIONS: f64 = 2.5;
 const SHARE_TO_DESCEND: f64 = 0.5;
 /// History is blamed once graphs keep this share of what a holder keeps.
 const SHARE_OF_HISTORY: f64 = 0.2;
-const LONGEST_PATH: usize = 8;
+const MAX_PATH_STEPS: usize = 8;
 const MAX_HOLDERS: usize = 8;
 /// Views are blamed when their storage is this many times their own size.
 const PINNING_FACTOR: i64 = 2;
 
-struct Laboratory<'a> {
+struct Experiments<'a> {
     globals: &'static Module,
     counter: &'a Counter,
     growth: &'a [Growth],
@@ -42,7 +42,7 @@ pub fn find(session: &Session, counter: &Counter, growth: &[Growth]) -> Option<O
     if growth.is_empty() {
         return None;
     }
-    let mut lab = Laboratory { globals: session.program.globals, counter, growth, unheld: Vec::new() };
+    let mut lab = Experiments { globals: session.program.globals, counter, growth, unheld: Vec::new() };
     lab.unheld = lab.bytes_left_with(&[])?;
     let freed = lab.bytes_now().into_iter().zip(&lab.unheld).map(|(now, unheld)| now - unheld);
     let lost: Vec<i64> = growth.iter().zip(freed).map(|(site, freed)| (site.bytes - freed).max(0)).collect();
@@ -57,13 +57,13 @@ pub fn find(session: &Session, counter: &Counter, growth: &[Growth]) -> Option<O
     }
     holders.sort_by_key(|holder| -holder.bytes);
     // Less than that is the error in the estimate of each site's growth.
-    let is_lost = |layer| lab.in_layer(&lost, layer) as f64 >= lab.least_bytes(layer);
+    let is_lost = |layer| lab.in_layer(&lost, layer) as f64 >= lab.min_bytes(layer);
     let unreachable = growth.iter().zip(&lost).map(|(site, lost)| Growth { bytes: *lost, ..*site });
     let unreachable = unreachable.filter(|site| site.bytes > 0 && is_lost(site.layer)).collect();
     Some(Ownership { holders, unreachable, uncollected: Vec::new() })
 }
 
-impl Laboratory<'_> {
+impl Experiments<'_> {
     fn bytes_now(&self) -> Vec<i64> {
         self.growth.iter().map(|site| self.counter.read_site(site.site).of(site.layer).unwrap_or(0)).collect()
     }
@@ -115,7 +115,7 @@ impl Laboratory<'_> {
         self.growth.iter().filter(|site| site.layer == layer).map(|site| site.bytes as f64).sum()
     }
 
-    fn least_bytes(&self, layer: Layer) -> f64 {
+    fn min_bytes(&self, layer: Layer) -> f64 {
         let rate: f64 =
             self.growth.iter().filter(|site| site.layer == layer).map(|site| site.bytes_per_iteration).sum();
         (MIN_ITERATIONS * rate).clamp(MIN_SHARE * self.grown(layer), self.grown(layer) / 2.0)
@@ -124,7 +124,7 @@ impl Laboratory<'_> {
     /// Sites come with the verdict's own layer first, so that one is preferred.
     fn significant_layer(&self, kept: &[i64]) -> Option<Layer> {
         let mut layers = self.growth.iter().map(|site| site.layer);
-        layers.find(|&layer| self.in_layer(kept, layer) as f64 >= self.least_bytes(layer).max(1.0))
+        layers.find(|&layer| self.in_layer(kept, layer) as f64 >= self.min_bytes(layer).max(1.0))
     }
 
     /// The inner `None` is a variable that only looked like a holder.
@@ -132,7 +132,7 @@ impl Laboratory<'_> {
         let layer = self.significant_layer(kept)?;
         let bytes = self.in_layer(kept, layer);
         let is_most = |part: &[i64]| self.in_layer(part, layer) as f64 > SHARE_TO_DESCEND * bytes as f64;
-        while path.steps.len() < LONGEST_PATH {
+        while path.steps.len() < MAX_PATH_STEPS {
             let parts = self.search(&path.extensions(self.globals), &is_most)?;
             let Some((part, _)) = parts.into_iter().max_by_key(|(_, kept)| self.in_layer(kept, layer)) else { break };
             path = part;
@@ -148,7 +148,7 @@ impl Laboratory<'_> {
                 path = history;
             }
         }
-        // Only now: an experiment would find these references still alive in its copy.
+        // Only now: an experiment would find these references still alive in its fork.
         let values = path.values(self.globals);
         // One plain tensor is the latest of a series that something else collects, unless it is the growth.
         let is_latest =

@@ -28,4 +28,4 @@ else:
     try:
         load("watch")
     except Exception as error:
-        print(f"torchleak: cannot follow this Python's lines: {error!r}", file=sys.stderr)
+        print(f"torchleak: the Python agent did not start: {error!r}", file=sys.stderr)

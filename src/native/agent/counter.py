@@ -1,4 +1,4 @@
-"""The hosted malloc counter, `c/hosted/`, which this process has preloaded."""
+"""The injected malloc counter, `c/injected/`, which this process has preloaded."""
 
 from __future__ import annotations
 

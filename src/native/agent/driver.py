@@ -1,4 +1,4 @@
-"""How a watched program reaches `torchleak watch`. `watch/messages.rs` is the other side."""
+"""How a watched program reaches `torchleak watch`. `record/program/mailbox.rs` is the other side."""
 
 from __future__ import annotations
 
@@ -11,14 +11,14 @@ from typing import Callable
 # Read at once, since a program may clear its environment.
 MAILBOX = os.environ["TORCHLEAK_MAILBOX"]
 REPLIES = os.environ["TORCHLEAK_REPLIES"]
-SECONDS_BETWEEN_LOOKS = 0.005
+POLL_SECONDS = 0.005
 
 
 def post(kind: str, content: object = None, sender: int | None = None) -> None:
-    """The driver may be gone, and then nobody minds."""
-    letter = {"pid": sender or os.getpid(), "message": kind if content is None else {kind: content}}
+    """If the driver has exited, the message is dropped."""
+    envelope = {"pid": sender or os.getpid(), "message": kind if content is None else {kind: content}}
     with contextlib.suppress(OSError), open(MAILBOX, "ab", buffering=0) as mailbox:
-        mailbox.write(json.dumps(letter, ensure_ascii=False).encode(errors="replace") + b"\n")
+        mailbox.write(json.dumps(envelope, ensure_ascii=False).encode(errors="replace") + b"\n")
 
 
 def note(text: str) -> None:
@@ -36,16 +36,16 @@ def ask_for_probe(torch_folder: str) -> str:
                 if "Err" in outcome:
                     raise RuntimeError(outcome["Err"])
                 return outcome["Ok"]
-        time.sleep(SECONDS_BETWEEN_LOOKS)
+        time.sleep(POLL_SECONDS)
 
 
-def shielded(function: Callable[..., None]) -> Callable[..., None]:
+def catching_errors(function: Callable[..., None]) -> Callable[..., None]:
     """No error of the agent's may reach the program."""
 
     def call(*arguments: object) -> None:
         try:
             function(*arguments)
         except Exception as error:
-            note(f"torchleak's agent met an error, and went on: {error!r}")
+            note(f"torchleak's agent hit an error. The program continues: {error!r}")
 
     return call

@@ -10,7 +10,7 @@ from __future__ import annotations
 import gc
 import sys
 
-LONGEST_KEPT = 20
+MAX_TUPLE_LENGTH = 20
 MAX_KEPT = 2000
 OLDEST_GENERATION = 2
 
@@ -38,7 +38,7 @@ def _after_collection(phase: str, facts: dict[str, int]) -> None:
 def _fill() -> None:
     was_enabled = gc.isenabled()
     gc.disable()
-    for length in range(1, LONGEST_KEPT + 1):
+    for length in range(1, MAX_TUPLE_LENGTH + 1):
         list(map(tuple, [[None] * length] * MAX_KEPT))
     if was_enabled:
         gc.enable()

@@ -8,8 +8,8 @@ from collections import Counter, defaultdict
 from types import FunctionType, ModuleType
 from typing import Any, Callable, Dict, List, Tuple
 
-from . import copies, counter, naming
-from .census import NO_PARENT, Census, split, table_of
+from . import forks, counter, naming
+from .object_tree import NO_PARENT, ObjectTree, split, table_of
 from .counter import HEAP, LAYERS, Growth, native
 from .probe import Probe
 
@@ -39,7 +39,7 @@ def find(
 
     def search(order: int) -> Json | None:
         ordered = [roots[::order] for roots in tiers]
-        return copies.answer(lambda: Search(growth, probe).run(ordered, is_ours))
+        return forks.answer(lambda: Search(growth, probe).run(ordered, is_ours))
 
     found = search(1)
     # Where two variables share the growth, each order blames one of them.
@@ -62,7 +62,7 @@ def find(
     return found
 
 
-def least_bytes(growth: list[Growth], layer: int) -> float:
+def min_bytes(growth: list[Growth], layer: int) -> float:
     """Any variable that a step assigns may hold a few iterations' worth."""
     grown = sum(site.bytes for site in growth if site.layer == layer)
     rate = sum(site.rate for site in growth if site.layer == layer)
@@ -76,21 +76,21 @@ def significant(parts: list[Growth], growth: list[Growth]) -> list[Json]:
         part.to_json()
         for part in parts
         if sum(other.bytes for other in parts if other.layer == part.layer)
-        >= least_bytes(growth, part.layer)
+        >= min_bytes(growth, part.layer)
     ]
 
 
 class Search:
     def __init__(self, growth: list[Growth], probe: Probe | None) -> None:
         self.growth = growth
-        self.census = Census(growth, probe)
+        self.tree = ObjectTree(growth, probe)
         self.layers = list(dict.fromkeys(site.layer for site in growth))
 
     def run(self, tiers: list[Roots], is_ours: Callable[[str], bool]) -> Json:
-        census = self.census
+        tree = self.tree
         gc.unfreeze()
         namespaces = {id(vars(module)) for module in _modules().values()}
-        census.seen.update(map(id, [tiers, self, census, *vars(census).values()]))
+        tree.seen.update(map(id, [tiers, self, tree, *vars(tree).values()]))
 
         def is_near(value: Any) -> bool:
             kind = type(value)
@@ -99,17 +99,17 @@ class Search:
             return not issubclass(kind, ModuleType) and id(value) not in namespaces
 
         for roots in tiers:
-            census.add(roots, is_near)
-        variables_end = garbage_start = len(census.objects)
+            tree.add(roots, is_near)
+        variables_end = garbage_start = len(tree.objects)
         if not self.is_explained():
-            census.add(_modules().items(), lambda _: True)
+            tree.add(_modules().items(), lambda _: True)
         if not self.is_explained():
             anchored, garbage = self.unnamed()
-            census.add(((f"<{type(root).__name__}>", root) for root in anchored), lambda _: True)
-            garbage_start = len(census.objects)
-            census.add(((GARBAGE, root) for root in garbage), lambda _: True)
+            tree.add(((f"<{type(root).__name__}>", root) for root in anchored), lambda _: True)
+            garbage_start = len(tree.objects)
+            tree.add(((GARBAGE, root) for root in garbage), lambda _: True)
         else:
-            garbage_start = len(census.objects)
+            garbage_start = len(tree.objects)
 
         holders = self.holders(variables_end, garbage_start)
         return {
@@ -118,27 +118,27 @@ class Search:
             "elsewhere": self.by_site(
                 self.below([h["node"] for h in holders if h["is_elsewhere"]])
             ),
-            "garbage": self.by_site(range(garbage_start, len(census.objects))),
+            "garbage": self.by_site(range(garbage_start, len(tree.objects))),
         }
 
     def grown(self, layer: int) -> int:
         return sum(site.bytes for site in self.growth if site.layer == layer)
 
     def is_explained(self) -> bool:
-        held = sum(w.bytes for w in self.census.weights if w.layer == self.layers[0])
+        held = sum(w.bytes for w in self.tree.weights if w.layer == self.layers[0])
         return held >= EXPLAINED_SHARE * self.grown(self.layers[0])
 
     def unnamed(self) -> tuple[list[Any], list[Any]]:
         """Of the objects that no name leads to: those that C code or another thread refers to,
         which their reference counts show, and the rest."""
-        census = self.census
-        census.seen.update(
+        tree = self.tree
+        tree.seen.update(
             id(m) for name, m in sys.modules.items() if name.startswith("_torchleak")
         )
-        rest = [value for value in gc.get_objects() if id(value) not in census.seen]
+        rest = [value for value in gc.get_objects() if id(value) not in tree.seen]
         inner = Counter(id(part) for value in rest for part in gc.get_referents(value))
         # What only C++ keeps must be free to go when a tensor that keeps it is emptied.
-        rest = [value for value in rest if inner[id(value)] or not census.is_tensor(value)]
+        rest = [value for value in rest if inner[id(value)] or not tree.is_tensor(value)]
         # An object that only this list refers to gives the count of our own references.
         rest.append([])
         outer = [sys.getrefcount(value) - inner[id(value)] for value in rest]
@@ -147,15 +147,15 @@ class Search:
 
     def by_site(self, nodes: Any) -> list[int]:
         sums: dict[tuple[int, int], int] = defaultdict(int)
-        for weight in self.census.weights:
+        for weight in self.tree.weights:
             if weight.node in nodes:
                 sums[weight.site, weight.layer] += weight.bytes
         return [sums[site.site, site.layer] for site in self.growth]
 
     def below(self, tops: list[int]) -> set[int]:
         nodes = set(tops)
-        for node in range(min(tops, default=sys.maxsize), len(self.census.parents)):
-            if self.census.parents[node] in nodes:
+        for node in range(min(tops, default=sys.maxsize), len(self.tree.parents)):
+            if self.tree.parents[node] in nodes:
                 nodes.add(node)
         return nodes
 
@@ -165,8 +165,8 @@ class Search:
             totals = self.totals(layer)
             children: dict[int, list[int]] = defaultdict(list)
             for node, size in totals.items():
-                if size >= least_bytes(self.growth, layer) and node < garbage_start:
-                    children[self.census.parents[node]].append(node)
+                if size >= min_bytes(self.growth, layer) and node < garbage_start:
+                    children[self.tree.parents[node]].append(node)
             for root in children[NO_PARENT]:
                 for node in self.descend(root, totals, children):
                     holder = self.describe(node, self.below([node]), layer)
@@ -176,9 +176,9 @@ class Search:
 
     def totals(self, layer: int) -> dict[int, int]:
         """Each node's bytes with all below it."""
-        parents = self.census.parents
+        parents = self.tree.parents
         totals = [0] * len(parents)
-        for weight in self.census.weights:
+        for weight in self.tree.weights:
             if weight.layer == layer:
                 totals[weight.node] += weight.bytes
         for node in reversed(range(len(parents))):
@@ -190,7 +190,7 @@ class Search:
         self, node: int, totals: dict[int, int], children: dict[int, list[int]]
     ) -> list[int]:
         """Down to the collections whose items hold the growth."""
-        objects, parts = self.census.objects, children[node]
+        objects, parts = self.tree.objects, children[node]
         while len(parts) == 1 and totals[parts[0]] > SHARE_TO_DESCEND * totals[node]:
             # The links of a chain are items, not owners.
             if type(objects[parts[0]]) is type(objects[node]) and type(objects[node]) is not dict:
@@ -202,31 +202,31 @@ class Search:
         return [node]
 
     def describe(self, node: int, nodes: set[int], layer: int) -> Json | None:
-        census, value = self.census, self.census.objects[node]
-        weights = [w for w in census.weights if w.layer == layer and w.node in nodes]
+        tree, value = self.tree, self.tree.objects[node]
+        weights = [w for w in tree.weights if w.layer == layer and w.node in nodes]
         size = sum(weight.bytes for weight in weights)
         history = sum(weight.bytes for weight in weights if weight.is_history)
         keeps_history = history >= SHARE_OF_HISTORY * size
         # One plain tensor is the latest of a series that something else collects.
-        if census.is_tensor(value) and not keeps_history and size < self.grown(layer) / 2:
+        if tree.is_tensor(value) and not keeps_history and size < self.grown(layer) / 2:
             return None
         chain = [node]
-        while census.parents[chain[-1]] != NO_PARENT:
-            chain.append(census.parents[chain[-1]])
-        variable = census.root_names[chain[-1]]
+        while tree.parents[chain[-1]] != NO_PARENT:
+            chain.append(tree.parents[chain[-1]])
+        variable = tree.root_names[chain[-1]]
         # What only C++ keeps of a tensor is in a cycle of autograd's, not held.
-        if variable.startswith("<") and census.is_tensor(census.objects[chain[-1]]):
+        if variable.startswith("<") and tree.is_tensor(tree.objects[chain[-1]]):
             return None
         # All of a library is no answer: those are the objects that the same line set up once.
         if any(value is part for module in _modules().values() for part in (module, vars(module))):
             return None
-        path, by_class = naming.path(variable, [census.objects[link] for link in reversed(chain)])
+        path, by_class = naming.path(variable, [tree.objects[link] for link in reversed(chain)])
         if history > SHARE_TO_DESCEND * size:
-            path += ".grad_fn" if census.is_tensor(value) else "[*].grad_fn" * _has_items(value)
+            path += ".grad_fn" if tree.is_tensor(value) else "[*].grad_fn" * _has_items(value)
         sites: Counter[int] = Counter()
         for weight in weights:
             sites[weight.site] += weight.bytes
-        extents = [census.extents[at] for at in nodes if at in census.extents]
+        extents = [tree.extents[at] for at in nodes if at in tree.extents]
         visible, storage = (sum(extent[part] for extent in extents) for part in (0, 1))
         is_pinning = layer != HEAP and 0 < visible * PINNING_FACTOR <= min(size, storage)
         # A container's table is allocated anew by the line that makes it grow.

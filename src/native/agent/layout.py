@@ -1,4 +1,4 @@
-"""Measures where this interpreter keeps its frames, for `c/hosted/frames.h`.
+"""Measures where this interpreter keeps its frames, for `c/injected/frames.h`.
 
 Every Python release moves them, and a user's machine seldom has its headers. So this looks at
 frames whose contents it knows, and takes the offsets that fit all of them. It reads through

@@ -6,7 +6,7 @@ import contextlib
 from types import FrameType, FunctionType, MemberDescriptorType
 from typing import Any
 
-LONGEST_KEY = 40
+MAX_KEY_LENGTH = 40
 TENSOR_HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")
 # An `nn.Module` shows the entries of these as attributes.
 MODULE_TABLES = ("._modules", "._parameters", "._buffers")
@@ -80,4 +80,4 @@ def _name_as_owner(owner: Any) -> str:
 
 
 def _spelled(key: object) -> str:
-    return repr(key)[:LONGEST_KEY] if type(key) in (str, int, bool, float) else "*"
+    return repr(key)[:MAX_KEY_LENGTH] if type(key) in (str, int, bool, float) else "*"

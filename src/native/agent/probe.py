@@ -1,4 +1,4 @@
-"""The probe for the torch that this process has imported, `c/hosted/probe.cpp`."""
+"""The probe for the torch that this process has imported, `c/injected/probe.cpp`."""
 
 from __future__ import annotations
 

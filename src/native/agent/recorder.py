@@ -11,7 +11,7 @@ from typing import Any, Callable
 
 import torch
 
-from . import copies, counter, holders, lines
+from . import forks, counter, holders, lines
 from .counter import DEVICE_TENSOR, HEAP, HOLDS_BACK, MAY_SEND, MUST_SEND, Growth, native
 from .probe import Probe
 from .session import Session
@@ -76,7 +76,7 @@ class Recorder:
             self.modules = len(sys.modules)
             gc.freeze()
 
-    def record(self, iterations: int, budget: dict[str, float] | None, most_bytes: int) -> int:
+    def record(self, iterations: int, budget: dict[str, float] | None, max_bytes: int) -> int:
         """Returns the iterations run in all."""
         resumed = time.perf_counter() - self.seconds
         native.tl_set_clock(self.seconds)
@@ -90,7 +90,7 @@ class Recorder:
             self.seconds = time.perf_counter() - resumed
 
             live = counter.read()
-            is_over_limit = sum(live) - live[DEVICE_TENSOR] > most_bytes
+            is_over_limit = sum(live) - live[DEVICE_TENSOR] > max_bytes
             is_spent = budget is not None and (
                 self.seconds >= budget["seconds"]
                 or sum(live) - self.base_bytes >= budget["growth_bytes"]
@@ -151,9 +151,9 @@ class Recorder:
         return [(site, live.get((site, HEAP), 0)) for site in range(1, native.tl_site_count())]
 
     def unheld_heap(self) -> list[tuple[int, int]]:
-        heap = copies.answer(self.heap_without_variables)
+        heap = forks.answer(self.heap_without_variables)
         if heap is None:
-            raise OSError("cannot examine a copy of the worker")
+            raise OSError("cannot fork the worker to measure its heap")
         return heap
 
     def replay(self, iterations: int) -> list[tuple[int, int]]:
@@ -177,10 +177,10 @@ class Recorder:
             "trimmed_bytes": counter.trim_heap(),
             "emptied_bytes": emptied,
             "roles": [role for role in roles if role[1]],
-            "custody": self.custody(growth) if growth else None,
+            "custody": self.ownership(growth) if growth else None,
         }
 
-    def custody(self, growth: list[Growth]) -> dict[str, Any] | None:
+    def ownership(self, growth: list[Growth]) -> dict[str, Any] | None:
         def sizes(live: dict[tuple[int, int], int]) -> list[int]:
             return [live.get((site.site, site.layer), 0) for site in growth]
 
@@ -188,7 +188,7 @@ class Recorder:
         found = holders.find(growth, [variables], lambda module: module == "__main__", self.probe)
         del variables
         now = sizes(counter.read_sites())
-        unheld = copies.answer(lambda: sizes(self.without_variables()))
+        unheld = forks.answer(lambda: sizes(self.without_variables()))
         if unheld is None:
             return None
         nothing = [0] * len(growth)
@@ -204,7 +204,7 @@ class Recorder:
             """What a variable reaches may be in a cycle of autograd's, and outlive it."""
             layer = counter.LAYERS.index(holder["layer"])
             gone = sum(size for site, size in zip(growth, freed) if site.layer == layer)
-            return holder["is_elsewhere"] or gone >= holders.least_bytes(growth, layer)
+            return holder["is_elsewhere"] or gone >= holders.min_bytes(growth, layer)
 
         return {
             "holders": [

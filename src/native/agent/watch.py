@@ -10,9 +10,9 @@ from typing import Any
 
 from . import counter, free_lists, lines
 from .counter import native
-from .driver import ask_for_probe, note, post, shielded
-from .looks import Examiner
-from .paces import Paces
+from .driver import ask_for_probe, note, post, catching_errors
+from .checks import GrowthChecker
+from .axes import Axes
 from .probe import Probe
 
 LIBRARY_FOLDERS = ("site-packages", "dist-packages")
@@ -20,7 +20,7 @@ LIBRARY_FOLDERS = ("site-packages", "dist-packages")
 
 def start() -> None:
     counter.attach()
-    if native.tl_is_on_board():
+    if native.tl_has_shared_counters():
         Agent().start()
 
 
@@ -28,20 +28,20 @@ class Agent:
     def __init__(self) -> None:
         self.libraries = [os.path.dirname(os.__file__) + os.sep, os.path.dirname(__file__) + os.sep]
         self.files: dict[str, int] = {}
-        self.examiner = Examiner(self.files)
-        self.paces = Paces(self.examiner)
+        self.checker = GrowthChecker(self.files)
+        self.axes = Axes(self.checker)
         # The counter calls these, and does not keep them alive.
         self.listeners = [
-            shielded(f) for f in (self.on_exec, self.paces.mark, self.examiner.look_now)
+            catching_errors(f) for f in (self.on_exec, self.axes.mark, self.checker.check_now)
         ]
 
     def start(self) -> None:
         try:
             lines.follow()
         except Exception as error:
-            note(f"Lines are not known in Python {sys.version.split()[0]}: {error}.")
+            note(f"Allocations cannot be traced to lines in Python {sys.version.split()[0]}: {error}.")
         if not native.tl_object_block(id(self.files)) and os.getenv("PYTHONMALLOC") != "malloc":
-            note("This Python's own objects cannot be counted, and show only in `resident`.")
+            note("This Python's objects cannot be counted, so they appear only in `resident`.")
         free_lists.keep_full()
         native.tl_listen(*map(id, self.listeners))
         native.tl_announce(counter.HAS_AGENT)
@@ -56,12 +56,12 @@ class Agent:
     def stop(self) -> None:
         post("Exiting")
         native.tl_listen(None, None, None)
-        shielded(self.examiner.look_last)(self.paces.iterations)
+        catching_errors(self.checker.check_at_exit)(self.axes.iterations)
         native.tl_follow_frames(None)
 
     def on_fork(self) -> None:
-        self.examiner.forget(is_child=True)
-        self.paces.forget()
+        self.checker.forget(is_child=True)
+        self.axes.forget()
 
     def on_exec(self, code: object) -> None:
         if not isinstance(code, CodeType):
@@ -112,8 +112,8 @@ class Agent:
             execute(module)
             if self in sys.meta_path:
                 sys.meta_path.remove(self)
-                shielded(self.on_torch)()
-                self.examiner.start_over()
+                catching_errors(self.on_torch)()
+                self.checker.start_over()
                 post("HasLoaded", "Torch")
 
         spec.loader.exec_module = execute_and_tell
@@ -122,7 +122,7 @@ class Agent:
     def on_torch(self) -> None:
         torch = sys.modules["torch"]
         post("Torch", str(torch.__version__))
-        shielded(self.paces.hook)(torch)
+        catching_errors(self.axes.hook)(torch)
         try:
             probe = Probe(ask_for_probe(os.path.dirname(torch.__file__ or "")))
             probe.count_tensors()
@@ -130,7 +130,7 @@ class Agent:
             note(f"The probe could not load, so tensors count as `heap`: {error}")
             return
         native.tl_announce(counter.COUNTS_TENSORS)
-        self.examiner.probe = probe
+        self.checker.probe = probe
         if torch.version.cuda:
             probe.call("follow_gpu_blocks")
-            self.paces.follow_gpus(torch, probe)
+            self.axes.follow_gpus(torch, probe)

@@ -1,4 +1,4 @@
-"""A worker of the python engine. `worker/messages.rs` defines what it reads and writes."""
+"""A worker of the python engine. `native/messages.rs` defines what it reads and writes."""
 
 from __future__ import annotations
 
@@ -124,7 +124,7 @@ class Server:
         recorder: Any = self.recorder
         timer: Any = self.timer
         if name == "Record":
-            done = recorder.record(**arguments, most_bytes=self.job["max_bytes"])
+            done = recorder.record(**arguments, max_bytes=self.job["max_bytes"])
             self.driver.send({"Garbage": recorder.garbage_left()})
             return {"Recorded": {"iterations": done}}
         if name == "UnheldHeap":

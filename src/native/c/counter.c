@@ -32,8 +32,8 @@ struct lane {
 static uint32_t current_site = TL_UNCOUNTED;
 PER_THREAD int is_owner, is_paused;
 
-#ifdef TL_HOSTED
-// hosted/counter.c keeps the lanes where the driver sees them, and knows Python's lines.
+#ifdef TL_INJECTED
+// injected/counter.c keeps the lanes where the driver sees them, and knows Python's lines.
 static struct lane private_lanes[2], *lanes = private_lanes;
 static inline uint32_t site_now(void);
 #else

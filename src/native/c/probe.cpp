@@ -86,14 +86,14 @@ const void *tl_find(const char *name) {
   return new Callable{may_pin(schema) ? Direct{} : find_direct(schema), nullptr, op, is_factory(schema), may_pin(schema)};
 }
 
-struct Outcome {
+struct CallResult {
   // The result, if that is one defined tensor.
   c10::TensorImpl *tensor;
   // If not, the last value written is the message.
   bool succeeded;
 };
 
-Outcome tl_call(const void *found, const Wire *arguments, size_t count, WireSink sink, void *context) {
+CallResult tl_call(const void *found, const Wire *arguments, size_t count, WireSink sink, void *context) {
   const Callable &callable = *static_cast<const Callable *>(found);
   WireWriter results{sink, context};
   try {

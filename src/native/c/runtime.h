@@ -14,12 +14,12 @@ namespace {
 // Python shows each warning once; libtorch alone would print it on every iteration.
 struct WarnOnce : c10::WarningHandler {
   // A message may hold a value that differs each time.
-  size_t most_warnings = 100;
+  size_t max_warnings = 100;
   std::set<std::string> shown;
 
   void show(const std::string &message) {
     Uncounted ours;
-    if (shown.size() < most_warnings && shown.insert(message).second)
+    if (shown.size() < max_warnings && shown.insert(message).second)
       std::fprintf(stderr, "libtorch warns: %s\n", message.c_str());
   }
 #if TORCH_AT_LEAST(2, 0)
@@ -43,7 +43,7 @@ const Functions runtime_functions = {
     {"show_warnings",
      [](Stack &in) -> IValue {
        auto *handler = new WarnOnce;
-       if (!in.at(0).toBool()) handler->most_warnings = 0;
+       if (!in.at(0).toBool()) handler->max_warnings = 0;
        handler->install();
        return {};
      }},

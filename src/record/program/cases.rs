@@ -1,36 +1,36 @@
-//! From all that has been seen so far to the cases of a run.
+//! Turns the samples so far into the cases of a run.
 
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 
 use super::Watcher;
-use super::subject::CONVINCING_ITERATIONS;
+use super::loops::MIN_LOOP_ITERATIONS;
 use super::trace::Trace;
 use crate::judge::{Assessment, Decision, assess, caches};
 use crate::model::{Axis, Cause, Layer, Placement, Site, SiteName, Verdict};
-use crate::native::board::Place;
+use crate::native::shared_counters::Place;
 use crate::recording::{Build, Ending, Facts, GpuFacts, Memory, ProgramState, Recording, Watched};
 use crate::util::units;
 
 /// What follows the last iteration is judged too, by the clock, if it lasts this long, and this share of their time.
 const MIN_SECONDS_AFTER: f64 = 1.5;
 const MIN_RATIO_AFTER: f64 = 0.2;
-/// A process with less than this share of the iterations of the longest only ran on the side.
+/// A process with less than this share of the iterations of the longest is not a case of its own.
 const MIN_SHARE_OF_ITERATIONS: f64 = 0.05;
 /// A final checkpoint or evaluation mostly takes less than this, beyond what a step does.
 const MIN_BYTES_AFTER: i64 = 16 << 20;
-const LONGEST_QUOTE: usize = 200;
+const MAX_QUOTE_LENGTH: usize = 200;
 
 /// A trace, and the part of it that makes a case.
-struct Stretch<'a> {
+struct Segment<'a> {
     variant: String,
     trace: &'a Trace,
-    subject: Option<(u32, Axis)>,
+    main_loop: Option<(u32, Axis)>,
     iterations: std::ops::Range<u64>,
 }
 
-/// A stretch as a recording, with its verdict and the sites that grow.
+/// A segment as a recording, with its verdict and the sites that grow.
 struct Case {
     recording: Recording,
     decision: Decision,
@@ -38,7 +38,7 @@ struct Case {
 }
 
 impl Case {
-    /// Beside iterations, what followed them is a case only if it leaks, or a cache grows like a leak.
+    /// Where iterations were detected, keep the per-second case only if it leaks, or a cache grows like a leak.
     fn is_worth_reporting(&self, has_iterations: bool) -> bool {
         let Decision { trend, growing_live, .. } = &self.decision;
         let grows =
@@ -48,7 +48,7 @@ impl Case {
 }
 
 impl Watcher {
-    /// Whether a search for holders could still change what is said.
+    /// Whether a search for holders could still change the report.
     pub(super) fn has_growth(&mut self, state: ProgramState) -> bool {
         self.judged(state).0.iter().any(|case| case.decision.trend.verdict != Verdict::Flat || !case.growing.is_empty())
     }
@@ -71,11 +71,11 @@ impl Watcher {
 
     /// With the note on a late gain.
     fn judged(&mut self, state: ProgramState) -> (Vec<Case>, Option<String>) {
-        let stretches = self.stretches(state != ProgramState::Running);
-        let mut cases: Vec<_> = stretches.iter().map(|stretch| self.case(stretch, state)).collect();
-        let places: Vec<BTreeMap<_, _>> = stretches.iter().map(|stretch| stretch.trace.places().collect()).collect();
-        let has_iterations = stretches.iter().any(|stretch| stretch.subject.is_some());
-        let late_gain = self.note_on_late_gain(&stretches);
+        let segments = self.segments(state != ProgramState::Running);
+        let mut cases: Vec<_> = segments.iter().map(|segment| self.case(segment, state)).collect();
+        let places: Vec<BTreeMap<_, _>> = segments.iter().map(|segment| segment.trace.places().collect()).collect();
+        let has_iterations = segments.iter().any(|segment| segment.main_loop.is_some());
+        let late_gain = self.note_on_late_gain(&segments);
         for (Case { recording, growing, .. }, places) in cases.iter_mut().zip(places) {
             if let Some(watched) = &mut recording.facts.watched {
                 watched.quotes = growing.iter().filter_map(|site| Some((*site, self.quote(places[site])?))).collect();
@@ -90,105 +90,112 @@ impl Watcher {
         Build::named(name, version)
     }
 
-    fn stretches(&self, has_ended: bool) -> Vec<Stretch<'_>> {
-        let mut stretches = Vec::new();
-        for (number, subject) in (1..).zip(&self.subjects.0) {
-            let Some((pace, trace, iterations)) = subject.chosen() else { continue };
-            let is_only = self.subjects.0.iter().filter(|other| other.rank == subject.rank).count() == 1;
+    fn segments(&self, has_ended: bool) -> Vec<Segment<'_>> {
+        let mut segments = Vec::new();
+        for (number, main_loop) in (1..).zip(&self.loops.0) {
+            let Some((axis, trace, iterations)) = main_loop.chosen() else { continue };
+            let is_only = self.loops.0.iter().filter(|other| other.rank == main_loop.rank).count() == 1;
             let variant =
-                subject.rank.filter(|_| is_only).map_or(format!("process-{number}"), |rank| format!("rank-{rank}"));
-            stretches.push(Stretch { variant, trace, subject: Some((subject.pid, pace)), iterations: 0..iterations });
+                main_loop.rank.filter(|_| is_only).map_or(format!("process-{number}"), |rank| format!("rank-{rank}"));
+            segments.push(Segment {
+                variant,
+                trace,
+                main_loop: Some((main_loop.pid, axis)),
+                iterations: 0..iterations,
+            });
         }
-        let most = stretches.iter().map(|stretch| stretch.iterations.end).max().unwrap_or(0);
-        let least = (MIN_SHARE_OF_ITERATIONS * most as f64).max(CONVINCING_ITERATIONS.min(most) as f64);
-        stretches.retain(|stretch| stretch.iterations.end as f64 >= least);
+        let longest = segments.iter().map(|segment| segment.iterations.end).max().unwrap_or(0);
+        let min_iterations = (MIN_SHARE_OF_ITERATIONS * longest as f64).max(MIN_LOOP_ITERATIONS.min(longest) as f64);
+        segments.retain(|segment| segment.iterations.end as f64 >= min_iterations);
 
-        let (first, last) = self.span(&stretches);
+        let (first, last) = self.span(&segments);
         let after = self.clock.trace.samples.last().map_or(0.0, |sample| sample.seconds) - last;
-        let is_marked = stretches.iter().any(|stretch| matches!(stretch.subject, Some((_, Axis::Marker))));
+        let is_marked = segments.iter().any(|segment| matches!(segment.main_loop, Some((_, Axis::Marker))));
         let is_long_after = !is_marked && after >= MIN_SECONDS_AFTER.max(MIN_RATIO_AFTER * (last - first));
-        if is_long_after && most < CONVINCING_ITERATIONS {
-            stretches.clear();
+        if is_long_after && longest < MIN_LOOP_ITERATIONS {
+            segments.clear();
         }
-        if stretches.is_empty() || is_long_after {
+        if segments.is_empty() || is_long_after {
             let iterations = (last / Axis::SECONDS_PER_TICK) as u64..self.clock.end_of_work(has_ended);
-            stretches.push(Stretch {
+            segments.push(Segment {
                 variant: "afterwards".into(),
                 trace: &self.clock.trace,
-                subject: None,
+                main_loop: None,
                 iterations,
             });
         }
-        stretches
+        segments
     }
 
     /// When their iterations began and ended, by the clock.
-    fn span(&self, stretches: &[Stretch]) -> (f64, f64) {
-        let iterating = || stretches.iter().filter(|stretch| stretch.subject.is_some());
-        let seconds = || iterating().flat_map(|stretch| &stretch.trace.samples).map(|sample| sample.seconds);
+    fn span(&self, segments: &[Segment]) -> (f64, f64) {
+        let iterating = || segments.iter().filter(|segment| segment.main_loop.is_some());
+        let seconds = || iterating().flat_map(|segment| &segment.trace.samples).map(|sample| sample.seconds);
         let origin = crate::native::process::monotonic_seconds() - self.started.elapsed().as_secs_f64();
         let span = seconds().reduce(f64::min).zip(seconds().reduce(f64::max));
         span.map_or((0.0, 0.0), |(first, last)| (first - origin, last - origin))
     }
 
     /// For a gain that no case shows, since it came after the iterations and was too brief to judge.
-    fn note_on_late_gain(&self, stretches: &[Stretch]) -> Option<String> {
-        let most_in_steps = |stretch: &Stretch| stretch.trace.samples.iter().map(|sample| sample.step_peak).max();
-        let in_steps: i64 = stretches.iter().filter_map(most_in_steps).sum();
-        let (_, last) = self.span(stretches);
+    fn note_on_late_gain(&self, segments: &[Segment]) -> Option<String> {
+        let peak_in_steps = |segment: &Segment| segment.trace.samples.iter().map(|sample| sample.step_peak).max();
+        let in_steps: i64 = segments.iter().filter_map(peak_in_steps).sum();
+        let (_, last) = self.span(segments);
         let later = self.clock.trace.samples.iter().filter(|sample| sample.seconds > last);
         let gain = later.map(|sample| sample.live.total()).max()? - in_steps;
         (gain >= MIN_BYTES_AFTER.max(in_steps / 10)).then(|| {
             format!(
-                "After the last iteration, live memory rose {} above its peak until then. That part is not judged; \
-                 if it has a loop, put `sys.audit(\"torchleak.step\")` in it.",
+                "After the last iteration, live memory rose {} above its earlier peak. That part of the program was not \
+                 judged. If it has a loop, call `sys.audit(\"torchleak.step\")` in it to mark iterations.",
                 units::bytes(gain as f64)
             )
         })
     }
 
-    fn case(&self, stretch: &Stretch, state: ProgramState) -> Case {
-        let Stretch { trace, subject, .. } = *stretch;
-        let mut recording = Recording::new(self.facts(stretch, state));
-        recording.memory = self.memory(stretch);
-        recording.facts.garbage = self.exams.garbage(trace, subject);
+    fn case(&self, segment: &Segment, state: ProgramState) -> Case {
+        let Segment { trace, main_loop, .. } = *segment;
+        let mut recording = Recording::new(self.facts(segment, state));
+        recording.memory = self.memory(segment);
+        recording.facts.garbage = self.searches.garbage(trace, main_loop);
         let sampled = recording.memory.samples.last().map_or(0, |last| last.iteration + 1);
-        recording.facts.iterations = subject.map_or(sampled, |_| stretch.iterations.end);
+        recording.facts.iterations = main_loop.map_or(sampled, |_| segment.iterations.end);
 
         // The searches that bear on the growing sites show which of those are caches, and the verdict needs that.
         let Assessment { decision, growth, below_threshold } = assess(&recording);
         let growing: Vec<_> = growth.iter().chain(&below_threshold).map(|site| (site.site, site.layer)).collect();
-        recording.facts.examination = self.exams.examination(trace, subject, &growing);
+        recording.facts.examination = self.searches.examination(trace, main_loop, &growing);
         recording.facts.cache_sites = caches::in_program(&recording);
         let decision = if recording.facts.cache_sites.is_empty() { decision } else { assess(&recording).decision };
         let sites = growing.iter().map(|(site, _)| *site).chain(recording.facts.garbage.iter().map(|site| site.site));
         Case { growing: sites.collect(), recording, decision }
     }
 
-    fn facts(&self, stretch: &Stretch, state: ProgramState) -> Facts {
-        let uses_gpu = stretch.trace.samples.iter().any(|sample| sample.device.is_some());
+    fn facts(&self, segment: &Segment, state: ProgramState) -> Facts {
+        let uses_gpu = segment.trace.samples.iter().any(|sample| sample.device.is_some());
         let gpu = self.gpu.clone().or_else(|| self.meter.card()).filter(|_| uses_gpu);
         let failure = state.failure().map(|how| Cause::ProgramFailed.because(format!("the program {how}")));
         let mut notes = Vec::from_iter(self.notes.iter().cloned());
-        if !self.members.abilities.counts_heap && notes.is_empty() {
+        if !self.processes.capabilities.counts_heap && notes.is_empty() {
             notes.push(
-                "No malloc was counted: the program is linked statically, has its own malloc, or runs setuid.".into(),
+                "The heap could not be measured, because the program is linked statically, has its own malloc, or \
+                 runs setuid."
+                    .into(),
             );
         }
-        let axis = stretch.subject.map_or(Axis::Clock, |(_, pace)| pace);
-        let teardown_from = Some(stretch.iterations.end).filter(|end| axis.is_time() && *end < u64::MAX);
+        let axis = segment.main_loop.map_or(Axis::Clock, |(_, axis)| axis);
+        let teardown_from = Some(segment.iterations.end).filter(|end| axis.is_time() && *end < u64::MAX);
         let watched = Watched {
             axis,
             teardown_from,
             state,
-            processes: self.members.most_at_once,
+            processes: self.processes.max_at_once,
             notes,
             quotes: BTreeMap::new(),
         };
         let (build, torch) = self.torch.clone().unwrap_or(("none".into(), None));
         Facts {
             scenario: self.name.clone(),
-            variant: stretch.variant.clone(),
+            variant: segment.variant.clone(),
             torch,
             build,
             device: gpu.as_ref().map_or(Placement::Cpu, |(index, ..)| Placement::Cuda(*index)),
@@ -203,24 +210,24 @@ impl Watcher {
         }
     }
 
-    fn memory(&self, Stretch { trace, iterations, subject, .. }: &Stretch) -> Memory {
+    fn memory(&self, Segment { trace, iterations, main_loop, .. }: &Segment) -> Memory {
         let mut samples = trace.samples.clone();
         samples.retain(|sample| iterations.contains(&sample.iteration));
-        if let Some(origin) = samples.first().map(|first| first.seconds).filter(|_| subject.is_some()) {
+        if let Some(origin) = samples.first().map(|first| first.seconds).filter(|_| main_loop.is_some()) {
             samples.iter_mut().for_each(|sample| sample.seconds -= origin);
         }
-        // The changes from before the stretch make its first state.
+        // The changes from before the segment make its first state.
         let from = trace.site_changes.iter().map(|change| change.0).find(|at| *at >= iterations.start);
         let changes = trace.site_changes.iter().filter(|(at, ..)| *at < iterations.end && from.is_some());
         let site_changes = changes.map(|&(at, site, live)| (at.max(from.unwrap_or(0)), site, live)).collect();
 
         let name =
             |place: Place| SiteName { file: self.file_name(place.file), line: place.line, operator: String::new() };
-        let abilities = self.members.abilities;
+        let capabilities = self.processes.capabilities;
         let is_counted = [
-            (Layer::Tensor, abilities.counts_tensors),
-            (Layer::Heap, abilities.counts_heap),
-            (Layer::StepPeak, abilities.counts_heap && subject.is_some()),
+            (Layer::Tensor, capabilities.counts_tensors),
+            (Layer::Heap, capabilities.counts_heap),
+            (Layer::StepPeak, capabilities.counts_heap && main_loop.is_some()),
             (Layer::DeviceTensor, trace.has_allocator),
             (Layer::DeviceReserved, trace.has_allocator),
         ];
@@ -237,7 +244,7 @@ impl Watcher {
         if !self.quotes.contains_key(&place) {
             let mut lines = BufReader::new(File::open(self.files.get(&place.file)?).ok()?).split(b'\n');
             let line = lines.nth(place.line.checked_sub(1)? as usize)?.ok()?;
-            self.quotes.insert(place, String::from_utf8_lossy(&line).trim().chars().take(LONGEST_QUOTE).collect());
+            self.quotes.insert(place, String::from_utf8_lossy(&line).trim().chars().take(MAX_QUOTE_LENGTH).collect());
         }
         self.quotes.get(&place).cloned()
     }

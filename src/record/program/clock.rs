@@ -1,9 +1,9 @@
-//! The whole program's memory by the clock, for where no process iterates.
+//! Samples the whole program's memory by time, for when no process has a loop.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::members::Members;
+use super::processes::Processes;
 use super::trace::{Origin, Trace};
 use super::tree;
 use crate::judge::select::window::teardown_from;
@@ -14,7 +14,7 @@ use crate::util::Throttle;
 
 const ROWS_PER_DOUBLING: u64 = 2000;
 /// An interpreter that exits earlier than this before the end was not the program's last work.
-const LONGEST_TEARDOWN_TICKS: u64 = 500;
+const MAX_TEARDOWN_TICKS: u64 = 500;
 
 #[derive(Clone, Copy, PartialEq, PartialOrd, serde::Deserialize)]
 pub enum Stage {
@@ -40,16 +40,16 @@ impl Clock {
     pub fn read(
         &mut self,
         elapsed: Duration,
-        members: &Members,
-        copies: &BTreeSet<u32>,
+        processes: &Processes,
+        forks: &BTreeSet<u32>,
         meter: Option<&mut ProcessMeter>,
     ) {
         let seconds = elapsed.as_secs_f64();
         self.tick = ((seconds / Axis::SECONDS_PER_TICK) as u64).max(self.tick + 1);
         let mut live = LiveBytes::default();
-        members.slots().for_each(|(_, slot)| live += slot.live());
-        let pids = Vec::from_iter(members.all.keys().copied());
-        let resident = self.resident_throttle.run(|| tree::resident(&pids, copies.iter().copied())).flatten();
+        processes.slots().for_each(|(_, slot)| live += slot.live());
+        let pids = Vec::from_iter(processes.all.keys().copied());
+        let resident = self.resident_throttle.run(|| tree::resident(&pids, forks.iter().copied())).flatten();
         self.resident_bytes = resident.or(self.resident_bytes);
         self.outer = (resident.or(self.outer.0), meter.and_then(|meter| meter.bytes(&pids)).or(self.outer.1));
 
@@ -63,7 +63,7 @@ impl Clock {
         if is_due(self.readings, SITES_PER_DOUBLING) {
             let marker = self.trace.site(Origin::default());
             self.trace.site_changes.push((self.tick, marker, LiveBytes::default()));
-            self.trace.read_sites(self.tick, members.slots().map(|(_, slot)| slot));
+            self.trace.read_sites(self.tick, processes.slots().map(|(_, slot)| slot));
         }
         self.readings += 1;
     }
@@ -72,7 +72,7 @@ impl Clock {
         self.resident_bytes
     }
 
-    /// Starting Python and importing torch take time and memory, and are no part of the question.
+    /// Starting Python and importing torch take time and memory, which is not growth.
     /// Only the first process to reach each stage counts.
     pub fn start_over_after(&mut self, stage: Stage) {
         if self.stage < Some(stage) {
@@ -80,8 +80,8 @@ impl Clock {
         }
     }
 
-    pub fn note_exit(&mut self, pid: u32, members: &Members) {
-        let largest = members.slots().max_by_key(|(_, slot)| slot.live().total());
+    pub fn note_exit(&mut self, pid: u32, processes: &Processes) {
+        let largest = processes.slots().max_by_key(|(_, slot)| slot.live().total());
         if largest.is_none_or(|(largest, _)| largest == pid) {
             self.exit_tick = Some(self.tick);
         }
@@ -90,7 +90,7 @@ impl Clock {
     /// The tick before which the program still worked. The verdict looks at the bytes that are never
     /// given back, so it would call a leak flat that is freed at the exit.
     pub fn end_of_work(&self, has_ended: bool) -> u64 {
-        let exit = self.exit_tick.filter(|exit| self.tick - exit <= LONGEST_TEARDOWN_TICKS).unwrap_or(u64::MAX);
+        let exit = self.exit_tick.filter(|exit| self.tick - exit <= MAX_TEARDOWN_TICKS).unwrap_or(u64::MAX);
         let samples = &self.trace.samples[..self.trace.samples.partition_point(|sample| sample.iteration < exit)];
         let layers: [fn(&Sample) -> Option<i64>; 3] =
             [|sample| Some(sample.live.total()), |sample| sample.resident, |sample| sample.device?.driver];

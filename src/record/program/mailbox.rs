@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use serde::Deserialize;
 
 use super::clock::Stage;
-use super::exams::Exam;
+use super::holder_searches::HolderSearch;
 use crate::libtorch::{Cache, Libtorch};
 use crate::native::process::{discard_start, memory_file, path_through_proc};
 use crate::native::python_probe;
@@ -29,22 +29,22 @@ pub enum Message {
     HasLoaded(Stage),
     /// The index, name and size of the one in use.
     Gpu(i8, String, u64),
-    /// The process that is about to post an exam.
-    Copy(u32),
-    Exam(Exam),
+    /// The fork that has started a holder search.
+    Fork(u32),
+    HolderSearch(HolderSearch),
     /// What follows is the interpreter's teardown.
     Exiting,
 }
 
 #[derive(Deserialize)]
-struct Letter {
+struct Envelope {
     pid: u32,
     message: Message,
 }
 
 /// Two files in memory, to which lines of JSON are appended. Unlike a pipe, they never block a writer.
 pub struct Mailbox {
-    letters: File,
+    inbox: File,
     bytes_read: u64,
     unfinished: Vec<u8>,
     replies: Arc<Mutex<File>>,
@@ -53,24 +53,24 @@ pub struct Mailbox {
 
 impl Mailbox {
     pub fn new() -> io::Result<Mailbox> {
-        let (letters, replies) = (memory_file()?, Arc::new(Mutex::new(memory_file()?)));
-        Ok(Mailbox { letters, bytes_read: 0, unfinished: Vec::new(), replies, asked_for: HashSet::new() })
+        let (inbox, replies) = (memory_file()?, Arc::new(Mutex::new(memory_file()?)));
+        Ok(Mailbox { inbox, bytes_read: 0, unfinished: Vec::new(), replies, asked_for: HashSet::new() })
     }
 
     pub fn variables(&self) -> [(&'static str, PathBuf); 2] {
         let replies = self.replies.lock().expect("writing a line does not panic");
-        [("TORCHLEAK_MAILBOX", path_through_proc(&self.letters)), ("TORCHLEAK_REPLIES", path_through_proc(&replies))]
+        [("TORCHLEAK_MAILBOX", path_through_proc(&self.inbox)), ("TORCHLEAK_REPLIES", path_through_proc(&replies))]
     }
 
     /// Each message with its sender.
     pub fn read(&mut self) -> Vec<(u32, Message)> {
-        let Ok(length @ 1..) = self.letters.read_to_end(&mut self.unfinished) else { return Vec::new() };
+        let Ok(length @ 1..) = self.inbox.read_to_end(&mut self.unfinished) else { return Vec::new() };
         self.bytes_read += length as u64;
-        discard_start(&self.letters, self.bytes_read);
+        discard_start(&self.inbox, self.bytes_read);
         let whole = memchr::memrchr(b'\n', &self.unfinished).map_or(0, |newline| newline + 1);
         let lines: Vec<_> = self.unfinished.drain(..whole).collect();
-        let letters = lines.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok());
-        letters.map(|Letter { pid, message }| (pid, message)).collect()
+        let inbox = lines.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok());
+        inbox.map(|Envelope { pid, message }| (pid, message)).collect()
     }
 
     /// On another thread, since it may have to be compiled while other processes go on.

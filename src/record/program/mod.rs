@@ -1,16 +1,16 @@
-//! Follows a program that is not ours, and records it as a run.
+//! Watches a user's program, and records it as a run.
 //!
-//! Each of its processes preloads the hosted counter, and shows that on the `board`. In Python the
-//! counter starts the agent, which finds iterations and lines, and writes to the `mailbox`. A
-//! process that iterates is a `subject`, and becomes a case; the `clock` serves where none does.
+//! Each of its processes preloads the injected counter, which the driver reads through shared memory.
+//! In Python the counter starts the agent, which finds iterations and lines and writes to the `mailbox`.
+//! Each process with a loop becomes a case (`loops`). Where none has one, the `clock` samples by time.
 
 mod cases;
 mod clock;
-mod exams;
+mod holder_searches;
+mod loops;
 mod mailbox;
-mod members;
+mod processes;
 mod program;
-mod subject;
 mod trace;
 mod tree;
 
@@ -24,25 +24,25 @@ use indexmap::IndexSet;
 pub use program::{Program, Target};
 
 use self::clock::Clock;
-use self::exams::Exams;
+use self::holder_searches::HolderSearches;
+use self::loops::Loops;
 use self::mailbox::{Mailbox, Message};
-use self::members::Members;
-use self::subject::Subjects;
+use self::processes::Processes;
 use crate::model::{Axis, Stop, Version};
-use crate::native::board::Place;
 use crate::native::gpu::nvml::ProcessMeter;
+use crate::native::shared_counters::Place;
 use crate::recording::{Build, LiveFolder, ProgramState, Recording};
 use crate::util::system::Machine;
 use crate::util::{Throttle, terminal};
 
-/// Saving is held to one part in this many of the time.
+/// Limits saving to 1/50 of wall time.
 const PAUSE_PER_SAVE: u32 = 50;
 const MAX_NOTES: usize = 10;
-/// The agent's own limit for an examination.
-const LONGEST_EXAM: Duration = Duration::from_secs(120);
+/// The agent's own time limit for a holder search.
+const MAX_SEARCH_TIME: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy, Default)]
-pub struct Limits {
+pub struct WatchLimits {
     pub timeout: Option<Duration>,
     pub max_memory_bytes: Option<u64>,
 }
@@ -50,11 +50,11 @@ pub struct Limits {
 pub struct Watcher {
     name: String,
     started: Instant,
-    members: Members,
+    processes: Processes,
     mailbox: Mailbox,
-    subjects: Subjects,
+    loops: Loops,
     clock: Clock,
-    exams: Exams,
+    searches: HolderSearches,
     meter: ProcessMeter,
     files: HashMap<i64, PathBuf>,
     quotes: HashMap<Place, String>,
@@ -62,8 +62,8 @@ pub struct Watcher {
     torch: Option<(String, Option<Version>)>,
     gpu: Option<(i8, String, u64)>,
     notes: IndexSet<String>,
-    /// Those that are examining a process.
-    copies: BTreeSet<u32>,
+    /// The forks that are running a holder search.
+    forks: BTreeSet<u32>,
     /// Why we ended the program.
     stop: Option<Stop>,
 }
@@ -73,45 +73,45 @@ impl Watcher {
         Ok(Watcher {
             name,
             started: Instant::now(),
-            members: Members::new().context("cannot create shared memory")?,
+            processes: Processes::new().context("cannot create shared memory")?,
             mailbox: Mailbox::new().context("cannot create shared memory")?,
-            subjects: Subjects::default(),
+            loops: Loops::default(),
             clock: Clock::default(),
-            exams: Exams::default(),
+            searches: HolderSearches::default(),
             meter: ProcessMeter::open(),
             files: HashMap::new(),
             quotes: HashMap::new(),
             torch: None,
             gpu: None,
             notes: IndexSet::new(),
-            copies: BTreeSet::new(),
+            forks: BTreeSet::new(),
             stop: None,
         })
     }
 
-    /// What leads a program's processes to us.
+    /// The variables through which the program's processes reach the driver.
     pub fn environment(&self) -> Vec<(&'static str, PathBuf)> {
-        [self.members.variable()].into_iter().chain(self.mailbox.variables()).collect()
+        [self.processes.variable()].into_iter().chain(self.mailbox.variables()).collect()
     }
 
-    /// For the report.
-    pub fn limit(&mut self, text: String) {
+    /// Shown only in the report.
+    pub fn note_in_report(&mut self, text: String) {
         self.notes.insert(text);
     }
 
-    /// Said at once, and again in the report.
+    /// Printed at once, and again in the report.
     pub fn note(&mut self, text: String) {
         if self.notes.len() < MAX_NOTES && self.notes.insert(text.clone()) {
             terminal::warn(&text);
         }
     }
 
-    /// Until the program has ended. It goes on whatever happens to the recording, which is saved now and then.
-    /// The last save is left to the caller.
+    /// Returns when the program has ended. The recording is saved now and then, and a failed save never stops
+    /// the program. The caller makes the last save.
     pub fn follow(
         &mut self,
         program: &mut Program,
-        limits: Limits,
+        limits: WatchLimits,
         folder: &mut LiveFolder,
     ) -> (Build, Vec<Recording>) {
         self.started = Instant::now();
@@ -123,7 +123,7 @@ impl Watcher {
                 break state;
             }
             self.enforce(limits, program);
-            if program.is_given_up() {
+            if program.is_detached() {
                 break state;
             }
             saving.run(|| {
@@ -131,17 +131,17 @@ impl Watcher {
                     self.note_failed_save(&error);
                 }
                 if let Ok(spare) = Machine::available_memory_bytes() {
-                    self.members.set_spare_bytes(spare);
+                    self.processes.set_spare_bytes(spare);
                 }
             });
             std::thread::sleep(Duration::from_secs_f64(Axis::SECONDS_PER_TICK));
         };
         // First without the holders, in case that wait is cut short.
-        if !self.copies.is_empty() && self.has_growth(state) {
+        if !self.forks.is_empty() && self.has_growth(state) {
             let _ = folder.save(&self.build(), &self.cases(state, true));
-            self.wait_for_exams(program);
+            self.wait_for_searches(program);
         }
-        self.copies.iter().for_each(|copy| crate::native::process::signal(*copy, libc::SIGKILL));
+        self.forks.iter().for_each(|fork| crate::native::process::signal(*fork, libc::SIGKILL));
         (self.build(), self.cases(state, true))
     }
 
@@ -151,21 +151,21 @@ impl Watcher {
     }
 
     fn poll(&mut self, root: u32, is_running: bool) {
-        self.members.find_new(root);
-        // Before the gone are let go: their last samples are still on the board.
-        self.subjects.drain(&self.members);
+        self.processes.find_new(root);
+        // Before exited processes are removed, since their last samples are still in their slots.
+        self.loops.drain(&self.processes);
         self.read_mail();
-        self.members.let_go();
+        self.processes.remove_exited();
         if is_running {
             let mut meter = self.meter.is_due().then_some(&mut self.meter);
-            self.subjects.read_outer_layers(&self.members, &self.copies, meter.as_deref_mut());
-            self.clock.read(self.started.elapsed(), &self.members, &self.copies, meter);
+            self.loops.read_outer_layers(&self.processes, &self.forks, meter.as_deref_mut());
+            self.clock.read(self.started.elapsed(), &self.processes, &self.forks, meter);
         }
     }
 
     fn read_mail(&mut self) {
-        // A copy posts its exam before it ends.
-        self.copies.retain(|copy| tree::is_alive(*copy));
+        // A fork posts its result before it ends.
+        self.forks.retain(|fork| tree::is_alive(*fork));
         for (pid, message) in self.mailbox.read() {
             match message {
                 Message::File { id, path } => _ = self.files.insert(id, path.into()),
@@ -178,18 +178,18 @@ impl Watcher {
                 Message::Gpu(index, name, bytes) => _ = self.gpu.get_or_insert((index, name, bytes)),
                 Message::WantsProbe(folder) => self.mailbox.send_probe_for(folder),
                 Message::HasLoaded(stage) => {
-                    self.members.look_afresh_at(pid);
+                    self.processes.restart_checks(pid);
                     self.clock.start_over_after(stage);
                 }
-                Message::Copy(copy) => _ = self.copies.insert(copy),
-                Message::Exam(exam) => self.exams.add(pid, exam),
-                Message::Exiting => self.clock.note_exit(pid, &self.members),
+                Message::Fork(fork) => _ = self.forks.insert(fork),
+                Message::HolderSearch(search) => self.searches.add(pid, search),
+                Message::Exiting => self.clock.note_exit(pid, &self.processes),
             }
         }
-        self.exams.forget_all_but(|pid| self.subjects.has(pid));
+        self.searches.forget_all_but(|pid| self.loops.has(pid));
     }
 
-    fn enforce(&mut self, limits: Limits, program: &mut Program) {
+    fn enforce(&mut self, limits: WatchLimits, program: &mut Program) {
         let is_over = |most: &u64| self.clock.resident_bytes().is_some_and(|bytes| bytes as u64 > *most);
         if let Some(most) = limits.max_memory_bytes.filter(is_over) {
             self.stop.get_or_insert(Stop::over_memory(most));
@@ -198,13 +198,14 @@ impl Watcher {
             self.stop.get_or_insert(Stop::timed_out(timeout));
             program.end();
         }
-        // A process that is not ours is only left, and that is how watching it ends.
-        self.stop.take_if(|_| program.is_given_up());
+        // With `--pid` a timeout only ends the watching, which is no failure.
+        self.stop.take_if(|_| program.is_detached());
     }
 
-    fn wait_for_exams(&mut self, program: &mut Program) {
-        let (_progress, started) = (terminal::spinner("Finding what holds the growth".into()), Instant::now());
-        while !self.copies.is_empty() && started.elapsed() < LONGEST_EXAM && !program.is_user_impatient() {
+    fn wait_for_searches(&mut self, program: &mut Program) {
+        let (_progress, started) =
+            (terminal::spinner("Finding the variable that holds the memory".into()), Instant::now());
+        while !self.forks.is_empty() && started.elapsed() < MAX_SEARCH_TIME && !program.has_new_signal() {
             std::thread::sleep(Duration::from_millis(10));
             self.read_mail();
         }

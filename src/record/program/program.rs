@@ -15,13 +15,13 @@ use signal_hook::iterator::Signals;
 
 use super::tree;
 use crate::native::process::{signal, signal_when_we_die};
-use crate::native::{Hosted, preload};
+use crate::native::{Injected, preload};
 use crate::recording::ProgramState;
 use crate::util::interrupt;
 
 const PASSED_ON: [i32; 6] = [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2];
 /// A signal for the whole group has ended the sentinel by then.
-const SENTINELS_TIME: Duration = Duration::from_millis(100);
+const SENTINEL_DELAY: Duration = Duration::from_millis(100);
 /// Between SIGTERM and SIGKILL, for a program that passed a limit.
 const GRACE: Duration = Duration::from_secs(5);
 
@@ -55,7 +55,8 @@ pub struct Program {
     pid: u32,
     child: Option<Child>,
     signals: Signals,
-    /// Dies of a signal that went to our whole group, and so reached the program without us.
+    /// An idle child that dies of any signal sent to our whole group. The program got that signal too,
+    /// so it must not be passed on.
     sentinel: Option<Child>,
     asked_to_end_at: Option<Instant>,
     _counter: Option<File>,
@@ -67,10 +68,10 @@ impl Program {
         Ok(Program { pid, child: None, signals: signals()?, sentinel: None, asked_to_end_at: None, _counter: None })
     }
 
-    /// Without `hosted`, nothing is loaded into it.
+    /// Without `injected`, nothing is loaded into it.
     pub fn start(
         words: &[OsString],
-        hosted: Option<(&Hosted, Vec<(&str, PathBuf)>)>,
+        injected: Option<(&Injected, Vec<(&str, PathBuf)>)>,
         stdout_to_stderr: bool,
     ) -> Result<Program> {
         let mut command = Command::new(&words[0]);
@@ -79,9 +80,9 @@ impl Program {
             command.stdout(io::stderr().as_fd().try_clone_to_owned()?);
         }
         let mut counter = None;
-        if let Some((hosted, environment)) = hosted {
-            let (value, file) = preload(&hosted.counter_path())?;
-            command.env("LD_PRELOAD", value).env("TORCHLEAK_AGENT", &hosted.folder).envs(environment);
+        if let Some((injected, environment)) = injected {
+            let (value, file) = preload(&injected.counter_path())?;
+            command.env("LD_PRELOAD", value).env("TORCHLEAK_AGENT", &injected.folder).envs(environment);
             counter = Some(file);
         }
         // SIGKILL is the one signal that we cannot pass on.
@@ -89,7 +90,7 @@ impl Program {
         let (signals, sentinel) = (signals()?, sentinel());
         let child = command.spawn().map_err(|error| match error.kind() {
             ErrorKind::NotFound if words[0].as_encoded_bytes().ends_with(b".py") => {
-                anyhow!("there is no such command; put its interpreter before it")
+                anyhow!("there is no such command. To run a script, put its interpreter before it, such as `python`")
             }
             ErrorKind::NotFound => anyhow!("there is no such command"),
             _ => error.into(),
@@ -119,7 +120,7 @@ impl Program {
             Err(_) => ProgramState::Ended,
         };
         if state == ProgramState::Running && !received.is_empty() {
-            let of_group = self.sentinels_end();
+            let of_group = self.signal_of_sentinel();
             received.iter().filter(|number| Some(**number) != of_group).for_each(|number| signal(self.pid, *number));
         }
         state
@@ -127,14 +128,14 @@ impl Program {
 
     pub fn wait(&mut self) {
         while self.child.is_some() && self.state() == ProgramState::Running {
-            std::thread::sleep(SENTINELS_TIME);
+            std::thread::sleep(SENTINEL_DELAY);
         }
     }
 
     /// The signal that it died of, if it did. Another then takes its place.
-    fn sentinels_end(&mut self) -> Option<i32> {
+    fn signal_of_sentinel(&mut self) -> Option<i32> {
         let started = Instant::now();
-        while started.elapsed() < SENTINELS_TIME {
+        while started.elapsed() < SENTINEL_DELAY {
             if let Some(status) = self.sentinel.as_mut()?.try_wait().ok()? {
                 self.sentinel = sentinel();
                 return status.signal();
@@ -154,12 +155,12 @@ impl Program {
         }
     }
 
-    pub fn is_given_up(&self) -> bool {
+    pub fn is_detached(&self) -> bool {
         self.child.is_none() && self.asked_to_end_at.is_some()
     }
 
     /// A signal after the program's end can only be meant for us.
-    pub fn is_user_impatient(&mut self) -> bool {
+    pub fn has_new_signal(&mut self) -> bool {
         self.signals.pending().next().is_some()
     }
 }

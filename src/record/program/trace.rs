@@ -1,17 +1,17 @@
-//! One curve in the making, whose sites may come from several processes.
+//! A curve that is being recorded. Its sites may come from several processes.
 
 use std::collections::BTreeMap;
 
 use indexmap::IndexSet;
 
 use crate::model::{DeviceSample, LiveBytes, Sample, Site};
-use crate::native::board::{Place, Slot};
+use crate::native::shared_counters::{Place, Slot};
 
-/// A helper is read in the middle of its work, so its sites wobble, and are kept apart from exact ones.
+/// A helper is read in the middle of its work, so its sites are noisy and are kept apart from exact ones.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Origin {
     pub place: Place,
-    pub is_helpers: bool,
+    pub is_helper: bool,
 }
 
 #[derive(Default)]
@@ -20,7 +20,7 @@ pub struct Trace {
     pub site_changes: Vec<(u64, Site, LiveBytes)>,
     /// Site `n` is at index `n - 1`.
     origins: IndexSet<Origin>,
-    helpers_sites: BTreeMap<Site, LiveBytes>,
+    helper_sites: BTreeMap<Site, LiveBytes>,
     /// Whether the GPU's allocator was read, and not only NVML.
     pub has_allocator: bool,
 }
@@ -42,13 +42,13 @@ impl Trace {
 
     /// Notes those of the helpers' sites that changed.
     pub fn read_sites<'a>(&mut self, iteration: u64, helpers: impl Iterator<Item = &'a Slot>) {
-        let mut now: BTreeMap<_, _> = self.helpers_sites.keys().map(|site| (*site, LiveBytes::default())).collect();
+        let mut now: BTreeMap<_, _> = self.helper_sites.keys().map(|site| (*site, LiveBytes::default())).collect();
         for (place, live) in helpers.flat_map(Slot::sites).filter(|(_, live)| live.total() > 0) {
-            *now.entry(self.site(Origin { place, is_helpers: true })).or_default() += live;
+            *now.entry(self.site(Origin { place, is_helper: true })).or_default() += live;
         }
-        let changed = now.iter().filter(|(site, live)| self.helpers_sites.get(site) != Some(live));
+        let changed = now.iter().filter(|(site, live)| self.helper_sites.get(site) != Some(live));
         self.site_changes.extend(changed.map(|(site, live)| (iteration, *site, *live)));
-        self.helpers_sites = now;
+        self.helper_sites = now;
     }
 }
 

@@ -52,7 +52,7 @@ fn ask_examination(worker: &mut Worker, growth: &[Growth]) -> Option<Examination
 }
 
 /// A bounded buffer, or the last step's graph, can hold more of a leaking site's bytes than the
-/// leak does. Only a look at an earlier moment tells which of several holders grows.
+/// leak does. Only a search at an earlier moment tells which of several holders grows.
 fn examine_halfway(mut worker: Worker, growth: &[Growth], iterations: u64) -> Option<Ownership> {
     worker.ask(&Request::Record { iterations: iterations / 2, budget: None }).ok()?;
     ask_examination(&mut worker, growth)?.ownership

@@ -11,7 +11,7 @@ use super::{Case, Runtime};
 use crate::libtorch::{Cache, Libtorch};
 use crate::model::Placement;
 use crate::native::messages::{Job, Pass};
-use crate::native::{self, Bridge, Hosted};
+use crate::native::{self, Bridge, Injected};
 use crate::recording::Memory;
 use crate::scenario::{Code, Engine};
 use crate::util::system::tuning_variables;
@@ -20,7 +20,7 @@ use crate::util::system::tuning_variables;
 #[derive(Clone)]
 pub(super) enum Backend {
     Libtorch(Bridge),
-    Python { interpreter: PathBuf, hosted: Hosted, probe: PathBuf },
+    Python { interpreter: PathBuf, injected: Injected, probe: PathBuf },
 }
 
 impl Backend {
@@ -29,7 +29,7 @@ impl Backend {
             Engine::Libtorch => Backend::Libtorch(native::build(cache, torch)?),
             Engine::Python => Backend::Python {
                 interpreter: torch.python.clone().context("this libtorch has no Python")?,
-                hosted: Hosted::build(cache)?,
+                injected: Injected::build(cache)?,
                 probe: native::python_probe(cache, torch)?,
             },
         })
@@ -38,7 +38,7 @@ impl Backend {
     pub fn counter_path(&self) -> PathBuf {
         match self {
             Backend::Libtorch(bridge) => bridge.counter_path(),
-            Backend::Python { hosted, .. } => hosted.counter_path(),
+            Backend::Python { injected, .. } => injected.counter_path(),
         }
     }
 }
@@ -49,11 +49,11 @@ impl Runtime {
             Backend::Libtorch(_) => Command::new(&self.executable),
             Backend::Python { interpreter, .. } => Command::new(interpreter),
         };
-        if let Backend::Python { hosted, .. } = &self.backend {
+        if let Backend::Python { injected, .. } = &self.backend {
             // The same hashes give every worker the same dicts and sets, and so the same bytes.
-            command.arg(hosted.bootstrap_path()).env("PYTHONHASHSEED", "0").env_remove("PYTHONMALLOC");
+            command.arg(injected.bootstrap_path()).env("PYTHONHASHSEED", "0").env_remove("PYTHONMALLOC");
             // Under `watch`, a worker is not the program.
-            command.env_remove("TORCHLEAK_AGENT").env_remove("TORCHLEAK_BOARD");
+            command.env_remove("TORCHLEAK_AGENT").env_remove("TORCHLEAK_SHARED_COUNTERS");
             if !self.torch.packages.is_empty() {
                 // The user's own packages must not take the place of the version that was asked for.
                 command.env("PYTHONNOUSERSITE", "1").env_remove("PYTHONHOME");

@@ -14,7 +14,7 @@ use serde::Serialize;
 use super::{Case, Limits, Runtime};
 use crate::model::{Cause, Growth, Scope, SiteName, Stop};
 use crate::native::gpu::nvml::ProcessMeter;
-use crate::native::messages::{Pass, Reading, Reply, Request};
+use crate::native::messages::{Pass, Reply, Request, RingEntry};
 use crate::native::preload;
 use crate::native::process::path_through_proc;
 use crate::native::ring::Ring;
@@ -41,7 +41,7 @@ pub struct Worker {
     meter: Option<ProcessMeter>,
     pub garbage: Vec<Growth>,
     hint_at_damage: String,
-    /// libtorch's account of its own build, once it has loaded.
+    /// libtorch's description of its own build, once it has loaded.
     pub build_config: Option<String>,
     pub driver_reading: Option<Scope>,
     /// The samples so far.
@@ -134,7 +134,7 @@ impl Worker {
         self.ask_and(request, &mut |_| {})
     }
 
-    /// Shows the samples so far to `meanwhile`, at each look at the worker.
+    /// Shows the samples so far to `meanwhile`, each time the worker is polled.
     pub fn ask_and(&mut self, request: &Request, meanwhile: &mut dyn FnMut(&mut Memory)) -> Result<Reply, Stop> {
         self.wait_until_loaded()?;
         self.send(request)?;
@@ -143,14 +143,14 @@ impl Worker {
 
     fn send(&mut self, message: &impl Serialize) -> Result<(), Stop> {
         let line = serde_json::to_string(message).context("a path is not valid Unicode")? + "\n";
-        // If the worker has died, its last words or its exit status say why. Waiting for it closed the pipe.
+        // If the worker has died, its last message or its exit status say why. Waiting for it closed the pipe.
         let _ = self.child.stdin.as_mut().map(|pipe| pipe.write_all(line.as_bytes()));
         Ok(())
     }
 
     fn reply(&mut self, meanwhile: &mut dyn FnMut(&mut Memory)) -> Result<Reply, Stop> {
         // Ctrl-C reaches the worker too, and whatever that does to it is no fault of the case.
-        let reply = self.wait_for_reply(meanwhile).map_err(|stop| self.heed_signal().err().unwrap_or(stop));
+        let reply = self.wait_for_reply(meanwhile).map_err(|stop| self.stop_if_interrupted().err().unwrap_or(stop));
         if reply.is_err() {
             self.end();
             while let Ok(line) = self.replies.recv_timeout(POLL) {
@@ -161,14 +161,14 @@ impl Worker {
         reply
     }
 
-    fn heed_signal(&self) -> Result<(), Stop> {
+    fn stop_if_interrupted(&self) -> Result<(), Stop> {
         let stop = |signal| self.stop_here(Cause::Interrupted.because(format!("interrupted by {signal}")));
         interrupt::received().map(stop).map_or(Ok(()), Err)
     }
 
     fn wait_for_reply(&mut self, meanwhile: &mut dyn FnMut(&mut Memory)) -> Result<Reply, Stop> {
         loop {
-            self.heed_signal()?;
+            self.stop_if_interrupted()?;
             match self.replies.recv_timeout(POLL) {
                 Ok(line) => {
                     if let Some(reply) = self.receive(&line)? {
@@ -220,11 +220,11 @@ impl Worker {
     fn drain(&mut self) {
         while let Some(record) = self.ring.pop() {
             match record.into() {
-                Reading::Sample(sample) => self.memory.samples.push(sample),
-                Reading::Device(device) => {
+                RingEntry::Sample(sample) => self.memory.samples.push(sample),
+                RingEntry::Device(device) => {
                     self.memory.samples.last_mut().into_iter().for_each(|last| last.device = Some(device))
                 }
-                Reading::Site { iteration, site, live } => self.memory.site_changes.push((iteration, site, live)),
+                RingEntry::Site { iteration, site, live } => self.memory.site_changes.push((iteration, site, live)),
             }
         }
         if let Some(meter) = &mut self.meter
@@ -257,12 +257,14 @@ impl Drop for Worker {
 }
 
 pub fn unexpected() -> Stop {
-    anyhow!("the worker's reply does not fit the request").into()
+    anyhow!("the worker's reply does not match the request").into()
 }
 
 fn describe_exit(status: ExitStatus) -> String {
     match status.signal() {
-        Some(libc::SIGKILL) => "the worker was killed (SIGKILL), by a user or by the kernel for want of memory".into(),
+        Some(libc::SIGKILL) => {
+            "the worker was killed (SIGKILL), by a user or by the kernel because memory ran out".into()
+        }
         Some(libc::SIGINT | libc::SIGTERM | libc::SIGHUP) => format!("the worker was ended from outside ({status})"),
         _ => format!("the worker crashed ({status})"),
     }

@@ -1,12 +1,12 @@
 // Numbers each (file, line, operator) that allocates, from 1.
 
-enum { SITE_BUCKETS = 2 * TL_SITES, OPERATORS = 1 << 13, LONGEST_OPERATOR = 64 };
+enum { SITE_BUCKETS = 2 * TL_SITES, OPERATORS = 1 << 13, MAX_OPERATOR_LENGTH = 64 };
 
 // The slot holds a copy for the driver.
 static struct site_name site_names[TL_SITES];
 static int site_count, sites_lock;
 static uint16_t site_buckets[SITE_BUCKETS];
-static char operator_names[OPERATORS][LONGEST_OPERATOR];
+static char operator_names[OPERATORS][MAX_OPERATOR_LENGTH];
 
 static void lock(int *flag) {
   while (__atomic_exchange_n(flag, 1, __ATOMIC_ACQUIRE)) sched_yield();
@@ -40,8 +40,8 @@ static uint16_t operator_of(const char *name) {
   lock(&sites_lock);
   for (int tries = 0; *name && !found && tries < OPERATORS; tries++) {
     uint16_t at = (uint16_t)(1 + (mix(hash) + (uint64_t)tries) % (OPERATORS - 1));
-    if (!operator_names[at][0]) strncpy(operator_names[at], name, LONGEST_OPERATOR - 1);
-    if (strncmp(operator_names[at], name, LONGEST_OPERATOR - 1) == 0) found = at;
+    if (!operator_names[at][0]) strncpy(operator_names[at], name, MAX_OPERATOR_LENGTH - 1);
+    if (strncmp(operator_names[at], name, MAX_OPERATOR_LENGTH - 1) == 0) found = at;
   }
   unlock(&sites_lock);
   return found;

@@ -5,14 +5,14 @@ use std::{fs, io};
 
 use sha2::{Digest, Sha256};
 
-const SEAL: &str = "seal.txt";
+const LIST: &str = "seal.txt";
 
 pub fn write(folder: &Path) -> io::Result<()> {
-    fs::write(folder.join(SEAL), describe(folder)?)
+    fs::write(folder.join(LIST), describe(folder)?)
 }
 
 pub fn is_intact(folder: &Path) -> bool {
-    fs::read_to_string(folder.join(SEAL)).is_ok_and(|seal| describe(folder).is_ok_and(|found| found == seal))
+    fs::read_to_string(folder.join(LIST)).is_ok_and(|saved| describe(folder).is_ok_and(|found| found == saved))
 }
 
 /// A line for each library, with its sha256, and for each link to libtorch.

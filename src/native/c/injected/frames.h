@@ -2,7 +2,7 @@
 //
 // A trace function would slow every call and displace debuggers. So this walks the thread's own
 // frames, as tracemalloc does, up to the first whose code the agent has registered. Only frames are
-// read: a code object's address serves as a key. `agent/frames.py` measures the layout.
+// read: a code object's address serves as a key. `agent/layout.py` measures the layout.
 
 struct frame_layout {
   // From the thread's state to its innermost frame, through a second pointer unless that is -1.
@@ -27,7 +27,7 @@ struct code {
   size_t count;
 };
 
-enum { CODE_BUCKETS = 1 << 18, DEEPEST_WALK = 512, TAG_BITS = 7 };
+enum { CODE_BUCKETS = 1 << 18, MAX_WALK_DEPTH = 512, TAG_BITS = 7 };
 // Of 16 KiB, less what may lie before the outermost frame that we see and after the start of another.
 enum { FIRST_CHUNK_BYTES = 14 << 10 };
 
@@ -77,7 +77,7 @@ static inline uintptr_t innermost_frame(uintptr_t state) {
 
 static uint32_t walk(uintptr_t top) {
   uintptr_t frame = top;
-  for (int depth = 0; frame && depth < DEEPEST_WALK; depth++, frame = word_at(frame, layout.previous)) {
+  for (int depth = 0; frame && depth < MAX_WALK_DEPTH; depth++, frame = word_at(frame, layout.previous)) {
     uintptr_t address = code_of(frame);
     const struct code *code = may_be_registered[mix(address) % sizeof may_be_registered] ? *bucket_of(address) : NULL;
     if (!code) continue;

@@ -2,7 +2,7 @@
 // interpreter. It needs no headers of Python's or libtorch's, so one build serves every program.
 //
 // The parts form one translation unit, since they sit on malloc's path and must be inlined.
-#define TL_HOSTED
+#define TL_INJECTED
 #define TL_WITH_CUDA
 #include "../counter.c"
 
@@ -17,10 +17,10 @@
 #include <sys/wait.h>
 #include <time.h>
 
-#include "hosted.h"
+#include "injected.h"
 
 // The parts, each after those that it uses.
-#include "board.h"
+#include "shared_counters.h"
 #include "sites.h"
 #include "frames.h"
 #include "objects.h"
@@ -33,10 +33,10 @@ static void call_python(const char *function) { ((void (*)(void))dlsym(RTLD_DEFA
 enum { FORK_HOOK_LISTS = 3 };
 
 // Under the GIL and the import lock: a fork that runs no fork handlers, sends no SIGCHLD, and is not
-// seen by `wait`. A lock that another thread holds can hang the copy, never the program.
+// seen by `wait`. A lock that another thread holds can hang the fork, never the program.
 // `hook_counts` are the lengths of Python's lists of handlers, which read 0 meanwhile: a handler
 // may take a lock that the program holds at this very moment.
-int tl_copy(ssize_t *hook_counts[FORK_HOOK_LISTS]) {
+int tl_fork(ssize_t *hook_counts[FORK_HOOK_LISTS]) {
   ssize_t counts[FORK_HOOK_LISTS] = {0};
   for (int list = 0; list < FORK_HOOK_LISTS && hook_counts[list]; list++) {
     counts[list] = *hook_counts[list];
@@ -45,21 +45,21 @@ int tl_copy(ssize_t *hook_counts[FORK_HOOK_LISTS]) {
   call_python("PyOS_BeforeFork");
   int child = (int)syscall(SYS_clone, 0, 0, 0, 0, 0);
   if (child == 0) {
-    keep_to_ourselves();
+    detach_from_driver();
     sites_lock = 0;
-    prctl(PR_SET_NAME, "torchleak-copy");
+    prctl(PR_SET_NAME, "torchleak-fork");
   }
   call_python(child == 0 ? "PyOS_AfterFork_Child" : "PyOS_AfterFork_Parent");
   for (int list = 0; list < FORK_HOOK_LISTS && hook_counts[list]; list++) *hook_counts[list] = counts[list];
   return child;
 }
 
-// Whether the copy has gone.
-int tl_reap(int copy, int waits) { return waitpid(copy, NULL, __WCLONE | (waits ? 0 : WNOHANG)) != 0; }
+// Whether the fork has exited.
+int tl_reap(int child, int waits) { return waitpid(child, NULL, __WCLONE | (waits ? 0 : WNOHANG)) != 0; }
 
 // A child counts from zero, so that what it shares with its parent is counted once.
 static void begin_child(void) {
-  int64_t abilities = slot->abilities;
+  int64_t capabilities = slot->capabilities;
   forget_last_walk();
   is_owner = 1;
   sites_lock = shared_tensors_lock = 0;
@@ -68,17 +68,17 @@ static void begin_child(void) {
   forget_samples();
   if (claim_slot()) memcpy(slot->names, site_names, (size_t)site_count * sizeof *site_names);
   STORE(slot->site_count, site_count);
-  STORE(slot->abilities, abilities);
+  STORE(slot->capabilities, capabilities);
 }
 
-// It is not where a program has linked another into itself.
+// False for a program that has its own malloc linked in.
 static int is_our_malloc_called(void) {
   void *(*allocate)(size_t) = dlsym(RTLD_DEFAULT, "malloc");
-  void (*let_go)(void *) = dlsym(RTLD_DEFAULT, "free");
+  void (*deallocate)(void *) = dlsym(RTLD_DEFAULT, "free");
   int64_t before = LOAD(own.total);
   void *block = allocate(1);
   int was_counted = LOAD(own.total) != before;
-  let_go(block);
+  deallocate(block);
   return was_counted;
 }
 

@@ -9,7 +9,7 @@ static PyObject *(*call_object)(PyObject *, PyObject *);
 static void (*retain)(PyObject *), (*release)(PyObject *);
 static long (*long_of)(PyObject *);
 static int (*add_pending_call)(int (*)(void *), void *);
-static PyObject *on_exec, *on_marker, *on_look;
+static PyObject *on_exec, *on_marker, *on_check;
 
 // It runs in a namespace of its own, so `__main__` stays as the program expects it.
 static const char BOOTSTRAP[] =
@@ -42,32 +42,32 @@ static int audit(const char *event, PyObject *arguments, void *unused) {
   return 0;
 }
 
-static int look(void *unused) {
+static int run_check(void *unused) {
   (void)unused;
-  return tell(on_look, NULL);
+  return tell(on_check, NULL);
 }
 
 // Python runs it between two instructions of its main thread.
-static void ask_for_look(void) {
-  STORE(slot->wants_look, 0);
-  if (on_look) add_pending_call(look, NULL);
+static void ask_for_check(void) {
+  STORE(slot->wants_check, 0);
+  if (on_check) add_pending_call(run_check, NULL);
 }
 
 // The caller keeps these alive. Each may be null.
-void tl_listen(PyObject *exec, PyObject *marker, PyObject *looker) {
+void tl_listen(PyObject *exec, PyObject *marker, PyObject *check_sites) {
   on_exec = exec;
   on_marker = marker;
-  on_look = looker;
+  on_check = check_sites;
 }
 
-static PyObject *tick(PyObject *unused, PyObject *pace) {
+static PyObject *tick(PyObject *unused, PyObject *axis) {
   (void)unused;
-  tl_tick((int)((uint64_t)long_of(pace) % PACES), MAY_SEND);
-  retain(pace);
-  return pace;
+  tl_tick((int)((uint64_t)long_of(axis) % AXES), MAY_SEND);
+  retain(axis);
+  return axis;
 }
 
-// `tl_tick` as a builtin that takes the pace: a call through ctypes would cost more than the tick.
+// `tl_tick` as a builtin that takes the axis: a call through ctypes would cost more than the tick.
 PyObject *tl_ticker(void) {
   enum { TAKES_ONE_OBJECT = 8 };
   static struct {

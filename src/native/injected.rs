@@ -1,4 +1,4 @@
-//! What goes into a process that is not ours: the hosted counter, the agent, and the probe for Python.
+//! What is injected into a Python worker or a watched program: the malloc counter, the agent and the probe.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::compile::{Files, HOSTED_SOURCES, OUR_SOURCES, Recipe};
+use super::compile::{Files, INJECTED_SOURCES, OUR_SOURCES, Recipe};
 use super::process::path_through_proc;
 use crate::libtorch::{Cache, Libtorch};
 
 const AGENT: Files = include!(concat!(env!("OUT_DIR"), "/agent.rs"));
 const BATCH: Files = &[("batch.py", include_str!("../engine/prelude/batch.py"))];
 
-const COUNTER: &str = "hosted_counter.so";
+const COUNTER: &str = "injected_counter.so";
 const PROBE: &str = "python_probe.so";
 const COUNTER_FLAGS: &[&str] = &[
     "-O2",
@@ -21,28 +21,28 @@ const COUNTER_FLAGS: &[&str] = &[
     "-fno-semantic-interposition",
     "-x",
     "c",
-    "hosted/counter.c",
+    "injected/counter.c",
     "-pthread",
     "-Wl,--as-needed",
     "-ldl",
 ];
-const PROBE_FLAGS: &[&str] = &["-O2", "hosted/probe.cpp", "-ldl"];
+const PROBE_FLAGS: &[&str] = &["-O2", "injected/probe.cpp", "-ldl"];
 
 /// The counter and the agent, which fit any program and any libtorch.
 #[derive(Clone)]
-pub struct Hosted {
+pub struct Injected {
     pub folder: PathBuf,
 }
 
-impl Hosted {
-    pub fn build(cache: &Cache) -> Result<Hosted> {
+impl Injected {
+    pub fn build(cache: &Cache) -> Result<Injected> {
         let recipe = Recipe {
             what: "the malloc counter".into(),
-            sources: &[OUR_SOURCES, HOSTED_SOURCES, AGENT, BATCH],
+            sources: &[OUR_SOURCES, INJECTED_SOURCES, AGENT, BATCH],
             libraries: vec![(COUNTER, COUNTER_FLAGS.iter().map(Into::into).collect())],
             torch: None,
         };
-        Ok(Hosted { folder: recipe.build(cache)? })
+        Ok(Injected { folder: recipe.build(cache)? })
     }
 
     pub fn counter_path(&self) -> PathBuf {
@@ -58,7 +58,7 @@ impl Hosted {
 pub fn python_probe(cache: &Cache, torch: &Libtorch) -> Result<PathBuf> {
     let recipe = Recipe {
         what: format!("the probe for PyTorch {}", torch.version),
-        sources: &[OUR_SOURCES, HOSTED_SOURCES],
+        sources: &[OUR_SOURCES, INJECTED_SOURCES],
         libraries: vec![(PROBE, Recipe::flags_against(torch, PROBE_FLAGS))],
         torch: Some(torch),
     };

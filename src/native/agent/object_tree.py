@@ -1,4 +1,4 @@
-"""Walks a copy's objects from given roots, and weighs each in the bytes of the growing sites.
+"""Walks a fork's objects from given roots, and weighs each in the bytes of the growing sites.
 
 Dropping variables, as the libtorch engine does, would run a real program's finalizers, which
 delete files and stop workers. So Python's objects are only looked at: a block's header says which
@@ -62,7 +62,7 @@ def _is_key(tensor: Any, owner: Any) -> bool:
     return is_parameter and issubclass(type(owner), dict) and dict.__contains__(owner, tensor)
 
 
-class Census:
+class ObjectTree:
     """A tree of the shortest paths to each object. A node's parent comes before it."""
 
     def __init__(self, growth: list[Growth], probe: Probe | None) -> None:
@@ -79,7 +79,7 @@ class Census:
         self._probe = probe
         torch, numpy = sys.modules.get("torch"), sys.modules.get("numpy")
         self.tensor_class: Any = getattr(torch, "Tensor", ()) if probe else ()
-        # Such a tensor keeps its count of users in memory that the copy shares with the program.
+        # Such a tensor keeps its count of users in memory that the fork shares with the program.
         strategy = getattr(getattr(torch, "multiprocessing", None), "_sharing_strategy", None)
         self._shares_by_name = strategy == "file_system"
         self._array_class: Any = getattr(numpy, "ndarray", ())

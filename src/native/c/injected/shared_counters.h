@@ -1,12 +1,12 @@
-// The board: memory shared with `torchleak watch`, in which each process claims a slot.
-// `board.rs` is the other side, and has the same layout.
+// The counters that `torchleak watch` reads: shared memory, in which each process claims a slot.
+// `shared_counters.rs` is the other side, and has the same layout.
 
-enum { SLOTS = 512, HEAD_BYTES = 1 << 16, SLOT_BYTES = 8 << 20, RING_RECORDS = 1 << 15, RECORD_WORDS = 8, PACES = 4 };
+enum { SLOTS = 512, HEAD_BYTES = 1 << 16, SLOT_BYTES = 8 << 20, RING_RECORDS = 1 << 15, RECORD_WORDS = 8, AXES = 4 };
 enum { TL_COUNTS_HEAP = 1, TL_HAS_AGENT = 2, TL_COUNTS_TENSORS = 4 };
 
 struct head {
   int64_t claims;
-  // What the machine can spare for a copy of a process.
+  // What the machine can spare for a fork of a process.
   int64_t spare_bytes;
   // 0 where the slot is free. Only the driver frees one.
   int64_t owners[SLOTS];
@@ -28,11 +28,11 @@ struct site_name {
 struct slot {
   // The later of two slots of one process is the one after its `exec`.
   int64_t claim;
-  int64_t abilities;
-  // Set by the driver, for a process that has no iterations to be examined at.
-  int64_t wants_look;
+  int64_t capabilities;
+  // Set by the driver, to ask a process without iterations to check its sites.
+  int64_t wants_check;
   int64_t site_count;
-  int64_t iterations[PACES];
+  int64_t iterations[AXES];
   struct site_name names[TL_SITES];
   struct lane counts[2];
   struct ring ring __attribute__((aligned(1 << 16)));
@@ -42,7 +42,7 @@ _Static_assert(sizeof(struct slot) <= SLOT_BYTES, "a slot fits its place");
 static struct slot private_slot, *slot = &private_slot;
 static struct head *head;
 // Kept, since a program may clear its environment before it forks.
-static char board_path[64];
+static char shared_counters_path[64];
 
 static void *map_shared(const char *path, size_t bytes, off_t offset) {
   int file = open(path, O_RDWR | O_CLOEXEC);
@@ -52,15 +52,15 @@ static void *map_shared(const char *path, size_t bytes, off_t offset) {
   return map == MAP_FAILED ? NULL : map;
 }
 
-// Without a board, or a free slot on it, the process counts for itself alone.
+// Without shared counters or a free slot, the process counts in private memory.
 static int claim_slot(void) {
   int errors = errno;
-  const char *path = getenv("TORCHLEAK_BOARD");
-  if (!head && path && strlen(path) < sizeof board_path) head = map_shared(strcpy(board_path, path), HEAD_BYTES, 0);
+  const char *path = getenv("TORCHLEAK_SHARED_COUNTERS");
+  if (!head && path && strlen(path) < sizeof shared_counters_path) head = map_shared(strcpy(shared_counters_path, path), HEAD_BYTES, 0);
   for (int at = 0; head && at < SLOTS; at++) {
     int64_t nobody = 0;
     if (!__atomic_compare_exchange_n(&head->owners[at], &nobody, getpid(), 0, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) continue;
-    struct slot *claimed = map_shared(board_path, SLOT_BYTES, HEAD_BYTES + (off_t)at * SLOT_BYTES);
+    struct slot *claimed = map_shared(shared_counters_path, SLOT_BYTES, HEAD_BYTES + (off_t)at * SLOT_BYTES);
     if (claimed) {
       slot = claimed;
       lanes = slot->counts;
@@ -72,7 +72,7 @@ static int claim_slot(void) {
   return slot != &private_slot;
 }
 
-// In a child or a copy, whose parent goes on writing to the slot.
+// In a forked process, whose parent keeps writing to the slot.
 static void leave_slot(void) {
   if (slot == &private_slot) return;
   munmap(slot, SLOT_BYTES);
@@ -80,6 +80,6 @@ static void leave_slot(void) {
   lanes = private_lanes;
 }
 
-void tl_announce(int64_t ability) { STORE(slot->abilities, slot->abilities | ability); }
-int tl_is_on_board(void) { return slot != &private_slot; }
+void tl_announce(int64_t capability) { STORE(slot->capabilities, slot->capabilities | capability); }
+int tl_has_shared_counters(void) { return slot != &private_slot; }
 int64_t tl_spare_bytes(void) { return head ? LOAD(head->spare_bytes) : 0; }

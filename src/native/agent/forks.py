@@ -1,4 +1,4 @@
-"""Runs an experiment in a copy of this process, which may ruin whatever it likes."""
+"""Runs an experiment in a fork of this process, where it cannot damage the program."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from typing import Any, Callable
 
 from .counter import native
 
-LONGEST_SECONDS = 120
+MAX_SECONDS = 120
 PR_SET_PDEATHSIG = 1
 
 
@@ -32,27 +32,27 @@ FORK_HOOK_COUNTS = _fork_hook_counts()
 
 
 def start(experiment: Callable[[], object], keeps: int = -1, outlives_us: bool = False) -> int:
-    """Returns the copy's process ID, or -1. Of our open files it has only `keeps`."""
+    """Returns the fork's process ID, or -1. Of our open files it has only `keeps`."""
     was_enabled = gc.isenabled()
-    # A collection in the copy would run the program's finalizers a second time.
+    # A collection in the fork would run the program's finalizers a second time.
     gc.disable()
     # Taken first, so that no other thread gets to run while the hooks are hidden.
     _imp.acquire_lock()
-    copy = native.tl_copy(FORK_HOOK_COUNTS)
-    if copy != 0:
+    fork = native.tl_fork(FORK_HOOK_COUNTS)
+    if fork != 0:
         _imp.release_lock()
         if was_enabled:
             gc.enable()
-        return copy
+        return fork
     try:
-        _withdraw(keeps, outlives_us)
+        _isolate(keeps, outlives_us)
         experiment()
     finally:
         os._exit(0)
 
 
-def _withdraw(keeps: int, outlives_us: bool) -> None:
-    """Cuts the copy off from the program's files, pipes and signals."""
+def _isolate(keeps: int, outlives_us: bool) -> None:
+    """Cuts the fork off from the program's files, pipes and signals."""
     if not outlives_us:
         native.prctl(PR_SET_PDEATHSIG, _signal.SIGKILL)
     os.setsid()
@@ -62,26 +62,26 @@ def _withdraw(keeps: int, outlives_us: bool) -> None:
             os.dup2(nowhere, file)
     _signal.signal(_signal.SIGALRM, _signal.SIG_DFL)
     _signal.pthread_sigmask(_signal.SIG_UNBLOCK, [_signal.SIGALRM])
-    _signal.alarm(LONGEST_SECONDS)
-    # If memory runs out, the kernel should end the copy and not the program.
+    _signal.alarm(MAX_SECONDS)
+    # If memory runs out, the kernel should end the fork and not the program.
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
         score.write("1000")
 
 
 def answer(experiment: Callable[[], object]) -> Any:
-    """Its result, through JSON; None if the copy died."""
+    """Its result, through JSON; None if the fork died."""
     reading, writing = os.pipe()
 
     def run() -> None:
         with open(writing, "w") as pipe:
             pipe.write(json.dumps(experiment()))
 
-    copy = start(run, keeps=writing)
+    fork = start(run, keeps=writing)
     os.close(writing)
     with open(reading) as pipe:
         text = pipe.read()
-    if copy > 0:
-        native.tl_reap(copy, 1)
+    if fork > 0:
+        native.tl_reap(fork, 1)
     try:
         return json.loads(text)
     except ValueError:

@@ -1,6 +1,6 @@
 """Finds a watched program's iterations: markers, optimizer steps, calls of the outermost module.
 
-Each kind is sampled by itself, and the driver chooses among them.
+Each kind is an axis with its own samples, and the driver chooses among them.
 """
 
 from __future__ import annotations
@@ -12,14 +12,15 @@ import weakref
 from typing import Any, Callable
 
 from .counter import clear_type_cache, native
-from .driver import note, post, shielded
-from .looks import Examiner
+from .driver import note, post, catching_errors
+from .checks import GrowthChecker
 from .probe import Probe
 
-# `Pace` in Rust.
+# `Axis` in Rust.
 MODULE, OPTIMIZER, MARKER = 1, 2, 3
-# A pace with this many iterations makes the lesser ones needless.
-CONVINCING_ITERATIONS = 8
+# Once an axis has this many iterations, the less reliable ones are not needed.
+MIN_LOOP_ITERATIONS = 8
+# The leader is replaced after it has missed this many turns.
 PATIENCE = 32
 ITERATIONS_PER_CLEARING = 256
 
@@ -52,7 +53,7 @@ class Leader:
             elif candidate is self.former():
                 self.former = _nobody
             elif current is not None and not outranks and self.missed < self.patience:
-                is_next = self.streak >= CONVINCING_ITERATIONS
+                is_next = self.streak >= MIN_LOOP_ITERATIONS
                 self.successor, self.streak = weakref.ref(candidate) if is_next else _nobody, 0
                 return 0
             # One that was used once and kept: they are made anew for each iteration.
@@ -64,9 +65,9 @@ class Leader:
         return ended
 
 
-class Paces:
-    def __init__(self, examiner: Examiner) -> None:
-        self.examiner = examiner
+class Axes:
+    def __init__(self, checker: GrowthChecker) -> None:
+        self.checker = checker
         self.sample = native.tl_ticker()
         self.module_hook: Any = None
         self.gpus: tuple[Any, Probe] | None = None
@@ -159,19 +160,19 @@ class Paces:
             frame = frame.f_back  # type: ignore[assignment]
         return calls < 2
 
-    def tick(self, pace: int) -> None:
+    def tick(self, axis: int) -> None:
         if self.gpus and not self.reads_gpus and self.gpus[0].is_initialized():
             self.begin_reading_gpus(*self.gpus)
-        self.sample(pace)
-        count = self.iterations[pace] = self.iterations[pace] + 1
+        self.sample(axis)
+        count = self.iterations[axis] = self.iterations[axis] + 1
         if count % ITERATIONS_PER_CLEARING == 0:
             clear_type_cache()
-        if count == CONVINCING_ITERATIONS:
-            if pace > MODULE and self.module_hook:
+        if count == MIN_LOOP_ITERATIONS:
+            if axis > MODULE and self.module_hook:
                 self.module_hook.remove()
-            self.examiner.prefer(pace)
-        if count >= self.examiner.next_look and pace == self.examiner.pace:
-            shielded(self.examiner.look)(count)
+            self.checker.prefer(axis)
+        if count >= self.checker.next_check and axis == self.checker.axis:
+            catching_errors(self.checker.check)(count)
 
 
 def _compiling_test(torch: Any) -> Callable[[], bool]:

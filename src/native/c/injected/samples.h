@@ -2,8 +2,8 @@
 // The records are those of `Reading` in `worker/messages.rs`.
 
 enum { RESIDENT_PER_DOUBLING = 16, SITES_PER_DOUBLING = 64, NOT_SAMPLED = -1, SAMPLE_TAG = 0, DEVICE_TAG = -1 };
-// A record's iteration carries its pace from this bit up.
-enum { PACE_SHIFT = 56 };
+// A record's iteration carries its axis from this bit up.
+enum { AXIS_SHIFT = 56 };
 enum { SAMPLE_ITERATION = 1, SAMPLE_LIVE = 2, SAMPLE_PEAK = 5, SAMPLE_RESIDENT = 6, SAMPLE_SECONDS = 7 };
 enum { MAY_SEND, HOLDS_BACK, MUST_SEND };
 
@@ -12,7 +12,7 @@ static struct stream {
   int64_t pending[RECORD_WORDS], pending_total, peak;
   int has_pending;
   int64_t sent[TL_SITES][TL_LAYERS];
-} streams[PACES];
+} streams[AXES];
 
 static struct ring *engine_ring;
 static int64_t rows_per_doubling = 2000;
@@ -74,11 +74,11 @@ static void send_sites(struct stream *stream, int64_t stamp) {
 }
 
 // Ends an iteration, and returns the live bytes on the host.
-int64_t tl_tick(int pace, int urge) {
-  struct stream *stream = &streams[pace];
-  int64_t iteration = slot->iterations[pace], stamp = (int64_t)pace << PACE_SHIFT | iteration;
+int64_t tl_tick(int axis, int urge) {
+  struct stream *stream = &streams[axis];
+  int64_t iteration = slot->iterations[axis], stamp = (int64_t)axis << AXIS_SHIFT | iteration;
   if (iteration == 0 && !engine_ring) touch(&slot->ring);
-  STORE(slot->iterations[pace], iteration + 1);
+  STORE(slot->iterations[axis], iteration + 1);
 
   int64_t gpu[4], sample[RECORD_WORDS] = {SAMPLE_TAG, stamp}, *live = &sample[SAMPLE_LIVE];
   int has_gpu = read_gpu && read_gpu(gpu);
@@ -124,13 +124,13 @@ static void forget_samples(void) {
   engine_ring = NULL;
   beacon = NULL;
   read_gpu = NULL;
-  for (struct stream *stream = streams; stream < streams + PACES; stream++) {
+  for (struct stream *stream = streams; stream < streams + AXES; stream++) {
     stream->has_pending = 0;
     memset(stream->sent, 0, (size_t)site_count * sizeof stream->sent[0]);
   }
 }
 
-static void keep_to_ourselves(void) {
+static void detach_from_driver(void) {
   leave_slot();
   beacon = NULL;
 }

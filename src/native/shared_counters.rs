@@ -1,5 +1,5 @@
-//! The driver's side of the board, on which each watched process shows its counters.
-//! `c/hosted/board.h` has the same layout.
+//! The driver's side of the shared memory in which each watched process keeps its counters.
+//! `c/injected/shared_counters.h` has the same layout.
 
 use std::fs::File;
 use std::io;
@@ -14,7 +14,7 @@ const SLOTS: usize = 512;
 const HEAD_BYTES: usize = 1 << 16;
 const SLOT_BYTES: usize = 8 << 20;
 const SITES: usize = 1 << 16;
-const PACES: usize = 4;
+const AXES: usize = 4;
 
 #[repr(C)]
 struct Head {
@@ -35,10 +35,10 @@ struct Lane {
 #[repr(C)]
 struct Counts {
     claim: AtomicI64,
-    abilities: AtomicI64,
-    wants_look: AtomicI64,
+    capabilities: AtomicI64,
+    wants_check: AtomicI64,
     site_count: AtomicI64,
-    iterations: [AtomicI64; PACES],
+    iterations: [AtomicI64; AXES],
     /// The file, and the line in the low half of the second word.
     names: [[AtomicI64; 2]; SITES],
     lanes: [Lane; 2],
@@ -47,16 +47,16 @@ struct Counts {
 const RING_OFFSET: usize = size_of::<Counts>().next_multiple_of(1 << 16);
 
 /// It is sparse: only the pages that a process has used take memory.
-pub struct Board {
+pub struct SharedCounters {
     pub file: File,
     head: MmapRaw,
 }
 
-impl Board {
-    pub fn create() -> io::Result<Board> {
+impl SharedCounters {
+    pub fn create() -> io::Result<SharedCounters> {
         let file = super::process::memory_file()?;
         file.set_len((HEAD_BYTES + SLOTS * SLOT_BYTES) as u64)?;
-        Ok(Board { head: MmapOptions::new().len(HEAD_BYTES).map_raw(&file)?, file })
+        Ok(SharedCounters { head: MmapOptions::new().len(HEAD_BYTES).map_raw(&file)?, file })
     }
 
     fn head(&self) -> &Head {
@@ -69,29 +69,29 @@ impl Board {
         self.head().spare_bytes.store(bytes as i64, Ordering::Relaxed);
     }
 
-    /// The places that are taken, each with its process.
+    /// The index of each claimed slot, with its process.
     pub fn owners(&self) -> impl Iterator<Item = (usize, u32)> {
         let owners = self.head().owners.iter().map(|owner| owner.load(Ordering::Acquire) as u32);
         owners.enumerate().filter(|(_, pid)| *pid != 0)
     }
 
-    pub fn slot(&self, place: usize) -> io::Result<Slot> {
-        let offset = (HEAD_BYTES + place * SLOT_BYTES) as u64;
+    pub fn slot(&self, index: usize) -> io::Result<Slot> {
+        let offset = (HEAD_BYTES + index * SLOT_BYTES) as u64;
         let map = MmapOptions::new().offset(offset).len(SLOT_BYTES).map_raw(&self.file)?;
-        Ok(Slot { place, map, ring: Ring::within(&self.file, offset + RING_OFFSET as u64)? })
+        Ok(Slot { index, map, ring: Ring::within(&self.file, offset + RING_OFFSET as u64)? })
     }
 
     /// For a process that has gone.
     pub fn release(&self, slot: Slot) {
         // SAFETY: this zeroes the slot, and nothing borrows from a slot that we own.
         if unsafe { slot.map.unchecked_advise(UncheckedAdvice::Remove) }.is_ok() {
-            self.head().owners[slot.place].store(0, Ordering::Release);
+            self.head().owners[slot.index].store(0, Ordering::Release);
         }
     }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Abilities {
+pub struct Capabilities {
     pub counts_heap: bool,
     pub has_agent: bool,
     pub counts_tensors: bool,
@@ -105,37 +105,37 @@ pub struct Place {
 }
 
 pub struct Slot {
-    pub place: usize,
+    pub index: usize,
     map: MmapRaw,
     ring: Ring,
 }
 
 impl Slot {
     fn counts(&self) -> &Counts {
-        // SAFETY: as for `Board::head`.
+        // SAFETY: as for `SharedCounters::head`.
         unsafe { &*self.map.as_ptr().cast() }
     }
 
-    /// Rises with each claim on the board; 0 until this one is complete.
+    /// Rises with each slot that is claimed; 0 until this one is complete.
     pub fn claim(&self) -> i64 {
         self.counts().claim.load(Ordering::Relaxed)
     }
 
-    pub fn abilities(&self) -> Abilities {
-        let bits = self.counts().abilities.load(Ordering::Relaxed);
-        Abilities { counts_heap: bits & 1 != 0, has_agent: bits & 2 != 0, counts_tensors: bits & 4 != 0 }
+    pub fn capabilities(&self) -> Capabilities {
+        let bits = self.counts().capabilities.load(Ordering::Relaxed);
+        Capabilities { counts_heap: bits & 1 != 0, has_agent: bits & 2 != 0, counts_tensors: bits & 4 != 0 }
     }
 
-    pub fn ask_for_look(&self) {
-        self.counts().wants_look.store(1, Ordering::Relaxed);
+    pub fn ask_for_check(&self) {
+        self.counts().wants_check.store(1, Ordering::Relaxed);
     }
 
-    pub fn iterations(&self, pace: usize) -> u64 {
-        self.counts().iterations.get(pace).map_or(0, |count| count.load(Ordering::Relaxed) as u64)
+    pub fn iterations(&self, axis: usize) -> u64 {
+        self.counts().iterations.get(axis).map_or(0, |count| count.load(Ordering::Relaxed) as u64)
     }
 
     pub fn has_iterations(&self) -> bool {
-        (0..PACES).any(|pace| self.iterations(pace) > 0)
+        (0..AXES).any(|axis| self.iterations(axis) > 0)
     }
 
     pub fn is_drained(&self) -> bool {

@@ -21,7 +21,7 @@ enum { HEADER = sizeof(struct object_header), MEM_DOMAIN = 1, OBJECT_DOMAIN = 2 
 
 static struct python_allocator pools[OBJECT_DOMAIN + 1];
 static int counts_objects;
-static void ask_for_look(void);
+static void ask_for_check(void);
 
 static inline uint32_t object_check(const void *data) { return (uint32_t)mix((uintptr_t)data) | 1; }
 
@@ -55,7 +55,7 @@ static inline void untag_object(struct object_header *header) {
 
 static void *object_malloc(void *context, size_t size) {
   const struct python_allocator *pool = context;
-  if (__builtin_expect(LOAD(slot->wants_look), 0)) ask_for_look();
+  if (__builtin_expect(LOAD(slot->wants_check), 0)) ask_for_check();
   return tag_object(PAUSED(pool->malloc(pool->context, size + HEADER)), size, site_to_charge());
 }
 
@@ -119,7 +119,7 @@ void tl_follow_reused_objects(void) {
   if (set_tracer && counts_objects) set_tracer(charge_new_object, NULL);
 }
 
-// These give a block's size, shifted left by 16, and its site; or 0. Only a copy of the process calls them.
+// These give a block's size, shifted left by 16, and its site; or 0. Only a holder search calls them, in its fork.
 static int64_t describe(const struct object_header *header) { return header ? (int64_t)(header->size << 16 | header->site) : 0; }
 int64_t tl_object_block(void *object) { return describe(header_of_object(object)); }
 int64_t tl_table_block(void **field) { return *field ? describe(header_of_object(*field)) : 0; }

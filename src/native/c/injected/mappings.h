@@ -29,7 +29,7 @@ static int is_in_libtorch(const void *code) {
 // A DataLoader's batches arrive this way. They count only in a process that iterates, so not in its workers too.
 static void note_shared_tensor(void *data, size_t bytes, const void *caller) {
   int64_t iterations = 0;
-  for (int pace = 0; pace < PACES; pace++) iterations += slot->iterations[pace];
+  for (int axis = 0; axis < AXES; axis++) iterations += slot->iterations[axis];
   uint32_t site = iterations ? site_to_charge() : TL_UNCOUNTED;
   if (site == TL_UNCOUNTED || !is_in_libtorch(caller)) return;
   is_paused = 1;

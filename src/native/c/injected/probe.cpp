@@ -3,7 +3,7 @@
 #include <ATen/core/grad_mode.h>
 
 #include "../functions.h"
-#include "hosted.h"
+#include "injected.h"
 
 // The parts.
 #include "../gpu.h"
@@ -142,8 +142,8 @@ const char *tl_call_by_name(const char *name, int64_t argument) {
   return answer.c_str();
 }
 
-// Only a copy of the process calls these. The first is for good: a tensor that only its own history
-// keeps would be freed by the others, which ruin it to see what that frees.
+// Only a holder search calls these, in its fork. The last two empty a tensor to see what that frees.
+// The first keeps it alive meanwhile, since its own history may hold the only reference to it.
 void tl_retain(c10::TensorImpl *tensor) { c10::raw::intrusive_ptr::incref(tensor); }
 void tl_release_history(c10::TensorImpl *tensor) { tensor->set_autograd_meta(nullptr); }
 void tl_release_storage(c10::TensorImpl *tensor) { tensor->release_resources(); }

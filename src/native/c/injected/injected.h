@@ -1,4 +1,4 @@
-// What the probe for Python asks of the hosted counter, beyond `counter.h`.
+// What the probe for Python asks of the injected counter, beyond `counter.h`.
 #pragma once
 #include <stdint.h>
 
