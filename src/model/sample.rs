@@ -59,14 +59,6 @@ impl Sample {
             _ => self.live.of(layer),
         }
     }
-
-    /// The lower of the two, with the higher peak: the floor survives thinning.
-    #[inline]
-    pub fn after(self, earlier: Option<Sample>) -> Sample {
-        let Some(earlier) = earlier else { return self };
-        let lowest = if earlier.live.total() < self.live.total() { earlier } else { self };
-        Sample { step_peak: earlier.step_peak.max(self.step_peak), ..lowest }
-    }
 }
 
 /// On a real GPU.

@@ -18,7 +18,6 @@ pub(super) const OUR_SOURCES: Files = include!(concat!(env!("OUT_DIR"), "/native
 pub(super) const INJECTED_SOURCES: Files = include!(concat!(env!("OUT_DIR"), "/injected.rs"));
 const TCH_SOURCES: Files = include!(concat!(env!("OUT_DIR"), "/tch_core.rs"));
 
-const COUNTER_FLAGS: &[&str] = &["-O2", "-fno-builtin", "-x", "c", "counter.c", "-Wl,--as-needed", "-ldl"];
 const WITH_CUDA: &str = "-DTL_WITH_CUDA";
 const PROBE_FLAGS: &[&str] = &["-O2", "probe.cpp", "-ldl"];
 const TCH_CORE_FLAGS: &[&str] = &["-O0", "-w", "-Islim", "torch_api.cpp", "-Wl,-z,lazy"];
@@ -113,6 +112,11 @@ pub(super) struct Recipe<'a> {
 }
 
 impl Recipe<'_> {
+    pub fn counter_flags<'a>(own: impl IntoIterator<Item = &'a str>) -> Vec<OsString> {
+        let flags = ["-O2", "-fno-builtin", "-fno-semantic-interposition", "-x", "c"].into_iter().chain(own);
+        flags.chain(["-Wl,--as-needed", "-ldl"]).map(Into::into).collect()
+    }
+
     pub fn flags_against(torch: &Libtorch, own: &[&str]) -> Vec<OsString> {
         own.iter().map(Into::into).chain(libtorch_flags(torch)).collect()
     }
@@ -169,12 +173,14 @@ impl Recipe<'_> {
 }
 
 fn bridge_to(torch: &Libtorch) -> Recipe<'_> {
-    let counter_flags = COUNTER_FLAGS.iter().chain(torch.has_cuda().then_some(&WITH_CUDA));
     Recipe {
         what: format!("the bridge to libtorch {}", torch.version),
         sources: &[OUR_SOURCES, TCH_SOURCES],
         libraries: vec![
-            (Bridge::COUNTER, counter_flags.map(Into::into).collect()),
+            (
+                Bridge::COUNTER,
+                Recipe::counter_flags(torch.has_cuda().then_some(WITH_CUDA).into_iter().chain(["counter.c"])),
+            ),
             (Bridge::PROBE, Recipe::flags_against(torch, PROBE_FLAGS)),
             (Bridge::TCH_CORE, Recipe::flags_against(torch, TCH_CORE_FLAGS)),
         ],

@@ -1,4 +1,4 @@
-//! Reads and steers the malloc counter (`c/counter.h`), where this process has it preloaded.
+//! Reads and steers the malloc counter (`c/counter.h` and `c/samples.h`), where this process has it preloaded.
 
 use std::ffi::c_int;
 use std::sync::OnceLock;
@@ -7,7 +7,18 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use anyhow::{Context, Result};
 use libloading::os::unix::Library;
 
+use super::ring::{Ring, Shared};
 use crate::model::{LiveBytes, Site};
+
+/// What a sample put into the ring.
+#[repr(C)]
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sent {
+    Nothing,
+    Row,
+    /// A row for which the layers that are slow to read are due too.
+    FullRow,
+}
 
 pub struct Counter {
     site: &'static AtomicU32,
@@ -15,6 +26,9 @@ pub struct Counter {
     read: extern "C" fn(&mut LiveBytes),
     take_peak: extern "C" fn() -> i64,
     read_site: extern "C" fn(u32, &mut LiveBytes),
+    are_sites_due: extern "C" fn(u64) -> c_int,
+    sample: extern "C" fn(&Shared, u64, f64, Site, bool) -> Sent,
+    flush: extern "C" fn(&Shared) -> Sent,
 }
 
 static COUNTER: OnceLock<Counter> = OnceLock::new();
@@ -23,7 +37,7 @@ impl Counter {
     /// Finds the preloaded counter. Call it from the thread that will run the scenario.
     pub fn attach() -> Result<&'static Counter> {
         let process = Library::this();
-        // SAFETY: the types are those of counter.h, and a preloaded library is never unloaded.
+        // SAFETY: the types are those of counter.h and samples.h, and a preloaded library is never unloaded.
         let found = unsafe {
             (|| {
                 process.get::<extern "C" fn()>(b"tl_claim_thread")?();
@@ -33,6 +47,9 @@ impl Counter {
                     read: *process.get(b"tl_read")?,
                     take_peak: *process.get(b"tl_take_peak")?,
                     read_site: *process.get(b"tl_read_site")?,
+                    are_sites_due: *process.get(b"tl_are_sites_due")?,
+                    sample: *process.get(b"tl_sample")?,
+                    flush: *process.get(b"tl_flush")?,
                 })
             })()
         };
@@ -64,6 +81,20 @@ impl Counter {
         let mut live = LiveBytes::default();
         (self.read_site)(site.into(), &mut live);
         live
+    }
+
+    pub fn are_sites_due(&self, iteration: u64) -> bool {
+        (self.are_sites_due)(iteration) != 0
+    }
+
+    /// Ends an iteration. A row and the sites up to `last_site` go into the ring when they are due.
+    pub fn sample(&self, ring: &Ring, iteration: u64, seconds: f64, last_site: Site, is_last: bool) -> Sent {
+        (self.sample)(ring.shared(), iteration, seconds, last_site, is_last)
+    }
+
+    /// Sends the sample that is waiting for the next row, if there is one.
+    pub fn flush(&self, ring: &Ring) -> Sent {
+        (self.flush)(ring.shared())
     }
 }
 

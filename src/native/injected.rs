@@ -15,17 +15,6 @@ const BATCH: Files = &[("batch.py", include_str!("../engine/prelude/batch.py"))]
 
 const COUNTER: &str = "injected_counter.so";
 const PROBE: &str = "python_probe.so";
-const COUNTER_FLAGS: &[&str] = &[
-    "-O2",
-    "-fno-builtin",
-    "-fno-semantic-interposition",
-    "-x",
-    "c",
-    "injected/counter.c",
-    "-pthread",
-    "-Wl,--as-needed",
-    "-ldl",
-];
 const PROBE_FLAGS: &[&str] = &["-O2", "injected/probe.cpp", "-ldl"];
 
 /// The counter and the agent, which fit any program and any libtorch.
@@ -39,7 +28,7 @@ impl Injected {
         let recipe = Recipe {
             what: "the malloc counter".into(),
             sources: &[OUR_SOURCES, INJECTED_SOURCES, AGENT, BATCH],
-            libraries: vec![(COUNTER, COUNTER_FLAGS.iter().map(Into::into).collect())],
+            libraries: vec![(COUNTER, Recipe::counter_flags(["injected/counter.c", "-pthread"]))],
             torch: None,
         };
         Ok(Injected { folder: recipe.build(cache)? })

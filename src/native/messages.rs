@@ -132,28 +132,20 @@ const NOT_SAMPLED: i64 = -1;
 const SAMPLE_TAG: i64 = 0;
 const DEVICE_TAG: i64 = -1;
 
-impl From<RingEntry> for Record {
-    fn from(reading: Reading) -> Record {
-        match reading {
-            RingEntry::Sample(Sample { iteration, seconds, live, step_peak, resident, .. }) => {
-                let (seconds, resident) = (seconds.to_bits() as i64, resident.unwrap_or(NOT_SAMPLED));
-                [SAMPLE_TAG, iteration as i64, live.tensor, live.heap, live.device_tensor, step_peak, resident, seconds]
-            }
-            RingEntry::Device(DeviceSample {
-                reserved,
-                driver,
-                whole_card,
-                peak_allocated,
-                inactive_split,
-                retries,
-            }) => {
-                let [driver, whole_card] = [driver, whole_card].map(|bytes| bytes.unwrap_or(NOT_SAMPLED));
-                [DEVICE_TAG, reserved, driver, whole_card, peak_allocated, inactive_split, retries, 0]
-            }
-            RingEntry::Site { iteration, site, live } => {
-                [site.into(), iteration as i64, live.tensor, live.heap, live.device_tensor, 0, 0, 0]
-            }
-        }
+/// `c/samples.h` writes all other records.
+impl From<DeviceSample> for Record {
+    fn from(sample: DeviceSample) -> Record {
+        let [driver, whole_card] = [sample.driver, sample.whole_card].map(|bytes| bytes.unwrap_or(NOT_SAMPLED));
+        [
+            DEVICE_TAG,
+            sample.reserved,
+            driver,
+            whole_card,
+            sample.peak_allocated,
+            sample.inactive_split,
+            sample.retries,
+            0,
+        ]
     }
 }
 

@@ -1,4 +1,4 @@
-//! The memory pass: runs steps and samples every layer between them.
+//! The memory pass: runs steps, and has the counter sample every layer between them.
 
 use std::time::Instant;
 
@@ -8,22 +8,17 @@ use super::Driver;
 use super::gpu::GpuSampler;
 use crate::engine::tracer::Sites;
 use crate::engine::{Session, holders};
-use crate::model::{Examination, Growth, LiveBytes, Sample, Site, Stop};
-use crate::native::counter::{Counter, uncounted};
-use crate::native::messages::{Budget, Reply, RingEntry};
+use crate::model::{Examination, Growth, Site, Stop};
+use crate::native::counter::{Counter, Sent, uncounted};
+use crate::native::messages::{Budget, Reply};
 use crate::native::ring::Ring;
 use crate::native::{cuda, process};
-use crate::recording::thinning::{RESIDENT_PER_DOUBLING, ROWS_PER_DOUBLING, SITES_PER_DOUBLING, is_due};
 use crate::util::system::Resident;
-
-/// Between steps, with cold caches, reading /proc takes up to 30 µs. This keeps it under 1% of the time.
-const SECONDS_BETWEEN_RESIDENT: f64 = 4e-3;
 
 pub struct Recorder {
     session: &'static mut Session,
     counter: &'static Counter,
     ring: &'static Ring,
-    resident: Option<Resident>,
     gpu_sampler: Option<GpuSampler>,
     /// For the host.
     max_bytes: u64,
@@ -32,11 +27,7 @@ pub struct Recorder {
     iterations: u64,
     /// Spent in steps so far; the waits for the driver are left out.
     seconds: f64,
-    resident_read_at: f64,
-    /// The lowest sample since the last row, with the highest peak: the floor survives thinning.
-    pending: Option<Sample>,
-    /// What was last sent for each site.
-    sites: Vec<LiveBytes>,
+    sites_named: Site,
 }
 
 impl Recorder {
@@ -48,7 +39,6 @@ impl Recorder {
         gpu_sampler: Option<GpuSampler>,
         max_bytes: u64,
     ) -> Result<Recorder, Stop> {
-        let resident = Resident::of(std::process::id()).ok();
         session.tracer().sites = Some(Sites::new(counter));
         session.set_up()?;
         gpu_sampler.iter().try_for_each(|_| cuda::settle())?;
@@ -57,15 +47,12 @@ impl Recorder {
             session,
             counter,
             ring,
-            resident,
             gpu_sampler,
             max_bytes,
             base_bytes: counter.read().total(),
             iterations: 0,
             seconds: 0.0,
-            resident_read_at: 0.0,
-            pending: None,
-            sites: Vec::new(),
+            sites_named: 0,
         })
     }
 
@@ -74,18 +61,10 @@ impl Recorder {
         let (resumed, earlier) = (Instant::now(), self.seconds);
         while self.iterations < iterations {
             let iteration = self.iterations;
-            self.step(iteration).inspect_err(|_| self.send_row(false))?;
+            self.step(iteration).inspect_err(|_| self.sample_gpu(self.counter.flush(self.ring)))?;
             let live = self.counter.read();
             self.iterations += 1;
             self.seconds = earlier + resumed.elapsed().as_secs_f64();
-            self.note(Sample {
-                iteration,
-                seconds: self.seconds,
-                live,
-                step_peak: self.counter.take_peak(),
-                resident: None,
-                device: None,
-            });
 
             // The driver watches resident memory, but cannot see tensors that were never written to.
             let on_host = live.total() - if self.gpu_sampler.is_some() { live.device_tensor } else { 0 };
@@ -93,12 +72,10 @@ impl Recorder {
             let growth = (live.total() - self.base_bytes).max(0) as u64;
             let is_spent = budget.is_some_and(|budget| self.seconds >= budget.seconds || growth >= budget.growth_bytes);
             let is_last = self.iterations == iterations || is_spent || is_over_limit;
-            if is_last || is_due(iteration, ROWS_PER_DOUBLING) {
-                self.send_row(is_last || is_due(iteration, RESIDENT_PER_DOUBLING));
+            if is_last || self.counter.are_sites_due(iteration) {
+                uncounted(|| self.name_new_sites(driver));
             }
-            if is_last || is_due(iteration, SITES_PER_DOUBLING) {
-                uncounted(|| self.send_sites(iteration, driver));
-            }
+            self.sample_gpu(self.counter.sample(self.ring, iteration, self.seconds, self.sites_named, is_last));
             if is_over_limit {
                 return Err(Stop::over_memory(self.max_bytes));
             }
@@ -139,7 +116,8 @@ impl Recorder {
     }
 
     pub fn examine(&mut self, growth: &[Growth]) -> Examination {
-        let resident = || self.resident.as_ref().and_then(Resident::bytes);
+        let status = Resident::of(std::process::id()).ok();
+        let resident = || status.as_ref()?.bytes();
         let before = resident();
         process::trim_heap();
         let trimmed_bytes = before.zip(resident()).map(|(before, after)| (before - after).max(0));
@@ -150,34 +128,20 @@ impl Recorder {
         Examination { trimmed_bytes, emptied_bytes, roles, ownership, ..Examination::default() }
     }
 
-    #[inline]
-    fn note(&mut self, sample: Sample) {
-        self.pending = Some(sample.after(self.pending));
-    }
-
-    fn send_row(&mut self, wants_resident: bool) {
-        let Some(mut sample) = self.pending.take() else { return };
-        if wants_resident || self.seconds - self.resident_read_at >= SECONDS_BETWEEN_RESIDENT {
-            sample.resident = self.resident.as_ref().and_then(Resident::bytes);
-            self.resident_read_at = self.seconds;
-        }
-        self.ring.push(RingEntry::Sample(sample).into());
-        if let Some(device) = self.gpu_sampler.as_mut().and_then(|gpu_sampler| gpu_sampler.sample(wants_resident)) {
-            self.ring.push(RingEntry::Device(device).into());
+    /// Adds the GPU's figures to the row that was sent.
+    fn sample_gpu(&mut self, sent: Sent) {
+        if sent != Sent::Nothing
+            && let Some(device) = self.gpu_sampler.as_mut().and_then(|gpu| gpu.sample(sent == Sent::FullRow))
+        {
+            self.ring.push(device.into());
         }
     }
 
-    /// Sends the sites that changed. Site 1 always goes, to mark that this iteration was sampled.
-    fn send_sites(&mut self, iteration: u64, driver: &mut Driver) {
-        for (site, line, operator) in self.session.tracer().sites.iter().flat_map(Sites::all) {
-            if usize::from(site) > self.sites.len() {
-                driver.send(&Reply::Site { site, line, operator: operator.into() });
-                self.sites.push(LiveBytes::default());
-            }
-            let live = self.counter.read_site(site);
-            if std::mem::replace(&mut self.sites[usize::from(site) - 1], live) != live || site == 1 {
-                self.ring.push(RingEntry::Site { iteration, site, live }.into());
-            }
+    fn name_new_sites(&mut self, driver: &mut Driver) {
+        let sites = self.session.tracer().sites.iter().flat_map(Sites::all);
+        for (site, line, operator) in sites.skip(self.sites_named.into()) {
+            driver.send(&Reply::Site { site, line, operator: operator.into() });
+            self.sites_named = site;
         }
     }
 }

@@ -121,3 +121,12 @@ fn small_blocks_kept_among_large_temporaries_are_also_reported_as_fragmentation(
         "{case:#}"
     );
 }
+
+#[test]
+fn every_iteration_is_a_row_until_20_000_and_then_the_stride_doubles() {
+    let sandbox = Sandbox::with(&scenario(50_001, "", "pass"));
+    let folder = sandbox.run(&[]).exits(0).case()["folder"].clone();
+    let rows = sandbox.table(&format!("out/{}/memory.csv", folder.as_str().unwrap()));
+    let kept = (0..20_000).chain((20_001..40_000).step_by(2)).chain((40_003..50_000).step_by(4)).chain([50_000]);
+    assert!(rows.iter().map(|row| row["iteration"].parse::<u64>().unwrap()).eq(kept));
+}

@@ -12,7 +12,7 @@ LAYERS = ("tensor", "heap", "device_tensor")
 TENSOR, HEAP, DEVICE_TENSOR = range(3)
 NO_LINE = 1
 HAS_AGENT, COUNTS_TENSORS = 2, 4
-MAY_SEND, HOLDS_BACK, MUST_SEND = range(3)
+SEND_IF_DUE, SEND_NOW, SEND_LATER = range(3)
 
 
 class Growth(NamedTuple):
@@ -55,11 +55,10 @@ SIGNATURES: dict[str, list[Any]] = {
     "tl_table_block": [c_int64, address],
     "tl_malloc_block": [c_int64, address],
     "tl_resident": [c_int64],
-    "tl_tick": [c_int64, c_int, c_int],
+    "tl_end_step": [None, c_double, c_int],
     "tl_ticker": [ctypes.py_object],
     "tl_are_sites_due": [c_int, c_int64],
-    "tl_set_clock": [None, c_double],
-    "tl_open_ring": [c_int, c_char_p, c_int64],
+    "tl_open_ring": [c_int, c_char_p],
     "tl_listen": [None, address, address, address],
     "tl_take_peak": [c_int64],
 }

@@ -12,12 +12,10 @@ from typing import Any, Callable
 import torch
 
 from . import forks, counter, holders, lines
-from .counter import DEVICE_TENSOR, HEAP, HOLDS_BACK, MAY_SEND, MUST_SEND, Growth, native
+from .counter import DEVICE_TENSOR, HEAP, SEND_IF_DUE, SEND_LATER, SEND_NOW, Growth, native
 from .probe import Probe
 from .session import Session
 
-# As in `worker/memory.rs`.
-ROWS_PER_DOUBLING = 10_000
 # Collections may take as long as the steps do, and this much more.
 SECONDS_FOR_COLLECTING = 1.0
 # What these iterations leave to the collector is weighed. Earlier ones set things up.
@@ -40,7 +38,7 @@ class Recorder:
         self.garbage: Counter[tuple[int, int]] = Counter()
 
         counter.attach()
-        if not native.tl_open_ring(os.fsencode(session.job["ring"]), ROWS_PER_DOUBLING):
+        if not native.tl_open_ring(os.fsencode(session.job["ring"])):
             raise OSError("cannot open the sample queue")
         lines.follow()
         session.register_lines()
@@ -79,7 +77,6 @@ class Recorder:
     def record(self, iterations: int, budget: dict[str, float] | None, max_bytes: int) -> int:
         """Returns the iterations run in all."""
         resumed = time.perf_counter() - self.seconds
-        native.tl_set_clock(self.seconds)
         while self.iterations < iterations:
             iteration = self.iterations
             self.session.step(iteration)
@@ -107,14 +104,14 @@ class Recorder:
     def sample(self, iteration: int, is_last: bool) -> None:
         can_afford = 2 * self.seconds_collecting <= self.seconds + SECONDS_FOR_COLLECTING
         if not (can_afford or is_last or native.tl_are_sites_due(iteration)):
-            native.tl_tick(0, HOLDS_BACK)
+            native.tl_end_step(self.seconds, SEND_LATER)
             return
         started = time.perf_counter()
         if iteration in WEIGHED_ITERATIONS and gc.isenabled():
             self.weigh_garbage()
         self.collect()
         self.name_sites()
-        native.tl_tick(0, MUST_SEND if is_last else MAY_SEND)
+        native.tl_end_step(self.seconds, SEND_NOW if is_last else SEND_IF_DUE)
         self.seconds_collecting += time.perf_counter() - started
 
     def weigh_garbage(self) -> None:

@@ -10,8 +10,10 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <gnu/libc-version.h>
 #include <stddef.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -125,6 +127,8 @@ void tl_read_site(uint32_t site, int64_t out[TL_LAYERS]) {
   for (int layer = 0; layer < TL_LAYERS; layer++)
     out[layer] = LOAD(own.by_site[site][layer]) + LOAD(shared.by_site[site][layer]);
 }
+
+#include "samples.h"
 
 // ---- The allocator underneath ----
 

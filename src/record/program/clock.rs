@@ -9,10 +9,9 @@ use super::tree;
 use crate::judge::select::window::teardown_from;
 use crate::model::{Axis, LiveBytes, Sample};
 use crate::native::gpu::nvml::ProcessMeter;
-use crate::recording::thinning::{SITES_PER_DOUBLING, is_due};
+use crate::recording::thinning::{ROWS_PER_DOUBLING, SITES_PER_DOUBLING, is_due};
 use crate::util::Throttle;
 
-const ROWS_PER_DOUBLING: u64 = 2000;
 /// An interpreter that exits earlier than this before the end was not the program's last work.
 const MAX_TEARDOWN_TICKS: u64 = 500;
 
@@ -26,6 +25,7 @@ pub enum Stage {
 pub struct Clock {
     pub trace: Trace,
     readings: u64,
+    /// The lowest sample since the last row, so that thinning keeps the floor.
     pending: Option<Sample>,
     /// These have not gone into a row yet.
     outer: (Option<i64>, Option<i64>),
@@ -54,7 +54,7 @@ impl Clock {
         self.outer = (resident.or(self.outer.0), meter.and_then(|meter| meter.bytes(&pids)).or(self.outer.1));
 
         let sample = Sample { iteration: self.tick, seconds, live, step_peak: 0, resident: None, device: None };
-        self.pending = Some(sample.after(self.pending));
+        self.pending = self.pending.filter(|lowest| lowest.live.total() < live.total()).or(Some(sample));
         if let Some(mut row) = self.pending.take_if(|_| is_due(self.readings, ROWS_PER_DOUBLING)) {
             row.resident = self.outer.0.take();
             self.outer.1.take().into_iter().for_each(|bytes| row.add_driver_bytes(bytes));

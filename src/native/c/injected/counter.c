@@ -6,11 +6,9 @@
 #define TL_WITH_CUDA
 #include "../counter.c"
 
-#include <fcntl.h>
 #include <pthread.h>
 #include <search.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -25,7 +23,7 @@
 #include "frames.h"
 #include "objects.h"
 #include "mappings.h"
-#include "samples.h"
+#include "iterations.h"
 #include "startup.h"
 
 static void call_python(const char *function) { ((void (*)(void))dlsym(RTLD_DEFAULT, function))(); }
@@ -45,7 +43,8 @@ int tl_fork(ssize_t *hook_counts[FORK_HOOK_LISTS]) {
   call_python("PyOS_BeforeFork");
   int child = (int)syscall(SYS_clone, 0, 0, 0, 0, 0);
   if (child == 0) {
-    detach_from_driver();
+    leave_slot();
+    beacon = NULL;
     sites_lock = 0;
     prctl(PR_SET_NAME, "torchleak-fork");
   }

@@ -1,7 +1,7 @@
 // The counters that `torchleak watch` reads: shared memory, in which each process claims a slot.
 // `shared_counters.rs` is the other side, and has the same layout.
 
-enum { SLOTS = 512, HEAD_BYTES = 1 << 16, SLOT_BYTES = 8 << 20, RING_RECORDS = 1 << 15, RECORD_WORDS = 8, AXES = 4 };
+enum { SLOTS = 512, HEAD_BYTES = 1 << 16, SLOT_BYTES = 8 << 20 };
 enum { TL_COUNTS_HEAP = 1, TL_HAS_AGENT = 2, TL_COUNTS_TENSORS = 4 };
 
 struct head {
@@ -10,12 +10,6 @@ struct head {
   int64_t spare_bytes;
   // 0 where the slot is free. Only the driver frees one.
   int64_t owners[SLOTS];
-};
-
-// `ring.rs` has the same layout.
-struct ring {
-  int64_t written, read, line, device_bytes;
-  int64_t records[RING_RECORDS][RECORD_WORDS];
 };
 
 struct site_name {

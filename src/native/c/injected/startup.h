@@ -62,12 +62,12 @@ void tl_listen(PyObject *exec, PyObject *marker, PyObject *check_sites) {
 
 static PyObject *tick(PyObject *unused, PyObject *axis) {
   (void)unused;
-  tl_tick((int)((uint64_t)long_of(axis) % AXES), MAY_SEND);
+  end_watched_iteration((int)((uint64_t)long_of(axis) % AXES));
   retain(axis);
   return axis;
 }
 
-// `tl_tick` as a builtin that takes the axis: a call through ctypes would cost more than the tick.
+// `end_watched_iteration` as a builtin: a call through ctypes would cost more than the sample.
 PyObject *tl_ticker(void) {
   enum { TAKES_ONE_OBJECT = 8 };
   static struct {

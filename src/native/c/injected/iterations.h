@@ -1,0 +1,50 @@
+// Ends an iteration of the python engine or of a watched program, with a sample from `../samples.h`.
+
+static struct ring *engine_ring;
+static tl_gpu_reader read_gpu;
+
+// Done up front, or the pages of the ring would show as growth.
+static void touch(struct ring *ring) {
+  for (int at = 0; at < RING_RECORDS; at++) (void)*(volatile int64_t *)ring->records[at];
+}
+
+static inline void end_iteration(const struct sampling *sampling, struct ring *ring, int axis, double seconds, int when) {
+  int64_t iteration = slot->iterations[axis], gpu[4];
+  STORE(slot->iterations[axis], iteration + 1);
+  // Before the sample, since it also corrects the count of GPU tensors.
+  int has_gpu = read_gpu && read_gpu(gpu);
+  if (take_sample(sampling, ring, axis, iteration, seconds, site_count, when) && has_gpu)
+    push(sampling, ring, (int64_t[RECORD_WORDS]){DEVICE_TAG, gpu[0], NOT_SAMPLED, NOT_SAMPLED, gpu[1], gpu[2], gpu[3]});
+}
+
+static void end_watched_iteration(int axis) {
+  if (slot->iterations[axis] == 0) touch(&slot->ring);
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  end_iteration(&WATCH, &slot->ring, axis, (double)now.tv_sec + (double)now.tv_nsec / 1e9, SEND_IF_DUE);
+}
+
+// A process that the scenario forked has no ring.
+void tl_end_step(double seconds, int when) {
+  if (engine_ring) end_iteration(&PYTHON_ENGINE, engine_ring, 0, seconds, when);
+}
+
+void tl_read_gpu_with(tl_gpu_reader reader) { read_gpu = reader; }
+
+// For the python engine, whose driver makes the ring.
+int tl_open_ring(const char *path) {
+  if (!(engine_ring = map_shared(path, sizeof *engine_ring, 0))) return 0;
+  touch(engine_ring);
+  beacon = &engine_ring->line;
+  return 1;
+}
+
+static void forget_samples(void) {
+  engine_ring = NULL;
+  beacon = NULL;
+  read_gpu = NULL;
+  for (struct stream *stream = streams; stream < streams + AXES; stream++) {
+    stream->has_pending = 0;
+    memset(stream->sent, 0, (size_t)site_count * sizeof stream->sent[0]);
+  }
+}
