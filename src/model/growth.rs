@@ -14,6 +14,18 @@ pub struct Growth {
     pub bytes_per_iteration: f64,
 }
 
+impl Growth {
+    pub fn total(growth: &[Growth], layer: Layer) -> i64 {
+        growth.iter().filter(|site| site.layer == layer).map(|site| site.bytes).sum()
+    }
+
+    /// The same sites with other bytes. They are 0 where `bytes` ends early.
+    pub fn with_bytes(growth: &[Growth], bytes: &[i64]) -> Vec<Growth> {
+        let site = |(at, site): (usize, &Growth)| Growth { bytes: bytes.get(at).copied().unwrap_or(0), ..*site };
+        growth.iter().enumerate().map(site).collect()
+    }
+}
+
 /// A part of the samples that the verdict does not rest on, and why.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum LeftOut {
@@ -87,12 +99,74 @@ pub struct Holder {
     pub visible_bytes: Option<i64>,
 }
 
+/// What the driver sends with a holder search, so that it can prune. `judge/holders.rs` has the values.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct SearchBounds {
+    /// A holder keeps at least this share of a layer's growth.
+    pub min_share: f64,
+    /// It also keeps this many iterations' worth, since any variable that a step assigns may hold a few.
+    pub min_iterations: f64,
+    /// A path continues into a part that keeps more than this share of what the whole keeps.
+    pub share_to_descend: f64,
+    pub max_holders: usize,
+    pub max_path_steps: usize,
+    /// The agent names up to this many parts of one object separately.
+    pub max_branches: usize,
+    /// The agent skips the libraries' objects once variables explain this share of the growth.
+    pub explained_share: f64,
+}
+
+impl SearchBounds {
+    /// Fewer bytes than this are within the error of the growth estimate.
+    pub fn min_bytes(&self, growth: &[Growth], layer: Layer) -> f64 {
+        let rate: f64 = growth.iter().filter(|site| site.layer == layer).map(|site| site.bytes_per_iteration).sum();
+        let grown = Growth::total(growth, layer) as f64;
+        (self.min_iterations * rate).max(self.min_share * grown).min(grown / 2.0).max(1.0)
+    }
+}
+
+/// What a holder search measured. Each list of bytes has one entry for each growing site.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HolderWeights {
+    pub candidates: Vec<HolderCandidate>,
+    /// Where two variables share the growth, the agent finds only the first. So it also searches in reverse.
+    pub reversed: Vec<HolderCandidate>,
+    /// By dropping every variable. That is not safe in a watched program, which gives `reached` instead.
+    pub freed: Option<Vec<i64>>,
+    /// In the objects that variables lead to.
+    pub reached: Vec<i64>,
+    /// In reference cycles that nothing else refers to.
+    pub garbage: Vec<i64>,
+}
+
+/// A variable, or a part of one, that keeps at least `SearchBounds::min_bytes` of `layer` alive.
+#[derive(Serialize, Deserialize)]
+pub struct HolderCandidate {
+    pub name: String,
+    pub path: String,
+    pub line: Option<u32>,
+    pub layer: Layer,
+    pub main_site: Site,
+    /// For each growing site, in any layer.
+    pub kept: Vec<i64>,
+    /// The bytes in `layer` that are behind its tensors' `grad_fn`.
+    pub history_bytes: i64,
+    /// The bytes of its tensors' own elements, and of their storage.
+    pub visible_and_storage_bytes: Option<(i64, i64)>,
+    pub is_one_tensor: bool,
+    /// It is in a library's module or in C code, and no variable leads to it.
+    pub is_elsewhere: bool,
+    /// From the agent: the `id` of its object, then of each owner up to the variable.
+    pub ids: Vec<u64>,
+}
+
 /// Changes across whole processes.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct AfterExit {
     /// From before each process started to after it had gone.
     pub processes: Vec<UnownedMemory>,
-    /// Across pauses of the same length, taken only when the processes look guilty.
+    /// Across pauses of the same length, taken only when memory went missing across the processes.
     pub pauses: Vec<UnownedMemory>,
     #[serde(default)]
     pub has_card: bool,

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Cause, DeviceSample, Examination, Growth, KernelTime, LiveBytes, Placement, Sample, Scope, Site, StatementTime,
-    Stop, Version,
+    Cause, DeviceSample, Examination, Growth, HolderWeights, KernelTime, LiveBytes, Placement, Sample, Scope,
+    SearchBounds, Site, StatementTime, Stop, Version,
 };
 use crate::native::Bridge;
 use crate::native::probe::TorchError;
@@ -50,7 +50,7 @@ pub enum Request {
     /// gives the heap bytes that each site lost in the second pass.
     Replay { iterations: u64 },
     /// After the last step: who holds this growth, and what a trim gives back.
-    Examine(Vec<Growth>),
+    Examine { growth: Vec<Growth>, bounds: SearchBounds },
     /// Times `count` batches of `size` steps each. After `lifetime` steps the scenario starts over,
     /// since it may rely on `i` staying in range, and may leak.
     Time { count: usize, size: u64, lifetime: u64 },
@@ -90,7 +90,8 @@ pub enum Reply {
     DriverReading(Scope),
     GpuVersions([i64; 2]),
     HeapBySite(Vec<(Site, i64)>),
-    Examined(Examination),
+    /// The driver fills in the examination's ownership, from the weights.
+    Examined(Examination, Option<HolderWeights>),
     /// The seconds that each batch took.
     Timed(Vec<f64>),
     TimedWithCalibration(Vec<(f64, f64)>),

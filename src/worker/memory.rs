@@ -8,7 +8,7 @@ use super::Driver;
 use super::gpu::GpuSampler;
 use crate::engine::tracer::Sites;
 use crate::engine::{Session, holders};
-use crate::model::{Examination, Growth, Site, Stop};
+use crate::model::{Examination, Growth, SearchBounds, Site, Stop};
 use crate::native::counter::{Counter, Sent, uncounted};
 use crate::native::messages::{Budget, Reply};
 use crate::native::ring::Ring;
@@ -115,7 +115,7 @@ impl Recorder {
         Ok((1..=Site::MAX).zip(second.into_iter().zip(first).map(|(second, first)| second - first)).collect())
     }
 
-    pub fn examine(&mut self, growth: &[Growth]) -> Examination {
+    pub fn examine(&mut self, growth: &[Growth], bounds: SearchBounds) -> Reply {
         let status = Resident::of(std::process::id()).ok();
         let resident = || status.as_ref()?.bytes();
         let before = resident();
@@ -124,8 +124,8 @@ impl Recorder {
         let sites = self.session.tracer().sites.as_ref();
         let roles = growth.iter().filter_map(|growth| Some((growth.site, sites?.role(growth.site)?))).collect();
         let emptied_bytes = self.gpu_sampler.as_ref().and_then(GpuSampler::empty_cache);
-        let ownership = holders::find(self.session, self.counter, growth);
-        Examination { trimmed_bytes, emptied_bytes, roles, ownership, ..Examination::default() }
+        let weights = holders::weigh(self.session, self.counter, growth, bounds);
+        Reply::Examined(Examination { trimmed_bytes, emptied_bytes, roles, ..Examination::default() }, weights)
     }
 
     /// Adds the GPU's figures to the row that was sent.

@@ -91,7 +91,7 @@ fn serve_memory(mut recorder: Recorder, driver: &mut Driver) -> Result<(), Stop>
             },
             Request::UnheldHeap => Reply::HeapBySite(uncounted(|| recorder.unheld_heap())?),
             Request::Replay { iterations } => Reply::HeapBySite(recorder.replay(iterations)?),
-            Request::Examine(growth) => Reply::Examined(uncounted(|| recorder.examine(&growth))),
+            Request::Examine { growth, bounds } => uncounted(|| recorder.examine(&growth, bounds)),
             _ => Err(anyhow!("a memory worker cannot time"))?,
         };
         driver.send(&reply);

@@ -16,7 +16,7 @@ from typing import Any
 
 from . import forks, counter, free_lists, holders
 from .counter import HEAP, Growth, native
-from .driver import note, post
+from .driver import SEARCH_BOUNDS, note, post
 from .probe import Probe
 
 CLOCK = 0
@@ -29,7 +29,6 @@ MIN_HEAP_BYTES = 48 << 10
 # As in `judge/decide/threshold.rs`.
 MIN_HEAP_PLATEAU = 256 << 10
 MIN_RESIDENT_BYTES = 8 << 20
-SHARE_OF_LOST_HEAP = 0.7
 MIN_KERNELS = 3
 MAX_SITES = 64
 # The last check, one to compare it with, and the one at exit.
@@ -149,7 +148,7 @@ class GrowthChecker:
                 "places": {site: {"file": at.file, "line": at.line} for site, at in names.items()},
                 "compiling": [site for site in names if self.keeps_compiling(site)],
                 "trimmed_bytes": counter.trim_heap(),
-                "custody": self.ownership(growth) if growth else None,
+                "weights": self.weigh_holders(growth) if growth else None,
             }
             post("HolderSearch", {**facts, **found}, sender)
 
@@ -162,25 +161,11 @@ class GrowthChecker:
     def keeps_compiling(self, site: int) -> bool:
         return native.tl_kernels_compiled(site) - self.first_kernels.get(site, 0) >= MIN_KERNELS
 
-    def ownership(self, growth: list[Growth]) -> dict[str, Any] | None:
-        found = holders.find(growth, self.variables(), self.is_users, self.probe)
-        if found is None:
-            return None
-        weighed = map(sum, zip(found["held"], found["elsewhere"], found["garbage"]))
-        lost = [site._replace(bytes=site.bytes - size) for site, size in zip(growth, weighed)]
-        # Not every block that an object owns can be weighed, so the heap is never fully explained.
-        heap, lost_heap = (
-            sum(s.bytes for s in sites if s.layer == HEAP) for sites in (growth, lost)
-        )
-        lost = [
-            site for site in lost if site.layer != HEAP or lost_heap > SHARE_OF_LOST_HEAP * heap
-        ]
-        garbage = [site._replace(bytes=size) for site, size in zip(growth, found["garbage"])]
-        return {
-            "holders": [{**holder, "name": holder["by_class"]} for holder in found["holders"]],
-            "unreachable": holders.significant(lost, growth),
-            "uncollected": holders.significant(garbage, growth),
-        }
+    def weigh_holders(self, growth: list[Growth]) -> dict[str, Any] | None:
+        weights = holders.weigh(growth, SEARCH_BOUNDS, self.variables(), self.is_users, self.probe)
+        for found in weights["candidates"] + weights.get("reversed", []) if weights else []:
+            found["name"] = found["name_by_class"]
+        return weights
 
     def is_users(self, module: str) -> bool:
         path = getattr(sys.modules.get(module), "__dict__", {}).get("__file__")

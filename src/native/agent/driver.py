@@ -11,12 +11,16 @@ from typing import Callable
 # Read at once, since a program may clear its environment.
 MAILBOX = os.environ["TORCHLEAK_MAILBOX"]
 REPLIES = os.environ["TORCHLEAK_REPLIES"]
+SEARCH_BOUNDS = json.loads(os.environ["TORCHLEAK_SEARCH_BOUNDS"])
 POLL_SECONDS = 0.005
 
 
 def post(kind: str, content: object = None, sender: int | None = None) -> None:
     """If the driver has exited, the message is dropped."""
-    envelope = {"pid": sender or os.getpid(), "message": kind if content is None else {kind: content}}
+    envelope = {
+        "pid": sender or os.getpid(),
+        "message": kind if content is None else {kind: content},
+    }
     with contextlib.suppress(OSError), open(MAILBOX, "ab", buffering=0) as mailbox:
         mailbox.write(json.dumps(envelope, ensure_ascii=False).encode(errors="replace") + b"\n")
 

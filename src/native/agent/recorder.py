@@ -163,56 +163,34 @@ class Recorder:
             passes.append(dict(self.heap_without_variables()))
         return [(site, size - passes[0].get(site, 0)) for site, size in passes[1].items()]
 
-    def examine(self, growth: list[Growth]) -> dict[str, Any]:
-        roles = [(site.site, ROLES[counter.name_of(site.site).role]) for site in growth]
+    def examine(self, growth: list[dict[str, Any]], bounds: dict[str, Any]) -> list[object]:
+        roles = [(site["site"], ROLES[counter.name_of(site["site"]).role]) for site in growth]
         emptied = None
         if self.is_on_gpu:
             reserved = torch.cuda.memory_reserved()
             torch.cuda.empty_cache()
             emptied = reserved - torch.cuda.memory_reserved()
-        return {
+        examination = {
             "trimmed_bytes": counter.trim_heap(),
             "emptied_bytes": emptied,
             "roles": [role for role in roles if role[1]],
-            "custody": self.ownership(growth) if growth else None,
         }
+        sites = [Growth.from_json(site) for site in growth]
+        return [examination, self.weigh_holders(sites, bounds) if sites else None]
 
-    def ownership(self, growth: list[Growth]) -> dict[str, Any] | None:
+    def weigh_holders(self, growth: list[Growth], bounds: dict[str, Any]) -> dict[str, Any] | None:
         def sizes(live: dict[tuple[int, int], int]) -> list[int]:
             return [live.get((site.site, site.layer), 0) for site in growth]
 
-        variables = [item for item in self.session.variables.items() if item[0] != "__builtins__"]
-        found = holders.find(growth, [variables], lambda module: module == "__main__", self.probe)
-        del variables
+        tiers = [[item for item in self.session.variables.items() if item[0] != "__builtins__"]]
+        weights = (
+            holders.weigh(growth, bounds, tiers, lambda name: name == "__main__", self.probe) or {}
+        )
+        del tiers
         now = sizes(counter.read_sites())
         unheld = forks.answer(lambda: sizes(self.without_variables()))
         if unheld is None:
             return None
-        nothing = [0] * len(growth)
-        found = found or {"holders": [], "elsewhere": nothing, "garbage": nothing}
-        freed = [before - after for before, after in zip(now, unheld)]
-        lost = [
-            site._replace(bytes=site.bytes - gone - elsewhere)
-            for site, gone, elsewhere in zip(growth, freed, found["elsewhere"])
-        ]
-        garbage = [site._replace(bytes=size) for site, size in zip(growth, found["garbage"])]
-
-        def is_real(holder: dict[str, Any]) -> bool:
-            """What a variable reaches may be in a cycle of autograd's, and outlive it."""
-            layer = counter.LAYERS.index(holder["layer"])
-            gone = sum(size for site, size in zip(growth, freed) if site.layer == layer)
-            return holder["is_elsewhere"] or gone >= holders.min_bytes(growth, layer)
-
-        return {
-            "holders": [
-                {
-                    **holder,
-                    "name": holder["variable"],
-                    "line": holder["line"] or self.session.line_that_stores(holder["path"]),
-                }
-                for holder in found["holders"]
-                if is_real(holder)
-            ],
-            "unreachable": holders.significant(lost, growth),
-            "uncollected": holders.significant(garbage, growth),
-        }
+        for found in weights.get("candidates", []) + weights.get("reversed", []):
+            found["line"] = found["line"] or self.session.line_that_stores(found["path"])
+        return {**weights, "freed": [before - after for before, after in zip(now, unheld)]}

@@ -52,7 +52,7 @@ class Session:
     def line_that_stores(self, path: str) -> int | None:
         """The first that assigns to the last name on a holder's path, or to an item of it, and
         that a step can run."""
-        name = re.findall(r"(?:^|\.)(\w+)", path.replace(".grad_fn", ""))[-1]
+        name = [path, *re.findall(r"(?:^|\.)(\w+)", path.replace(".grad_fn", ""))][-1]
         definitions = ast.walk(ast.parse(self.job["setup"]["text"]))
         functions = [
             f for f in definitions if isinstance(f, ast.FunctionDef) and f.name != "__init__"

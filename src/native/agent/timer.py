@@ -40,9 +40,14 @@ class Timer:
 
     def time_with_calibration(self, count: int, size: int, lifetime: int) -> list[list[float]]:
         def calibration_loop() -> float:
-            return min(self.probe.call("calibration_loop", CALIBRATION_ROUNDS) for _ in range(2)) / 1e9
+            return (
+                min(self.probe.call("calibration_loop", CALIBRATION_ROUNDS) for _ in range(2)) / 1e9
+            )
 
-        batches = [(calibration_loop(), *self.time(1, size, lifetime), calibration_loop()) for _ in range(count)]
+        batches = [
+            (calibration_loop(), *self.time(1, size, lifetime), calibration_loop())
+            for _ in range(count)
+        ]
         return [[seconds, max(before, after)] for before, seconds, after in batches]
 
     def time_batch(self, steps: int, lifetime: int) -> float:

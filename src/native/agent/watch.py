@@ -39,7 +39,9 @@ class Agent:
         try:
             lines.follow()
         except Exception as error:
-            note(f"Allocations cannot be traced to lines in Python {sys.version.split()[0]}: {error}.")
+            note(
+                f"Allocations cannot be traced to lines in Python {sys.version.split()[0]}: {error}."
+            )
         if not native.tl_object_block(id(self.files)) and os.getenv("PYTHONMALLOC") != "malloc":
             note("This Python's objects cannot be counted, so they appear only in `resident`.")
         free_lists.keep_full()

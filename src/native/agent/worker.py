@@ -115,8 +115,6 @@ class Server:
             self.recorder.set_up()
 
     def answer(self, name: str, arguments: Any) -> object:
-        from .counter import Growth
-
         if name == "GpuVersions":
             return {name: self.probe.call("gpu_versions")}
         if self.session is None:
@@ -132,7 +130,7 @@ class Server:
         if name == "Replay":
             return {"HeapBySite": recorder.replay(**arguments)}
         if name == "Examine":
-            return {"Examined": recorder.examine([Growth.from_json(site) for site in arguments])}
+            return {"Examined": recorder.examine(**arguments)}
         if name == "Time":
             return {"Timed": timer.time(**arguments)}
         if name == "TimeWithCalibration":

@@ -5,18 +5,12 @@ use std::collections::{BTreeMap, VecDeque};
 use serde::Deserialize;
 
 use super::trace::{Origin, Trace};
-use crate::model::{Axis, Examination, Growth, Holder, Layer, Ownership, Site};
+use crate::model::{Axis, Examination, Growth, Holder, HolderWeights, Layer, Ownership, Site};
 use crate::native::shared_counters::Place;
 
 const KEPT_FOR_EACH_PROCESS: usize = 4;
 /// Workers come and go, so only the latest of all their searches are kept.
 const KEPT_OF_HELPERS: usize = 32;
-/// A site whose growth is garbage to this share is taken to have no other.
-const SHARE_OF_GARBAGE: f64 = 0.7;
-/// A smaller holder is mostly what a growing line set up once, such as an optimizer's state.
-const MIN_SHARE_OF_LARGEST: f64 = 0.05;
-/// A search this much earlier tells a holder that grows from one that is merely large.
-const EARLIER_RATIO: f64 = 1.4;
 
 /// Its sites have the numbers of the process that was examined.
 #[derive(Deserialize)]
@@ -31,6 +25,9 @@ pub struct HolderSearch {
     places: BTreeMap<Site, Place>,
     compiling: Vec<Site>,
     trimmed_bytes: i64,
+    weights: Option<HolderWeights>,
+    /// Judged from `weights` on arrival.
+    #[serde(skip)]
     ownership: Option<Ownership>,
 }
 
@@ -51,7 +48,8 @@ impl HolderSearch {
 }
 
 impl HolderSearches {
-    pub fn add(&mut self, pid: u32, search: HolderSearch) {
+    pub fn add(&mut self, pid: u32, mut search: HolderSearch) {
+        search.ownership = search.weights.take().map(|weights| weights.judge(&search.growth));
         let own = || self.0.iter().enumerate().filter(|(_, (owner, known))| *owner == pid && known.axis == search.axis);
         if own().count() >= KEPT_FOR_EACH_PROCESS {
             // A buffer of tensors that has filled is in no later search.
@@ -125,10 +123,7 @@ impl HolderSearches {
             }
             whole.ownership.get_or_insert_default().absorb(ownership);
         }
-        if let Some(holders) = whole.as_mut().and_then(|whole| Some(&mut whole.ownership.as_mut()?.holders)) {
-            let most = holders.first().map_or(0, |largest| largest.bytes) as f64;
-            holders.retain(|holder| holder.bytes as f64 >= MIN_SHARE_OF_LARGEST * most);
-        }
+        whole.iter_mut().flat_map(|whole| &mut whole.ownership).for_each(Ownership::drop_minor_holders);
         whole
     }
 }
@@ -162,7 +157,7 @@ impl OfProcess<'_> {
             // What a function's variables held has become garbage, or is gone.
             return Some((Ownership { holders: ownership.holders, ..Ownership::default() }, true));
         }
-        let is_earlier = |search: &&&HolderSearch| search.at as f64 * EARLIER_RATIO <= latest.at as f64;
+        let is_earlier = |search: &&&HolderSearch| Ownership::can_compare(search.at, latest.at);
         if let Some(earlier) = self.searches.iter().rfind(is_earlier).and_then(|search| self.translated(search)) {
             ownership.keep_holders_grown_since(&earlier);
         }
@@ -185,18 +180,7 @@ impl OfProcess<'_> {
         for search in self.searches.iter().filter(|search| !search.is_last && search.collects) {
             let Some(ownership) = &search.ownership else { continue };
             for grown in &search.growth {
-                let is_held =
-                    ownership.holders.iter().any(|held| (held.main_site, held.layer) == (grown.site, grown.layer));
-                // A tensor's own blocks on the heap cannot all be weighed, so they follow its storage.
-                let is_mostly = |garbage: &&Growth| {
-                    garbage.site == grown.site
-                        && search.growth.iter().any(|whole| {
-                            (whole.site, whole.layer) == (garbage.site, garbage.layer)
-                                && (whole.layer == grown.layer || grown.layer == Layer::Heap)
-                                && garbage.bytes as f64 >= SHARE_OF_GARBAGE * whole.bytes as f64
-                        })
-                };
-                let is_garbage = !is_held && ownership.uncollected.iter().any(|garbage| is_mostly(&garbage));
+                let is_garbage = ownership.is_garbage(grown, &search.growth);
                 if let Some(site) = self.site(search, grown.site) {
                     by_site.insert((site, grown.layer), is_garbage.then_some(Growth { site, ..*grown }));
                 }

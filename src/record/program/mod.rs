@@ -15,6 +15,7 @@ mod trace;
 mod tree;
 
 use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -28,7 +29,7 @@ use self::holder_searches::HolderSearches;
 use self::loops::Loops;
 use self::mailbox::{Mailbox, Message};
 use self::processes::Processes;
-use crate::model::{Axis, Stop, Version};
+use crate::model::{Axis, SearchBounds, Stop, Version};
 use crate::native::gpu::nvml::ProcessMeter;
 use crate::native::shared_counters::Place;
 use crate::recording::{Build, LiveFolder, ProgramState, Recording};
@@ -90,8 +91,10 @@ impl Watcher {
     }
 
     /// The variables through which the program's processes reach the driver.
-    pub fn environment(&self) -> Vec<(&'static str, PathBuf)> {
-        [self.processes.variable()].into_iter().chain(self.mailbox.variables()).collect()
+    pub fn environment(&self) -> Vec<(&'static str, OsString)> {
+        let paths = [self.processes.variable()].into_iter().chain(self.mailbox.variables());
+        let bounds = ("TORCHLEAK_SEARCH_BOUNDS", serde_json::json!(SearchBounds::POLICY).to_string().into());
+        paths.map(|(name, path)| (name, path.into())).chain([bounds]).collect()
     }
 
     /// Shown only in the report.

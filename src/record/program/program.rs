@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -71,7 +71,7 @@ impl Program {
     /// Without `injected`, nothing is loaded into it.
     pub fn start(
         words: &[OsString],
-        injected: Option<(&Injected, Vec<(&str, PathBuf)>)>,
+        injected: Option<(&Injected, Vec<(&str, OsString)>)>,
         stdout_to_stderr: bool,
     ) -> Result<Program> {
         let mut command = Command::new(&words[0]);

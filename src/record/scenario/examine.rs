@@ -5,7 +5,7 @@ use super::process::Worker;
 use super::{Case, Limits, Runtime};
 use crate::judge::caches::Suspects;
 use crate::judge::{Assessment, assess};
-use crate::model::{Examination, Growth, Ownership, Site, Verdict};
+use crate::model::{Examination, Growth, Ownership, SearchBounds, Site, Verdict};
 use crate::native::messages::{Pass, Reply, Request};
 use crate::recording::Recording;
 
@@ -39,16 +39,11 @@ pub fn examine(worker: &mut Worker, runtime: &Runtime, case: &Case, limits: Limi
 }
 
 fn ask_examination(worker: &mut Worker, growth: &[Growth]) -> Option<Examination> {
-    match worker.ask(&Request::Examine(growth.to_vec())) {
-        Ok(Reply::Examined(mut examination)) => {
-            examination
-                .ownership
-                .iter_mut()
-                .for_each(|ownership| ownership.name_each_once(growth.first().map(|site| site.layer)));
-            Some(examination)
-        }
-        _ => None,
-    }
+    let request = Request::Examine { growth: growth.to_vec(), bounds: SearchBounds::POLICY };
+    let Ok(Reply::Examined(examination, weights)) = worker.ask(&request) else { return None };
+    let mut ownership = weights.map(|weights| weights.judge(growth));
+    ownership.iter_mut().for_each(|ownership| ownership.name_each_once(growth.first().map(|site| site.layer)));
+    Some(Examination { ownership, ..examination })
 }
 
 /// A bounded buffer, or the last step's graph, can hold more of a leaking site's bytes than the
