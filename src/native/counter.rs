@@ -15,6 +15,7 @@ use crate::model::{LiveBytes, Site};
 #[derive(Clone, Copy, PartialEq)]
 pub enum Sent {
     Nothing,
+    #[expect(dead_code, reason = "only the C side makes it")]
     Row,
     /// A row for which the layers that are slow to read are due too.
     FullRow,

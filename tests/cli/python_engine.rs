@@ -10,8 +10,8 @@ fn run(text: &str) -> Output {
     Sandbox::with(text).run(&PYTHON)
 }
 
-/// Every case of these that both engines can run.
-fn assert_engines_agree(scenarios: &[&str]) {
+/// Of these cases, both engines must measure `measured` and agree on them. Each other case has its reason.
+fn assert_engines_agree(scenarios: &[&str], total: usize, measured: usize) {
     let cases = |engine| {
         let output =
             Sandbox::new().torchleak(&[&["run", "--json", "--device", "cpu", "--engine", engine], scenarios].concat());
@@ -30,7 +30,13 @@ fn assert_engines_agree(scenarios: &[&str]) {
             case["findings"][0]["kind"]
         ])
     };
-    for (ours, theirs) in cases("libtorch").iter().zip(&cases("python")) {
+    let (on_libtorch, on_python) = (cases("libtorch"), cases("python"));
+    assert_eq!([on_libtorch.len(), on_python.len()], [total; 2]);
+    let pairs = || on_libtorch.iter().zip(&on_python);
+    let is_measured = |case: &Value| case["status"] == "measured" && case["verdict"].is_string();
+    assert_eq!(pairs().filter(|(ours, theirs)| is_measured(ours) && is_measured(theirs)).count(), measured);
+    for (ours, theirs) in pairs() {
+        assert_eq!([&ours["scenario"], &ours["variant"]], [&theirs["scenario"], &theirs["variant"]]);
         match (ours["cause"].as_str(), ours["device"].as_str()) {
             (Some("outside_subset"), _) => assert_eq!(theirs["expectation_met"], true),
             (_, Some("simulated")) => assert_eq!(theirs["cause"], "needs_gpu"),
@@ -42,13 +48,13 @@ fn assert_engines_agree(scenarios: &[&str]) {
 #[test]
 #[ignore = "needs PyTorch"]
 fn both_engines_agree_on_the_reported_cases() {
-    assert_engines_agree(&[]);
+    assert_engines_agree(&[], 20, 15);
 }
 
 #[test]
 #[ignore = "needs PyTorch"]
 fn both_engines_agree_on_the_further_cases() {
-    assert_engines_agree(&[concat!(env!("CARGO_MANIFEST_DIR"), "/scenarios/further")]);
+    assert_engines_agree(&[concat!(env!("CARGO_MANIFEST_DIR"), "/scenarios/further")], 10, 9);
 }
 
 #[test]
@@ -79,6 +85,15 @@ fn pythons_own_objects_are_counted_with_their_line_and_holder() {
     );
     assert!(case["peak_bytes"]["step_peak"].as_i64().unwrap() < 1_000_000, "importing torch is no part of it");
     assert_eq!(output.stderr.matches("\n299\n").count(), 1);
+}
+
+#[test]
+#[ignore = "needs PyTorch"]
+fn what_only_a_library_keeps_is_held_and_not_lost() {
+    let case =
+        run(&scenario(200, "import shlex\nshlex.kept = []", "shlex.kept.append(torch.ones(999))")).exits(1).case();
+    let held = &case["held_by"][0];
+    assert_eq!(json!([held["path"], held["bytes"], case["unreachable_bytes"]]), json!(["shlex.kept", 200 * 3996, 0]));
 }
 
 #[test]

@@ -116,7 +116,12 @@ fn a_few_stairs_are_not_flat_and_a_leak_after_the_iterations_is_found() {
     let sandbox = Sandbox::new();
     let stairs = "import sys\nkept = []\nfor n in range(1000):\n    scratch = [str(k) for k in range(n % 7)]\n    \
                   if n % 200 == 199: kept.append(bytes(400_000))\n    sys.audit('torchleak.step')";
-    assert_ne!(watch(&sandbox, &["python3", "-c", stairs]).case()["verdict"], "flat");
+    let case = watch(&sandbox, &["python3", "-c", stairs]).exits(3).case();
+    assert_eq!(
+        json!([case["status"], case["iterations"], case["verdict"], case["layer"]]),
+        json!(["measured", 1000, "inconclusive", "heap"]),
+        "{case:#}"
+    );
 
     let later = "import time, torch\nmodel, kept = torch.nn.ReLU(), []\nfor n in range(50): model(torch.ones(3))\n\
                  for n in range(2500):\n    kept.append(torch.ones(5000))\n    time.sleep(0.001)";

@@ -11,9 +11,9 @@ import warnings
 import weakref
 from typing import Any, Callable
 
-from .counter import clear_type_cache, native
-from .driver import note, post, catching_errors
 from .checks import GrowthChecker
+from .counter import clear_type_cache, native
+from .driver import catching_errors, note, post
 from .probe import Probe
 
 # `Axis` in Rust.
@@ -115,9 +115,6 @@ class Axes:
             type(optimizer).step = functools.wraps(profiled)(step_and_tell)
 
         base._hook_for_profile = wrap
-
-    def follow_gpus(self, torch: Any, probe: Probe) -> None:
-        self.gpus = (torch.cuda, probe)
 
     def begin_reading_gpus(self, cuda: Any, probe: Probe) -> None:
         self.reads_gpus = True

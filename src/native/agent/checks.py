@@ -14,7 +14,7 @@ import sys
 import time
 from typing import Any
 
-from . import forks, counter, free_lists, holders
+from . import counter, forks, free_lists, holders
 from .counter import HEAP, Growth, native
 from .driver import SEARCH_BOUNDS, note, post
 from .probe import Probe
@@ -26,7 +26,7 @@ CHECK_RATIO = 1.5
 # Below both of these, a gain in the heap between two checks could not become a verdict.
 MIN_HEAP_RATE = 256
 MIN_HEAP_BYTES = 48 << 10
-# As in `judge/decide/threshold.rs`.
+# As in `judge/policy.rs`.
 MIN_HEAP_PLATEAU = 256 << 10
 MIN_RESIDENT_BYTES = 8 << 20
 MIN_KERNELS = 3

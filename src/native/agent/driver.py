@@ -1,4 +1,4 @@
-"""How a watched program reaches `torchleak watch`. `record/program/mailbox.rs` is the other side."""
+"""How a watched program reaches the driver. `record/program/mailbox.rs` is the other side."""
 
 from __future__ import annotations
 

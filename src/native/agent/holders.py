@@ -8,9 +8,9 @@ from collections import Counter, defaultdict
 from types import FunctionType, ModuleType
 from typing import Any, Callable, Dict, List, Tuple
 
-from . import forks, counter, naming
-from .object_tree import NO_PARENT, ObjectTree, split, table_of
+from . import counter, forks, naming
 from .counter import LAYERS, Growth, native
+from .object_tree import NO_PARENT, ObjectTree, split, table_of
 from .probe import Probe
 
 GARBAGE = "<garbage>"

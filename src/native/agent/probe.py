@@ -20,9 +20,6 @@ class Probe:
         for function in (self.retain, self.release_history, self.release_storage):
             function.restype, function.argtypes = None, [ctypes.c_void_p]
 
-    def count_tensors(self) -> None:
-        self.call("count_tensors")
-
     def call(self, function: str, argument: int = 0) -> Any:
         answer = self._call(function.encode(), argument)
         if answer.startswith(b"!"):

@@ -11,7 +11,7 @@ from typing import Any, Callable
 
 import torch
 
-from . import forks, counter, holders, lines
+from . import counter, forks, holders, lines
 from .counter import DEVICE_TENSOR, HEAP, SEND_IF_DUE, SEND_LATER, SEND_NOW, Growth, native
 from .probe import Probe
 from .session import Session
@@ -45,7 +45,7 @@ class Recorder:
         for line, operator in session.job["sites"]:
             native.tl_name_site(0, line, operator.encode())
         native.tl_follow_reused_objects()
-        probe.count_tensors()
+        probe.call("count_tensors")
         probe.call("name_operators")
         if self.is_on_gpu:
             probe.call("follow_gpu_blocks")

@@ -9,10 +9,10 @@ from types import CodeType
 from typing import Any
 
 from . import counter, free_lists, lines
-from .counter import native
-from .driver import ask_for_probe, note, post, catching_errors
-from .checks import GrowthChecker
 from .axes import Axes
+from .checks import GrowthChecker
+from .counter import native
+from .driver import ask_for_probe, catching_errors, note, post
 from .probe import Probe
 
 LIBRARY_FOLDERS = ("site-packages", "dist-packages")
@@ -39,9 +39,7 @@ class Agent:
         try:
             lines.follow()
         except Exception as error:
-            note(
-                f"Allocations cannot be traced to lines in Python {sys.version.split()[0]}: {error}."
-            )
+            note(f"Source lines cannot be found in Python {sys.version.split()[0]}: {error}.")
         if not native.tl_object_block(id(self.files)) and os.getenv("PYTHONMALLOC") != "malloc":
             note("This Python's objects cannot be counted, so they appear only in `resident`.")
         free_lists.keep_full()
@@ -127,7 +125,7 @@ class Agent:
         catching_errors(self.axes.hook)(torch)
         try:
             probe = Probe(ask_for_probe(os.path.dirname(torch.__file__ or "")))
-            probe.count_tensors()
+            probe.call("count_tensors")
         except (OSError, RuntimeError) as error:
             note(f"The probe could not load, so tensors count as `heap`: {error}")
             return
@@ -135,4 +133,4 @@ class Agent:
         self.checker.probe = probe
         if torch.version.cuda:
             probe.call("follow_gpu_blocks")
-            self.axes.follow_gpus(torch, probe)
+            self.axes.gpus = (torch.cuda, probe)

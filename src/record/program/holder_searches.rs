@@ -1,6 +1,6 @@
 //! The holder searches that the agents made while the program ran, and which of them explain a case.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
@@ -32,7 +32,7 @@ pub struct HolderSearch {
 }
 
 #[derive(Default)]
-pub struct HolderSearches(VecDeque<(u32, HolderSearch)>);
+pub struct HolderSearches(Vec<(u32, HolderSearch)>);
 
 /// One process's searches, oldest first, and the trace whose site numbers they are translated to.
 struct OfProcess<'a> {
@@ -50,25 +50,20 @@ impl HolderSearch {
 impl HolderSearches {
     pub fn add(&mut self, pid: u32, mut search: HolderSearch) {
         search.ownership = search.weights.take().map(|weights| weights.judge(&search.growth));
-        let own = || self.0.iter().enumerate().filter(|(_, (owner, known))| *owner == pid && known.axis == search.axis);
+        let is_own = |(owner, known): &(u32, HolderSearch)| *owner == pid && known.axis == search.axis;
+        let own = || self.0.iter().filter(|entry| is_own(entry)).map(|(_, known)| known);
         if own().count() >= KEPT_FOR_EACH_PROCESS {
             // A buffer of tensors that has filled is in no later search.
-            let of_tensors = own().filter(|(_, (_, known))| known.saw(|layer| layer != Layer::Heap));
-            let spared = of_tensors.map(|(_, (_, known))| known.at).max();
-            let oldest =
-                own().filter(|(_, (_, known))| Some(known.at) != spared).min_by_key(|(_, (_, known))| known.at);
-            oldest.map(|(at, _)| at).and_then(|at| self.0.remove(at));
+            let spared = own().filter(|known| known.saw(|layer| layer != Layer::Heap)).map(|known| known.at).max();
+            let oldest = own().map(|known| known.at).filter(|at| Some(*at) != spared).min();
+            self.0.extract_if(.., |entry| is_own(entry) && Some(entry.1.at) == oldest).next();
         }
-        self.0.push_back((pid, search));
+        self.0.push((pid, search));
     }
 
     pub fn forget_all_but(&mut self, has_loop: impl Fn(u32) -> bool) {
-        let mut surplus = self.0.iter().filter(|(pid, _)| !has_loop(*pid)).count().saturating_sub(KEPT_OF_HELPERS);
-        self.0.retain(|(pid, _)| {
-            let goes = surplus > 0 && !has_loop(*pid);
-            surplus -= usize::from(goes);
-            !goes
-        });
+        let surplus = self.0.iter().filter(|(pid, _)| !has_loop(*pid)).count().saturating_sub(KEPT_OF_HELPERS);
+        self.0.extract_if(.., |(pid, _)| !has_loop(*pid)).take(surplus).for_each(drop);
     }
 
     /// `main_loop` is the process whose iterations the trace follows, if any; every other is a helper.
@@ -84,7 +79,7 @@ impl HolderSearches {
         })
     }
 
-    /// The growth that the cycle collector, which was on, had only not come to yet.
+    /// The growth that the cycle collector, which was on, had not yet collected.
     pub fn garbage(&self, trace: &Trace, main_loop: Option<(u32, Axis)>) -> Vec<Growth> {
         self.series(trace, main_loop).flat_map(|series| series.garbage()).collect()
     }

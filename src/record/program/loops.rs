@@ -39,23 +39,23 @@ pub struct Loops(pub Vec<Loop>);
 
 impl Loops {
     pub fn has(&self, pid: u32) -> bool {
-        self.0.iter().any(|each| each.pid == pid)
+        self.0.iter().any(|looping| looping.pid == pid)
     }
 
     pub fn drain(&mut self, processes: &Processes) {
         for (pid, slot) in processes.slots().filter(|(_, slot)| slot.has_iterations()) {
-            if self.0.iter().all(|each| each.claim != slot.claim()) {
+            if self.0.iter().all(|looping| looping.claim != slot.claim()) {
                 self.0.push(Loop::new(pid, slot.claim()));
             }
         }
         let slots = || processes.slots().map(|(_, slot)| slot).chain(&processes.replaced);
-        let own_slot = |each: &Loop| slots().find(|slot| slot.claim() == each.claim);
-        self.0.iter_mut().for_each(|each| each.is_alive = own_slot(each).is_some());
+        let own_slot = |looping: &Loop| slots().find(|slot| slot.claim() == looping.claim);
+        self.0.iter_mut().for_each(|looping| looping.is_alive = own_slot(looping).is_some());
         let groups = self.helpers(processes);
-        for (each, helpers) in self.0.iter_mut().zip(groups) {
-            own_slot(each).into_iter().for_each(|slot| each.drain(slot, &helpers, processes));
+        for (looping, helpers) in self.0.iter_mut().zip(groups) {
+            own_slot(looping).into_iter().for_each(|slot| looping.drain(slot, &helpers, processes));
         }
-        while self.0.iter().filter(|each| !each.is_alive).count() > MAX_ENDED {
+        while self.0.iter().filter(|looping| !looping.is_alive).count() > MAX_ENDED {
             let ended = (0..self.0.len()).filter(|at| !self.0[*at].is_alive);
             let shortest = ended.min_by_key(|at| self.0[*at].chosen().map(|(_, _, iterations)| iterations));
             shortest.into_iter().for_each(|at| _ = self.0.remove(at));
@@ -64,8 +64,8 @@ impl Loops {
 
     /// A helper belongs to the nearest loop among its ancestors, or else to the oldest.
     fn helpers(&self, processes: &Processes) -> Vec<Vec<u32>> {
-        let living = |pid: u32| self.0.iter().position(|each| each.is_alive && each.pid == pid);
-        let oldest = self.0.iter().position(|each| each.is_alive);
+        let living = |pid: u32| self.0.iter().position(|looping| looping.is_alive && looping.pid == pid);
+        let oldest = self.0.iter().position(|looping| looping.is_alive);
         let mut groups = vec![Vec::new(); self.0.len()];
         for &pid in processes.all.keys().filter(|pid| living(**pid).is_none()) {
             processes.lineage(pid).find_map(living).or(oldest).into_iter().for_each(|at| groups[at].push(pid));
@@ -81,14 +81,14 @@ impl Loops {
         mut meter: Option<&mut ProcessMeter>,
     ) {
         let groups = self.helpers(processes);
-        for (each, mut pids) in self.0.iter_mut().zip(groups).filter(|(each, _)| each.is_alive) {
-            pids.push(each.pid);
-            if pids.len() > 1 && each.resident.is_none() {
+        for (looping, mut pids) in self.0.iter_mut().zip(groups).filter(|(looping, _)| looping.is_alive) {
+            pids.push(looping.pid);
+            if pids.len() > 1 && looping.resident.is_none() {
                 let forks =
                     forks.iter().copied().filter(|fork| tree::parent(*fork).is_some_and(|pid| pids.contains(&pid)));
-                each.resident = each.resident_throttle.run(|| tree::resident(&pids, forks)).flatten();
+                looping.resident = looping.resident_throttle.run(|| tree::resident(&pids, forks)).flatten();
             }
-            each.driver_bytes = meter.as_mut().and_then(|meter| meter.bytes(&pids)).or(each.driver_bytes);
+            looping.driver_bytes = meter.as_mut().and_then(|meter| meter.bytes(&pids)).or(looping.driver_bytes);
         }
     }
 }

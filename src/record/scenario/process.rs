@@ -198,23 +198,18 @@ impl Worker {
         match serde_json::from_str(line).context("the worker's reply is garbled")? {
             Reply::Site { site, line, operator } => {
                 self.memory.sites.insert(site, SiteName { file: String::new(), line, operator });
-                Ok(None)
             }
-            Reply::DriverReading(scope) => {
-                self.driver_reading = Some(scope);
-                Ok(None)
+            Reply::DriverReading(scope) => self.driver_reading = Some(scope),
+            Reply::Garbage(garbage) => self.garbage = garbage,
+            Reply::Raised(raised) => {
+                let stop = raised.stop(&self.source, self.limits.max_memory_bytes);
+                let can_examine = stop.cause == Cause::DeviceOutOfMemory && self.counts;
+                return if can_examine { Ok(Some(Reply::OutOfMemory(stop))) } else { Err(stop) };
             }
-            Reply::Garbage(garbage) => {
-                self.garbage = garbage;
-                Ok(None)
-            }
-            Reply::Raised(raised) => match raised.stop(&self.source, self.limits.max_memory_bytes) {
-                stop if stop.cause == Cause::DeviceOutOfMemory && self.counts => Ok(Some(Reply::OutOfMemory(stop))),
-                stop => Err(stop),
-            },
-            Reply::Stopped(stop) => Err(stop),
-            reply => Ok(Some(reply)),
+            Reply::Stopped(stop) => return Err(stop),
+            reply => return Ok(Some(reply)),
         }
+        Ok(None)
     }
 
     fn drain(&mut self) {
