@@ -1,4 +1,4 @@
-"""Saves what a released torchleak writes and prints, for tests/cli/released.rs to hold later ones to.
+"""Saves what a released torchleak writes and prints. tests/cli/released.rs holds later ones to it.
 
     python3 scripts/save_release.py TORCHLEAK tests/released/format-N.tar.gz
 

@@ -16,7 +16,10 @@ pub use axis::Axis;
 pub use device::{Gpu, Placement, Scope};
 pub use doubt::Doubt;
 pub use exit::Exit;
-pub use growth::{AfterExit, Examination, GraphRole, Growth, Holder, LeftOut, Ownership, UnownedMemory};
+pub use growth::{
+    AfterExit, Examination, GraphRole, Growth, Holder, HolderCandidate, HolderWeights, LeftOut, Ownership,
+    SearchBounds, UnownedMemory,
+};
 pub use layer::Layer;
 pub use sample::{DeviceSample, LiveBytes, Sample, Site, SiteName};
 pub use stop::{Cause, Status, Stop};

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Cause, DeviceSample, Examination, Growth, KernelTime, LiveBytes, Placement, Sample, Scope, Site, StatementTime,
-    Stop, Version,
+    Cause, DeviceSample, Examination, Growth, HolderWeights, KernelTime, LiveBytes, Placement, Sample, Scope,
+    SearchBounds, Site, StatementTime, Stop, Version,
 };
 use crate::native::Bridge;
 use crate::native::probe::TorchError;
@@ -36,7 +36,7 @@ pub struct Job {
 pub enum Pass {
     /// With the counters on.
     Memory { max_bytes: u64 },
-    /// With nothing in the way.
+    /// With no counter loaded.
     Timing,
 }
 
@@ -50,7 +50,7 @@ pub enum Request {
     /// gives the heap bytes that each site lost in the second pass.
     Replay { iterations: u64 },
     /// After the last step: who holds this growth, and what a trim gives back.
-    Examine(Vec<Growth>),
+    Examine { growth: Vec<Growth>, bounds: SearchBounds },
     /// Times `count` batches of `size` steps each. After `lifetime` steps the scenario starts over,
     /// since it may rely on `i` staying in range, and may leak.
     Time { count: usize, size: u64, lifetime: u64 },
@@ -75,7 +75,7 @@ pub enum Reply {
     Ready {
         build_config: String,
     },
-    /// Unasked: names a site before its first sample.
+    /// Sent without a request: names a site before its first sample.
     Site {
         site: Site,
         line: u32,
@@ -86,17 +86,18 @@ pub enum Reply {
     },
     /// In place of `Recorded`: the GPU is full, and the worker can still be examined.
     OutOfMemory(Stop),
-    /// Unasked: what NVML can tell about this worker.
+    /// Sent without a request: what NVML can tell about this worker.
     DriverReading(Scope),
     GpuVersions([i64; 2]),
     HeapBySite(Vec<(Site, i64)>),
-    Examined(Examination),
+    /// The driver fills in the examination's ownership, from the weights.
+    Examined(Examination, Option<HolderWeights>),
     /// The seconds that each batch took.
     Timed(Vec<f64>),
     TimedWithCalibration(Vec<(f64, f64)>),
     Profiled(Profile),
     Stopped(Stop),
-    /// From the python engine, unasked: what the steps so far left to the cycle collector.
+    /// From the python engine, without a request: what the steps so far left to the cycle collector.
     Garbage(Vec<Growth>),
     /// From the python engine, in place of `Stopped` or `OutOfMemory`.
     Raised(Raised),
@@ -116,7 +117,7 @@ impl From<TorchError> for Stop {
 }
 
 /// A record of the ring.
-pub enum Reading {
+pub enum RingEntry {
     Sample(Sample),
     /// Belongs to the sample before it.
     Device(DeviceSample),
@@ -132,30 +133,29 @@ const NOT_SAMPLED: i64 = -1;
 const SAMPLE_TAG: i64 = 0;
 const DEVICE_TAG: i64 = -1;
 
-impl From<Reading> for Record {
-    fn from(reading: Reading) -> Record {
-        match reading {
-            Reading::Sample(Sample { iteration, seconds, live, step_peak, resident, .. }) => {
-                let (seconds, resident) = (seconds.to_bits() as i64, resident.unwrap_or(NOT_SAMPLED));
-                [SAMPLE_TAG, iteration as i64, live.tensor, live.heap, live.device_tensor, step_peak, resident, seconds]
-            }
-            Reading::Device(DeviceSample { reserved, driver, whole_card, peak_allocated, inactive_split, retries }) => {
-                let [driver, whole_card] = [driver, whole_card].map(|bytes| bytes.unwrap_or(NOT_SAMPLED));
-                [DEVICE_TAG, reserved, driver, whole_card, peak_allocated, inactive_split, retries, 0]
-            }
-            Reading::Site { iteration, site, live } => {
-                [site.into(), iteration as i64, live.tensor, live.heap, live.device_tensor, 0, 0, 0]
-            }
-        }
+/// `c/samples.h` writes all other records.
+impl From<DeviceSample> for Record {
+    fn from(sample: DeviceSample) -> Record {
+        let [driver, whole_card] = [sample.driver, sample.whole_card].map(|bytes| bytes.unwrap_or(NOT_SAMPLED));
+        [
+            DEVICE_TAG,
+            sample.reserved,
+            driver,
+            whole_card,
+            sample.peak_allocated,
+            sample.inactive_split,
+            sample.retries,
+            0,
+        ]
     }
 }
 
-impl From<Record> for Reading {
-    fn from(record: Record) -> Reading {
+impl From<Record> for RingEntry {
+    fn from(record: Record) -> RingEntry {
         let sampled = |bytes: i64| (bytes != NOT_SAMPLED).then_some(bytes);
         if let [DEVICE_TAG, reserved, driver, whole_card, peak_allocated, inactive_split, retries, _] = record {
             let (driver, whole_card) = (sampled(driver), sampled(whole_card));
-            return Reading::Device(DeviceSample {
+            return RingEntry::Device(DeviceSample {
                 reserved,
                 driver,
                 whole_card,
@@ -167,10 +167,10 @@ impl From<Record> for Reading {
         let [site, iteration, tensor, heap, device_tensor, step_peak, resident, seconds] = record;
         let (iteration, live) = (iteration as u64, LiveBytes { tensor, heap, device_tensor });
         if site != SAMPLE_TAG {
-            return Reading::Site { iteration, site: site as Site, live };
+            return RingEntry::Site { iteration, site: site as Site, live };
         }
         let (seconds, resident) = (f64::from_bits(seconds as u64), sampled(resident));
-        Reading::Sample(Sample { iteration, seconds, live, step_peak, resident, device: None })
+        RingEntry::Sample(Sample { iteration, seconds, live, step_peak, resident, device: None })
     }
 }
 

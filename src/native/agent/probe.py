@@ -1,4 +1,4 @@
-"""The probe for the torch that this process has imported, `c/hosted/probe.cpp`."""
+"""The probe for the torch that this process has imported, `c/injected/probe.cpp`."""
 
 from __future__ import annotations
 
@@ -19,9 +19,6 @@ class Probe:
         self.retain = library.tl_retain
         for function in (self.retain, self.release_history, self.release_storage):
             function.restype, function.argtypes = None, [ctypes.c_void_p]
-
-    def count_tensors(self) -> None:
-        self.call("count_tensors")
 
     def call(self, function: str, argument: int = 0) -> Any:
         answer = self._call(function.encode(), argument)

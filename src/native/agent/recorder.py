@@ -11,13 +11,11 @@ from typing import Any, Callable
 
 import torch
 
-from . import copies, counter, holders, lines
-from .counter import DEVICE_TENSOR, HEAP, HOLDS_BACK, MAY_SEND, MUST_SEND, Growth, native
+from . import counter, forks, holders, lines
+from .counter import DEVICE_TENSOR, HEAP, SEND_IF_DUE, SEND_LATER, SEND_NOW, Growth, native
 from .probe import Probe
 from .session import Session
 
-# As in `worker/memory.rs`.
-ROWS_PER_DOUBLING = 10_000
 # Collections may take as long as the steps do, and this much more.
 SECONDS_FOR_COLLECTING = 1.0
 # What these iterations leave to the collector is weighed. Earlier ones set things up.
@@ -40,14 +38,14 @@ class Recorder:
         self.garbage: Counter[tuple[int, int]] = Counter()
 
         counter.attach()
-        if not native.tl_open_ring(os.fsencode(session.job["ring"]), ROWS_PER_DOUBLING):
+        if not native.tl_open_ring(os.fsencode(session.job["ring"])):
             raise OSError("cannot open the sample queue")
         lines.follow()
         session.register_lines()
         for line, operator in session.job["sites"]:
             native.tl_name_site(0, line, operator.encode())
         native.tl_follow_reused_objects()
-        probe.count_tensors()
+        probe.call("count_tensors")
         probe.call("name_operators")
         if self.is_on_gpu:
             probe.call("follow_gpu_blocks")
@@ -76,10 +74,9 @@ class Recorder:
             self.modules = len(sys.modules)
             gc.freeze()
 
-    def record(self, iterations: int, budget: dict[str, float] | None, most_bytes: int) -> int:
+    def record(self, iterations: int, budget: dict[str, float] | None, max_bytes: int) -> int:
         """Returns the iterations run in all."""
         resumed = time.perf_counter() - self.seconds
-        native.tl_set_clock(self.seconds)
         while self.iterations < iterations:
             iteration = self.iterations
             self.session.step(iteration)
@@ -90,7 +87,7 @@ class Recorder:
             self.seconds = time.perf_counter() - resumed
 
             live = counter.read()
-            is_over_limit = sum(live) - live[DEVICE_TENSOR] > most_bytes
+            is_over_limit = sum(live) - live[DEVICE_TENSOR] > max_bytes
             is_spent = budget is not None and (
                 self.seconds >= budget["seconds"]
                 or sum(live) - self.base_bytes >= budget["growth_bytes"]
@@ -107,14 +104,14 @@ class Recorder:
     def sample(self, iteration: int, is_last: bool) -> None:
         can_afford = 2 * self.seconds_collecting <= self.seconds + SECONDS_FOR_COLLECTING
         if not (can_afford or is_last or native.tl_are_sites_due(iteration)):
-            native.tl_tick(0, HOLDS_BACK)
+            native.tl_end_step(self.seconds, SEND_LATER)
             return
         started = time.perf_counter()
         if iteration in WEIGHED_ITERATIONS and gc.isenabled():
             self.weigh_garbage()
         self.collect()
         self.name_sites()
-        native.tl_tick(0, MUST_SEND if is_last else MAY_SEND)
+        native.tl_end_step(self.seconds, SEND_NOW if is_last else SEND_IF_DUE)
         self.seconds_collecting += time.perf_counter() - started
 
     def weigh_garbage(self) -> None:
@@ -151,9 +148,9 @@ class Recorder:
         return [(site, live.get((site, HEAP), 0)) for site in range(1, native.tl_site_count())]
 
     def unheld_heap(self) -> list[tuple[int, int]]:
-        heap = copies.answer(self.heap_without_variables)
+        heap = forks.answer(self.heap_without_variables)
         if heap is None:
-            raise OSError("cannot examine a copy of the worker")
+            raise OSError("cannot fork the worker to measure its heap")
         return heap
 
     def replay(self, iterations: int) -> list[tuple[int, int]]:
@@ -166,56 +163,34 @@ class Recorder:
             passes.append(dict(self.heap_without_variables()))
         return [(site, size - passes[0].get(site, 0)) for site, size in passes[1].items()]
 
-    def examine(self, growth: list[Growth]) -> dict[str, Any]:
-        roles = [(site.site, ROLES[counter.name_of(site.site).role]) for site in growth]
+    def examine(self, growth: list[dict[str, Any]], bounds: dict[str, Any]) -> list[object]:
+        roles = [(site["site"], ROLES[counter.name_of(site["site"]).role]) for site in growth]
         emptied = None
         if self.is_on_gpu:
             reserved = torch.cuda.memory_reserved()
             torch.cuda.empty_cache()
             emptied = reserved - torch.cuda.memory_reserved()
-        return {
+        examination = {
             "trimmed_bytes": counter.trim_heap(),
             "emptied_bytes": emptied,
             "roles": [role for role in roles if role[1]],
-            "custody": self.custody(growth) if growth else None,
         }
+        sites = [Growth.from_json(site) for site in growth]
+        return [examination, self.weigh_holders(sites, bounds) if sites else None]
 
-    def custody(self, growth: list[Growth]) -> dict[str, Any] | None:
+    def weigh_holders(self, growth: list[Growth], bounds: dict[str, Any]) -> dict[str, Any] | None:
         def sizes(live: dict[tuple[int, int], int]) -> list[int]:
             return [live.get((site.site, site.layer), 0) for site in growth]
 
-        variables = [item for item in self.session.variables.items() if item[0] != "__builtins__"]
-        found = holders.find(growth, [variables], lambda module: module == "__main__", self.probe)
-        del variables
+        tiers = [[item for item in self.session.variables.items() if item[0] != "__builtins__"]]
+        weights = (
+            holders.weigh(growth, bounds, tiers, lambda name: name == "__main__", self.probe) or {}
+        )
+        del tiers
         now = sizes(counter.read_sites())
-        unheld = copies.answer(lambda: sizes(self.without_variables()))
+        unheld = forks.answer(lambda: sizes(self.without_variables()))
         if unheld is None:
             return None
-        nothing = [0] * len(growth)
-        found = found or {"holders": [], "elsewhere": nothing, "garbage": nothing}
-        freed = [before - after for before, after in zip(now, unheld)]
-        lost = [
-            site._replace(bytes=site.bytes - gone - elsewhere)
-            for site, gone, elsewhere in zip(growth, freed, found["elsewhere"])
-        ]
-        garbage = [site._replace(bytes=size) for site, size in zip(growth, found["garbage"])]
-
-        def is_real(holder: dict[str, Any]) -> bool:
-            """What a variable reaches may be in a cycle of autograd's, and outlive it."""
-            layer = counter.LAYERS.index(holder["layer"])
-            gone = sum(size for site, size in zip(growth, freed) if site.layer == layer)
-            return holder["is_elsewhere"] or gone >= holders.least_bytes(growth, layer)
-
-        return {
-            "holders": [
-                {
-                    **holder,
-                    "name": holder["variable"],
-                    "line": holder["line"] or self.session.line_that_stores(holder["path"]),
-                }
-                for holder in found["holders"]
-                if is_real(holder)
-            ],
-            "unreachable": holders.significant(lost, growth),
-            "uncollected": holders.significant(garbage, growth),
-        }
+        for found in weights.get("candidates", []) + weights.get("reversed", []):
+            found["line"] = found["line"] or self.session.line_that_stores(found["path"])
+        return {**weights, "freed": [before - after for before, after in zip(now, unheld)]}

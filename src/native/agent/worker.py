@@ -1,4 +1,4 @@
-"""A worker of the python engine. `worker/messages.rs` defines what it reads and writes."""
+"""A worker of the python engine. `native/messages.rs` defines what it reads and writes."""
 
 from __future__ import annotations
 
@@ -115,8 +115,6 @@ class Server:
             self.recorder.set_up()
 
     def answer(self, name: str, arguments: Any) -> object:
-        from .counter import Growth
-
         if name == "GpuVersions":
             return {name: self.probe.call("gpu_versions")}
         if self.session is None:
@@ -124,7 +122,7 @@ class Server:
         recorder: Any = self.recorder
         timer: Any = self.timer
         if name == "Record":
-            done = recorder.record(**arguments, most_bytes=self.job["max_bytes"])
+            done = recorder.record(**arguments, max_bytes=self.job["max_bytes"])
             self.driver.send({"Garbage": recorder.garbage_left()})
             return {"Recorded": {"iterations": done}}
         if name == "UnheldHeap":
@@ -132,7 +130,7 @@ class Server:
         if name == "Replay":
             return {"HeapBySite": recorder.replay(**arguments)}
         if name == "Examine":
-            return {"Examined": recorder.examine([Growth.from_json(site) for site in arguments])}
+            return {"Examined": recorder.examine(**arguments)}
         if name == "Time":
             return {"Timed": timer.time(**arguments)}
         if name == "TimeWithCalibration":

@@ -10,8 +10,10 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <gnu/libc-version.h>
 #include <stddef.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -32,8 +34,8 @@ struct lane {
 static uint32_t current_site = TL_UNCOUNTED;
 PER_THREAD int is_owner, is_paused;
 
-#ifdef TL_HOSTED
-// hosted/counter.c keeps the lanes where the driver sees them, and knows Python's lines.
+#ifdef TL_INJECTED
+// injected/counter.c keeps the lanes where the driver sees them, and knows Python's lines.
 static struct lane private_lanes[2], *lanes = private_lanes;
 static inline uint32_t site_now(void);
 #else
@@ -125,6 +127,8 @@ void tl_read_site(uint32_t site, int64_t out[TL_LAYERS]) {
   for (int layer = 0; layer < TL_LAYERS; layer++)
     out[layer] = LOAD(own.by_site[site][layer]) + LOAD(shared.by_site[site][layer]);
 }
+
+#include "samples.h"
 
 // ---- The allocator underneath ----
 

@@ -1,0 +1,186 @@
+//! The holder searches that the agents made while the program ran, and which of them explain a case.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::trace::{Origin, Trace};
+use crate::model::{Axis, Examination, Growth, Holder, HolderWeights, Layer, Ownership, Site};
+use crate::native::shared_counters::Place;
+
+const KEPT_FOR_EACH_PROCESS: usize = 4;
+/// Workers come and go, so only the latest of all their searches are kept.
+const KEPT_OF_HELPERS: usize = 32;
+
+/// Its sites have the numbers of the process that was examined.
+#[derive(Deserialize)]
+pub struct HolderSearch {
+    axis: usize,
+    at: u64,
+    /// Made at exit, when a function's variables were gone.
+    is_last: bool,
+    /// The cycle collector was on.
+    collects: bool,
+    growth: Vec<Growth>,
+    places: BTreeMap<Site, Place>,
+    compiling: Vec<Site>,
+    trimmed_bytes: i64,
+    weights: Option<HolderWeights>,
+    /// Judged from `weights` on arrival.
+    #[serde(skip)]
+    ownership: Option<Ownership>,
+}
+
+#[derive(Default)]
+pub struct HolderSearches(Vec<(u32, HolderSearch)>);
+
+/// One process's searches, oldest first, and the trace whose site numbers they are translated to.
+struct OfProcess<'a> {
+    searches: Vec<&'a HolderSearch>,
+    trace: &'a Trace,
+    is_helper: bool,
+}
+
+impl HolderSearch {
+    fn saw(&self, is_wanted: impl Fn(Layer) -> bool) -> bool {
+        self.growth.iter().any(|site| is_wanted(site.layer))
+    }
+}
+
+impl HolderSearches {
+    pub fn add(&mut self, pid: u32, mut search: HolderSearch) {
+        search.ownership = search.weights.take().map(|weights| weights.judge(&search.growth));
+        let is_own = |(owner, known): &(u32, HolderSearch)| *owner == pid && known.axis == search.axis;
+        let own = || self.0.iter().filter(|entry| is_own(entry)).map(|(_, known)| known);
+        if own().count() >= KEPT_FOR_EACH_PROCESS {
+            // A buffer of tensors that has filled is in no later search.
+            let spared = own().filter(|known| known.saw(|layer| layer != Layer::Heap)).map(|known| known.at).max();
+            let oldest = own().map(|known| known.at).filter(|at| Some(*at) != spared).min();
+            self.0.extract_if(.., |entry| is_own(entry) && Some(entry.1.at) == oldest).next();
+        }
+        self.0.push((pid, search));
+    }
+
+    pub fn forget_all_but(&mut self, has_loop: impl Fn(u32) -> bool) {
+        let surplus = self.0.iter().filter(|(pid, _)| !has_loop(*pid)).count().saturating_sub(KEPT_OF_HELPERS);
+        self.0.extract_if(.., |(pid, _)| !has_loop(*pid)).take(surplus).for_each(drop);
+    }
+
+    /// `main_loop` is the process whose iterations the trace follows, if any; every other is a helper.
+    fn series<'a>(&'a self, trace: &'a Trace, main_loop: Option<(u32, Axis)>) -> impl Iterator<Item = OfProcess<'a>> {
+        let mut by_process = BTreeMap::<u32, Vec<&HolderSearch>>::new();
+        for (pid, search) in &self.0 {
+            let axis = main_loop.filter(|(own, _)| own == pid).map_or(Axis::Clock, |(_, axis)| axis);
+            by_process.entry(*pid).or_default().extend((search.axis == axis as usize).then_some(search));
+        }
+        by_process.into_iter().map(move |(pid, mut searches)| {
+            searches.sort_by_key(|search| (search.at, search.is_last));
+            OfProcess { searches, trace, is_helper: main_loop.is_none_or(|(own, _)| own != pid) }
+        })
+    }
+
+    /// The growth that the cycle collector, which was on, had not yet collected.
+    pub fn garbage(&self, trace: &Trace, main_loop: Option<(u32, Axis)>) -> Vec<Growth> {
+        self.series(trace, main_loop).flat_map(|series| series.garbage()).collect()
+    }
+
+    /// What the searches found about the sites `in_question`. The verdict's own sites come first there.
+    pub fn examination(
+        &self,
+        trace: &Trace,
+        main_loop: Option<(u32, Axis)>,
+        in_question: &[(Site, Layer)],
+    ) -> Option<Examination> {
+        let is_in_question = |site, layer| in_question.contains(&(site, layer));
+        let mut whole: Option<Examination> = None;
+        for series in self.series(trace, main_loop) {
+            let saw_layer =
+                |search: &HolderSearch| search.saw(|layer| in_question.first().is_some_and(|first| first.1 == layer));
+            let Some(search) =
+                series.searches.iter().max_by_key(|search| (saw_layer(search), !search.is_last, search.at))
+            else {
+                continue;
+            };
+            let whole = whole.get_or_insert_with(Examination::default);
+            if !series.is_helper || main_loop.is_none() {
+                whole.trimmed_bytes = whole.trimmed_bytes.max(Some(search.trimmed_bytes));
+            }
+            whole.compiling.extend(search.compiling.iter().filter_map(|site| series.site(search, *site)));
+            let Some((mut ownership, is_from_exit)) = series.ownership(search) else { continue };
+            ownership.holders.retain(|holder| is_in_question(holder.main_site, holder.layer));
+            ownership.unreachable.retain(|site| is_in_question(site.site, site.layer));
+            ownership.uncollected.retain(|site| is_in_question(site.site, site.layer));
+            ownership.name_each_once(in_question.first().map(|(_, layer)| *layer));
+            let is_empty =
+                ownership.holders.is_empty() && ownership.unreachable.is_empty() && ownership.uncollected.is_empty();
+            if !series.is_helper && !is_from_exit && !is_empty {
+                whole.iterations = Some(search.at);
+            }
+            whole.ownership.get_or_insert_default().absorb(ownership);
+        }
+        whole.iter_mut().flat_map(|whole| &mut whole.ownership).for_each(Ownership::drop_minor_holders);
+        whole
+    }
+}
+
+impl OfProcess<'_> {
+    fn site(&self, search: &HolderSearch, site: Site) -> Option<Site> {
+        self.trace.find(Origin { place: *search.places.get(&site)?, is_helper: self.is_helper })
+    }
+
+    fn translated(&self, search: &HolderSearch) -> Option<Ownership> {
+        let ownership = search.ownership.as_ref()?;
+        let growth = |sites: &[Growth]| {
+            sites
+                .iter()
+                .filter_map(|growth| Some(Growth { site: self.site(search, growth.site)?, ..*growth }))
+                .collect()
+        };
+        let holder =
+            |holder: &Holder| Some(Holder { main_site: self.site(search, holder.main_site)?, ..holder.clone() });
+        Some(Ownership {
+            holders: ownership.holders.iter().filter_map(holder).collect(),
+            unreachable: growth(&ownership.unreachable),
+            uncollected: growth(&ownership.uncollected),
+        })
+    }
+
+    /// From `latest`, with the figures at exit if its holders were still there; and whether they were.
+    fn ownership(&self, latest: &HolderSearch) -> Option<(Ownership, bool)> {
+        let mut ownership = self.translated(latest)?;
+        if latest.is_last {
+            // What a function's variables held has become garbage, or is gone.
+            return Some((Ownership { holders: ownership.holders, ..Ownership::default() }, true));
+        }
+        let is_earlier = |search: &&&HolderSearch| Ownership::can_compare(search.at, latest.at);
+        if let Some(earlier) = self.searches.iter().rfind(is_earlier).and_then(|search| self.translated(search)) {
+            ownership.keep_holders_grown_since(&earlier);
+        }
+        let at_exit = self.searches.last().filter(|search| search.is_last).and_then(|search| self.translated(search));
+        let later = |holder: &Holder| {
+            let same =
+                at_exit.as_ref()?.holders.iter().find(|later| later.name == holder.name && later.layer == holder.layer);
+            same.filter(|later| later.bytes >= holder.bytes).cloned()
+        };
+        let holders: Option<Vec<_>> = ownership.holders.iter().map(later).collect();
+        Some(match holders.filter(|holders| !holders.is_empty()) {
+            Some(holders) => (Ownership { holders, ..ownership }, true),
+            None => (ownership, false),
+        })
+    }
+
+    /// The latest search that saw a site grow decides about it.
+    fn garbage(&self) -> Vec<Growth> {
+        let mut by_site = BTreeMap::new();
+        for search in self.searches.iter().filter(|search| !search.is_last && search.collects) {
+            let Some(ownership) = &search.ownership else { continue };
+            for grown in &search.growth {
+                let is_garbage = ownership.is_garbage(grown, &search.growth);
+                if let Some(site) = self.site(search, grown.site) {
+                    by_site.insert((site, grown.layer), is_garbage.then_some(Growth { site, ..*grown }));
+                }
+            }
+        }
+        by_site.into_values().flatten().collect()
+    }
+}
