@@ -80,11 +80,9 @@ def unique_consecutive(
 
 
 def nonzero(input: Tensor, *, out: Tensor | None = None, as_tuple: bool = False) -> Any:
-    if out is None:
-        return _aten.nonzero_numpy(input) if as_tuple else _aten.nonzero(input)
-    if as_tuple:
+    if as_tuple and out is not None:
         raise TypeError("nonzero takes out= or as_tuple=True, not both")
-    return _aten.nonzero(input, out=out)
+    return _aten.nonzero_numpy(input) if as_tuple else _aten.nonzero(input, out=out)
 
 
 def split(tensor: Tensor, split_size_or_sections: Any, dim: int = 0) -> tuple[Tensor, ...]:
@@ -108,8 +106,6 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2, out: Tensor | None = None) ->
         if not 0 <= dims <= min(a.dim(), b.dim()):
             raise RuntimeError(f"tensordot cannot contract {dims} dimensions of these tensors")
         dims = (list(range(-dims, 0)), list(range(dims)))
-    if out is None:
-        return _aten.tensordot(a, b, dims[0], dims[1])
     return _aten.tensordot(a, b, dims[0], dims[1], out=out)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import _aten
 import _native
 from torch._grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
-from torch._tensor import Tensor
+from torch._tensor import Tensor, _retains_graph
 
 
 def _listed(tensors: Any) -> list[Any]:
@@ -41,10 +41,8 @@ def backward(
     targets = [] if inputs is None else _listed(inputs)
     if inputs is not None and not targets:
         raise RuntimeError("the inputs of backward() cannot be empty")
-    retain = create_graph if retain_graph is None else retain_graph
-    _native.backward(
-        outputs, _seeds(outputs, grad_tensors), bool(retain), bool(create_graph), targets
-    )
+    retain = _retains_graph(retain_graph, create_graph)
+    _native.backward(outputs, _seeds(outputs, grad_tensors), retain, bool(create_graph), targets)
 
 
 def grad(
@@ -61,15 +59,10 @@ def grad(
     if is_grads_batched:
         raise NotImplementedError("is_grads_batched needs vmap: use --engine python")
     outputs, inputs = _listed(outputs), _listed(inputs)
-    retain = create_graph if retain_graph is None else retain_graph
+    retain = _retains_graph(retain_graph, create_graph)
     unused = materialize_grads if allow_unused is None else allow_unused
     grads = _native.grad(
-        outputs,
-        inputs,
-        _seeds(outputs, grad_outputs),
-        bool(retain),
-        bool(create_graph),
-        bool(unused),
+        outputs, inputs, _seeds(outputs, grad_outputs), retain, bool(create_graph), bool(unused)
     )
     if not materialize_grads:
         return grads

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import _aten
 import torch.nn.functional as F
 import torch.nn.init as _init
 from torch._tensor import Tensor
@@ -20,7 +19,7 @@ class _InPlace(Module):
 
 class ReLU(_InPlace):
     def forward(self, input: Tensor) -> Tensor:
-        return _aten.relu_(input) if self.inplace else _aten.relu(input)
+        return F.relu(input, self.inplace)
 
 
 class ReLU6(_InPlace):
@@ -53,22 +52,19 @@ class Hardswish(_InPlace):
         return F.hardswish(input, self.inplace)
 
 
-class ELU(Module):
+class _Exponential(Module):
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
         super().__init__()
         self.alpha = alpha
         self.inplace = inplace
 
+
+class ELU(_Exponential):
     def forward(self, input: Tensor) -> Tensor:
         return F.elu(input, self.alpha, self.inplace)
 
 
-class CELU(Module):
-    def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
-        super().__init__()
-        self.alpha = alpha
-        self.inplace = inplace
-
+class CELU(_Exponential):
     def forward(self, input: Tensor) -> Tensor:
         return F.celu(input, self.alpha, self.inplace)
 
@@ -114,20 +110,18 @@ class GLU(Module):
         return F.glu(input, self.dim)
 
 
-class Hardshrink(Module):
+class _Shrink(Module):
     def __init__(self, lambd: float = 0.5) -> None:
         super().__init__()
         self.lambd = lambd
 
+
+class Hardshrink(_Shrink):
     def forward(self, input: Tensor) -> Tensor:
         return F.hardshrink(input, self.lambd)
 
 
-class Softshrink(Module):
-    def __init__(self, lambd: float = 0.5) -> None:
-        super().__init__()
-        self.lambd = lambd
-
+class Softshrink(_Shrink):
     def forward(self, input: Tensor) -> Tensor:
         return F.softshrink(input, self.lambd)
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import _native
 from torch._grad_mode import no_grad
-from torch._tensor import Tensor, _cuda_device
+from torch._tensor import Tensor
 from torch.nn._parameter import _SET_TO_NONE, Parameter, _zero_grads
 
 
@@ -275,7 +275,7 @@ class Module:
             elif isinstance(arg, _native.dtype):
                 dtype = arg
             elif arg is not None and not isinstance(arg, bool):
-                device = _cuda_device(arg)
+                device = arg
         if dtype is not None and not (dtype.is_floating_point or dtype.is_complex):
             raise TypeError(f"Module.to takes floating point or complex dtypes, got {dtype}")
 
@@ -295,7 +295,7 @@ class Module:
         )
 
     def cuda(self, device: Any = None) -> Self:
-        return self.to(_cuda_device(device))
+        return self.to("cuda" if device is None else device)
 
     def cpu(self) -> Self:
         return self.to("cpu")

@@ -21,8 +21,7 @@ def _reduction_name(reduction: str, size_average: bool | None, reduce: bool | No
 
 
 def _code(reduction: str, size_average: bool | None = None, reduce: bool | None = None) -> int:
-    if size_average is not None or reduce is not None:
-        reduction = _reduction_name(reduction, size_average, reduce)
+    reduction = _reduction_name(reduction, size_average, reduce)
     if reduction not in _REDUCTIONS:
         raise ValueError(f"reduction is 'none', 'mean' or 'sum', got '{reduction}'")
     return _REDUCTIONS[reduction]
