@@ -27,7 +27,7 @@ pub fn python_names(owner: &str) -> Option<impl Iterator<Item = &'static str> + 
 }
 
 pub struct Signature {
-    pub most_positional: usize,
+    pub max_positional: usize,
     pub keywords: Vec<&'static str>,
 }
 
@@ -55,6 +55,6 @@ impl Catalogue {
     /// What any overload of any listed version accepts.
     pub fn signature(&self, name: &str) -> Option<Signature> {
         let mut words = OPERATORS.get(name)?.split(' ');
-        Some(Signature { most_positional: words.next()?.parse().unwrap_or(usize::MAX), keywords: words.collect() })
+        Some(Signature { max_positional: words.next()?.parse().unwrap_or(usize::MAX), keywords: words.collect() })
     }
 }

@@ -8,7 +8,7 @@ use super::catalogue::{Catalogue, python_names, reaches_outside};
 use super::fault::Fault;
 use super::syntax::ir::{FunctionCode, Place};
 use super::syntax::usage::{CallShape, Reference, Root, Usage};
-use super::torch::{self, ALIASES, Torch};
+use super::torch::{self, Torch, alias_target};
 use super::value::{Function, Module, Name, Str, Value};
 use super::vm::{Vm, is_module, prelude_attributes, unknown_keyword};
 use super::{PREDEFINED, Program, builtins};
@@ -162,15 +162,10 @@ impl Checker {
             Value::Operator(operator) => {
                 let Some(mut signature) = self.vm.torch.catalogue.signature(operator.name()) else { return Ok(()) };
                 signature.keywords.extend(signature.keywords.contains(&"dtype").then_some("requires_grad"));
-                let is_alias = |keyword: &str| ALIASES.iter().any(|(alias, _)| *alias == keyword);
-                let mut keywords = call.keywords.iter().filter(|(keyword, _)| !is_alias(keyword));
-                check_keywords(operator.name(), &mut keywords, &signature.keywords)?;
-                check_count(
-                    operator.name(),
-                    call,
-                    signature.most_positional,
-                    format!("its parameters are {}", signature.keywords.join(", ")),
-                )
+                let keywords = call.keywords.iter().filter(|(keyword, _)| alias_target(keyword).is_none());
+                check_keywords(operator.name(), keywords, &signature.keywords)?;
+                let help = format!("its parameters are {}", signature.keywords.join(", "));
+                check_count(operator.name(), call, signature.max_positional, help)
             }
             _ => Ok(()),
         }
@@ -186,7 +181,7 @@ fn check_function(name: &str, function: &Function, implicit: usize, call: &CallS
     let code: &FunctionCode = &function.code;
     let parameters = code.parameters.get(implicit..).unwrap_or_default();
     if !code.takes_keywords {
-        check_keywords(name, &mut call.keywords.iter(), parameters)?;
+        check_keywords(name, call.keywords.iter(), parameters)?;
     }
     if !code.takes_rest {
         check_count(name, call, code.positional.saturating_sub(implicit), code.usage())?;
@@ -203,9 +198,9 @@ fn check_function(name: &str, function: &Function, implicit: usize, call: &CallS
     }
 }
 
-fn check_keywords(
+fn check_keywords<'a>(
     callee: &str,
-    keywords: &mut dyn Iterator<Item = &(Str, Place)>,
+    keywords: impl Iterator<Item = &'a (Str, Place)>,
     known: &[impl AsRef<str>],
 ) -> Checked {
     let mut unknown = keywords.filter(|(keyword, _)| !known.iter().any(|name| name.as_ref() == &**keyword));
@@ -214,23 +209,22 @@ fn check_keywords(
     })
 }
 
-fn check_count(callee: &str, call: &CallShape, most: usize, help: String) -> Checked {
-    if call.positional <= most {
+fn check_count(callee: &str, call: &CallShape, max: usize, help: String) -> Checked {
+    if call.positional <= max {
         return Ok(());
     }
-    let message = format!("`{callee}` takes at most {most} positional arguments, not {}", call.positional);
+    let message = format!("`{callee}` takes at most {max} positional arguments, not {}", call.positional);
     Err(Diagnostic::new(message, call.place.span()).help(help))
 }
 
 /// A variant's param that has no default and that no code reads is a misspelling of another.
 fn check_params(variant: &Variant, usage: &Usage) -> Checked {
-    let is_read =
-        |name: &str| usage.references.iter().any(|r| matches!(&r.root, Root::Global(global) if &**global == name));
-    let Some(stray) = variant.params.iter().find(|param| param.introduced_at.is_some() && !is_read(&param.name)) else {
+    let mut introduced = variant.params.iter().filter(|param| param.introduced_at.is_some());
+    let Some(unused) = introduced.find(|param| !usage.reads_global(&param.name)) else {
         return Ok(());
     };
     let declared = variant.params.iter().filter(|param| param.introduced_at.is_none()).map(|param| &param.name);
-    let help = did_you_mean(&stray.name, declared)
+    let help = did_you_mean(&unused.name, declared)
         .unwrap_or_else(|| "it is not in [params], and the code does not use it".into());
-    Err(Diagnostic::new(format!("unknown param `{}`", stray.name), stray.introduced_at.clone()).help(help))
+    Err(Diagnostic::new(format!("unknown param `{}`", unused.name), unused.introduced_at.clone()).help(help))
 }

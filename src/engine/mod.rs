@@ -21,7 +21,7 @@ pub use check::Checker;
 pub use fault::{Fault, FaultKind};
 
 use self::syntax::ir::Block;
-use self::syntax::usage::{Root, Usage};
+use self::syntax::usage::Usage;
 use self::torch::Torch;
 use self::tracer::Tracer;
 use self::value::{Module, Value, cycles};
@@ -82,7 +82,7 @@ impl Session {
         let slot = |name: &str| program.globals.slot(&name.into());
         let mut predefined = vec![(slot("device"), Value::Device(vm.torch.device()))];
         for (name, path) in PREDEFINED {
-            if usage.references.iter().any(|r| matches!(&r.root, Root::Global(global) if &**global == name)) {
+            if usage.reads_global(name) {
                 predefined.push((slot(name), vm.resolve_path(path).map_err(Fault::diagnostic)?));
             }
         }
@@ -106,10 +106,9 @@ impl Session {
         self.drop_variables();
         uncounted(|| {
             self.predefined.iter().for_each(|(slot, value)| drop(globals.replace(*slot, Some(value.clone()))));
-            self.variant
-                .params
-                .iter()
-                .for_each(|param| globals.set(&param.name.as_str().into(), (&param.value).into()));
+            for param in &self.variant.params {
+                globals.set(&param.name.as_str().into(), (&param.value).into());
+            }
             globals.replace(self.iteration_slot, Some(Value::Int(0)));
             self.vm.reset_torch()?;
             tch::set_num_threads(self.variant.threads);

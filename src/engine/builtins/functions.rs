@@ -8,7 +8,7 @@ use super::collections::sorted;
 use crate::engine::fault::{FaultKind, Result, fail};
 use crate::engine::syntax::ir::{BinaryOp, CmpOp};
 use crate::engine::value::{Builtin, Descriptor, Name, Range, Value};
-use crate::engine::vm::{Args, Iter, Vm};
+use crate::engine::vm::{Args, Iter, Vm, is_subclass};
 
 pub const FUNCTIONS: &[Builtin] = builtins![
     abs(vm, args) => match args.single()? {
@@ -66,11 +66,11 @@ pub const FUNCTIONS: &[Builtin] = builtins![
     id(_, args) => Ok(Value::Int(args.single()?.identity().unwrap_or_default() as i64)),
     isinstance(vm, args) => {
         let [value, class] = args.exactly(["object", "class"])?;
-        vm.is_instance(&value, &class).map(Value::Bool)
+        is_subclass(&vm.class_of(&value)?, &class).map(Value::Bool)
     },
-    issubclass(vm, args) => {
+    issubclass(_, args) => {
         let [class, of] = args.exactly(["class", "base"])?;
-        vm.is_subclass(&class, &of).map(Value::Bool)
+        is_subclass(&class, &of).map(Value::Bool)
     },
     iter(vm, args) => vm.iterate(args.single()?),
     len(vm, args) => Ok(Value::Int(vm.length(&args.single()?)? as i64)),

@@ -6,7 +6,7 @@ use ruff_python_ast::visitor::Visitor;
 use ruff_python_ast::{self as ast};
 
 use super::ir::{
-    Argument, Call, Clause, CmpOp, Collection, Element, Expr, ExprKind, GeneratorCode, Home, Place, Stmt, StmtKind,
+    Argument, Call, Clause, Collection, Element, Expr, ExprKind, GeneratorCode, Home, Place, Stmt, StmtKind,
 };
 use super::scope::{CLASS_CELL, Scope, ScopeKind};
 use super::{Lowered, Lowering};
@@ -65,14 +65,7 @@ impl Lowering<'_> {
                 let value = self.boxed(&e.value)?;
                 ExprKind::Named(self.assigned(&name.id), value)
             }
-            E::Attribute(e) => {
-                let kind = ExprKind::Attribute(self.boxed(&e.value)?, Str::interned(e.attr.as_str()));
-                let is_native = e.value.as_name_expr().is_some_and(|name| matches!(&*name.id, "_aten" | "_native"));
-                match is_native && self.code.is_none() {
-                    true => ExprKind::Fixed(Default::default(), Box::new(Expr { place, kind })),
-                    false => kind,
-                }
-            }
+            E::Attribute(e) => ExprKind::Attribute(self.boxed(&e.value)?, Str::interned(e.attr.as_str())),
             E::Subscript(e) => ExprKind::Item(self.pair(&e.value, &e.slice)?),
             E::Slice(e) => ExprKind::Slice(Box::new([
                 self.optional(e.lower.as_deref())?,
@@ -82,17 +75,9 @@ impl Lowering<'_> {
             E::Call(e) => self.call(e, place)?,
             E::BinOp(e) => ExprKind::Binary(e.op, self.pair(&e.left, &e.right)?),
             E::UnaryOp(e) => ExprKind::Unary(e.op, self.boxed(&e.operand)?),
-            E::Compare(e)
-                if let ([op @ (CmpOp::Is | CmpOp::IsNot)], [E::NoneLiteral(_)]) = (&*e.ops, &*e.comparators) =>
-            {
-                ExprKind::IsNone(self.boxed(&e.left)?, *op == CmpOp::Is)
-            }
             E::Compare(e) => {
-                let first = self.boxed(&e.left)?;
-                ExprKind::Compare(
-                    first,
-                    e.ops.iter().copied().zip(self.all(&e.comparators, Self::expression)?).collect(),
-                )
+                let (first, others) = (self.boxed(&e.left)?, self.all(&e.comparators, Self::expression)?);
+                ExprKind::Compare(first, e.ops.iter().copied().zip(others).collect())
             }
             E::BoolOp(e) => {
                 ExprKind::ShortCircuit { stops_at: e.op.is_or(), operands: self.all(&e.values, Self::expression)? }

@@ -1,6 +1,5 @@
 //! The tree that the interpreter walks: Python's syntax with every name resolved to a slot.
 
-use std::cell::OnceCell;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -78,8 +77,6 @@ pub enum ExprKind {
     Constant(Value),
     /// With what to use while the variable is unset: a builtin, or an outer variable in a class body.
     Variable(Variable, Option<Box<Expr>>),
-    /// What the prelude takes from a native module, which is evaluated once.
-    Fixed(OnceCell<Value>, Box<Expr>),
     Named(Variable, Box<Expr>),
     Attribute(Box<Expr>, Str),
     Item(Box<[Expr; 2]>),
@@ -88,8 +85,6 @@ pub enum ExprKind {
     Binary(BinaryOp, Box<[Expr; 2]>),
     Unary(UnaryOp, Box<Expr>),
     Compare(Box<Expr>, Vec<(CmpOp, Expr)>),
-    /// `is None`, or with `false` `is not None`.
-    IsNone(Box<Expr>, bool),
     /// `or` stops at a true operand, `and` at a false one.
     ShortCircuit {
         stops_at: bool,

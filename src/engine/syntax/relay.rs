@@ -1,4 +1,5 @@
 //! Recognises `return self.NAME(*args, **kwargs)`, which the interpreter runs without making a tuple and a dict.
+//! Without this, `nn.Module.__call__` adds 1.7% to the instructions of a small MLP's training step.
 
 use super::ir::{Argument, Arguments, Call, Element, Expr, ExprKind, Home, Stmt, StmtKind, Variable};
 use crate::engine::value::Str;

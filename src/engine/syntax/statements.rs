@@ -9,12 +9,15 @@ use super::ir::{
     Argument, Block, Call, ClassCode, Element, Expr, ExprKind, FunctionCode, Home, Place, Stmt, StmtKind, Target,
     Variable,
 };
-use super::scope::{CLASS_CELL, Scope, ScopeKind};
+use super::scope::{Bindings, CLASS_CELL, Scope, ScopeKind};
 use super::{Lowered, Lowering, bound_by, relay};
 use crate::engine::value::{Str, Value};
 
 /// What these modules give is only used in annotations, which are never evaluated.
 const ANNOTATION_MODULES: [&str; 3] = ["__future__", "typing", "collections.abc"];
+/// Python calls these implicitly, so ignoring one would change what the scenario does.
+const UNSUPPORTED_METHODS: [&str; 7] =
+    ["__del__", "__setattr__", "__delattr__", "__getattribute__", "__next__", "__hash__", "__init_subclass__"];
 
 impl Lowering<'_> {
     pub(super) fn block(&mut self, statements: &[ast::Stmt]) -> Lowered<Block> {
@@ -72,7 +75,7 @@ impl Lowering<'_> {
                 StmtKind::Assert(self.expression(&s.test)?, s.msg.as_deref().map(|m| self.expression(m)).transpose()?)
             }
             S::FunctionDef(s) if !s.is_async => {
-                let find = |bindings: &mut super::scope::Bindings| bindings.visit_body(&s.body);
+                let find = |bindings: &mut Bindings| bindings.visit_body(&s.body);
                 let function = self.function(&s.name, Some(&s.parameters), find, |this| this.block(&s.body))?;
                 self.define(&s.name, function, &s.decorator_list)?
             }
@@ -186,7 +189,7 @@ impl Lowering<'_> {
         &mut self,
         name: &str,
         parameters: Option<&ast::Parameters>,
-        find_bindings: impl FnOnce(&mut super::scope::Bindings),
+        find_bindings: impl FnOnce(&mut Bindings),
         lower_body: impl FnOnce(&mut Self) -> Lowered<Block>,
     ) -> Lowered<ExprKind> {
         let none = ast::Parameters::default();
@@ -224,18 +227,7 @@ impl Lowering<'_> {
             return self.refuse("a metaclass or class keyword", keyword);
         }
         for function in class.body.iter().filter_map(ast::Stmt::as_function_def_stmt) {
-            // Python calls these unasked, so ignoring one would change what the scenario does.
-            if [
-                "__del__",
-                "__setattr__",
-                "__delattr__",
-                "__getattribute__",
-                "__next__",
-                "__hash__",
-                "__init_subclass__",
-            ]
-            .contains(&function.name.as_str())
-            {
+            if UNSUPPORTED_METHODS.contains(&function.name.as_str()) {
                 return self.refuse(&format!("`{}`", function.name), &function.name);
             }
         }

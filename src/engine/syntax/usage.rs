@@ -57,13 +57,7 @@ impl Usage {
             ExprKind::Import(name) => Root::Module(name.clone()),
             ExprKind::Attribute(object, name) => {
                 if !self.ends_with(object) {
-                    self.references.push(Reference {
-                        root: Root::Unknown,
-                        root_place: object.place,
-                        place: object.place,
-                        path: Vec::new(),
-                        call: None,
-                    });
+                    self.begin_reference(Root::Unknown, object.place);
                 }
                 let name_place = Place { start: place.end.saturating_sub(name.len() as u32), ..place };
                 if let Some(reference) = self.references.last_mut() {
@@ -74,7 +68,15 @@ impl Usage {
             }
             _ => return,
         };
+        self.begin_reference(root, place);
+    }
+
+    fn begin_reference(&mut self, root: Root, place: Place) {
         self.references.push(Reference { root, root_place: place, place, path: Vec::new(), call: None });
+    }
+
+    pub fn reads_global(&self, name: &str) -> bool {
+        self.references.iter().any(|reference| matches!(&reference.root, Root::Global(global) if &**global == name))
     }
 
     fn ends_with(&self, expression: &Expr) -> bool {

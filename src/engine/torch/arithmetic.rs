@@ -26,14 +26,10 @@ fn names(op: BinaryOp) -> (&'static str, Option<&'static str>) {
     }
 }
 
-fn is_operand(value: &Value) -> bool {
-    matches!(value, Value::Tensor(_)) || value.is_number()
-}
-
 impl Vm {
     /// `None` if the other operand is no tensor or number, and so gets its own say.
     pub fn tensor_binary(&mut self, op: BinaryOp, left: &Value, right: &Value) -> Result<Option<Value>> {
-        if !is_operand(left) || !is_operand(right) {
+        if !left.is_number_or_tensor() || !right.is_number_or_tensor() {
             return Ok(None);
         }
         let (left, right) = (left.clone(), right.clone());
@@ -63,7 +59,7 @@ impl Vm {
     }
 
     pub fn tensor_in_place(&mut self, op: BinaryOp, tensor: &Value, operand: &Value) -> Result<Option<Value>> {
-        let name = names(op).1.filter(|_| is_operand(operand));
+        let name = names(op).1.filter(|_| operand.is_number_or_tensor());
         name.map(|name| self.aten(name, [tensor.clone(), operand.clone()])).transpose()
     }
 }

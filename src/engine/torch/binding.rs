@@ -9,7 +9,7 @@ use super::schema::{Base, Parameter, Schema};
 use crate::engine::value::{Str, Value};
 
 /// Other names that PyTorch accepts for a parameter, most of them NumPy's.
-pub const ALIASES: [(&str, &str); 8] = [
+const ALIASES: [(&str, &str); 8] = [
     ("input", "self"),
     ("x", "self"),
     ("a", "self"),
@@ -19,6 +19,10 @@ pub const ALIASES: [(&str, &str); 8] = [
     ("axis", "dim"),
     ("keepdims", "keepdim"),
 ];
+
+pub fn alias_target(keyword: &str) -> Option<&'static str> {
+    ALIASES.iter().find(|(alias, _)| *alias == keyword).map(|(_, name)| *name)
+}
 
 /// One bit for the type of a value. A list or tuple has `SEQUENCE` and the bits of its items.
 pub type Kind = u16;
@@ -175,8 +179,7 @@ pub fn bind(schema: &Schema, shape: &Shape, takes_numbers_as_tensors: bool) -> O
             }
             continue;
         }
-        let by_alias = || ALIASES.iter().find(|(alias, _)| *alias == &**keyword).and_then(|(_, name)| named(name));
-        let at = named(keyword).or_else(by_alias)?;
+        let at = named(keyword).or_else(|| named(alias_target(keyword)?))?;
         if std::mem::replace(&mut sources[at], Source::Argument(argument)) != Source::Default {
             return None;
         }

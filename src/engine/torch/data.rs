@@ -13,11 +13,11 @@ use crate::native::wire::Inputs;
 /// PyTorch's limit, which also stops a list that holds itself.
 const MAX_DIMENSIONS: usize = 128;
 
-fn is_sequence(value: &Value) -> bool {
+pub fn is_sequence(value: &Value) -> bool {
     matches!(value, Value::List(_) | Value::Tuple(_) | Value::Range(_))
 }
 
-fn default_dtype() -> Result<DType> {
+pub fn default_dtype() -> Result<DType> {
     Ok(DType(call("default_dtype", &Inputs::new())?.int()? as i8))
 }
 
@@ -71,7 +71,7 @@ impl Vm {
 
     fn flatten(&mut self, data: &Value, depth: usize, sizes: &mut Vec<i64>, leaves: &mut Vec<Value>) -> Result<()> {
         if !is_sequence(data) {
-            if !data.is_number() && !matches!(data, Value::Tensor(_)) {
+            if !data.is_number_or_tensor() {
                 return data.mismatch("numbers, or lists of them");
             }
             if depth != sizes.len() {

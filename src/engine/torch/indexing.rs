@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::data::is_sequence;
 use super::encoding::encode_item;
 use super::schema::Base;
 use super::{DType, Results, Tensor};
@@ -51,7 +52,7 @@ impl Vm {
             _ => [index.clone()].into_iter().collect(),
         };
         for index in &mut indices {
-            if matches!(index, Value::List(_) | Value::Tuple(_) | Value::Range(_)) {
+            if is_sequence(index) {
                 let is_mask = self.infer_dtype(index)? == DType::BOOL;
                 *index = self.tensor_from(index, Some(if is_mask { DType::BOOL } else { DType::INT64 }))?;
             }

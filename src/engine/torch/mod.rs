@@ -19,7 +19,7 @@ use std::rc::Rc;
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-pub use binding::ALIASES;
+pub use binding::alias_target;
 pub use device::construct_device;
 pub use enums::{DType, Layout, MemoryFormat};
 pub use native::fill_native;

@@ -3,6 +3,7 @@
 
 use std::rc::Rc;
 
+use super::data::default_dtype;
 use super::encoding::encode_item;
 use super::enums::{DTYPES, LAYOUTS, MEMORY_FORMATS};
 use super::schema::Base;
@@ -82,7 +83,7 @@ const FUNCTIONS: &[Builtin] = builtins![
         }
         _ => fail!(Value, "the number of threads must be positive"),
     },
-    get_default_dtype(_, args) => Ok(Value::DType(DType(getter("default_dtype", args)?.int()? as i8))),
+    get_default_dtype(_, args) => args.exactly([]).and_then(|[]| default_dtype()).map(Value::DType),
     set_default_dtype(_, args) => match args.single()? {
         Value::DType(dtype) if dtype.is_floating_point() => call("set_default_dtype", Inputs::new().int(dtype.0.into())),
         other => other.mismatch("a floating-point dtype"),
@@ -163,7 +164,7 @@ fn chain(vm: &mut Vm, args: Args) -> Result<Value> {
             Some(_) => continue,
             None => break,
         };
-        value = vm.call_with(&link, value)?;
+        value = vm.call(&link, [value].into())?;
     }
     Ok(value)
 }

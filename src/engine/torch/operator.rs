@@ -2,16 +2,14 @@
 
 use std::cell::{Cell, OnceCell};
 
-use smallvec::SmallVec;
-
-use super::binding::{self, ALIASES, Shape};
+use super::binding::{self, Shape, alias_target};
 use super::plan::{Overload, Plan};
 use super::schema::{Parameter, Schema};
 use super::{Torch, call};
 use crate::engine::catalogue::reaches_outside;
 use crate::engine::fault::{Fault, FaultKind, Result, fail};
 use crate::engine::value::{Str, Value};
-use crate::engine::vm::{Args, Stacked, Vm, unknown_keyword};
+use crate::engine::vm::{Args, Stacked, Vm, split_keywords, unknown_keyword};
 use crate::native::counter::uncounted;
 use crate::native::probe::{self, Callable};
 use crate::native::wire::Inputs;
@@ -90,33 +88,25 @@ impl Operator {
         Some(plan)
     }
 
-    fn plan(
+    #[cold]
+    fn new_plan(
         &'static self,
         arguments: &[Value],
         keywords: &[Str],
         is_method: bool,
         torch: &Torch,
     ) -> Result<&'static Plan> {
-        if let Some(plan) = self.known_plan(arguments, keywords, is_method) {
-            return Ok(plan);
-        }
-        let kinds = arguments.iter().map(binding::kind_of).collect();
-        let shape = Shape { kinds, keywords: keywords.into(), is_method };
-        self.new_plan(shape).map_err(|shape| self.no_match(&shape, arguments, torch))
-    }
-
-    #[cold]
-    fn new_plan(&'static self, shape: Shape) -> std::result::Result<&'static Plan, Shape> {
         uncounted(|| {
+            // The plan is never freed, so it must not hold on to the call's own keywords, which may be counted memory.
+            let keywords = keywords.iter().map(|keyword| Str::interned(keyword)).collect();
+            let shape = Shape { kinds: arguments.iter().map(binding::kind_of).collect(), keywords, is_method };
             let takes_numbers = TAKE_NUMBERS_AS_TENSORS.contains(&self.name().trim_end_matches('_'));
             let matches = self
                 .overloads()
                 .iter()
                 .filter_map(|overload| Some((overload, binding::bind(&overload.schema, &shape, takes_numbers)?)));
-            let Some((overload, (sources, _))) = matches.min_by_key(|(_, (_, cost))| *cost) else { return Err(shape) };
-            // A copy, since the call's own may be counted memory.
-            let keywords = shape.keywords.iter().map(|keyword| Str::interned(keyword)).collect();
-            let shape = Shape { kinds: shape.kinds[..].into(), keywords, ..shape };
+            let best = matches.min_by_key(|(_, (_, cost))| *cost);
+            let (overload, (sources, _)) = best.ok_or_else(|| self.no_match(&shape, arguments, torch))?;
             let plan = Plan::new(&self.full_name, overload, shape, sources, self.latest_plan.get());
             self.latest_plan.set(Some(plan));
             Ok(plan)
@@ -133,7 +123,7 @@ impl Operator {
         let mut known: Vec<&str> = parameters.map(|p| if p.is_out() { "out" } else { &p.name }).collect();
         known.sort_unstable();
         known.dedup();
-        let is_known = |keyword: &str| known.contains(&keyword) || ALIASES.iter().any(|(alias, _)| *alias == keyword);
+        let is_known = |keyword: &str| known.contains(&keyword) || alias_target(keyword).is_some();
         if let Some(keyword) = shape.keywords.iter().find(|keyword| !is_known(keyword)) {
             if torch.catalogue.signature(name).is_some_and(|anywhere| anywhere.keywords.contains(&&**keyword)) {
                 let version = torch.version;
@@ -167,13 +157,13 @@ fn describe(value: &Value) -> String {
 impl Vm {
     pub fn aten(&mut self, name: &str, args: impl Into<Args>) -> Result<Value> {
         let Some(operator) = self.torch.find_operator(name) else { fail!(Attribute, "there is no operator `{name}`") };
-        self.call(&Value::Operator(operator), args.into())
+        self.call_general(operator, args.into(), false)
     }
 
     #[inline(never)]
     pub fn call_operator(&mut self, operator: &'static Operator, given: Stacked, is_method: bool) -> Result<Value> {
         let arguments = &mut self.stack[given.base..];
-        // A call that needs `call_unusual` to rewrite it has no plan as it stands, or names a device.
+        // A call whose arguments must be rewritten either has no plan of its own, or names a device.
         match operator.known_plan(arguments, given.keywords, is_method) {
             Some(plan) if !plan.names_device => {
                 if plan.has_sequences {
@@ -181,13 +171,16 @@ impl Vm {
                 }
                 plan.run(arguments, self.torch.any_is_simulated(arguments), &mut self.tracer)
             }
-            _ => self.call_unusual(operator, given, is_method),
+            _ => {
+                let args = self.take_args(given);
+                self.call_general(operator, args, is_method)
+            }
         }
     }
 
+    /// Handles any call: rewrites the arguments that only Python's bindings know, then finds or makes a plan.
     #[inline(never)]
-    fn call_unusual(&mut self, operator: &'static Operator, given: Stacked, is_method: bool) -> Result<Value> {
-        let mut args = self.take_args(given);
+    fn call_general(&mut self, operator: &'static Operator, mut args: Args, is_method: bool) -> Result<Value> {
         if let [Value::Tensor(_), factor, Value::Tensor(_), ..] = &args.positional[..]
             && factor.is_number()
             && let Some((_, keyword)) =
@@ -197,13 +190,13 @@ impl Vm {
         }
         let requires_grad = args.take_keyword("requires_grad");
         let is_simulated = self.take_simulated_device(&mut args)?;
-        let (Args { positional: mut arguments, keywords: named }, mut keywords) = (args, SmallVec::<[Str; 2]>::new());
-        for (keyword, value) in named {
-            keywords.push(keyword);
-            arguments.push(value);
-        }
+        let mut arguments = args.positional;
+        let keywords = split_keywords(args.keywords, &mut arguments);
         freeze_lists(&mut arguments);
-        let plan = operator.plan(&arguments, &keywords, is_method, &self.torch)?;
+        let plan = match operator.known_plan(&arguments, &keywords, is_method) {
+            Some(plan) => plan,
+            None => operator.new_plan(&arguments, &keywords, is_method, &self.torch)?,
+        };
         // They may be counted memory, which must not add to the operator's peak.
         drop(keywords);
         // The arguments go before the device's bytes are read.

@@ -202,6 +202,11 @@ impl Tuple {
     pub fn with_flavour(items: impl IntoIterator<Item = Value>, flavour: Flavour) -> Value {
         Value::Tuple(Rc::new(Tuple { items: items.into_iter().collect(), flavour }))
     }
+
+    /// A slice or concatenation of a `torch.Size` is a `torch.Size`; that of any other tuple is plain.
+    pub fn derive(&self, items: impl IntoIterator<Item = Value>) -> Value {
+        Tuple::with_flavour(items, if let Flavour::Size = self.flavour { Flavour::Size } else { Flavour::Plain })
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]

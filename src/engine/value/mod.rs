@@ -111,6 +111,10 @@ impl Value {
         matches!(self, Value::Bool(_) | Value::Int(_) | Value::Float(_) | Value::Complex(_))
     }
 
+    pub fn is_number_or_tensor(&self) -> bool {
+        self.is_number() || matches!(self, Value::Tensor(_))
+    }
+
     pub fn as_int(&self) -> Option<i64> {
         match *self {
             Value::Int(number) => Some(number),

@@ -13,18 +13,17 @@ pub struct Stacked<'a> {
     pub keywords: &'a [Str],
 }
 
+type Keywords = SmallVec<[(Str, Value); 2]>;
+
 #[derive(Default)]
 pub struct Args {
     pub positional: SmallVec<[Value; 4]>,
-    pub keywords: SmallVec<[(Str, Value); 2]>,
+    pub keywords: Keywords,
 }
 
 impl<const N: usize> From<[Value; N]> for Args {
-    #[inline]
     fn from(values: [Value; N]) -> Args {
-        let mut args = Args::default();
-        values.into_iter().for_each(|value| args.positional.push(value));
-        args
+        Args { positional: values.into_iter().collect(), keywords: Keywords::new() }
     }
 }
 
@@ -64,13 +63,7 @@ impl Args {
         Ok(self.optional(names, required)?.map(Option::unwrap_or_default))
     }
 
-    #[inline]
-    pub fn exactly<const N: usize>(mut self, names: [&str; N]) -> Result<[Value; N]> {
-        if let Ok(given) = <&mut [Value; N]>::try_from(&mut self.positional[..])
-            && self.keywords.is_empty()
-        {
-            return Ok(given.each_mut().map(std::mem::take));
-        }
+    pub fn exactly<const N: usize>(self, names: [&str; N]) -> Result<[Value; N]> {
         self.bind(names, N)
     }
 
@@ -85,6 +78,13 @@ impl Args {
             None => Ok(self.positional),
         }
     }
+}
+
+/// Appends the keywords' values to `values`, and returns their names.
+pub fn split_keywords(keywords: Keywords, values: &mut impl Extend<Value>) -> SmallVec<[Str; 4]> {
+    let names = keywords.iter().map(|(name, _)| name.clone()).collect();
+    values.extend(keywords.into_iter().map(|(_, value)| value));
+    names
 }
 
 pub fn unknown_keyword(callee: &str, keyword: &str, known: &[impl AsRef<str>]) -> Fault {

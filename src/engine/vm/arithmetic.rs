@@ -3,7 +3,7 @@
 use super::{Args, Vm};
 use crate::engine::fault::{Fault, FaultKind, Result, fail};
 use crate::engine::syntax::ir::{BinaryOp, UnaryOp};
-use crate::engine::value::{Complex64, Dict, Flavour, Map, Tuple, Value};
+use crate::engine::value::{Complex64, Dict, Map, Value};
 use crate::scenario::limits::MAX_ITEMS;
 
 impl Vm {
@@ -74,10 +74,7 @@ impl Vm {
         Ok(Some(match (op, left, right) {
             (BinaryOp::Add, Value::Str(a), Value::Str(b)) => Value::text(&format!("{a}{b}")),
             (BinaryOp::Add, Value::List(a), Value::List(b)) => Value::list([&a.borrow()[..], &b.borrow()[..]].concat()),
-            (BinaryOp::Add, Value::Tuple(a), Value::Tuple(b)) => {
-                let flavour = if let Flavour::Size = a.flavour { Flavour::Size } else { Flavour::Plain };
-                Tuple::with_flavour(a.items.iter().chain(&b.items).cloned(), flavour)
-            }
+            (BinaryOp::Add, Value::Tuple(a), Value::Tuple(b)) => a.derive(a.items.iter().chain(&b.items).cloned()),
             (BinaryOp::Mult, sequence, count) | (BinaryOp::Mult, count, sequence) if is_sequence(sequence) => {
                 let count = count.int()?.max(0) as usize;
                 let most = MAX_ITEMS * if let Value::Str(_) = sequence { size_of::<Value>() } else { 1 };

@@ -38,10 +38,7 @@ impl Member {
 
 impl Vm {
     pub fn attribute(&mut self, object: &Value, name: &Str) -> Result<Value> {
-        match object {
-            Value::Instance(instance) if let Some(value) = instance.attributes.get_named(name) => Ok(value),
-            _ => Ok(self.member(object, name)?.into_value(object)),
-        }
+        Ok(self.member(object, name)?.into_value(object))
     }
 
     pub fn find_attribute(&mut self, object: &Value, name: &Str) -> Result<Option<Value>> {

@@ -1,12 +1,10 @@
 //! Calls anything callable.
 
-use smallvec::SmallVec;
-
 use super::exec::Flow;
-use super::{Args, Stacked, Vm};
+use super::{Args, Stacked, Vm, split_keywords};
 use crate::engine::builtins;
 use crate::engine::fault::{Result, fail};
-use crate::engine::value::{Function, Instance, Name, Str, Value};
+use crate::engine::value::{Function, Instance, Name, Value};
 
 /// Python's default.
 const RECURSION_LIMIT: usize = 1000;
@@ -20,14 +18,6 @@ impl Vm {
         self.call_as(callee, args.after(receiver), true)
     }
 
-    #[inline]
-    pub fn call_with(&mut self, callee: &Value, argument: Value) -> Result<Value> {
-        self.on_stack(|vm, base| {
-            vm.stack.push(argument);
-            vm.call_stacked(callee, Stacked { base, keywords: &[] }, false)
-        })
-    }
-
     pub(super) fn call_as(&mut self, callee: &Value, args: Args, is_method: bool) -> Result<Value> {
         if let Value::Builtin(builtin) = callee {
             return (builtin.call)(self, args);
@@ -35,11 +25,7 @@ impl Vm {
         self.make_room(args.positional.len() + args.keywords.len());
         self.on_stack(|vm, base| {
             vm.stack.extend(args.positional);
-            let mut keywords = SmallVec::<[Str; 4]>::new();
-            for (keyword, value) in args.keywords {
-                keywords.push(keyword);
-                vm.stack.push(value);
-            }
+            let keywords = split_keywords(args.keywords, &mut vm.stack);
             vm.call_stacked(callee, Stacked { base, keywords: &keywords }, is_method)
         })
     }

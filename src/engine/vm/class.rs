@@ -57,12 +57,6 @@ impl Vm {
         Ok(object)
     }
 
-    /// Python's `isinstance`.
-    pub fn is_instance(&mut self, value: &Value, class: &Value) -> Result<bool> {
-        let own = self.class_of(value)?;
-        is_subclass(&own, class)
-    }
-
     /// Python's `type`.
     pub fn class_of(&mut self, value: &Value) -> Result<Value> {
         Ok(match value {
@@ -74,14 +68,10 @@ impl Vm {
             other => Value::Type(Type::of(other)),
         })
     }
-
-    /// Python's `issubclass`.
-    pub fn is_subclass(&self, class: &Value, of: &Value) -> Result<bool> {
-        is_subclass(class, of)
-    }
 }
 
-fn is_subclass(class: &Value, of: &Value) -> Result<bool> {
+/// Python's `issubclass`.
+pub fn is_subclass(class: &Value, of: &Value) -> Result<bool> {
     match (class, of) {
         (_, Value::Tuple(any)) => any.items.iter().try_fold(false, |found, of| Ok(found || is_subclass(class, of)?)),
         (Value::Class(class), Value::Class(of)) => Ok(class.descends_from(of)),

@@ -36,19 +36,11 @@ fn order_exactly(whole: i64, real: f64) -> Option<Ordering> {
 }
 
 impl Vm {
-    #[inline]
     pub fn truth(&mut self, value: &Value) -> Result<bool> {
-        match value {
-            Value::Bool(flag) => Ok(*flag),
-            Value::None => Ok(false),
-            Value::Int(number) => Ok(*number != 0),
-            _ => self.truth_of_other(value),
-        }
-    }
-
-    #[inline(never)]
-    fn truth_of_other(&mut self, value: &Value) -> Result<bool> {
         Ok(match value {
+            Value::None => false,
+            Value::Bool(flag) => *flag,
+            Value::Int(number) => *number != 0,
             Value::Float(_) | Value::Complex(_) => value.as_complex() != Some(0.0.into()),
             Value::Tensor(_) => matches!(self.aten("is_nonzero", [value.clone()])?, Value::Bool(true)),
             Value::Str(_) | Value::Tuple(_) | Value::List(_) | Value::Dict(_) | Value::Set(_) | Value::Range(_) => {
@@ -64,7 +56,6 @@ impl Vm {
 
     pub fn compare(&mut self, op: CmpOp, left: &Value, right: &Value) -> Result<Value> {
         let (name, swapped) = names(op);
-        let is_operand = |value: &Value| value.is_number() || matches!(value, Value::Tensor(_));
         Ok(Value::Bool(match (op, left, right) {
             (CmpOp::Is, ..) => left.is(right),
             (CmpOp::IsNot, ..) => !left.is(right),
@@ -72,8 +63,10 @@ impl Vm {
             (CmpOp::NotIn, ..) => !self.contains(right, left)?,
             (_, Value::Int(a), Value::Int(b)) => accepts(op, Some(a.cmp(b))),
             (_, Value::Str(a), Value::Str(b)) => accepts(op, Some(str::cmp(a, b))),
-            (_, Value::Tensor(_), other) if is_operand(other) => return self.aten(name, [left.clone(), right.clone()]),
-            (_, other, Value::Tensor(_)) if is_operand(other) => {
+            (_, Value::Tensor(_), other) if other.is_number_or_tensor() => {
+                return self.aten(name, [left.clone(), right.clone()]);
+            }
+            (_, other, Value::Tensor(_)) if other.is_number_or_tensor() => {
                 return self.aten(swapped, [right.clone(), left.clone()]);
             }
             (_, Value::Int(a), Value::Float(b)) => accepts(op, order_exactly(*a, *b)),

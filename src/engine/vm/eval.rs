@@ -9,7 +9,7 @@ use crate::engine::fault::{Result, fail};
 use crate::engine::syntax::ir::{
     Argument, Arguments, BinaryOp, Call, CmpOp, Collection, Element, Expr, ExprKind, Place, Variable,
 };
-use crate::engine::value::{Dict, Function, Key, Map, Str, Value};
+use crate::engine::value::{Dict, Function, Key, Map, Value};
 
 impl Vm {
     /// Each kind has a function of its own, so that none pays for the registers and stack of another.
@@ -20,9 +20,8 @@ impl Vm {
             ExprKind::Variable(variable, _) => self.eval_variable(expression, variable, frame),
             ExprKind::Constant(value) => Ok(value.clone()),
             ExprKind::Call(call) => self.eval_call(call, expression.place, frame),
-            ExprKind::Attribute(object, name) => self.eval_attribute(object, name, expression.place, frame),
             ExprKind::Binary(op, operands) => self.eval_binary(*op, operands, expression.place, frame),
-            _ => self.eval_other(expression, frame),
+            _ => self.eval_other(expression, frame).map_err(|fault| fault.at(expression.place.span())),
         }
     }
 
@@ -42,11 +41,6 @@ impl Vm {
 
     #[inline(never)]
     pub(super) fn test(&mut self, expression: &Expr, frame: Frame) -> Result<bool> {
-        if let ExprKind::IsNone(operand, wanted) = &expression.kind
-            && let Some(value) = self.peek(operand, frame)
-        {
-            return Ok(value.is_none() == *wanted);
-        }
         let value = self.operand(expression, frame)?;
         self.truth(&value).map_err(|fault| fault.at(expression.place.span()))
     }
@@ -58,17 +52,6 @@ impl Vm {
             (None, ExprKind::Variable(_, Some(fallback))) => self.eval(fallback, frame),
             (None, _) => Err(unset(variable).at(expression.place.span())),
         }
-    }
-
-    #[inline(never)]
-    fn eval_attribute(&mut self, object: &Expr, name: &Str, place: Place, frame: Frame) -> Result<Value> {
-        if let Some(Value::Instance(instance)) = self.peek(object, frame)
-            && let Some(value) = instance.attributes.get_named(name)
-        {
-            return Ok(value);
-        }
-        let object = self.operand(object, frame)?;
-        self.attribute(&object, name).map_err(|fault| fault.at(place.span()))
     }
 
     #[inline(never)]
@@ -84,26 +67,6 @@ impl Vm {
         result.map_err(|fault| fault.at(place.span()))
     }
 
-    #[inline(never)]
-    fn eval_other(&mut self, expression: &Expr, frame: Frame) -> Result<Value> {
-        let result = match &expression.kind {
-            ExprKind::Fixed(known, _) if let Some(value) = known.get() => Ok(value.clone()),
-            ExprKind::IsNone(operand, wanted) => Ok(Value::Bool(self.eval(operand, frame)?.is_none() == *wanted)),
-            ExprKind::Item(parts) => {
-                let (object, index) = (self.eval(&parts[0], frame)?, self.eval(&parts[1], frame)?);
-                self.tracer.move_to(expression.place.line);
-                self.item(&object, &index)
-            }
-            ExprKind::Conditional(parts) => {
-                let branch = if self.test(&parts[0], frame)? { 1 } else { 2 };
-                self.eval(&parts[branch], frame)
-            }
-            ExprKind::ShortCircuit { stops_at, operands } => self.eval_short_circuit(*stops_at, operands, frame),
-            _ => self.eval_rare(expression, frame),
-        };
-        result.map_err(|fault| fault.at(expression.place.span()))
-    }
-
     fn eval_short_circuit(&mut self, stops_at: bool, operands: &[Expr], frame: Frame) -> Result<Value> {
         let (last, others) = operands.split_last().expect("`and` and `or` have operands");
         for operand in others {
@@ -116,19 +79,25 @@ impl Vm {
     }
 
     #[inline(never)]
-    fn eval_rare(&mut self, expression: &Expr, frame: Frame) -> Result<Value> {
+    fn eval_other(&mut self, expression: &Expr, frame: Frame) -> Result<Value> {
         let line = expression.place.line;
         match &expression.kind {
-            ExprKind::Constant(_)
-            | ExprKind::Call(..)
-            | ExprKind::Variable(..)
-            | ExprKind::Attribute(..)
-            | ExprKind::Item(_)
-            | ExprKind::Binary(..)
-            | ExprKind::IsNone(..)
-            | ExprKind::ShortCircuit { .. }
-            | ExprKind::Conditional(_) => self.eval(expression, frame),
-            ExprKind::Fixed(known, value) => self.eval(value, frame).map(|value| known.get_or_init(|| value).clone()),
+            ExprKind::Constant(_) | ExprKind::Call(..) | ExprKind::Variable(..) | ExprKind::Binary(..) => {
+                unreachable!("`eval_inline` evaluates these")
+            }
+            ExprKind::Attribute(object, name) => {
+                self.eval(object, frame).and_then(|object| self.attribute(&object, name))
+            }
+            ExprKind::Item(parts) => {
+                let (object, index) = (self.eval(&parts[0], frame)?, self.eval(&parts[1], frame)?);
+                self.tracer.move_to(line);
+                self.item(&object, &index)
+            }
+            ExprKind::Conditional(parts) => {
+                let branch = if self.test(&parts[0], frame)? { 1 } else { 2 };
+                self.eval(&parts[branch], frame)
+            }
+            ExprKind::ShortCircuit { stops_at, operands } => self.eval_short_circuit(*stops_at, operands, frame),
             ExprKind::Compare(first, rest) => self.eval_comparisons(first, rest, frame),
             ExprKind::Named(variable, value) => {
                 let value = self.eval(value, frame)?;
@@ -233,13 +202,8 @@ impl Vm {
     /// A method is called without first making the bound object: its receiver goes on the stack.
     #[inline(always)]
     fn eval_callee(&mut self, callee: &Expr, frame: Frame) -> Result<Value> {
-        let (object, name) = match &callee.kind {
-            ExprKind::Attribute(object, name) => (self.operand(object, frame)?, name),
-            ExprKind::Fixed(known, _) if let Some(Value::Operator(operator)) = known.get() => {
-                return Ok(Value::Operator(operator));
-            }
-            _ => return self.eval(callee, frame),
-        };
+        let ExprKind::Attribute(object, name) = &callee.kind else { return self.eval(callee, frame) };
+        let object = self.operand(object, frame)?;
         let member = self.member(&object, name).map_err(|fault| fault.at(callee.place.span()))?;
         let (function, receiver) = member.into_callee(object);
         if let Some(receiver) = receiver {
@@ -263,21 +227,15 @@ impl Vm {
             match argument {
                 Argument::Positional(element) => self.eval_element(element, &mut args.positional, frame)?,
                 Argument::Keyword(name, value) => args.keywords.push((name.clone(), self.eval(value, frame)?)),
-                Argument::Keywords(mapping) => self.eval_keywords(mapping, &mut args, frame)?,
+                Argument::Keywords(mapping) => {
+                    for (key, value) in self.eval(mapping, frame).and_then(|mapping| self.entries(mapping))? {
+                        args.keywords.push((key.value().str()?.clone(), value));
+                    }
+                }
             }
         }
         self.tracer.move_to(line);
         self.call_as(function, args, is_method)
-    }
-
-    fn eval_keywords(&mut self, mapping: &Expr, args: &mut Args, frame: Frame) -> Result<()> {
-        let mapping = self.eval(mapping, frame)?;
-        if !matches!(&mapping, Value::Dict(dict) if dict.borrow().is_empty()) {
-            for (key, value) in self.entries(mapping)? {
-                args.keywords.push((key.value().str()?.clone(), value));
-            }
-        }
-        Ok(())
     }
 
     fn eval_comparisons(&mut self, first: &Expr, rest: &[(CmpOp, Expr)], frame: Frame) -> Result<Value> {
@@ -288,10 +246,7 @@ impl Vm {
                 break;
             }
             let right = self.eval(right, frame)?;
-            result = match op {
-                CmpOp::Is | CmpOp::IsNot => Value::Bool(left.is(&right) == (*op == CmpOp::Is)),
-                _ => self.compare(*op, &left, &right)?,
-            };
+            result = self.compare(*op, &left, &right)?;
             left = right;
         }
         Ok(result)

@@ -45,9 +45,7 @@ impl Vm {
             }
             StmtKind::If { test, then, otherwise } => {
                 let branch = if self.test(test, frame)? { then } else { otherwise };
-                if !branch.is_empty() {
-                    return self.block(branch, frame);
-                }
+                return self.block(branch, frame);
             }
             StmtKind::Return(expression) => return self.eval_inline(expression, frame).map(Flow::Return),
             _ => return self.other_statement(statement, frame),
@@ -72,7 +70,7 @@ impl Vm {
             StmtKind::Delete(targets) => targets.iter().try_for_each(|target| self.delete(target, frame))?,
             StmtKind::For { target, items, body, otherwise } => {
                 let mut items = self.eval(items, frame).and_then(|items| self.iterate_in_place(items))?;
-                return self.repeat(statement, body, otherwise, frame, move |vm, frame| {
+                return self.repeat(statement, body, otherwise, frame, move |vm| {
                     match vm.next_in_place(&mut items)? {
                         Some(item) => vm.assign(target, item, frame).map(|()| true),
                         None => Ok(false),
@@ -80,7 +78,7 @@ impl Vm {
                 });
             }
             StmtKind::While { test, body, otherwise } => {
-                return self.repeat(statement, body, otherwise, frame, |vm, frame| vm.test(test, frame));
+                return self.repeat(statement, body, otherwise, frame, |vm| vm.test(test, frame));
             }
             StmtKind::With { context, target, body } => {
                 let context = self.eval(context, frame)?;
@@ -122,9 +120,9 @@ impl Vm {
         body: &[Stmt],
         otherwise: &[Stmt],
         frame: Frame,
-        mut advance: impl FnMut(&mut Vm, Frame) -> Result<bool>,
+        mut advance: impl FnMut(&mut Vm) -> Result<bool>,
     ) -> Result<Flow> {
-        while advance(self, frame)? {
+        while advance(self)? {
             match self.block(body, frame)? {
                 Flow::Break => return Ok(Flow::Next),
                 flow @ Flow::Return(_) => return Ok(flow),
@@ -168,24 +166,24 @@ impl Vm {
 
     #[inline(never)]
     fn augment(&mut self, target: &Target, op: BinaryOp, operand: &Expr, frame: Frame) -> Result<()> {
-        let combine = |vm: &mut Vm, old: Value, frame: Frame| {
+        let combine = |vm: &mut Vm, old: Value| {
             let operand = vm.eval(operand, frame)?;
             vm.in_place(op, &old, &operand)
         };
         match target {
             Target::Variable(variable) => {
                 let old = self.load(frame, variable.home).ok_or_else(|| unset(variable))?;
-                let new = combine(self, old, frame)?;
+                let new = combine(self, old)?;
                 self.assign(target, new, frame)
             }
             Target::Attribute(object, name) => {
                 let object = self.eval(object, frame)?;
-                let new = self.attribute(&object, name).and_then(|old| combine(self, old, frame))?;
+                let new = self.attribute(&object, name).and_then(|old| combine(self, old))?;
                 self.set_attribute(&object, name, new)
             }
             Target::Item(object, index) => {
                 let (object, index) = (self.eval(object, frame)?, self.eval(index, frame)?);
-                let new = self.item(&object, &index).and_then(|old| combine(self, old, frame))?;
+                let new = self.item(&object, &index).and_then(|old| combine(self, old))?;
                 self.set_item(&object, index, new)
             }
             Target::Unpack { .. } => fail!(Type, "cannot update several targets at once"),

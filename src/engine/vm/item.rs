@@ -3,8 +3,8 @@
 use std::rc::Rc;
 
 use super::{Args, Vm};
-use crate::engine::fault::{FaultKind, Result, fail};
-use crate::engine::value::{Flavour, Key, Range, Tuple, Value};
+use crate::engine::fault::{Fault, FaultKind, Result, fail};
+use crate::engine::value::{Key, Range, Value};
 
 /// A position that may count from the end.
 pub fn position(index: i64, length: usize) -> Result<usize> {
@@ -41,12 +41,8 @@ impl Vm {
             (Value::Tensor(tensor), _) => self.tensor_item(tensor, index),
             (Value::List(list), Value::Slice(bounds)) => sliced(&list.borrow(), bounds).map(Value::list),
             (Value::List(list), _) => pick(&list.borrow()),
-            (Value::Tuple(tuple), Value::Slice(bounds)) => {
-                let flavour = if let Flavour::Size = tuple.flavour { Flavour::Size } else { Flavour::Plain };
-                Ok(Tuple::with_flavour(sliced(&tuple.items, bounds)?, flavour))
-            }
+            (Value::Tuple(tuple), Value::Slice(bounds)) => Ok(tuple.derive(sliced(&tuple.items, bounds)?)),
             (Value::Tuple(tuple), _) => pick(&tuple.items),
-            (Value::Dict(dict), Value::Str(name)) => dict.get_named(name).ok_or_else(|| self.missing_key(index)),
             (Value::Dict(dict), _) => dict.get(&Key::new(index.clone())?).ok_or_else(|| self.missing_key(index)),
             (Value::Range(range), Value::Slice(bounds)) => {
                 let part = Range::of_slice(bounds, range.len())?;
@@ -71,7 +67,7 @@ impl Vm {
         }
     }
 
-    pub fn missing_key(&mut self, key: &Value) -> crate::engine::fault::Fault {
+    pub fn missing_key(&mut self, key: &Value) -> Fault {
         FaultKind::Key.because(format!("there is no key {}", self.repr(key).unwrap_or_default()))
     }
 

@@ -17,8 +17,9 @@ mod parameters;
 use rand_mt::Mt;
 use rustc_hash::FxHashMap;
 
-pub use args::{Args, Stacked, unknown_keyword};
+pub use args::{Args, Stacked, split_keywords, unknown_keyword};
 pub use attribute::Member;
+pub use class::is_subclass;
 pub use import::{is_module, prelude_attributes};
 pub use item::position;
 pub use iterate::Iter;
