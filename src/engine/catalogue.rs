@@ -1,5 +1,5 @@
-//! The names that exist in some supported PyTorch, known without loading one. They tell a typing
-//! slip, which is an error, from something that this libtorch or this engine lacks, which is not.
+//! The names that exist in any supported PyTorch version, available without loading one. They distinguish a typo, which
+//! is an error, from a feature that only this libtorch or this engine lacks.
 //! `scripts/catalogue.py` writes both lists.
 
 use std::sync::LazyLock;
@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 type Table = FxHashMap<&'static str, &'static str>;
 
-/// Each operator, with its most positional arguments and then its keywords.
+/// For each operator, its maximum number of positional arguments, followed by its keywords.
 static OPERATORS: LazyLock<Table> = LazyLock::new(|| table(include_str!("catalogue/operators.txt")));
 /// Each module or class, with its public names.
 static PYTHON_NAMES: LazyLock<Table> = LazyLock::new(|| table(include_str!("catalogue/python_names.txt")));
@@ -17,8 +17,8 @@ fn table(text: &'static str) -> Table {
     text.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.split_once(' ')).collect()
 }
 
-/// A scenario cannot reach files, processes or the network.
-pub fn reaches_outside(operator: &str) -> bool {
+/// Whether the operator uses files, processes or the network, which scenarios may not do.
+pub fn does_io(operator: &str) -> bool {
     ["from_file", "save", "load", "open", "close", "_print"].contains(&operator)
 }
 
@@ -33,7 +33,7 @@ pub struct Signature {
 
 #[derive(Clone, Default)]
 pub struct Catalogue {
-    /// Operators that only the builds in use have, such as a nightly.
+    /// Operators that are not in the list but exist in a build in use, such as a nightly.
     unlisted: Vec<String>,
 }
 
@@ -52,7 +52,7 @@ impl Catalogue {
         OPERATORS.keys().copied().chain(self.unlisted.iter().map(String::as_str))
     }
 
-    /// What any overload of any listed version accepts.
+    /// The union of what the overloads of all listed versions accept.
     pub fn signature(&self, name: &str) -> Option<Signature> {
         let mut words = OPERATORS.get(name)?.split(' ');
         Some(Signature { max_positional: words.next()?.parse().unwrap_or(usize::MAX), keywords: words.collect() })

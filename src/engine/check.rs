@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashSet;
 
-use super::catalogue::{Catalogue, python_names, reaches_outside};
+use super::catalogue::{Catalogue, does_io, python_names};
 use super::fault::Fault;
 use super::syntax::ir::{FunctionCode, Place};
 use super::syntax::usage::{CallShape, Reference, Root, Usage};
@@ -20,7 +20,7 @@ use crate::util::diagnostic::{Diagnostic, did_you_mean};
 type Checked<T = ()> = Result<T, Diagnostic>;
 
 pub struct Checker {
-    /// Runs the prelude, so that names are looked up just as they will be.
+    /// Loads the prelude, so that names resolve exactly as they will in the run.
     vm: Vm,
     prelude_attributes: Option<FxHashSet<Str>>,
 }
@@ -108,8 +108,8 @@ impl Checker {
             return Ok(value);
         }
         let (full, prefix) = (format!("{}.{name}", module.name), torch::operator_prefix(&module.name));
-        if prefix.is_some() && reaches_outside(name) {
-            return Err(Diagnostic::outside_subset(&format!("`{full}`, which reaches files,"), place.span()));
+        if prefix.is_some() && does_io(name) {
+            return Err(Diagnostic::outside_subset(&format!("`{full}`, which accesses files,"), place.span()));
         }
         if is_python_name(&module.name, name) {
             return Err(Diagnostic::outside_subset(&format!("`{full}`"), place.span()));
@@ -124,7 +124,7 @@ impl Checker {
         Err(Diagnostic::new(format!("unknown {what} `{full}`"), place.span()).help(help))
     }
 
-    /// The object's type is not known, so this only asks whether anything at all has the attribute.
+    /// The object's type is unknown before the run, so this only checks that some object has the attribute.
     fn check_attribute(&mut self, name: &Str, place: Place, usage: &Usage) -> Checked {
         if usage.has_dynamic_attributes || usage.own_attributes.contains(name) || name.starts_with("__") {
             return Ok(());
@@ -137,14 +137,15 @@ impl Checker {
         if is_python_name("results", name) {
             return Ok(());
         }
-        if reaches_outside(name) || is_python_name("attributes", name) {
+        if does_io(name) || is_python_name("attributes", name) {
             return Err(Diagnostic::outside_subset(&format!("`.{name}`"), place.span()));
         }
         let mut known: BTreeSet<String> =
             self.prelude_attributes().iter().chain(&usage.own_attributes).map(Str::to_string).collect();
         known.extend(native().map(String::from).chain(self.vm.torch.catalogue.operator_names().map(String::from)));
-        let help =
-            did_you_mean(name, known).unwrap_or_else(|| "no tensor, layer or object of this scenario has it".into());
+        let help = did_you_mean(name, known).unwrap_or_else(|| {
+            "no tensor, layer or other object in this scenario has an attribute with this name".into()
+        });
         Err(Diagnostic::new(format!("unknown operator or attribute `{name}`"), place.span()).help(help))
     }
 
@@ -176,7 +177,7 @@ fn is_python_name(owner: &str, name: &str) -> bool {
     python_names(owner).is_some_and(|mut names| names.any(|known| known == name))
 }
 
-/// The first `implicit` parameters are not given in the call: a constructor's `self`.
+/// The caller does not pass the first `implicit` parameters, such as a constructor's `self`.
 fn check_function(name: &str, function: &Function, implicit: usize, call: &CallShape) -> Checked {
     let code: &FunctionCode = &function.code;
     let parameters = code.parameters.get(implicit..).unwrap_or_default();
@@ -217,14 +218,15 @@ fn check_count(callee: &str, call: &CallShape, max: usize, help: String) -> Chec
     Err(Diagnostic::new(message, call.place.span()).help(help))
 }
 
-/// A variant's param that has no default and that no code reads is a misspelling of another.
+/// A param that only a variant sets, and that no code reads, is taken to be a typo.
 fn check_params(variant: &Variant, usage: &Usage) -> Checked {
     let mut introduced = variant.params.iter().filter(|param| param.introduced_at.is_some());
     let Some(unused) = introduced.find(|param| !usage.reads_global(&param.name)) else {
         return Ok(());
     };
     let declared = variant.params.iter().filter(|param| param.introduced_at.is_none()).map(|param| &param.name);
-    let help = did_you_mean(&unused.name, declared)
-        .unwrap_or_else(|| "it is not in [params], and the code does not use it".into());
+    let help = did_you_mean(&unused.name, declared).unwrap_or_else(|| {
+        "it is not in the top-level [params] and the code never reads it; remove it, or use it".into()
+    });
     Err(Diagnostic::new(format!("unknown param `{}`", unused.name), unused.introduced_at.clone()).help(help))
 }

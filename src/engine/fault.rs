@@ -1,4 +1,4 @@
-//! An error raised while a scenario runs. Nothing in the subset catches one, so it ends the case.
+//! An error raised while a scenario runs. The engine has no `try`, so every error ends the case.
 
 use std::ops::Range;
 
@@ -21,7 +21,7 @@ pub enum FaultKind {
     Assertion,
     StopIteration,
     Runtime,
-    /// Another supported libtorch has this operator.
+    /// This libtorch lacks the operator, but another supported version has it.
     MissingOperator,
 }
 
@@ -51,7 +51,7 @@ impl FaultKind {
         EXCEPTIONS.iter().find(|(_, kind)| *kind == self).map_or("RuntimeError", |(name, _)| name)
     }
 
-    /// Whether the scenario is wrong as written, whatever values it meets.
+    /// Whether this is a mistake in the scenario's code, as opposed to a failure caused by the values at run time.
     pub fn is_bad_input(self) -> bool {
         matches!(self, FaultKind::Name | FaultKind::Attribute | FaultKind::Type | FaultKind::NotImplemented)
     }
@@ -75,7 +75,7 @@ impl Fault {
         self
     }
 
-    /// The first place given stays: it is the innermost one in the scenario.
+    /// Sets the location unless there is one already, so the innermost expression of the scenario is reported.
     #[cold]
     pub fn at(mut self, span: Option<Range<usize>>) -> Fault {
         self.0.1.span = self.0.1.span.take().or(span);

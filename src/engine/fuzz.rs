@@ -1,9 +1,9 @@
-//! Any file is a scenario or gets a diagnostic that points into it: TOML, code, lowering, the checker and rendering.
+//! Fuzzes parsing and checking. Any file must either be accepted or get a diagnostic that points into it.
 
 use crate::engine::{Catalogue, Checker};
 use crate::scenario::parse;
 use crate::util::Source;
-use crate::util::fuzz::{self, Dice};
+use crate::util::fuzz::{self, Rng};
 use crate::util::text::decode;
 
 const TOML_WORDS: &str = "step¦setup¦params¦variants¦expect¦when¦verdict¦layer¦torch¦device¦iterations¦threads¦seed¦note¦true¦\
@@ -22,21 +22,21 @@ fn is_accepted(bytes: &[u8], checker: &mut Checker) -> bool {
     assert!(span.start <= span.end && span.end <= source.text.len(), "{diagnostic:?}");
     assert!(!diagnostic.one_line(&source).contains('\n'));
     let rendered = diagnostic.render(&source);
-    let steers_terminal = |c: char| c.is_control() && !"\n\u{1b}".contains(c);
-    assert!(rendered.contains("case.toml") && !rendered.contains(steers_terminal), "{rendered:?}");
+    let is_control_code = |c: char| c.is_control() && !"\n\u{1b}".contains(c);
+    assert!(rendered.contains("case.toml") && !rendered.contains(is_control_code), "{rendered:?}");
     false
 }
 
 #[test]
 fn a_mutated_scenario_file_is_accepted_or_gets_a_diagnostic() {
     let (samples, mut checker) = (fuzz::samples("scenarios"), Checker::new(Catalogue::default()));
-    fuzz::run(1000, |dice| dice.mutant(&samples, TOML_WORDS), |bytes, _| is_accepted(bytes, &mut checker));
+    fuzz::run(1000, |rng| rng.mutant(&samples, TOML_WORDS), |bytes, _| is_accepted(bytes, &mut checker));
 }
 
-/// In any of TOML's ways to spell a string.
-fn as_scenario(code: &str, dice: &mut Dice) -> String {
+/// Wraps the code in a scenario, using one of TOML's string syntaxes at random.
+fn as_scenario(code: &str, rng: &mut Rng) -> String {
     let escaped = || code.replace('\\', "\\\\").replace('"', "\\\"");
-    match dice.below(4) {
+    match rng.below(4) {
         0 => format!("step = {}", serde_json::to_string(code).unwrap()),
         1 => format!("step = \"\"\"\\\n  {}\"\"\"", escaped().replace("(", "(\\ \n\t")),
         2 => format!("step = '''\n  {}'''", code.replace('\n', "\n  ")),
@@ -54,9 +54,9 @@ fn mutated_code_is_accepted_or_gets_a_diagnostic() {
         let some_lines = lines.into_iter().flat_map(str::lines).step_by(4);
         samples.extend(definitions.into_iter().chain(some_lines).filter(is_whole).map(Vec::from));
     }
-    let make = |dice: &mut Dice| {
-        let code = dice.mutant(&samples, PYTHON_WORDS);
-        as_scenario(&String::from_utf8_lossy(&code), dice).into_bytes()
+    let make = |rng: &mut Rng| {
+        let code = rng.mutant(&samples, PYTHON_WORDS);
+        as_scenario(&String::from_utf8_lossy(&code), rng).into_bytes()
     };
     let mut checker = Checker::new(Catalogue::default());
     fuzz::run(1000, make, |bytes, _| is_accepted(bytes, &mut checker));

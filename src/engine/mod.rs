@@ -1,7 +1,7 @@
 //! The libtorch engine: runs a subset of Python on libtorch, with no Python installed.
 //!
-//! `syntax` lowers the text, `vm` walks the result over `value`s, `builtins` and `torch` give it
-//! functions written in Rust, and `prelude/` adds the parts of PyTorch that are written in Python.
+//! `syntax` turns the text into a tree, and `vm` runs that tree on the types in `value`. `builtins` and `torch` provide
+//! the functions written in Rust, and `prelude/` provides the parts of PyTorch that are written in Python.
 
 mod builtins;
 mod catalogue;
@@ -100,7 +100,7 @@ impl Session {
         cycles::collect();
     }
 
-    /// Runs `setup`. Called again, it starts the scenario over.
+    /// Runs `setup`. Calling it again restarts the scenario.
     pub fn set_up(&mut self) -> Result<(), Fault> {
         let globals = self.program.globals;
         self.drop_variables();
@@ -130,7 +130,7 @@ impl Session {
         Ok(())
     }
 
-    /// Before a memory sample: garbage that only waits for the collector is not growth.
+    /// Collects garbage before a memory sample, so that uncollected cycles do not count as growth.
     #[inline]
     pub fn settle(&mut self) {
         cycles::collect_eagerly();

@@ -1,5 +1,5 @@
-//! Follows the scenario's current line, for whichever pass is running: to charge allocations to
-//! it, to time it, and to say where a crash happened.
+//! Tracks the scenario's current line, in order to attribute allocations and time to it and to report where a crash
+//! happened.
 
 use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicI64, Ordering};
@@ -19,7 +19,7 @@ const RECENT_SITES: usize = 1024;
 #[derive(Default)]
 pub struct Tracer {
     line: u32,
-    /// A word that the driver can read after this process has died.
+    /// Shared memory that holds the current line, so that the driver can read it after this process has died.
     pub beacon: Option<&'static AtomicI64>,
     pub sites: Option<Sites>,
     pub statements: Option<StatementTimes>,
@@ -35,7 +35,7 @@ impl Tracer {
         self.change_line(self.line);
     }
 
-    /// Line 0 is the prelude, which stays on the line that called it.
+    /// Line 0 means prelude code, which is attributed to the scenario line that called it.
     #[inline]
     pub fn move_to(&mut self, line: u32) {
         if line != 0 && line != self.line {
@@ -95,7 +95,7 @@ impl Tracer {
         result
     }
 
-    /// Asks, in the memory pass alone, what the operator that just ran did to autograd's graph.
+    /// Records what the last operator did to the autograd graph. Only the memory pass calls `role`.
     #[inline]
     pub fn note_graph(&mut self, role: impl FnOnce() -> Option<GraphRole>) {
         if let Some(sites) = &mut self.sites
@@ -106,7 +106,7 @@ impl Tracer {
         }
     }
 
-    /// From here on, stores remember their line.
+    /// After this call, each store records the line that made it.
     pub fn begin_steps(&mut self) {
         self.sites.iter_mut().for_each(|sites| sites.is_stepping = true);
         self.line = 0;
@@ -126,7 +126,7 @@ pub struct Sites {
     counter: &'static Counter,
     /// Site `n` is at index `n - 1`. The operator is empty for the interpreter's own objects.
     known: IndexSet<(u32, &'static str), FxBuildHasher>,
-    /// Found by a name's address, which spares hashing and comparing its text.
+    /// A cache keyed by the name's address, which avoids hashing and comparing its text.
     recent: Box<[Option<RecentSite>; RECENT_SITES]>,
     roles: Vec<Option<GraphRole>>,
     of_line: Site,
@@ -190,16 +190,16 @@ impl Sites {
 #[derive(Clone, Copy, Default)]
 pub struct LineTime {
     pub calls: u64,
-    /// Without the statements run inside it.
+    /// Excludes the time of the statements that ran inside this one.
     pub own: Duration,
     pub total: Duration,
 }
 
 #[derive(Default)]
 pub struct StatementTimes {
-    /// Or a statement's time would be that of its launches alone.
+    /// Without waiting, a statement's time would cover only the launch of its kernels.
     waits_for_gpu: bool,
-    /// Line, start, and the time of the statements inside it so far.
+    /// For each running statement: its line, its start, and the time spent so far in statements inside it.
     open: Vec<(u32, Instant, Duration)>,
     pub by_line: FxHashMap<u32, LineTime>,
 }
@@ -214,13 +214,13 @@ impl StatementTimes {
     fn close(&mut self) {
         let Some((line, started, inside)) = self.open.pop() else { return };
         if self.waits_for_gpu {
-            // A CUDA error stays, and the end of the step reports it.
+            // CUDA errors are sticky, so the end of the step reports this one.
             let _ = crate::native::cuda::synchronize();
         }
         let elapsed = started.elapsed();
         let time = self.by_line.entry(line).or_default();
         time.own += elapsed.saturating_sub(inside);
-        // In a recursion, or a one-line loop, the outermost run covers the others.
+        // With recursion or a one-line loop, the outermost statement on a line already includes the inner ones.
         if self.open.iter().all(|(outer, ..)| *outer != line) {
             time.total += elapsed;
         }

@@ -1,4 +1,4 @@
-//! The Python in a `setup` or `step` string, with the way back from each byte to its place in the file.
+//! The Python code of a `setup` or `step`, with a map from each byte to its location in the scenario file.
 
 use std::ops::Range;
 
@@ -9,7 +9,7 @@ use crate::util::diagnostic::Diagnostic;
 
 #[derive(Clone, Debug, Default)]
 pub struct Code {
-    /// Without the indentation that all its lines share.
+    /// The code, with its common indentation removed.
     pub text: String,
     /// For each byte of `text`, and for its end: the offset in the file, and the line.
     origins: Vec<(u32, u32)>,
@@ -40,9 +40,9 @@ impl Code {
         let parsed = ruff_python_parser::parse_module(&self.text).map_err(|error| {
             let at = self.text.get(usize::from(error.location.start())..).unwrap_or_default();
             let help = match at.chars().next() {
-                Some('“' | '”' | '‘' | '’') => "replace the curly quotes by straight ones",
-                Some('\u{a0}') => "this is a non-breaking space; replace it by a plain one",
-                _ => "`setup` and `step` hold Python; check the brackets, colons and indentation up to here",
+                Some('“' | '”' | '‘' | '’') => "replace the curly quotes with straight ones",
+                Some('\u{a0}') => "this is a non-breaking space; replace it with an ordinary space",
+                _ => "`setup` and `step` contain Python code; check the brackets, colons and indentation before this point",
             };
             let span = self.span_in_file(error.location.into());
             Diagnostic::new(format!("syntax error: {}", error.error), span).help(help.to_owned())
@@ -68,7 +68,7 @@ impl Code {
     }
 }
 
-/// For each character of `value`, where it is spelled in `raw`, the string as the file has it.
+/// For each character of the decoded `value`, its offset in `raw`, which is the string as written in the file.
 fn offsets_in_file<'a>(value: &'a str, raw: &'a str) -> impl Iterator<Item = usize> + 'a {
     let has_escapes = raw.starts_with('"');
     let is_multiline = raw.starts_with("'''") || raw.starts_with("\"\"\"");

@@ -23,10 +23,10 @@ pub struct Expected {
 
 impl Expected {
     pub fn is_met_by(self, measured: Expected, placement: Placement) -> bool {
-        let has_moved =
+        let is_tensor_on_gpu =
             placement.is_gpu() && (self.layer, measured.layer) == (Some(Layer::Tensor), Some(Layer::DeviceTensor));
         let layers_agree =
-            self.layer.is_none() || self.verdict == Verdict::Flat || self.layer == measured.layer || has_moved;
+            self.layer.is_none() || self.verdict == Verdict::Flat || self.layer == measured.layer || is_tensor_on_gpu;
         self.verdict == measured.verdict && layers_agree
     }
 }
@@ -41,7 +41,7 @@ impl fmt::Display for Expected {
 }
 
 impl Expectation {
-    /// The outcome of the first that applies.
+    /// Returns the result of the first expectation that applies to this version and device.
     pub fn select(all: &[Expectation], torch: Version, placement: Placement) -> Option<Expected> {
         let applies = |expectation: &&Expectation| {
             expectation.torch.as_ref().is_none_or(|range| range.admits(torch))

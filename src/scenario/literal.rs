@@ -1,4 +1,4 @@
-//! Users' text and params, spelled in Python.
+//! Writes text and params as Python source code.
 
 use ruff_python_ast::Expr;
 use toml::Value;
@@ -6,7 +6,7 @@ use unicode_normalization::is_nfkc;
 
 use crate::scenario::Param;
 
-/// One assignment a line.
+/// Assigns each param, one per line.
 pub fn assignments(params: &[Param]) -> String {
     let can_call_float = params.iter().all(|param| param.name != "float");
     let line = |param: &Param| {
@@ -14,18 +14,18 @@ pub fn assignments(params: &[Param]) -> String {
             if is_name(&param.name) { param.name.clone() } else { format!("globals()[{}]", string(&param.name)) };
         format!("{target} = {}\n", value(&param.value, can_call_float))
     };
-    // One of the ordinary ones may be called `globals`.
+    // Assignments through `globals()` go first, because an ordinary param may itself be called `globals`.
     let (ordinary, others): (Vec<_>, Vec<_>) = params.iter().partition(|param| is_name(&param.name));
     others.into_iter().chain(ordinary).map(line).collect()
 }
 
-/// Python would normalise `ﬁ` to `fi`, which is another param.
+/// Whether the name can be written as a Python variable. Python normalises `ﬁ` to `fi`, which would be another param.
 fn is_name(name: &str) -> bool {
     let parsed = ruff_python_parser::parse_expression(name);
     parsed.is_ok_and(|parsed| matches!(parsed.expr(), Expr::Name(_))) && is_nfkc(name) && name != "__debug__"
 }
 
-/// A date is its text, as in a run.
+/// A TOML date becomes a string, as it does on the libtorch engine.
 fn value(value: &Value, can_call_float: bool) -> String {
     let inner = |item| self::value(item, can_call_float);
     match value {
@@ -52,7 +52,7 @@ pub fn bytes(bytes: &[u8]) -> String {
     format!("b\"{}\"", bytes.escape_ascii())
 }
 
-/// As the first line of a file it also keeps a `coding:` in the text from choosing the file's encoding.
+/// Placed at the top of a file, the docstring also stops Python from reading a `coding:` in the text as its encoding.
 pub fn docstring(text: &str) -> String {
     let lines: Vec<_> = text.lines().map(|line| escaped(line).replace("\"\"", "\"\\\"")).collect();
     format!("\"\"\"{}\n\"\"\"\n", lines.join("\n"))

@@ -38,10 +38,10 @@ pub struct Variant {
     pub params: Vec<Param>,
     pub seed: i64,
     pub threads: i32,
-    /// Without it, the run lasts until the verdict is settled.
+    /// If this is `None`, the run continues until the verdict is clear.
     pub iterations: Option<u64>,
     pub device: DeviceChoice,
-    /// Also repeat it in fresh processes, to see whether host memory stays missing.
+    /// Also repeat it in new processes, to check whether the machine gets its memory back after each one exits.
     pub after_exit: bool,
     pub expectations: Vec<Expectation>,
 }
@@ -50,6 +50,6 @@ pub struct Variant {
 pub struct Param {
     pub name: String,
     pub value: toml::Value,
-    /// The key's place, if a variant brought it in without a default at the top.
+    /// The location of the key, if a variant sets this param and the top-level `[params]` does not.
     pub introduced_at: Option<Range<usize>>,
 }

@@ -1,10 +1,10 @@
-//! From a scenario's TOML to its variants.
+//! Parses a scenario's TOML into its variants.
 
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::fields::{Field, Parsed, Table};
-use super::limits::{MAX_BYTES_IN_FULL, MAX_CODE_BYTES, MAX_PARAMS, MAX_VARIANTS};
+use super::limits::{MAX_CODE_BYTES, MAX_EXPANDED_BYTES, MAX_PARAMS, MAX_VARIANTS};
 use super::{Code, DeviceChoice, Expectation, Param, Scenario, Source, Variant};
 use crate::util::diagnostic::Diagnostic;
 
@@ -55,9 +55,9 @@ pub fn parse(source: &Source) -> Parsed<Scenario> {
         }
         let mut variant = Variant { name: field.key.into(), ..base.clone() };
         apply(&mut variant, &table, &code)?;
-        bytes += bytes_in_full(&variant);
+        bytes += expanded_bytes(&variant);
         variants.push(variant);
-        refuse_excess(variants.len(), bytes, field)?;
+        check_limits(variants.len(), bytes, field)?;
     }
     if variants.is_empty() {
         if !has_step {
@@ -69,22 +69,22 @@ pub fn parse(source: &Source) -> Parsed<Scenario> {
     Ok(Scenario { source: source.clone(), title, variants })
 }
 
-/// Roughly what the variant would take in a file of its own.
-fn bytes_in_full(Variant { note, setup, step, params, expectations, .. }: &Variant) -> usize {
+/// The approximate size of the variant if it were written out in a file of its own.
+fn expanded_bytes(Variant { note, setup, step, params, expectations, .. }: &Variant) -> usize {
     let params: usize = params.iter().map(|param| param.name.len() + param.value.to_string().len()).sum();
     let expectations = expectations.len() * "{ verdict = 'flat' }".len();
     note.as_ref().map_or(0, String::len) + setup.text.len() + step.text.len() + params + expectations
 }
 
-fn refuse_excess(variants: usize, bytes: usize, last: Field) -> Parsed<()> {
+fn check_limits(variants: usize, bytes: usize, last: Field) -> Parsed<()> {
     let excess = if variants > MAX_VARIANTS {
         format!("there are more than {MAX_VARIANTS} variants")
-    } else if bytes > MAX_BYTES_IN_FULL {
-        format!("with all that they inherit, the variants are larger than {} MiB", MAX_BYTES_IN_FULL >> 20)
+    } else if bytes > MAX_EXPANDED_BYTES {
+        format!("with all that they inherit, the variants are larger than {} MiB", MAX_EXPANDED_BYTES >> 20)
     } else {
         return Ok(());
     };
-    let help = "spread them over several files, and run their folder".to_owned();
+    let help = "split the variants between several files, and run the folder that holds them".to_owned();
     Err(Diagnostic::new(format!("{excess}, the limit for a scenario"), last.key_span()).help(help))
 }
 
@@ -116,13 +116,16 @@ fn set_param(variant: &mut Variant, field: Field) -> Parsed<()> {
         Err(Diagnostic::new(format!("`{name}` cannot be a param: {why}"), field.key_span()).help(help))
     };
     if ["step", "setup", "expect", "device"].contains(&name) && is_misplaced(field) {
-        return refuse("it is a key of the scenario", MISPLACED_KEY.into());
+        return refuse("it is one of the scenario's own keys", MISPLACED_KEY.into());
     }
     if PREDEFINED_NAMES.contains(&name) {
         return refuse("that name is predefined", "give it another name".into());
     }
     if name.is_empty() || name.starts_with(char::is_numeric) || !name.chars().all(|c| c.is_alphanumeric() || c == '_') {
-        return refuse("it is not a Python name", "use letters, digits and `_`".into());
+        return refuse(
+            "it is not a valid Python name",
+            "use only letters, digits and `_`, and do not start with a digit".into(),
+        );
     }
     let value = field.any()?;
     match variant.params.iter_mut().find(|param| param.name == name) {
@@ -130,14 +133,14 @@ fn set_param(variant: &mut Variant, field: Field) -> Parsed<()> {
         None => variant.params.push(Param { name: name.into(), value, introduced_at: Some(field.key_span()) }),
     }
     if variant.params.len() > MAX_PARAMS {
-        return refuse(&format!("{MAX_PARAMS} params are the limit"), "gather some in a list or a table".into());
+        return refuse(&format!("{MAX_PARAMS} params are the limit"), "group some of them in a list or a table".into());
     }
     Ok(())
 }
 
 const MISPLACED_KEY: &str = "in TOML a key belongs to the last [table] above it; move this one above [params]";
 
-/// A param may be called `step`, but then it holds a number, not code or a table.
+/// A param may be called `step` if it holds a number. Code or a table there is a misplaced key of the scenario.
 fn is_misplaced(field: Field) -> bool {
     field.any().is_ok_and(|value| value.is_str() || value.is_table() || value.is_array())
 }
@@ -155,19 +158,19 @@ fn broken_toml(error: &toml::de::Error, text: &str) -> Diagnostic {
     let line = text[..text.len() - at.len()].rsplit('\n').next().unwrap_or_default().to_owned()
         + at.lines().next().unwrap_or_default();
     let help = if error.message().contains("recurs") {
-        "lists, tables and dotted keys may nest 80 deep"
+        "lists, tables and dotted keys can be nested at most 80 deep"
     } else if line.starts_with("```") {
         "remove the Markdown fences around the scenario"
     } else if at.starts_with(['“', '”', '‘', '’']) {
-        "replace the curly quotes by straight ones"
+        "replace the curly quotes with straight ones"
     } else if line.contains('\u{a0}') {
-        "this line has a non-breaking space; replace it by a plain one"
+        "this line has a non-breaking space; replace it with an ordinary space"
     } else if at.starts_with("True") || at.starts_with("False") {
         "TOML spells these `true` and `false`"
     } else if error.message().contains("duplicate") {
-        "remove or rename one of the two"
+        "this key appears twice; remove or rename one of them"
     } else {
-        "a line is `key = value`; text goes in \"quotes\", and code between two ''' marks"
+        "write each line as `key = value`, with text in \"quotes\" and code between two ''' marks"
     };
     Diagnostic::new(format!("broken TOML: {}", error.message()), error.span()).help(help.to_owned())
 }

@@ -1,4 +1,4 @@
-//! From the command line's files, folders and built-in names to scenario texts.
+//! Finds the scenarios for the files, folders and built-in names on the command line.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -12,11 +12,11 @@ const BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/scenarios.
 
 pub struct Selected {
     pub source: Source,
-    /// Found in a folder, not named by itself.
+    /// The file was found in a folder, and was not named on the command line.
     pub is_from_folder: bool,
 }
 
-/// The reported cases first. They are the files directly in `scenarios/`.
+/// All built-in scenarios. The reported cases, which are the files directly in `scenarios/`, come first.
 pub fn built_in() -> Vec<Selected> {
     let (reported, further): (Vec<_>, Vec<_>) = BUILT_IN.iter().partition(|(path, _)| !path.contains('/'));
     reported.into_iter().chain(further).map(embedded).collect()
@@ -26,7 +26,7 @@ fn embedded((path, text): &(&str, &str)) -> Selected {
     Selected { source: Source::new(&Path::new("scenarios").join(path), text), is_from_folder: false }
 }
 
-/// With no targets, the reported cases.
+/// Without any targets, selects the reported cases.
 pub fn select(targets: &[PathBuf]) -> Result<Vec<Selected>> {
     if targets.is_empty() {
         return Ok(BUILT_IN.iter().filter(|(path, _)| !path.contains('/')).map(embedded).collect());
@@ -64,7 +64,7 @@ fn file_or_built_in(target: &Path) -> Result<Source> {
     bail!(
         "`{}` is not a file, a folder or a built-in scenario; {}",
         target.display(),
-        help.as_deref().unwrap_or("`torchleak list` shows those")
+        help.as_deref().unwrap_or("run `torchleak list` to see the built-in scenarios")
     )
 }
 
@@ -72,7 +72,7 @@ fn is_toml(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
 }
 
-/// Subfolders too, but not hidden ones or links to folders, which may loop.
+/// Searches subfolders too, except hidden ones and symbolic links, which could form a loop.
 fn scenario_files(folder: &Path) -> Result<Vec<PathBuf>> {
     let cannot_read = || format!("cannot read {}", folder.display());
     let mut paths = Vec::new();
@@ -99,7 +99,7 @@ fn without_repeats(all: Vec<Selected>) -> Result<Vec<Selected>> {
         match kept.iter().map(|kept| &kept.source).find(|old| old.name == new.name) {
             None => kept.push(selected),
             Some(old) if old.text == new.text => {}
-            Some(old) => bail!("{} and {} have the same name; rename one, or run them apart", old.path, new.path),
+            Some(old) => bail!("{} and {} have the same name; rename one, or run them separately", old.path, new.path),
         }
     }
     Ok(kept)

@@ -1,4 +1,4 @@
-//! What flags change in a variant: `--set PARAM=VALUE` and its like.
+//! Command-line flags that override parts of a variant, such as `--set PARAM=VALUE`.
 
 use std::str::FromStr;
 
@@ -11,7 +11,7 @@ use super::Variant;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Overrides {
-    /// `None` is the default one.
+    /// `None` selects the default engine.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub engine: Option<Engine>,
     #[serde(rename = "set", skip_serializing_if = "Vec::is_empty")]
@@ -25,10 +25,10 @@ pub struct Overrides {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Engine {
-    /// A subset of Python, with no Python installed
+    /// Runs a subset of Python directly on libtorch, and needs no Python installation
     #[default]
     Libtorch,
-    /// All of Python, in real PyTorch. The scenario can then do whatever a script can
+    /// Runs any Python code in real PyTorch, so the scenario can do anything that a script can
     Python,
 }
 
@@ -70,11 +70,13 @@ impl Setting {
         param.value = match (&param.value, parsed) {
             (Value::String(_), Ok(quoted @ Value::String(_))) => quoted,
             (Value::String(_), _) => Value::String(self.value.clone()),
-            // `1e6` for a size.
+            // Keeps an integer param an integer when it is written as `1e6`.
             (Value::Integer(_), Ok(Value::Float(number))) if number.fract() == 0.0 => Value::Integer(number as i64),
             (Value::Integer(_) | Value::Float(_), Ok(number @ (Value::Integer(_) | Value::Float(_)))) => number,
             (old, Ok(new)) if old.same_type(&new) => new,
-            (old, _) => bail!("--set {}={}: this param takes a value like its default, {old}", self.name, self.value),
+            (old, _) => {
+                bail!("--set {}={}: the value must have the same type as its default, {old}", self.name, self.value)
+            }
         };
         Ok(true)
     }

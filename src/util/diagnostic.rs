@@ -1,4 +1,4 @@
-//! Errors that point into a scenario file, and the "did you mean" behind them.
+//! Errors that point into a scenario file, with "did you mean" suggestions.
 
 use std::ops::Range;
 
@@ -8,13 +8,13 @@ use serde::{Deserialize, Serialize};
 use crate::util::Source;
 use crate::util::terminal::printable;
 
-/// Comparing two names takes the product of their lengths.
-const LONGEST_SLIP: usize = 256;
+/// Longer names get no suggestion, because comparing two names takes quadratic time.
+const MAX_TYPO_BYTES: usize = 256;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Diagnostic {
     pub message: String,
-    /// Bytes of the scenario file.
+    /// A range of bytes in the scenario file.
     pub span: Option<Range<usize>>,
     pub help: Option<String>,
     /// The code may be good Python, but the libtorch engine cannot run it.
@@ -28,7 +28,7 @@ impl Diagnostic {
 
     pub fn outside_subset(what: &str, span: impl Into<Option<Range<usize>>>) -> Diagnostic {
         Diagnostic {
-            help: Some("docs/engine.md lists the subset; all of Python takes `--engine python`".into()),
+            help: Some("use `--engine python` to run any Python code; docs/engine.md lists the subset".into()),
             is_outside_subset: true,
             ..Diagnostic::new(format!("{what} is outside the libtorch engine's subset of Python"), span)
         }
@@ -50,7 +50,7 @@ impl Diagnostic {
         }
     }
 
-    /// With the line quoted and marked, in terminal colours.
+    /// Formats the error for a terminal, in colour, with the source line quoted and marked.
     pub fn render(&self, source: &Source) -> String {
         let title = Level::ERROR.primary_title(&self.message);
         let path = printable(&source.path);
@@ -71,19 +71,19 @@ impl Diagnostic {
     }
 }
 
-/// The candidate that `typed` is most likely a slip for.
+/// Returns the candidate for which `typed` is most likely a typo.
 pub fn nearest<S: AsRef<str>>(typed: &str, candidates: impl IntoIterator<Item = S>) -> Option<S> {
-    if typed.len() > LONGEST_SLIP {
+    if typed.len() > MAX_TYPO_BYTES {
         return None;
     }
     let typed = typed.to_lowercase();
-    let most_edits = (typed.chars().count() / 3).max(1);
+    let max_edits = (typed.chars().count() / 3).max(1);
     let scored = candidates.into_iter().filter_map(|candidate| {
         let lower = candidate.as_ref().to_lowercase();
         let edits = strsim::osa_distance(&typed, &lower);
         let is_abbreviation = typed.len() >= 4 && lower.starts_with(&typed);
         let likeness = strsim::jaro_winkler(&typed, &lower);
-        ((edits <= most_edits && edits < typed.len()) || is_abbreviation).then_some((edits, likeness, candidate))
+        ((edits <= max_edits && edits < typed.len()) || is_abbreviation).then_some((edits, likeness, candidate))
     });
     let best = scored.min_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
     best.map(|(_, _, candidate)| candidate)
@@ -93,7 +93,7 @@ pub fn did_you_mean<S: AsRef<str>>(typed: &str, candidates: impl IntoIterator<It
     nearest(typed, candidates).map(|name| format!("did you mean `{}`?", name.as_ref()))
 }
 
-/// A suggestion where one is near, else all the choices.
+/// Suggests a similar choice if there is one, and otherwise lists all the choices.
 pub fn suggest_or_list<S: AsRef<str>>(typed: &str, choices: &[S]) -> String {
     did_you_mean(typed, choices).unwrap_or_else(|| {
         let quoted: Vec<_> = choices.iter().map(|choice| format!("`{}`", choice.as_ref())).collect();
@@ -109,14 +109,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn no_part_of_a_rendered_diagnostic_can_steer_the_terminal() {
+    fn no_part_of_a_rendered_diagnostic_can_send_control_codes() {
         let text = "\u{1b}[2J\u{9b}2J";
         let rendered = Diagnostic::new(text, 0..1).help(text.to_owned()).render(&Source::new(text.as_ref(), text));
         assert!(!rendered.contains("\u{1b}[2J") && !rendered.contains('\u{9b}'), "{rendered:?}");
     }
 
     #[test]
-    fn slips_find_their_word_and_strangers_find_none() {
+    fn a_typo_gets_a_suggestion_and_an_unrelated_word_gets_none() {
         let keys = ["iterations", "step", "setup", "seed", "x"];
         assert_eq!(nearest("iteratons", keys), Some("iterations"));
         assert_eq!(nearest("setpu", keys), Some("setup"));

@@ -6,16 +6,16 @@ use std::{env, fs};
 use rand_mt::Mt;
 
 const MAX_MUTATIONS: usize = 6;
-/// A long run goes on after a failure, to find other kinds too.
+/// A run continues after a failure, up to this many, in order to find different bugs.
 const MAX_FAILURES: usize = 20;
-/// What readers of any format trip over.
-const AWKWARD: &str = "\n¦\r¦\r\n¦\t¦ ¦\0¦\u{c}¦\u{1b}[1m¦\u{feff}¦\u{a0}¦\u{2028}¦é¦İ¦ß¦漢¦👩\u{200d}💻¦\u{301}¦１¦\"¦'¦\\¦#¦,¦;¦:¦.¦-¦(¦)¦[¦]¦{¦}¦\
+/// Tokens that often break a parser of any format, separated by `¦`.
+const EDGE_CASES: &str = "\n¦\r¦\r\n¦\t¦ ¦\0¦\u{c}¦\u{1b}[1m¦\u{feff}¦\u{a0}¦\u{2028}¦é¦İ¦ß¦漢¦👩\u{200d}💻¦\u{301}¦１¦\"¦'¦\\¦#¦,¦;¦:¦.¦-¦(¦)¦[¦]¦{¦}¦\
     0¦-1¦1e308¦1e-320¦nan¦inf¦4294967296¦9223372036854775807¦-9223372036854775808¦99999999999999999999999";
 
-pub struct Dice(Mt);
+pub struct Rng(Mt);
 
-impl Dice {
-    /// 0 if `bound` is.
+impl Rng {
+    /// Returns a number below `bound`, or 0 if `bound` is 0.
     pub fn below(&mut self, bound: usize) -> usize {
         self.0.next_u32() as usize % bound.max(1)
     }
@@ -24,7 +24,7 @@ impl Dice {
         &items[self.below(items.len())]
     }
 
-    /// A few bytes, a word or a line.
+    /// Picks a few bytes, a word or a line at random.
     fn piece(&mut self, bytes: &[u8]) -> std::ops::Range<usize> {
         let at = self.below(bytes.len());
         let belongs: fn(&u8) -> bool = match self.below(4) {
@@ -36,12 +36,12 @@ impl Dice {
         at - before..at + bytes[at..].iter().take_while(|byte| belongs(byte)).count()
     }
 
-    /// One of the `samples`, changed in a few places. `words` has `¦` between the words of its format.
+    /// Returns one of the `samples`, changed in a few places. `words` lists the format's own tokens, separated by `¦`.
     pub fn mutant(&mut self, samples: &[Vec<u8>], words: &str) -> Vec<u8> {
-        let words: Vec<_> = words.split('¦').chain(AWKWARD.split('¦')).collect();
+        let words: Vec<_> = words.split('¦').chain(EDGE_CASES.split('¦')).collect();
         let mut bytes = self.pick(samples).clone();
-        let most = 1 + self.below(MAX_MUTATIONS);
-        for _ in 0..=self.below(most) {
+        let max_mutations = 1 + self.below(MAX_MUTATIONS);
+        for _ in 0..=self.below(max_mutations) {
             let mut place = self.piece(&bytes);
             let new = match self.below(16) {
                 0 => vec![self.below(256) as u8],
@@ -60,7 +60,7 @@ impl Dice {
             };
             match self.below(8) {
                 0 => place.end = place.start,
-                // A whole column changes at once.
+                // Replaces many occurrences at once, which can change a whole column of a log.
                 1 if new.len() < 40 && !place.is_empty() => {
                     let [text, old, new] = [&bytes, &bytes[place], &new].map(String::from_utf8_lossy);
                     bytes = text.replacen(&*old, &new, 200).into_bytes();
@@ -74,15 +74,16 @@ impl Dice {
     }
 }
 
-/// `read` panics at a fault, and says whether it accepted its input. Each round has a seed of its own.
-pub fn run(rounds: u32, make: impl Fn(&mut Dice) -> Vec<u8>, mut read: impl FnMut(&[u8], &mut Dice) -> bool) {
+/// `read` must panic when it finds a bug, and otherwise return whether it accepted the input. Each round has its own
+/// seed.
+pub fn run(rounds: u32, make: impl Fn(&mut Rng) -> Vec<u8>, mut read: impl FnMut(&[u8], &mut Rng) -> bool) {
     let setting = |name: &str| env::var(name).ok().map(|text| text.parse::<u32>().expect("a whole number"));
     let (first, rounds) = (setting("FUZZ_SEED").unwrap_or(0), setting("FUZZ_ROUNDS").unwrap_or(rounds));
     let (mut accepted, mut failures) = (0, Vec::new());
     for seed in (0..rounds).map(|round| first.wrapping_add(round)) {
-        let mut dice = Dice(Mt::new(seed));
-        let input = make(&mut dice);
-        match catch_unwind(AssertUnwindSafe(|| read(&input, &mut dice))) {
+        let mut rng = Rng(Mt::new(seed));
+        let input = make(&mut rng);
+        match catch_unwind(AssertUnwindSafe(|| read(&input, &mut rng))) {
             Ok(is_accepted) => accepted += u32::from(is_accepted),
             Err(_) => {
                 let (_, path) = tempfile::NamedTempFile::with_prefix("fuzz-").unwrap().keep().unwrap();
@@ -96,7 +97,10 @@ pub fn run(rounds: u32, make: impl Fn(&mut Dice) -> Vec<u8>, mut read: impl FnMu
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));
     println!("{accepted} of {rounds} inputs were accepted");
-    assert!(rounds < 100 || (rounds / 20..rounds).contains(&accepted), "the mutations miss a part of the reader");
+    assert!(
+        rounds < 100 || (rounds / 20..rounds).contains(&accepted),
+        "too few or all of the inputs were accepted, so part of the reader went untested"
+    );
 }
 
 /// The files in a folder of the repository.

@@ -5,7 +5,7 @@ use crate::sandbox::{Output, Sandbox};
 #[track_caller]
 fn refused(text: &str, parts: &[&str]) {
     let sandbox = Sandbox::with(text);
-    // An empty cache: the mistake must be found before anything is fetched.
+    // The cache is empty, to show that the mistake is found before anything is downloaded.
     for command in ["check", "run"] {
         Output::of(sandbox.command(&[command, "case.toml"]).env("TORCHLEAK_HOME", sandbox.path("cache")))
             .exits(2)
@@ -95,7 +95,7 @@ fn mistakes_in_the_flags() {
     sandbox.torchleak(&["run", "tensor-lsit"]).exits(2).says(&["did you mean `tensor-list`?"]);
     sandbox.torchleak(&["run", "tensor-list", "--variant", "cpuu"]).exits(2).says(&["did you mean `cpu`?"]);
     sandbox.torchleak(&["run", "tensor-list", "--set", "sied=3"]).exits(2).says(&["did you mean `side`?"]);
-    sandbox.torchleak(&["run", "tensor-list", "--set", "side=big"]).exits(2).says(&["like its default, 100"]);
+    sandbox.torchleak(&["run", "tensor-list", "--set", "side=big"]).exits(2).says(&["same type as its default, 100"]);
     for flags in [["-n", "0"], ["--timeout", "soon"], ["--max-memory", "lots"], ["--torch", "1.2"], ["--device", "tpu"]]
     {
         sandbox.torchleak(&[&["run"], &flags[..]].concat()).exits(2).says(&[flags[1]]);

@@ -6,10 +6,10 @@ use serde_json::Value;
 
 use crate::sandbox::Sandbox;
 
-/// What `check` lists as the choices, where the scenario has a word that is like none of them.
+/// The choices that `check` lists when the scenario has a word that resembles none of them.
 fn accepted(text: &str) -> BTreeSet<String> {
-    let complaint = Sandbox::with(text).torchleak(&["check", "case.toml"]).exits(2).stderr;
-    let (_, choices) = complaint.split_once("expected one of").expect(&complaint);
+    let error = Sandbox::with(text).torchleak(&["check", "case.toml"]).exits(2).stderr;
+    let (_, choices) = error.split_once("expected one of").expect(&error);
     choices.split('`').skip(1).step_by(2).map(String::from).collect()
 }
 

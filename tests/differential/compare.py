@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-# Both sides normally run the same kernels, so these leave room only for a reordered sum.
+# Both sides normally run the same kernels, so these only allow for a different summation order.
 _TOLERANCES = {
     "torch.float16": 1e-3,
     "torch.bfloat16": 8e-3,

@@ -59,7 +59,7 @@ class Engine:
             if reason is not None and not any(outcome.error for outcome in outcomes.values()):
                 outcomes[name] = Outcome(error=f"the run failed after this snippet: {reason}")
             return outcomes
-        # Refused before the run: blame the snippet on the line named, or else all of them.
+        # The scenario was rejected. Blame the snippet on the reported line, or else all of them.
         refused = Outcome(error=f"did not start: {reason}", started=False)
         lines = [int(line) for line in re.findall(r"snippets\.toml:(\d+)", str(reason))]
         blamed = [s for s, span in zip(snippets, spans, strict=True) if set(lines) & set(span)]

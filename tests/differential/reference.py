@@ -68,7 +68,7 @@ class Reference:
     ) -> Outcome:
         calls = _Calls()
         try:
-            # Only while counting: watching calls turns off some of PyTorch's fused paths.
+            # Calls are recorded only when counting, because that disables some fused kernels.
             with calls if count else nullcontext():
                 text = evaluate(function)
         except Exception as error:

@@ -16,7 +16,7 @@ fn dict(value: &Value) -> Result<&Rc<Dict>> {
     if let Value::Dict(dict) | Value::Set(dict) = value { Ok(dict) } else { value.mismatch("a dict or set") }
 }
 
-/// Drops what a method took out, once the container is no longer borrowed.
+/// Drops the value that a method removed, after the container's borrow has ended, and returns `None`.
 fn done<T>(_: T) -> Result<Value> {
     Ok(Value::None)
 }
@@ -89,7 +89,7 @@ pub const DICT_AND_SET: &[Builtin] = builtins![
     },
 ];
 
-/// `keys`, `values` and `items` give lists, not views.
+/// `keys`, `values` and `items` return lists, where Python returns views.
 pub const DICT: &[Builtin] = builtins![
     get(_, args) => {
         let [this, key, default] = args.bind(["self", "key", "default"], 2)?;
@@ -153,10 +153,10 @@ pub const SET: &[Builtin] = builtins![
 
 fn last_entry(args: Args) -> Result<(Key, Value)> {
     let entry = dict(&args.single()?)?.borrow_mut().pop();
-    entry.ok_or_else(|| FaultKind::Key.because("there is nothing left to pop"))
+    entry.ok_or_else(|| FaultKind::Key.because("cannot pop from an empty dict or set"))
 }
 
-/// The receiver, and a new set of the argument's items.
+/// Returns `self`, and a new set of the argument's items.
 fn with_set(vm: &mut Vm, args: Args) -> Result<(Value, Value)> {
     let [this, other] = args.exactly(["self", "other"])?;
     let items = vm.collect(other)?;
@@ -181,8 +181,8 @@ pub fn sorted(vm: &mut Vm, items: Value, key: &Value, reverse: &Value) -> Result
     Ok(merge_sort(vm, ranked, precedes)?.into_iter().map(|(_, item)| item).collect())
 }
 
-/// Stable. The standard sort cannot take a comparison that fails, and panics on one that is no
-/// total order, as with NaN.
+/// A stable sort. Rust's own cannot take a comparison that fails, and panics unless the order is total, which NaN
+/// breaks.
 fn merge_sort(vm: &mut Vm, mut ranked: Vec<(Value, Value)>, precedes: CmpOp) -> Result<Vec<(Value, Value)>> {
     if ranked.len() < 2 {
         return Ok(ranked);

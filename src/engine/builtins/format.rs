@@ -1,12 +1,12 @@
-//! Python's three ways to format: f-strings' specs, `str.format` and `%`.
+//! Python's three kinds of string formatting: f-strings, `str.format` and `%`.
 
 use super::repr::{float_repr, with_python_exponent};
 use crate::engine::fault::{FaultKind, Result, fail};
 use crate::engine::value::Value;
 use crate::engine::vm::{Args, Vm};
 
-/// Of a width or precision. Rust's own formatting panics near twice this.
-const WIDEST: usize = 1 << 15;
+/// The largest width or precision. Rust's own formatting panics at about twice this.
+const MAX_WIDTH: usize = 1 << 15;
 
 /// `[[fill]align][sign][0][width][,][.precision][type]`
 #[derive(Default)]
@@ -38,7 +38,7 @@ impl Spec {
                 .collect::<String>()
                 .parse::<usize>()
                 .ok()
-                .filter(|number| *number <= WIDEST)
+                .filter(|number| *number <= MAX_WIDTH)
         };
         spec.width = if rest.peek().is_some_and(char::is_ascii_digit) { number(&mut rest)? } else { 0 };
         spec.separator = rest.next_if(|c| ",_".contains(*c));
@@ -85,7 +85,7 @@ impl Spec {
     }
 }
 
-/// `g`: so many significant digits, with an exponent only for the very large or small.
+/// The `g` format, which shows `digits` significant digits and uses an exponent only for very large or small numbers.
 fn general(size: f64, digits: usize) -> String {
     let scientific = format!("{size:.*e}", digits - 1);
     let (mantissa, exponent) = scientific.split_once('e').unwrap_or((&scientific, "0"));
@@ -110,7 +110,8 @@ impl Vm {
         if spec_text.is_empty() {
             return self.display(value);
         }
-        let refused = || FaultKind::Value.because(format!("cannot format a {} as '{spec_text}'", value.type_name()));
+        let refused =
+            || FaultKind::Value.because(format!("'{spec_text}' is not a valid format for {}", value.type_name()));
         let spec = Spec::parse(spec_text).ok_or_else(refused)?;
         if let (Value::Str(text), None | Some('s')) = (value, spec.kind) {
             return Ok(spec.pad("", &text.chars().take(spec.precision.unwrap_or(usize::MAX)).collect::<String>(), '<'));
@@ -132,7 +133,7 @@ impl Vm {
                 continue;
             }
             let Some((field, after)) = after.split_once('}').filter(|_| brace == "{") else {
-                fail!(Value, "an unmatched brace in '{template}'");
+                fail!(Value, "the format string '{template}' has an unmatched brace");
             };
             let (field, spec) = field.split_once(':').unwrap_or((field, ""));
             let (name, conversion) = field.split_once('!').unwrap_or((field, ""));
@@ -140,7 +141,7 @@ impl Vm {
                 Some(index) => args.positional.get(index),
                 None => args.keywords.iter().find(|(key, _)| &**key == name).map(|(_, value)| value),
             };
-            let Some(value) = value else { fail!(Index, "no argument for '{{{field}}}' in '{template}'") };
+            let Some(value) = value else { fail!(Index, "no argument was given for '{{{field}}}' in '{template}'") };
             let value = if conversion == "r" { Value::text(&self.repr(value)?) } else { value.clone() };
             text.push_str(&self.format(&value, spec)?);
             rest = after;
@@ -155,7 +156,7 @@ impl Vm {
         while let Some((before, after)) = rest.split_once('%') {
             text.push_str(before);
             let Some(at) = after.find(|c: char| c.is_ascii_alphabetic() || c == '%') else {
-                fail!(Value, "an unfinished '%' in '{template}'");
+                fail!(Value, "the format string '{template}' has an incomplete '%' format");
             };
             let (flags, kind) = (&after[..at], &after[at..=at]);
             rest = &after[at + 1..];
@@ -163,7 +164,9 @@ impl Vm {
                 text.push('%');
                 continue;
             }
-            let Some(value) = values.next() else { fail!(Type, "too few values for '{template}'") };
+            let Some(value) = values.next() else {
+                fail!(Type, "not enough arguments for the format string '{template}'")
+            };
             let (value, kind) = match kind {
                 "s" => (Value::text(&self.display(value)?), "s"),
                 "r" => (Value::text(&self.repr(value)?), "s"),
@@ -184,7 +187,7 @@ impl Vm {
             );
         }
         if values.next().is_some() {
-            fail!(Type, "too many values for '{template}'");
+            fail!(Type, "too many arguments for the format string '{template}'");
         }
         Ok(text + rest)
     }

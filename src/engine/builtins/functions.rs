@@ -18,8 +18,8 @@ pub const FUNCTIONS: &[Builtin] = builtins![
         object @ Value::Instance(_) => vm.call_named(&object, "__abs__", Args::default()),
         other => vm.binary(BinaryOp::Mult, &other, &Value::Int(other.int()?.signum())),
     },
-    all(vm, args) => finds(vm, args, false).map(|found| Value::Bool(!found)),
-    any(vm, args) => finds(vm, args, true).map(Value::Bool),
+    all(vm, args) => has_item_with_truth(vm, args, false).map(|found| Value::Bool(!found)),
+    any(vm, args) => has_item_with_truth(vm, args, true).map(Value::Bool),
     callable(_, args) => Ok(Value::Bool(match args.single()? {
         Value::Instance(instance) => instance.class.find(&Name("__call__")).is_some(),
         other => matches!(
@@ -79,8 +79,8 @@ pub const FUNCTIONS: &[Builtin] = builtins![
         let Some(function) = arguments.next() else { fail!(Type, "`map` needs a function") };
         Ok(Iter::Map(function, zip(vm, arguments)?).into())
     },
-    max(vm, args) => extreme(vm, args, CmpOp::Gt),
-    min(vm, args) => extreme(vm, args, CmpOp::Lt),
+    max(vm, args) => min_or_max(vm, args, CmpOp::Gt),
+    min(vm, args) => min_or_max(vm, args, CmpOp::Lt),
     next(vm, args) => {
         let [iterator, default] = args.optional(["iterator", "default"], 1)?;
         let item = vm.next(&iterator.unwrap_or_default())?.or(default);
@@ -138,8 +138,7 @@ fn zip(vm: &mut Vm, sources: impl IntoIterator<Item = Value>) -> Result<Value> {
     Ok(Iter::Zip(sources.into_iter().map(|source| vm.iterate(source)).collect::<Result<_>>()?).into())
 }
 
-/// Whether some item's truth is `wanted`.
-fn finds(vm: &mut Vm, args: Args, wanted: bool) -> Result<bool> {
+fn has_item_with_truth(vm: &mut Vm, args: Args, wanted: bool) -> Result<bool> {
     let iterator = vm.iterate(args.single()?)?;
     while let Some(item) = vm.next(&iterator)? {
         if vm.truth(&item)? == wanted {
@@ -149,7 +148,7 @@ fn finds(vm: &mut Vm, args: Args, wanted: bool) -> Result<bool> {
     Ok(false)
 }
 
-fn extreme(vm: &mut Vm, mut args: Args, beats: CmpOp) -> Result<Value> {
+fn min_or_max(vm: &mut Vm, mut args: Args, is_better: CmpOp) -> Result<Value> {
     let (key, default) = (args.take_keyword("key").unwrap_or_default(), args.take_keyword("default"));
     let mut candidates = args.rest()?;
     let items = if candidates.len() == 1 { candidates.remove(0) } else { Value::tuple(candidates) };
@@ -157,11 +156,13 @@ fn extreme(vm: &mut Vm, mut args: Args, beats: CmpOp) -> Result<Value> {
     let mut best: Option<(Value, Value)> = None;
     while let Some(item) = vm.next(&iterator)? {
         let rank = if key.is_none() { item.clone() } else { vm.call(&key, [item.clone()].into())? };
-        if best.as_ref().map_or(Ok(true), |(best_rank, _)| vm.holds(beats, &rank, best_rank))? {
+        if best.as_ref().map_or(Ok(true), |(best_rank, _)| vm.holds(is_better, &rank, best_rank))? {
             best = Some((rank, item));
         }
     }
-    best.map(|(_, item)| item).or(default).ok_or_else(|| FaultKind::Value.because("the sequence is empty"))
+    best.map(|(_, item)| item)
+        .or(default)
+        .ok_or_else(|| FaultKind::Value.because("`min` or `max` was given an empty sequence and no `default`"))
 }
 
 /// Output goes to stderr, since stdout may be a JSON document.
@@ -174,7 +175,7 @@ fn print(vm: &mut Vm, mut args: Args) -> Result<Value> {
     args.take_keyword("flush");
     let parts = args.rest()?.iter().map(|value| vm.display(value)).collect::<Result<Vec<_>>>()?;
     if vm.shows_output {
-        // A closed stderr loses the output, not the measurement.
+        // If stderr is closed, the output is lost but the measurement goes on.
         let _ = std::io::stderr().write_all((parts.join(&separator) + &end).as_bytes());
     }
     Ok(Value::None)
@@ -189,7 +190,7 @@ fn round(args: Args) -> Result<Value> {
     }
     let (value, digits) = (number.float()?, digits.int()?.clamp(-308, 308));
     let rounded = match usize::try_from(digits) {
-        // Through decimal text, which rounds the exact binary value as Python does.
+        // Formatting as decimal text rounds the exact binary value, as Python does.
         Ok(digits) => format!("{value:.digits$}").parse().unwrap_or(value),
         Err(_) => (value / 10f64.powi(-digits as i32)).round_ties_even() * 10f64.powi(-digits as i32),
     };

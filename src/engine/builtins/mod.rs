@@ -53,7 +53,7 @@ const TYPES_WITH_METHODS: [Type; 9] =
 
 const FIELDS: [&str; 8] = ["real", "imag", "start", "stop", "step", "setter", "__name__", "__class__"];
 
-/// What a name means when no variable has it.
+/// The builtins, which a name refers to when no variable has that name.
 pub fn all() -> impl Iterator<Item = (&'static str, Value)> {
     let functions = functions::FUNCTIONS.iter().map(|function| (function.name, Value::Builtin(function)));
     let types = NAMED_TYPES.into_iter().map(|kind| (kind.name(), Value::Type(kind)));

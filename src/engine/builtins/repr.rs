@@ -4,7 +4,7 @@ use crate::engine::fault::Result;
 use crate::engine::value::{Flavour, Value};
 use crate::engine::vm::{Args, Vm};
 
-/// The shortest digits that read back the same, with an exponent where Python uses one.
+/// The shortest text that parses back to the same number, with an exponent where Python uses one.
 pub fn float_repr(number: f64) -> String {
     if number.is_nan() {
         "nan".into()

@@ -54,14 +54,19 @@ fn strip(args: Args, trim: for<'a> fn(&'a str, &dyn Fn(char) -> bool) -> &'a str
 }
 
 fn split(args: Args, from_end: bool) -> Result<Value> {
-    let [this, separator, most] = args.bind(["self", "sep", "maxsplit"], 1)?;
+    let [this, separator, max_splits] = args.bind(["self", "sep", "maxsplit"], 1)?;
     let this = this.str()?;
-    let most_parts = most.as_int().and_then(|most| usize::try_from(most).ok()).map_or(usize::MAX, |most| most + 1);
+    let max_parts = max_splits
+        .as_int()
+        .and_then(|max_splits| usize::try_from(max_splits).ok())
+        .map_or(usize::MAX, |max_splits| max_splits + 1);
     let parts: Vec<&str> = match &separator {
-        Value::None if most_parts == usize::MAX => this.split_whitespace().collect(),
-        Value::None => fail!(NotImplemented, "the libtorch engine needs a separator with `maxsplit`"),
-        _ if from_end => Vec::from_iter(this.rsplitn(most_parts, &**separator.str()?)).into_iter().rev().collect(),
-        _ => this.splitn(most_parts, &**separator.str()?).collect(),
+        Value::None if max_parts == usize::MAX => this.split_whitespace().collect(),
+        Value::None => {
+            fail!(NotImplemented, "the libtorch engine supports `maxsplit` only with a separator; pass `sep` too")
+        }
+        _ if from_end => Vec::from_iter(this.rsplitn(max_parts, &**separator.str()?)).into_iter().rev().collect(),
+        _ => this.splitn(max_parts, &**separator.str()?).collect(),
     };
     Ok(Value::list(parts.into_iter().map(Value::text).collect()))
 }

@@ -18,7 +18,7 @@ pub const NUMBER_METHODS: &[Builtin] = builtins![
     is_integer(_, args) => Ok(Value::Bool(args.single()?.float()?.fract() == 0.0)),
 ];
 
-/// Reached through a type, as in `object.__new__`.
+/// Methods that are called on a type, as in `object.__new__`.
 pub const STATIC_METHODS: &[Builtin] = builtins![
     __init__(_, _) => Ok(Value::None),
     __new__(_, args) => match args.single()? {
@@ -36,7 +36,7 @@ pub fn to_int(number: f64) -> Result<Value> {
     if number.abs() < i64::MAX as f64 {
         return Ok(Value::Int(number as i64));
     }
-    fail!(Overflow, "{number} does not fit a 64-bit integer")
+    fail!(Overflow, "{number} does not fit in a 64-bit integer")
 }
 
 fn parse<T: std::str::FromStr>(text: &str, what: &str) -> Result<T> {
@@ -102,7 +102,7 @@ pub fn construct(vm: &mut Vm, kind: Type, mut args: Args) -> Result<Value> {
             let message = argument.map_or(Ok(kind.python_name().into()), |message| vm.display(&message))?;
             Ok(Value::Exception(Rc::new((kind, message))))
         }
-        _ => fail!(Type, "a {} cannot be made by calling its type", kind.name()),
+        _ => fail!(Type, "the type `{}` cannot be called", kind.name()),
     }
 }
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-# With no `yield`, an endless iterator is a generator expression over this many steps.
+# The engine has no `yield`, so an endless iterator is a generator expression of this length.
 _FOREVER = 2**62
 
 

@@ -11,14 +11,14 @@ import _native
 random = _native.random_float
 getrandbits = _native.random_bits
 
-# Box-Muller makes two numbers at a time; the second waits here.
+# The Box-Muller method makes two numbers at a time. This holds the second until the next call.
 _spare_gauss: float | None = None
 
 
 def seed(a: int) -> None:
     global _spare_gauss
     if not isinstance(a, int):
-        raise TypeError("random.seed takes an int on this engine")
+        raise TypeError("the libtorch engine supports only an int as the argument of random.seed")
     _native.random_seed(abs(a))
     _spare_gauss = None
 

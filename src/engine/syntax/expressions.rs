@@ -45,7 +45,7 @@ impl Lowering<'_> {
             E::NumberLiteral(e) => ExprKind::Constant(match &e.value {
                 ast::Number::Int(number) => match number.as_i64() {
                     Some(number) => Value::Int(number),
-                    None => return self.refuse("an integer beyond 64 bits", e),
+                    None => return self.refuse("an integer of more than 64 bits", e),
                 },
                 ast::Number::Float(number) => Value::Float(*number),
                 ast::Number::Complex { real, imag } => Value::complex(Complex64::new(*real, *imag)),
@@ -61,7 +61,9 @@ impl Lowering<'_> {
             })?),
             E::Name(e) => self.name(&e.id, place),
             E::Named(e) => {
-                let Some(name) = e.target.as_name_expr() else { return Err(self.error("`:=` assigns to a name", e)) };
+                let Some(name) = e.target.as_name_expr() else {
+                    return Err(self.error("the left side of `:=` must be a variable name", e));
+                };
                 let value = self.boxed(&e.value)?;
                 ExprKind::Named(self.assigned(&name.id), value)
             }
@@ -106,7 +108,9 @@ impl Lowering<'_> {
                 |bindings| bindings.visit_expr(&e.body),
                 |this| Ok(vec![Stmt { place, kind: StmtKind::Return(this.expression(&e.body)?) }]),
             )?,
-            E::Starred(_) => return Err(self.error("`*` cannot stand here", expression)),
+            E::Starred(_) => {
+                return Err(self.error("`*` can only unpack inside a call, list, tuple or set", expression));
+            }
             E::Yield(_) | E::YieldFrom(_) => return self.refuse("`yield`", expression),
             E::Await(_) => return self.refuse("`await`", expression),
             E::BytesLiteral(_) => return self.refuse("a bytes literal", expression),
@@ -166,7 +170,7 @@ impl Lowering<'_> {
         let receiver = method.and_then(|method| method.own.first().cloned());
         let class = self.variable(CLASS_CELL);
         let (Some(receiver), Home::Local(_)) = (receiver, class.home) else {
-            return Err(self.error("`super()` outside a method", call));
+            return Err(self.error("`super()` can only be used inside a method", call));
         };
         let argument = |variable| {
             let value = Expr { place: Place::default(), kind: ExprKind::Variable(variable, None) };
@@ -175,7 +179,7 @@ impl Lowering<'_> {
         Ok(vec![argument(class), argument(self.variable(&receiver))])
     }
 
-    /// With two `results`, each element is the pair of them.
+    /// A dict comprehension has two `results`, the key and the value, which become a pair.
     fn comprehension(
         &mut self,
         into: Option<Collection>,

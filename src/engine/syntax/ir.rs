@@ -7,8 +7,8 @@ pub use ruff_python_ast::{CmpOp, Operator as BinaryOp, UnaryOp};
 
 use crate::engine::value::{Str, Value};
 
-/// A place in the scenario file. In the prelude it is all zeros, so that errors, allocations and
-/// time fall to the scenario line that called it.
+/// A location in the scenario file. It is all zeros for prelude code, so that errors, allocations and time are
+/// attributed to the scenario line that made the call.
 #[derive(Clone, Copy, Default)]
 pub struct Place {
     pub line: u32,
@@ -71,11 +71,11 @@ pub struct Expr {
     pub kind: ExprKind,
 }
 
-/// A tag of its own is quicker to read than one folded into the fields.
+/// An explicit tag is faster to read than one that the compiler packs into the fields.
 #[repr(u8)]
 pub enum ExprKind {
     Constant(Value),
-    /// With what to use while the variable is unset: a builtin, or an outer variable in a class body.
+    /// The fallback is used while the variable is unset. It is a builtin or, in a class body, an outer variable.
     Variable(Variable, Option<Box<Expr>>),
     Named(Variable, Box<Expr>),
     Attribute(Box<Expr>, Str),
@@ -90,12 +90,13 @@ pub enum ExprKind {
         stops_at: bool,
         operands: Vec<Expr>,
     },
-    /// Test, then, otherwise.
+    /// The condition, the value if it is true, and the value if it is false.
     Conditional(Box<[Expr; 3]>),
     Collection(Collection, Vec<Element>),
     /// An entry without a key is `**mapping`.
     Dict(Vec<(Option<Expr>, Expr)>),
-    /// A generator expression, or with a collection a comprehension. The first iterable is evaluated here.
+    /// A comprehension that builds the given collection, or else a generator expression. As in Python, the first
+    /// iterable is evaluated at once.
     Comprehension(Option<Collection>, Box<Expr>, Rc<GeneratorCode>),
     Join(Vec<Expr>),
     Format {
@@ -113,7 +114,7 @@ pub enum Collection {
     List,
     Tuple,
     Set,
-    /// From (key, value) pairs.
+    /// Built from (key, value) pairs.
     Dict,
 }
 
@@ -130,7 +131,7 @@ pub struct Call {
 pub enum Arguments {
     /// The last values belong to the keywords.
     Plain(Box<[Expr]>, Box<[Str]>),
-    /// With a `*` or a `**`.
+    /// The call uses `*` or `**`.
     Unpacked(Box<[Argument]>),
 }
 
@@ -161,11 +162,11 @@ pub enum Argument {
     Keywords(Expr),
 }
 
-/// The shape of a frame.
+/// The layout of a frame's local variables.
 #[derive(Default)]
 pub struct Locals {
     pub count: usize,
-    /// Variables of the enclosing frame that this one shares: its slot there, and its slot here.
+    /// For each captured variable, its slot in the enclosing frame and its slot in this one.
     pub captures: Vec<(usize, usize)>,
     pub captured_names: Vec<Str>,
 }
@@ -182,7 +183,7 @@ pub struct FunctionCode {
     pub takes_keywords: bool,
     pub locals: Locals,
     pub body: Block,
-    /// The method that it only passes its arguments on to, as `nn.Module.__call__` does.
+    /// Set if the function only forwards its arguments to this method, as `nn.Module.__call__` does.
     pub relays_to: Option<Str>,
 }
 
@@ -203,7 +204,7 @@ pub struct GeneratorCode {
 
 pub struct Clause {
     pub target: Target,
-    /// Absent in the first clause.
+    /// `None` in the first clause, whose iterable is evaluated outside the generator.
     pub items: Option<Expr>,
     pub conditions: Vec<Expr>,
 }

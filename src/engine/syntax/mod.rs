@@ -1,4 +1,4 @@
-//! From Python text to the interpreter's tree, refusing what lies outside the subset.
+//! Lowers Python text to the interpreter's tree, and rejects syntax outside the supported subset.
 
 mod expressions;
 pub mod ir;
@@ -15,14 +15,14 @@ use self::scope::Scope;
 use self::usage::Usage;
 use super::value::Module;
 use crate::scenario::Code;
-use crate::scenario::limits::{DEEPEST_NESTING, too_deep};
+use crate::scenario::limits::{MAX_NESTING, too_deep};
 use crate::util::diagnostic::Diagnostic;
 
 type Lowered<T> = Result<T, Diagnostic>;
 
 struct Lowering<'a> {
     module: &'static Module,
-    /// Absent for the prelude.
+    /// `None` for the prelude.
     code: Option<&'a Code>,
     scopes: Vec<Scope>,
     loops: usize,
@@ -57,14 +57,15 @@ impl<'a> Lowering<'a> {
     }
 
     fn refuse<T>(&self, what: &str, node: impl Ranged) -> Lowered<T> {
-        // A compound statement is marked by its first character, not over all its lines.
+        // Marks only the first character, so that the error does not quote every line of a compound statement.
         let head = TextRange::at(node.start(), node.range().len().min(1.into()));
         Err(Diagnostic::outside_subset(what, self.place(head).span()))
     }
 
-    /// Each `elif` and each item of a `with` is a level here, though not in the tree that `Code::parse` measured.
+    /// Limits nesting again, because each `elif` and each item of a `with` adds a level that `Code::parse` did not
+    /// count.
     fn nested<T>(&mut self, node: impl Ranged, lower: impl FnOnce(&mut Self) -> Lowered<T>) -> Lowered<T> {
-        if self.nesting == DEEPEST_NESTING {
+        if self.nesting == MAX_NESTING {
             return Err(self.error(too_deep(), node));
         }
         self.nesting += 1;

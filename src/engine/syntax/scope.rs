@@ -19,7 +19,7 @@ pub enum ScopeKind {
 
 pub struct Scope {
     pub kind: ScopeKind,
-    /// Its own variables, by slot. Captured ones follow them.
+    /// The variables that this scope defines, in slot order. Captured variables take the slots after them.
     pub own: Vec<Str>,
     captured: Vec<(Str, usize)>,
     declared_global: Vec<Str>,
@@ -50,7 +50,7 @@ impl Lowering<'_> {
         self.resolve(Str::interned(name), true)
     }
 
-    /// What the name means around the innermost scope.
+    /// Resolves the name as if the innermost scope did not define it.
     pub(super) fn outer_variable(&mut self, name: &str) -> Variable {
         self.resolve(Str::interned(name), false)
     }
@@ -124,7 +124,7 @@ impl<'a> Visitor<'a> for Bindings {
         }
     }
 
-    /// Its targets are its own, but a `:=` in it binds outside.
+    /// A comprehension's loop variables are local to it, but a `:=` inside it binds in the enclosing scope.
     fn visit_comprehension(&mut self, clause: &'a ast::Comprehension) {
         clause.ifs.iter().for_each(|condition| self.visit_expr(condition));
     }

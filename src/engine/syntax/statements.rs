@@ -13,7 +13,7 @@ use super::scope::{Bindings, CLASS_CELL, Scope, ScopeKind};
 use super::{Lowered, Lowering, bound_by, relay};
 use crate::engine::value::{Str, Value};
 
-/// What these modules give is only used in annotations, which are never evaluated.
+/// Names from these modules appear only in annotations, which are never evaluated.
 const ANNOTATION_MODULES: [&str; 3] = ["__future__", "typing", "collections.abc"];
 /// Python calls these implicitly, so ignoring one would change what the scenario does.
 const UNSUPPORTED_METHODS: [&str; 7] =
@@ -62,7 +62,7 @@ impl Lowering<'_> {
                 otherwise: self.block(&s.orelse)?,
             },
             S::Break(_) | S::Continue(_) if self.loops == 0 => {
-                let help = "a step runs to its end; put the rest of it under an `if`".to_owned();
+                let help = "to skip the rest of a step, put it under an `if`".to_owned();
                 return Err(self.error("`break` or `continue` outside a loop", statement).help(help));
             }
             S::Break(_) => StmtKind::Break,
@@ -150,13 +150,13 @@ impl Lowering<'_> {
             ast::Expr::Starred(starred) => return self.target(&starred.value),
             ast::Expr::Tuple(tuple) => &tuple.elts,
             ast::Expr::List(list) => &list.elts,
-            _ => return Err(self.error("cannot assign to this", target)),
+            _ => return Err(self.error("cannot assign to this expression", target)),
         };
         let targets = self.nested(target, |this| this.all(items, Self::target))?;
         Ok(Target::Unpack { targets, starred: items.iter().position(ast::Expr::is_starred_expr) })
     }
 
-    /// The target of `+=` or `del`: a variable there must have been assigned somewhere else.
+    /// Lowers the target of `+=` or `del`. These do not define a variable, so it must be assigned elsewhere.
     fn existing_target(&mut self, target: &ast::Expr) -> Lowered<Target> {
         let ast::Expr::Name(name) = target else { return self.target(target) };
         self.expression(target)?;
@@ -204,7 +204,7 @@ impl Lowering<'_> {
         let scope = Scope::new(ScopeKind::Function, slots.clone(), find_bindings);
         let is_repeated = |(index, name): (usize, &Str)| slots[..index].contains(name);
         if !scope.own.starts_with(&slots) || slots.iter().enumerate().any(is_repeated) {
-            return Err(self.error("a parameter is named twice, or declared global or nonlocal", all));
+            return Err(self.error("a parameter appears twice, or is also declared `global` or `nonlocal`", all));
         }
         let (scope, body) = self.in_scope(scope, lower_body)?;
         let is_relay = self.code.is_none() && parameters.len() == 1 && slots.len() == 3;

@@ -1,4 +1,4 @@
-//! The names that a scenario uses, noted while it is lowered so that they can be checked before it runs.
+//! Records the names that a scenario uses while it is lowered, so that they can be checked before it runs.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -14,17 +14,17 @@ pub struct Usage {
     /// The globals that an `import` binds, with each dotted path that they were bound to.
     pub imports: FxHashMap<Str, Vec<String>>,
     pub star_imports: Vec<String>,
-    /// Whatever might name an attribute of the scenario's own objects.
+    /// Every name that could be an attribute of the scenario's own objects.
     pub own_attributes: FxHashSet<Str>,
-    /// Attribute names are computed somewhere, so any may exist.
+    /// A class defines `__getattr__`, so any attribute name may be valid.
     pub has_dynamic_attributes: bool,
 }
 
-/// `root.a.b`, perhaps called.
+/// A dotted name such as `root.a.b`, with its call if it is called.
 pub struct Reference {
     pub root: Root,
     pub root_place: Place,
-    /// From the root to the last attribute.
+    /// Spans from the root to the last attribute.
     place: Place,
     pub path: Vec<(Str, Place)>,
     pub call: Option<CallShape>,
@@ -38,10 +38,10 @@ pub enum Root {
 }
 
 pub struct CallShape {
-    /// Without those that `*` adds.
+    /// The number of positional arguments, not counting those unpacked by `*`.
     pub positional: usize,
     pub keywords: Vec<(Str, Place)>,
-    /// There is no `*` or `**`.
+    /// The call has no `*` or `**`, so all its arguments are known.
     pub is_complete: bool,
     pub place: Place,
 }
@@ -85,7 +85,7 @@ impl Usage {
         is_reference && self.references.last().is_some_and(|last| last.place.span() == expression.place.span())
     }
 
-    /// The index of the reference that `callee`, just lowered, is.
+    /// If the expression that was just lowered is a reference, returns its index.
     pub fn callee(&self, callee: &Expr) -> Option<usize> {
         self.ends_with(callee).then(|| self.references.len() - 1)
     }

@@ -27,7 +27,7 @@ fn names(op: BinaryOp) -> (&'static str, Option<&'static str>) {
 }
 
 impl Vm {
-    /// `None` if the other operand is no tensor or number, and so gets its own say.
+    /// Returns `None` if an operand is neither a tensor nor a number, so that its own special method can be tried.
     pub fn tensor_binary(&mut self, op: BinaryOp, left: &Value, right: &Value) -> Result<Option<Value>> {
         if !left.is_number_or_tensor() || !right.is_number_or_tensor() {
             return Ok(None);
@@ -44,7 +44,7 @@ impl Vm {
         result.map(Some)
     }
 
-    /// The first operand is a tensor, but for operators that also take a number there.
+    /// The first operand must be a tensor, unless the operator also accepts a number there.
     #[inline(always)]
     pub fn apply_arithmetic(&mut self, op: BinaryOp, [left, right]: [Value; 2]) -> Result<Value> {
         let Some(operator) = self.torch.arithmetic[op as usize] else {

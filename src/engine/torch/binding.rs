@@ -66,11 +66,11 @@ fn kind_of_item(value: &Value) -> Kind {
     }
 }
 
-/// A call's shape: the kinds of its positional arguments, then of its keyword arguments.
+/// The pattern of a call: the kinds of its positional arguments, followed by those of its keyword arguments.
 pub struct Shape {
     pub kinds: SmallVec<[Kind; 8]>,
     pub keywords: SmallVec<[Str; 2]>,
-    /// The first argument is the tensor before the dot.
+    /// The call is `tensor.name(...)`, and that tensor is the first argument.
     pub is_method: bool,
 }
 
@@ -79,7 +79,7 @@ impl Shape {
         self.kinds.iter().any(|kind| kind & SEQUENCE != 0)
     }
 
-    pub fn is_tensors_alone(&self) -> bool {
+    pub fn has_only_tensors(&self) -> bool {
         self.keywords.is_empty() && self.kinds.iter().all(|kind| *kind == TENSOR)
     }
 
@@ -99,13 +99,13 @@ pub enum Source {
     Argument(usize),
     /// An argument that is a tensor, for a parameter that is one.
     Tensor(usize),
-    /// `view(2, 3)`: the arguments in this range together are one list.
+    /// The arguments in this range form one list, as in `view(2, 3)`.
     Spread(usize, usize),
     /// An item of `out=(values, indices)`.
     OutItem(usize, usize),
 }
 
-/// How far a kind is from what a parameter wants: 0 if it is just that, `None` if it will not do.
+/// The cost of converting an argument for a parameter: 0 for an exact match, and `None` if it is impossible.
 fn item_cost(base: Base, kind: Kind, takes_numbers_as_tensors: bool) -> Option<u32> {
     let is_number = kind & (BOOL | INT | FLOAT | COMPLEX) != 0;
     match (base, kind) {

@@ -1,4 +1,4 @@
-//! Python data into tensors and back: `torch.tensor` and `tolist`.
+//! Converts Python data to tensors and back, for `torch.tensor` and `tolist`.
 
 use std::rc::Rc;
 
@@ -10,7 +10,7 @@ use crate::engine::value::{Complex64, Value};
 use crate::engine::vm::{Args, Vm};
 use crate::native::wire::Inputs;
 
-/// PyTorch's limit, which also stops a list that holds itself.
+/// PyTorch's limit. It also stops the recursion on a list that contains itself.
 const MAX_DIMENSIONS: usize = 128;
 
 pub fn is_sequence(value: &Value) -> bool {
@@ -122,7 +122,7 @@ impl Vm {
         let (wide, kind) = widest(dtype);
         let mut plain = self.aten("detach", [Value::Tensor(tensor.clone())])?;
         plain = self.aten("to", [plain, Value::DType(wide)])?;
-        // These two are flags on a tensor, which its raw bytes do not show.
+        // Conjugation and negation can be lazy flags, which a tensor's raw bytes do not reflect.
         for resolve in ["resolve_conj", "resolve_neg"] {
             plain = self.aten(resolve, [plain])?;
         }
@@ -143,7 +143,7 @@ impl Vm {
     }
 }
 
-/// The dtype that holds any value of this one, as Python's own numbers do.
+/// The 64-bit dtype of the same category, which matches Python's own numbers.
 fn widest(dtype: DType) -> (DType, Kind) {
     if dtype.is_complex() {
         (DType::COMPLEX128, Kind::ComplexDouble)

@@ -16,7 +16,7 @@ use crate::native::cuda::{self, AllocatorStats};
 use crate::native::probe::TorchError;
 use crate::native::wire::{Device, Inputs};
 
-/// With their numbers in `c10::DeviceType`.
+/// Each name, with its number in `c10::DeviceType`.
 const DEVICE_TYPES: [(&str, i8); 3] = [("cpu", 0), ("cuda", 1), ("meta", 9)];
 
 impl Device {
@@ -86,28 +86,24 @@ impl Torch {
             && values.iter().any(|value| is_simulated(value) || holds_simulated(value))
     }
 
-    /// The device to give libtorch, and whether it stands in for the GPU.
+    /// Returns the device to pass to libtorch, and whether it simulates the GPU.
     pub(super) fn resolve(&self, device: &Value) -> Result<(Device, bool)> {
         let device = Device::of(device)?;
         match self.placement {
             _ if device.kind != Device::CUDA.kind => Ok((device, false)),
             Placement::Simulated | Placement::Cuda(_) if device.index >= 0 && device.index != self.device().index => {
-                fail!(
-                    Runtime,
-                    "this case has one device, {}, and not {device}; use the predefined `device`",
-                    self.device()
-                )
+                fail!(Runtime, "this case can only use {}, not {device}; use the predefined `device`", self.device())
             }
             Placement::Simulated => Ok((Device::CPU, true)),
             Placement::Cuda(_) => Ok((self.device(), false)),
             Placement::Cpu => Err(FaultKind::Runtime.because("this case runs on the CPU, and cannot use CUDA").help(
-                "use the predefined `device`, or set `device = \"cuda\"`, which is simulated where there is no GPU"
+                "use the predefined `device`, or set `device = \"cuda\"` in the scenario; a missing GPU is simulated"
                     .to_owned(),
             )),
         }
     }
 
-    /// The simulated device runs nothing asynchronously, and caches nothing.
+    /// Runs `action` only on a real GPU. The simulated one has no asynchronous work and no cache.
     pub(super) fn on_real_gpu(&self, action: fn() -> std::result::Result<(), TorchError>) -> Result<Value> {
         self.placement.is_gpu().then(action).transpose()?;
         Ok(Value::None)
@@ -135,7 +131,7 @@ impl Torch {
 }
 
 impl Vm {
-    /// Makes a `device=` argument real. Says whether it meant the simulated device, if one was given.
+    /// Replaces a `device=` argument by the real device. If there was one, returns whether it named the simulated GPU.
     pub(super) fn take_simulated_device(&mut self, args: &mut Args) -> Result<Option<bool>> {
         let Some((_, value)) = args.keywords.iter_mut().find(|(key, value)| &**key == "device" && !value.is_none())
         else {

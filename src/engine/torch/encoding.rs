@@ -7,7 +7,7 @@ use crate::engine::fault::{Result, fail};
 use crate::engine::value::Value;
 use crate::native::wire::{Device, Inputs, Items};
 
-/// Lists among `arguments` must have been made tuples, which cannot change under the borrow.
+/// The caller must first turn lists into tuples, which cannot change while `inputs` borrows their items.
 #[inline(always)]
 pub fn encode<'a>(schema: &Schema, sources: &[Source], arguments: &'a [Value], inputs: &mut Inputs<'a>) -> Result<()> {
     for (index, source) in sources.iter().enumerate() {
@@ -39,7 +39,7 @@ fn encode_other<'a>(
         },
         Source::OutItem(at, item) => match &arguments[at] {
             Value::Tuple(tuple) if item < tuple.items.len() => encode_item(parameter.base, &tuple.items[item], inputs),
-            _ => fail!(Type, "`out` has too few tensors"),
+            _ => fail!(Type, "`out` has fewer tensors than the operator returns"),
         },
     }
 }
@@ -81,10 +81,10 @@ pub fn encode_item<'a>(base: Base, value: &'a Value, inputs: &mut Inputs<'a>) ->
     Ok(())
 }
 
-/// Taking the number out of a tensor would silently cut its gradient, so PyTorch refuses that.
+/// Converting a tensor to a number would silently drop its gradient, so PyTorch rejects one that requires grad.
 fn number_in(tensor: &Tensor, base: Base) -> Result<Value> {
     if tensor.handle.requires_grad() || (base != Base::Int && tensor.handle.dim() > 0) {
-        fail!(Type, "a number is expected here, not a tensor that has dimensions or requires grad");
+        fail!(Type, "expected a number; a tensor works here only if it is 0-d and does not require grad");
     }
     tensor.item()
 }

@@ -1,4 +1,4 @@
-//! libtorch's enumerations, by the numbers that its schemas pass them as.
+//! libtorch's enums, with the numbers that represent them in operator calls.
 
 use crate::engine::value::{Type, Value};
 

@@ -13,8 +13,8 @@ use crate::model::GraphRole;
 use crate::native::probe;
 use crate::native::wire::{Inputs, Items};
 
-/// As in NumPy of old, a list shorter than this that holds slices or sequences counts as a tuple.
-const LONGEST_LIST_AS_TUPLE: usize = 32;
+/// As in old NumPy versions, a list shorter than this that holds slices or sequences is treated as a tuple.
+const LIST_AS_TUPLE_LIMIT: usize = 32;
 
 impl Vm {
     pub fn tensor_item(&mut self, tensor: &Tensor, index: &Value) -> Result<Value> {
@@ -31,7 +31,7 @@ impl Vm {
         let base = match &value {
             Value::Tensor(_) => Base::Tensor,
             _ if value.is_number() => Base::Scalar,
-            _ => fail!(Type, "cannot assign a {} to a tensor's items", value.type_name()),
+            _ => fail!(Type, "a tensor's items can be set to a number or a tensor, not to {}", value.type_name()),
         };
         let mut inputs = Inputs::new();
         encode(tensor, &indices, &mut inputs)?;
@@ -42,10 +42,9 @@ impl Vm {
         Ok(())
     }
 
-    /// One entry for each dimension indexed, with sequences made tensors.
+    /// Returns one entry for each indexed dimension, with sequences converted to tensors.
     fn indices(&mut self, index: &Value) -> Result<SmallVec<[Value; 4]>> {
-        let is_tuple_like =
-            |items: &[Value]| items.len() < LONGEST_LIST_AS_TUPLE && !items.iter().all(Value::is_number);
+        let is_tuple_like = |items: &[Value]| items.len() < LIST_AS_TUPLE_LIMIT && !items.iter().all(Value::is_number);
         let mut indices: SmallVec<[Value; 4]> = match index {
             Value::Tuple(tuple) => tuple.items.iter().cloned().collect(),
             Value::List(list) if is_tuple_like(&list.borrow()) => list.borrow().iter().cloned().collect(),
@@ -74,7 +73,7 @@ fn encode<'a>(tensor: &'a Tensor, indices: &'a [Value], inputs: &mut Inputs<'a>)
                 let bound = |at: usize, default: i64| if bounds[at].is_none() { Ok(default) } else { bounds[at].int() };
                 inputs.list(Items::Ints, 3).int(bound(0, 0)?).int(bound(1, i64::MAX)?).int(bound(2, 1)?)
             }
-            _ => fail!(Type, "a tensor cannot be indexed by a {}", index.type_name()),
+            _ => fail!(Type, "{} is not a valid type for a tensor index", index.type_name()),
         };
     }
     Ok(())

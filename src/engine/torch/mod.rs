@@ -1,4 +1,4 @@
-//! Tensors and ATen operators as scenario values: what PyTorch's Python bindings do by hand.
+//! Exposes tensors and ATen operators to scenarios, as PyTorch's Python bindings do.
 
 mod arithmetic;
 mod binding;
@@ -35,13 +35,13 @@ use crate::model::{Placement, Version};
 use crate::native::probe::{self, Object};
 use crate::native::wire::{Inputs, Output, Outputs};
 
-/// The libtorch that a scenario runs on. The driver has one with nothing loaded, to check names.
+/// The libtorch that a scenario runs on. The driver also makes one, without loading libtorch, to check names.
 pub struct Torch {
     pub version: Version,
     pub placement: Placement,
     pub catalogue: Catalogue,
     operators: FxHashMap<&'static str, &'static Operator>,
-    /// Those behind `+`, `*` and their kind, by `BinaryOp`.
+    /// The operators for `+`, `*` and so on, indexed by `BinaryOp`.
     arithmetic: [Option<&'static Operator>; arithmetic::OPERATORS],
     tensor_class: Option<Rc<Class>>,
     tensor_members: IndexMap<Str, tensor::Attribute, FxBuildHasher>,
@@ -63,7 +63,7 @@ impl Torch {
     }
 }
 
-/// What a name in this module gains to become an operator's name.
+/// The prefix that turns a name in this module into an operator's name.
 pub fn operator_prefix(module: &str) -> Option<&'static str> {
     Some(match module {
         "torch" | "_aten" => "",
@@ -115,7 +115,7 @@ pub fn member(object: &Value, name: &str) -> Option<Member> {
     }))
 }
 
-/// Every attribute that this module gives some value, operators apart.
+/// The names of all attributes that this module implements, except operators.
 pub fn attribute_names() -> impl Iterator<Item = &'static str> {
     let methods = tensor::METHODS.iter().chain(OPAQUE_METHODS).map(|builtin| builtin.name);
     tensor::PROPERTIES.iter().map(|(name, _)| *name).chain(methods).chain(FIELDS)

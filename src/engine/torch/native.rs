@@ -1,5 +1,5 @@
-//! The prelude's module `_native`: what it needs from libtorch that is not an operator.
-//! `prelude/_native.pyi` declares the same.
+//! The module `_native`, which gives the prelude the parts of libtorch that are not operators.
+//! Keep `prelude/_native.pyi` in step with it.
 
 use std::rc::Rc;
 
@@ -72,7 +72,7 @@ const FUNCTIONS: &[Builtin] = builtins![
         let [device, seed] = args.exactly(["device", "seed"])?;
         match probe::call("new_generator", Inputs::new().device(vm.torch.resolve(&device)?.0).int(seed.int()?))?.pop() {
             Some(Output::Object(generator)) => Ok(Opaque::value("Generator", generator)),
-            _ => fail!(Runtime, "libtorch made no generator"),
+            _ => fail!(Runtime, "libtorch did not return a generator"),
         }
     },
     get_num_threads(_, _) => Ok(Value::Int(tch::get_num_threads().into())),
@@ -108,7 +108,7 @@ const FUNCTIONS: &[Builtin] = builtins![
     },
 
     random_seed(vm, args) => args.single()?.int().map(|seed| vm.seed_random(seed)).map(|()| Value::None),
-    // CPython's recipes, so that a seed gives its numbers.
+    // These follow CPython's algorithms, so that a seed gives the same numbers.
     random_float(vm, _) => {
         let (high, low) = (vm.random.next_u32() >> 5, vm.random.next_u32() >> 6);
         Ok(Value::Float((u64::from(high) << 26 | u64::from(low)) as f64 / (1u64 << 53) as f64))
@@ -117,12 +117,12 @@ const FUNCTIONS: &[Builtin] = builtins![
         0 => 0,
         bits @ 1..=32 => (vm.random.next_u32() >> (32 - bits)).into(),
         bits @ 33..=63 => i64::from(vm.random.next_u32()) | i64::from(vm.random.next_u32() >> (64 - bits)) << 32,
-        _ => fail!(Overflow, "the libtorch engine draws at most 63 bits at once"),
+        _ => fail!(Overflow, "the libtorch engine can draw at most 63 random bits in one call"),
     })),
 ];
 
 impl Vm {
-    /// Undoes what a scenario may have set for the whole process.
+    /// Resets the process-wide settings that a scenario may have changed.
     pub fn reset_torch(&mut self) -> Result<()> {
         call("set_grad_enabled", Inputs::new().bool(true))?;
         for (name, flag) in
@@ -148,13 +148,13 @@ fn subclass(vm: &mut Vm, args: Args) -> Result<Value> {
     let Value::Class(class) = class else { return class.mismatch("a class") };
     let alias = data.tensor()?.ask("data")?;
     let Some(alias) = (if let Value::Tensor(alias) = alias { Rc::into_inner(alias) } else { None }) else {
-        fail!(Runtime, "libtorch made no alias of this tensor");
+        fail!(Runtime, "libtorch did not return an alias of this tensor");
     };
     alias.set_requires_grad(vm.truth(&requires_grad)?)?;
     Ok(Value::Tensor(Rc::new(Tensor { class: Some(class), ..alias })))
 }
 
-/// Passes a value through each attribute of `owner` that is of a class, in their order.
+/// Calls each attribute of `owner` that is an instance of `cls`, in order, on the result of the previous call.
 fn chain(vm: &mut Vm, args: Args) -> Result<Value> {
     let [owner, class, mut value] = args.exactly(["owner", "cls", "value"])?;
     let (Value::Instance(owner), Value::Class(class)) = (&owner, &class) else { return owner.mismatch("an object") };
@@ -169,7 +169,7 @@ fn chain(vm: &mut Vm, args: Args) -> Result<Value> {
     Ok(value)
 }
 
-/// The probe takes the lists of tensors in their order, then the flags in theirs.
+/// Reorders the arguments for the probe, which takes all the lists of tensors first and then the flags.
 fn differentiate(vm: &mut Vm, function: &'static str, args: Args) -> Result<Value> {
     let (mut lists, mut flags) = (Vec::new(), Vec::new());
     for argument in args.rest()? {

@@ -6,7 +6,7 @@ use super::binding::{self, Shape, alias_target};
 use super::plan::{Overload, Plan};
 use super::schema::{Parameter, Schema};
 use super::{Torch, call};
-use crate::engine::catalogue::reaches_outside;
+use crate::engine::catalogue::does_io;
 use crate::engine::fault::{Fault, FaultKind, Result, fail};
 use crate::engine::value::{Str, Value};
 use crate::engine::vm::{Args, Stacked, Vm, split_keywords, unknown_keyword};
@@ -17,10 +17,10 @@ use crate::native::wire::Inputs;
 /// For these, PyTorch passes a Python number as a 0-d tensor, which changes what autograd saves.
 const TAKE_NUMBERS_AS_TENSORS: [&str; 10] =
     ["add", "sub", "subtract", "mul", "multiply", "div", "divide", "true_divide", "floor_divide", "copy"];
-/// PyTorch still takes `x.add_(0.1, y)` for `x.add_(y, alpha=0.1)`, and old reports are full of it.
+/// PyTorch still accepts `x.add_(0.1, y)` for `x.add_(y, alpha=0.1)`, and many old bug reports use that form.
 const LEADING_FACTORS: [(&str, &str); 4] =
     [("add", "alpha"), ("sub", "alpha"), ("addcmul", "value"), ("addcdiv", "value")];
-const SIGNATURES_SHOWN: usize = 6;
+const MAX_SIGNATURES_SHOWN: usize = 6;
 
 /// All the overloads of one name. It lives as long as its process.
 pub struct Operator {
@@ -31,7 +31,7 @@ pub struct Operator {
 }
 
 impl Torch {
-    /// An operator that this libtorch or another supported one has.
+    /// Finds an operator that exists in this libtorch or in another supported version.
     pub fn find_operator(&mut self, name: &str) -> Option<&'static Operator> {
         if let Some(operator) = self.operators.get(name) {
             return Some(operator);
@@ -42,7 +42,7 @@ impl Torch {
                 overloads: OnceCell::new(),
                 latest_plan: Cell::default(),
             };
-            if reaches_outside(name) || !(self.catalogue.has_operator(name) || operator.is_available()) {
+            if does_io(name) || !(self.catalogue.has_operator(name) || operator.is_available()) {
                 return None;
             }
             let operator: &'static Operator = Box::leak(Box::new(operator));
@@ -72,7 +72,7 @@ impl Operator {
                 let schemas = call("schemas", Inputs::new().text(&self.full_name)).unwrap_or_default();
                 let mut overloads: Vec<_> =
                     schemas.with_items(|texts| texts.iter().filter_map(overload).collect()).unwrap_or_default();
-                // Among equal matches the first wins, and the dispatcher's own order is arbitrary.
+                // The first of several equally good matches wins, so the dispatcher's arbitrary order must not decide.
                 overloads.sort_by_key(|overload| (overload.schema.parameters.len(), overload.schema.name.clone()));
                 overloads
             })
@@ -139,10 +139,10 @@ impl Operator {
         let schemas = self.overloads().iter().map(|overload| &overload.schema);
         let plain = schemas.filter(|schema| !schema.parameters.iter().any(Parameter::is_out));
         let forms: String =
-            plain.take(SIGNATURES_SHOWN).map(|schema| format!("\n{name}({})", schema.signature)).collect();
+            plain.take(MAX_SIGNATURES_SHOWN).map(|schema| format!("\n{name}({})", schema.signature)).collect();
         FaultKind::Type
             .because(format!("`{name}` does not take ({})", given.join(", ")))
-            .help(format!("it takes:{forms}"))
+            .help(format!("it accepts these arguments:{forms}"))
     }
 }
 
@@ -197,9 +197,9 @@ impl Vm {
             Some(plan) => plan,
             None => operator.new_plan(&arguments, &keywords, is_method, &self.torch)?,
         };
-        // They may be counted memory, which must not add to the operator's peak.
+        // The names may be counted memory, which must not add to the operator's peak.
         drop(keywords);
-        // The arguments go before the device's bytes are read.
+        // The closure owns the arguments, so they are freed before the device's memory is read.
         let result = self.allocating(is_simulated == Some(true), move |vm| {
             let is_simulated = is_simulated.unwrap_or_else(|| vm.torch.any_is_simulated(&arguments));
             plan.run(&arguments, is_simulated, &mut vm.tracer)
@@ -213,7 +213,7 @@ impl Vm {
     }
 }
 
-/// A tuple cannot change while libtorch borrows its items.
+/// Turns lists into tuples, which cannot change while libtorch borrows their items.
 #[inline(never)]
 fn freeze_lists(arguments: &mut [Value]) {
     for argument in arguments {

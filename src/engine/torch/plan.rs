@@ -1,4 +1,4 @@
-//! How one shape of arguments is passed to the overload that it matched.
+//! A plan records how to pass one pattern of arguments to the overload that it matched.
 
 use smallvec::SmallVec;
 
@@ -19,11 +19,12 @@ pub struct Overload {
     pub result_names: Vec<String>,
 }
 
-/// It has its own copy of what each call needs, since the kernels in between empty the caches.
+/// Holds a copy of all that a call needs, because the kernels evict other data from the CPU's caches.
 pub struct Plan {
     shape: Shape,
-    /// The commonest shape, which is quicker to tell: how many tensors, and whether it is a method.
-    tensors_alone: Option<(usize, bool)>,
+    /// Set for the most common pattern, which is faster to match: the number of tensors, and whether it is a method
+    /// call.
+    only_tensors: Option<(usize, bool)>,
     /// The operator's plan before this one.
     pub earlier: Option<&'static Plan>,
     pub has_sequences: bool,
@@ -44,7 +45,7 @@ impl Plan {
         earlier: Option<&'static Plan>,
     ) -> &'static Plan {
         Box::leak(Box::new(Plan {
-            tensors_alone: shape.is_tensors_alone().then_some((shape.kinds.len(), shape.is_method)),
+            only_tensors: shape.has_only_tensors().then_some((shape.kinds.len(), shape.is_method)),
             has_sequences: shape.has_sequences(),
             names_device: shape.keywords.iter().any(|keyword| &**keyword == "device"),
             is_in_place: name.ends_with('_'),
@@ -60,7 +61,7 @@ impl Plan {
     /// The last of `arguments` belong to `keywords`.
     #[inline(always)]
     pub fn fits(&self, arguments: &[Value], keywords: &[Str], is_method: bool) -> bool {
-        match self.tensors_alone {
+        match self.only_tensors {
             Some(call) => {
                 call == (arguments.len(), is_method)
                     && keywords.is_empty()
@@ -88,7 +89,7 @@ impl Plan {
         Ok(Value::Tensor(tensor))
     }
 
-    /// Any but one tensor.
+    /// Handles an error, or any result other than a single tensor.
     #[inline(never)]
     fn other_result(
         &self,
@@ -119,7 +120,7 @@ fn records_graph(result: &Value) -> bool {
     result.with_items(|items| items.iter().any(requires_grad)) == Some(true)
 }
 
-/// The dispatcher gives a dtype as its number, and every list the same way.
+/// Restores the Python type, since the dispatcher returns a dtype as a number and every list as a tuple.
 fn typed(value: Value, result: &Parameter) -> Value {
     match (&value, result.base) {
         (Value::Int(number), Base::DType) => Value::DType(DType(*number as i8)),

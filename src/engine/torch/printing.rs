@@ -1,4 +1,4 @@
-//! `print(tensor)`: the values on one line, in PyTorch's manner but without its alignment.
+//! Formats a tensor much as PyTorch does, but on one line and without aligning the values.
 
 use std::rc::Rc;
 
@@ -7,7 +7,7 @@ use crate::engine::fault::Result;
 use crate::engine::value::Value;
 use crate::engine::vm::Vm;
 
-/// PyTorch's threshold for abridging; beyond it we give the size alone.
+/// PyTorch abbreviates a tensor with more items than this. This engine prints only its size.
 const MAX_ITEMS_SHOWN: i64 = 1000;
 
 impl Vm {

@@ -20,7 +20,7 @@ pub enum Base {
 pub struct Parameter {
     pub name: String,
     pub base: Base,
-    /// For a list, its fixed length, or 0.
+    /// `Some` for a list: its fixed length, or 0 if any length is allowed.
     pub list: Option<usize>,
     pub is_optional: bool,
     pub has_optional_items: bool,
@@ -31,7 +31,7 @@ pub struct Parameter {
 
 #[derive(Debug)]
 pub struct Schema {
-    /// With its overload: `aten::add.Tensor`.
+    /// The name with its overload, such as `aten::add.Tensor`.
     pub name: String,
     /// The parameters as the schema spells them.
     pub signature: String,
@@ -40,14 +40,14 @@ pub struct Schema {
 }
 
 impl Parameter {
-    /// It is filled through Python's `out=`.
+    /// Whether Python passes this parameter as `out=`.
     pub fn is_out(&self) -> bool {
         self.is_keyword_only && self.is_written
     }
 
     fn parse(text: &str, is_keyword_only: bool) -> Parameter {
         let (declaration, default) = text.split_once('=').map_or((text, None), |(left, right)| (left, Some(right)));
-        // An alias annotation such as `(a -> *)` holds spaces, so it goes first.
+        // An alias annotation such as `(a -> *)` contains spaces, so it is removed first.
         let (before, after) = declaration.split_once('(').unwrap_or((declaration, ")"));
         let (aliases, after) = after.split_once(')').unwrap_or_default();
         let declaration = format!("{before}{after}");

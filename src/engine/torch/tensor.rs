@@ -24,7 +24,7 @@ pub struct Tensor {
 
 type Property = fn(&Tensor) -> Result<Value>;
 
-/// What a name means on every tensor.
+/// An attribute that every tensor has.
 #[derive(Clone, Copy)]
 pub enum Attribute {
     Property(Property),
@@ -33,7 +33,7 @@ pub enum Attribute {
 }
 
 impl Tensor {
-    /// A result that is one of the call's `arguments` comes back as that same object, as in Python.
+    /// If the result is one of the call's `arguments`, returns that same object, as Python does.
     #[inline(always)]
     pub(super) fn result(handle: Handle, arguments: &[Value], is_simulated: bool) -> Rc<Tensor> {
         for argument in arguments {
@@ -67,7 +67,7 @@ impl Tensor {
         if self.is_simulated.get() { Ok(Value::Device(Device::FIRST_GPU)) } else { self.ask("device") }
     }
 
-    /// Not tch's `size`, which panics on the tensors that have none, such as nested ones.
+    /// Avoids tch's `size`, which panics on tensors without sizes, such as nested ones.
     pub fn sizes(&self) -> Result<Vec<i64>> {
         let outputs = probe::call("sizes", Inputs::new().tensor(&self.handle))?;
         Ok(outputs
@@ -110,7 +110,7 @@ impl Tensor {
             || grad.sizes()? != self.sizes()?
             || grad.dtype()? != self.dtype()?
         {
-            fail!(Runtime, "a gradient must be another tensor of the same size and dtype");
+            fail!(Runtime, "`grad` must be set to a different tensor of the same size and dtype");
         }
         call("set_grad", Inputs::new().tensor(&self.handle).tensor(&grad.handle)).map(drop)
     }
@@ -183,7 +183,7 @@ impl Vm {
         self.torch.tensor_class.clone().map_or_else(|| fail!(Runtime, "the prelude defines no `Tensor`"), Ok)
     }
 
-    /// The tensor's class comes first, then what is native, then the operator of that name.
+    /// Looks in the tensor's class first, then among the attributes written in Rust, and then among the operators.
     pub fn tensor_member(&mut self, object: &Value, tensor: &Tensor, name: &Str) -> Result<Option<Member>> {
         let class = tensor.class.as_ref().or(self.torch.tensor_class.as_ref());
         if let Some((found, class)) = class.and_then(|class| Some((class.find(name)?, class.clone()))) {
@@ -235,7 +235,7 @@ impl Vm {
             }
             _ => fail!(
                 NotImplemented,
-                "on a tensor the libtorch engine sets `grad`, `data` and `requires_grad`, not `{name}`"
+                "cannot set `{name}` on a tensor; the libtorch engine supports only `grad`, `data` and `requires_grad`"
             ),
         }
     }

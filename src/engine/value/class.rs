@@ -5,25 +5,25 @@ use std::rc::Rc;
 
 use super::{Dict, Key, Named, Str, Value};
 
-const SEARCHES_KEPT: usize = 256;
+const CACHED_SEARCHES: usize = 256;
 
-/// Where a search ended. It holds no value, and so keeps nothing of the scenario's alive.
+/// The cached result of a search. It holds positions and no values, so it keeps nothing alive.
 #[derive(Clone, Copy)]
 struct Search {
     class: u64,
-    /// 64 bits of hash stand for the name.
+    /// The name's hash, which is long enough to identify it.
     name: u64,
-    /// The class's place in the lineage, and the attribute's in that class.
+    /// The index of the class in the lineage, and the index of the attribute in that class.
     found: Option<(u16, u32)>,
 }
 
 thread_local! {
-    static SEARCHES: [Cell<Option<Search>>; SEARCHES_KEPT] = const { [const { Cell::new(None) }; SEARCHES_KEPT] };
+    static SEARCHES: [Cell<Option<Search>>; CACHED_SEARCHES] = const { [const { Cell::new(None) }; CACHED_SEARCHES] };
     static CLASSES_MADE: Cell<u64> = const { Cell::new(0) };
 }
 
 pub struct Class {
-    /// Unlike an address, it is never used again.
+    /// Identifies the class. Unlike an address, it is never reused.
     number: u64,
     pub name: Str,
     /// In the order they are searched.
@@ -50,7 +50,7 @@ impl Class {
 
     #[inline]
     pub fn find(self: &Rc<Class>, name: &impl Named) -> Option<Value> {
-        let place = (self.number ^ name.text_hash()) as usize % SEARCHES_KEPT;
+        let place = (self.number ^ name.text_hash()) as usize % CACHED_SEARCHES;
         let search = SEARCHES.with(|searches| searches[place].get());
         let search = search.filter(|search| (search.class, search.name) == (self.number, name.text_hash()));
         let (depth, position) = search.map_or_else(|| self.search(name, place), |search| search.found)?;

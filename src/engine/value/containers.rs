@@ -12,7 +12,7 @@ use super::cycles::{Registration, WeakContainer};
 use super::{Name, StoreMark, Str, Value};
 use crate::engine::fault::{Result, fail};
 
-/// Something that can be changed to hold other values, and so can close a cycle.
+/// A container that can be modified, and so can become part of a reference cycle.
 pub struct Mutable<T> {
     contents: RefCell<T>,
     pub stored: StoreMark,
@@ -106,7 +106,7 @@ impl Dict {
     }
 }
 
-/// A value that may be a dict's key. Tensors and instances go by identity.
+/// A value that can be a dict's key. Tensors and instances are compared by identity.
 #[derive(Clone)]
 pub struct Key(Value);
 
@@ -115,7 +115,11 @@ impl Key {
         fn check(value: &Value) -> Result<()> {
             match value {
                 Value::List(_) | Value::Dict(_) | Value::Set(_) | Value::Slice(_) => {
-                    fail!(Type, "a {} cannot be a key", value.type_name())
+                    fail!(
+                        Type,
+                        "a {} cannot be a dict key or a set member, because it is not hashable",
+                        value.type_name()
+                    )
                 }
                 Value::Tuple(tuple) => tuple.items.iter().try_for_each(check),
                 _ => Ok(()),
@@ -194,7 +198,7 @@ pub enum Flavour {
     Plain,
     /// `torch.Size`.
     Size,
-    /// An operator's results, which can also be had by these names.
+    /// An operator's results, which are also available as attributes with these names.
     Named(&'static [String]),
 }
 

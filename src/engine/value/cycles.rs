@@ -1,9 +1,9 @@
 //! Frees objects that only hold each other, as Python's cycle collector does.
 //!
-//! Counting alone would keep them for ever, and a harmless `child.parent = self` would be
-//! reported as a leak. Every cycle passes through a list, dict or cell, so those are registered.
-//! A collection walks what they reach and counts the references it meets. An object with more
-//! references than that is held from outside, and what no such object reaches is garbage.
+//! Reference counting alone would never free them, so a harmless `child.parent = self` would be reported as a leak.
+//! Every cycle passes through a list, dict or cell, so those are registered. A collection visits everything reachable
+//! from them and counts the references that it finds. An object with a higher reference count than that is held from
+//! outside. Whatever such objects cannot reach is garbage.
 
 use std::cell::RefCell;
 use std::rc::{Rc, Weak};
@@ -16,7 +16,7 @@ use crate::native::counter::uncounted;
 
 /// CPython collects when containers have grown by this many, or by a quarter once there are more.
 const PYTHON_THRESHOLD: usize = 700;
-/// An eager collection may look at this many references for each new container.
+/// Limits the cost of eager collections to this many visited references for each new container.
 const WORK_PER_CONTAINER: usize = 20_000;
 
 pub enum WeakContainer {
@@ -31,7 +31,7 @@ struct Registry {
     free: Vec<usize>,
     /// The fewest containers alive since the last collection.
     floor: usize,
-    /// How far above the floor an eager collection starts. It doubles while they find nothing.
+    /// An eager collection starts this far above the floor. The value doubles after each one that frees nothing.
     eager_threshold: usize,
     references_last_seen: usize,
 }
@@ -80,14 +80,14 @@ impl Drop for Registration {
     }
 }
 
-/// Collects about when Python would.
+/// Collects at about the same points as CPython.
 pub fn collect_when_due() {
     if REGISTRY.with_borrow(|registry| registry.alive() - registry.floor >= registry.python_threshold()) {
         collect();
     }
 }
 
-/// Collects as soon as that is cheap. Garbage that merely waits would look like growth in a short run.
+/// Collects whenever that is cheap, because uncollected garbage would look like growth in a short run.
 pub fn collect_eagerly() {
     if REGISTRY.with_borrow(|registry| registry.alive() - registry.floor > registry.eager_threshold) {
         collect();
@@ -103,13 +103,13 @@ pub fn collect() -> usize {
     REGISTRY.with_borrow_mut(|registry| {
         registry.floor = registry.alive();
         registry.references_last_seen = references;
-        let patience = if freed > 0 { 0 } else { 2 * registry.eager_threshold + 1 };
-        registry.eager_threshold = patience.max(references / WORK_PER_CONTAINER).min(registry.python_threshold());
+        let backoff = if freed > 0 { 0 } else { 2 * registry.eager_threshold + 1 };
+        registry.eager_threshold = backoff.max(references / WORK_PER_CONTAINER).min(registry.python_threshold());
     });
     freed
 }
 
-/// Makes a list, dict or cell let go of what it holds.
+/// Drops the contents of a list, dict or cell.
 pub fn empty(container: &Value) {
     match container {
         Value::List(list) => drop(list.take()),
@@ -119,9 +119,9 @@ pub fn empty(container: &Value) {
     }
 }
 
-/// The unreachable objects, and the number of references looked at.
+/// Returns the unreachable objects, and the number of references visited.
 fn find_garbage() -> (Vec<Value>, usize) {
-    // Each object by its address, with the references to it from other objects here.
+    // Maps an address to its object and the number of references to it from other objects in this map.
     let mut objects: IndexMap<usize, (Value, usize), FxBuildHasher> = IndexMap::default();
     REGISTRY.with_borrow(|registry| {
         let containers = registry.slots.iter().flatten().filter_map(|container| match container {
@@ -142,7 +142,7 @@ fn find_garbage() -> (Vec<Value>, usize) {
         next += 1;
     }
 
-    // One more reference is the copy in `objects`.
+    // The 1 accounts for the reference that `objects` itself holds.
     let is_held_outside =
         |(value, inside): &(Value, usize)| address_and_count(value).is_some_and(|(_, all)| all > inside + 1);
     let mut is_reachable: Vec<bool> = objects.values().map(is_held_outside).collect();
@@ -182,7 +182,7 @@ pub fn address_and_count(value: &Value) -> Option<(usize, usize)> {
     }
 }
 
-/// A container in use right now is passed over, which only makes its children look held.
+/// Skips a container that is currently borrowed. That is safe, since its children then appear to be held from outside.
 fn for_each_child(value: &Value, visit: &mut dyn FnMut(&Value)) {
     match value {
         Value::Tuple(tuple) => tuple.items.iter().for_each(visit),

@@ -1,4 +1,4 @@
-//! Python's values. They are reference-counted, so they die when Python's would.
+//! Python's values. They are reference-counted, so they are freed at the same points as in CPython.
 
 mod class;
 mod containers;
@@ -22,8 +22,8 @@ use super::torch::{DType, Layout, MemoryFormat, Opaque, Operator, Tensor};
 use super::vm::Iter;
 use crate::native::wire::Device;
 
-/// A tag of a whole word lets values be copied as two words, where a byte's stalls the processor.
-/// Those that count no references come first, so that one comparison tells them.
+/// With a 64-bit tag a value is copied as two whole words; a one-byte tag stalls the CPU. The variants without a
+/// reference count come first, so that one comparison identifies them.
 #[derive(Clone, Default)]
 #[repr(u64)]
 pub enum Value {
@@ -69,7 +69,7 @@ pub enum Value {
 }
 
 impl Value {
-    /// `clone` jumps through a table, which is slow when the processor has not seen it lately.
+    /// The same as `clone`, but faster for tensors, because it avoids a jump table that the CPU often mispredicts.
     #[inline(always)]
     pub fn share(&self) -> Value {
         match self {
@@ -146,7 +146,7 @@ impl Value {
         }
     }
 
-    /// An int, or a tensor of one: what Python accepts as an index.
+    /// Converts what Python accepts as an index: an int, or a tensor that holds one.
     pub fn int(&self) -> Result<i64> {
         match (self.as_int(), self) {
             (Some(number), _) => Ok(number),

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use super::Value;
 
 thread_local! {
-    /// 0 outside the memory pass's steps.
+    /// This is 0 except during the steps of the memory pass.
     static CURRENT_LINE: Cell<u32> = const { Cell::new(0) };
 }
 
@@ -22,7 +22,7 @@ impl StoreMark {
         self.0.set(CURRENT_LINE.get());
     }
 
-    /// Marks a tensor too, since its container's mark moves on with the next store to any key.
+    /// Also marks a stored tensor, because the next store to any key overwrites the container's mark.
     pub fn touch_with(&self, stored: &Value) {
         self.touch();
         if let Value::Tensor(tensor) = stored {

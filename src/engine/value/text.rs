@@ -1,4 +1,4 @@
-//! Immutable strings that know their hash, since every attribute access looks one up.
+//! Immutable strings that cache their hash, since every attribute access needs it.
 
 use std::cell::{Cell, RefCell};
 use std::fmt;
@@ -17,12 +17,12 @@ pub struct Str(Rc<Text>);
 struct Text {
     hash: u64,
     text: Box<str>,
-    /// Its place in the map where `look_up` last found it.
+    /// The index at which `look_up` last found this string in a map.
     position: Cell<usize>,
 }
 
 impl Str {
-    /// For the text in code: all equal ones are one object, and so compare by their address.
+    /// For names and literals in code. Equal strings share one object, so comparing their addresses is enough.
     pub fn interned(text: &str) -> Str {
         thread_local! {
             static KNOWN: RefCell<FxHashSet<Str>> = RefCell::default();
@@ -34,7 +34,7 @@ impl Str {
         })
     }
 
-    /// A name is mostly asked of objects of one class, which all have it in the same place.
+    /// Tries the last index first, since a name is usually looked up on objects of one class with the same layout.
     #[inline]
     pub fn look_up<'a, K: MaybeStr, V>(&self, map: &'a IndexMap<K, V, FxBuildHasher>) -> Option<&'a V>
     where

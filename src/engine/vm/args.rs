@@ -6,7 +6,7 @@ use crate::engine::fault::{Fault, FaultKind, Result, fail};
 use crate::engine::value::{Str, Value};
 use crate::util::diagnostic::suggest_or_list;
 
-/// Arguments that are the top of the interpreter's stack, from `base` on. The last belong to `keywords`.
+/// Arguments on the interpreter's stack, from `base` to the top. The last ones are the values of `keywords`.
 #[derive(Clone, Copy)]
 pub struct Stacked<'a> {
     pub base: usize,
@@ -41,13 +41,20 @@ impl Args {
     /// One value for each name, by position or keyword. Those after the first `required` may be absent.
     pub fn optional<const N: usize>(self, names: [&str; N], required: usize) -> Result<[Option<Value>; N]> {
         if self.positional.len() > N {
-            fail!(Type, "this takes at most {N} arguments ({}), not {}", names.join(", "), self.positional.len());
+            fail!(
+                Type,
+                "this function takes at most {N} arguments ({}), not {}",
+                names.join(", "),
+                self.positional.len()
+            );
         }
         let mut given = self.positional.into_iter();
         let mut values = names.map(|_| given.next());
         for (key, value) in self.keywords {
-            let index =
-                names.iter().position(|name| *name == &*key).ok_or_else(|| unknown_keyword("this", &key, &names))?;
+            let index = names
+                .iter()
+                .position(|name| *name == &*key)
+                .ok_or_else(|| unknown_keyword("this function", &key, &names))?;
             if values[index].replace(value).is_some() {
                 fail!(Type, "the argument `{key}` is given twice");
             }
@@ -74,7 +81,7 @@ impl Args {
     /// The positional arguments, once the known keywords have been taken.
     pub fn rest(self) -> Result<SmallVec<[Value; 4]>> {
         match self.keywords.first() {
-            Some((key, _)) => fail!(Type, "this takes no argument `{key}`"),
+            Some((key, _)) => fail!(Type, "this function takes no argument `{key}`"),
             None => Ok(self.positional),
         }
     }

@@ -20,7 +20,7 @@ impl Vm {
         };
         result.ok_or_else(|| {
             let (left, right) = (left.type_name(), right.type_name());
-            FaultKind::Type.because(format!("`{}` does not work on a {left} and a {right}", op.as_str()))
+            FaultKind::Type.because(format!("`{}` is not supported between {left} and {right}", op.as_str()))
         })
     }
 
@@ -77,9 +77,9 @@ impl Vm {
             (BinaryOp::Add, Value::Tuple(a), Value::Tuple(b)) => a.derive(a.items.iter().chain(&b.items).cloned()),
             (BinaryOp::Mult, sequence, count) | (BinaryOp::Mult, count, sequence) if is_sequence(sequence) => {
                 let count = count.int()?.max(0) as usize;
-                let most = MAX_ITEMS * if let Value::Str(_) = sequence { size_of::<Value>() } else { 1 };
-                if self.length(sequence)?.max(1).saturating_mul(count) > most {
-                    fail!(Overflow, "repeating this {count} times passes the limit of {most} items");
+                let limit = MAX_ITEMS * if let Value::Str(_) = sequence { size_of::<Value>() } else { 1 };
+                if self.length(sequence)?.max(1).saturating_mul(count) > limit {
+                    fail!(Overflow, "repeating this sequence {count} times exceeds the limit of {limit} items");
                 }
                 let repeated =
                     |items: &[Value]| items.iter().cycle().take(items.len() * count).cloned().collect::<Vec<_>>();
@@ -131,14 +131,14 @@ fn on_numbers(op: BinaryOp, left: &Value, right: &Value) -> Result<Option<Value>
 
 fn on_ints(op: BinaryOp, a: i64, b: i64) -> Result<Option<Value>> {
     // Python rounds a quotient down; Rust rounds it towards zero.
-    let rounds_apart = || a.wrapping_rem(b) != 0 && (a < 0) != (b < 0);
+    let rounding_differs = || a.wrapping_rem(b) != 0 && (a < 0) != (b < 0);
     let result = match op {
         BinaryOp::Add => a.checked_add(b),
         BinaryOp::Sub => a.checked_sub(b),
         BinaryOp::Mult => a.checked_mul(b),
         BinaryOp::FloorDiv | BinaryOp::Mod if b == 0 => return Err(division_by_zero()),
-        BinaryOp::FloorDiv => a.checked_div(b).map(|quotient| quotient - i64::from(rounds_apart())),
-        BinaryOp::Mod => Some(a.wrapping_rem(b) + if rounds_apart() { b } else { 0 }),
+        BinaryOp::FloorDiv => a.checked_div(b).map(|quotient| quotient - i64::from(rounding_differs())),
+        BinaryOp::Mod => Some(a.wrapping_rem(b) + if rounding_differs() { b } else { 0 }),
         BinaryOp::Pow if b >= 0 => u32::try_from(b).ok().and_then(|exponent| a.checked_pow(exponent)),
         BinaryOp::Pow | BinaryOp::Div => return on_floats(op, a as f64, b as f64),
         BinaryOp::LShift | BinaryOp::RShift if b < 0 => fail!(Value, "negative shift count"),
@@ -151,7 +151,7 @@ fn on_ints(op: BinaryOp, a: i64, b: i64) -> Result<Option<Value>> {
     };
     match result {
         Some(number) => Ok(Some(Value::Int(number))),
-        None => fail!(Overflow, "{a} {} {b} does not fit the libtorch engine's 64-bit integers", op.as_str()),
+        None => fail!(Overflow, "{a} {} {b} does not fit in the libtorch engine's 64-bit integers", op.as_str()),
     }
 }
 

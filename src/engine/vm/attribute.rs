@@ -87,7 +87,7 @@ impl Vm {
         }
     }
 
-    /// What a class's attribute means when it is reached through an object.
+    /// Binds a class attribute that was accessed through an instance.
     pub fn through_class(&mut self, found: Value, class: &Rc<Class>, object: &Value) -> Result<Member> {
         Ok(match &found {
             Value::Function(_) => Member::Method(found),
@@ -123,7 +123,7 @@ impl Vm {
             }
             Value::None => ("None".into(), Vec::new()),
             _ => (
-                format!("a {}", object.type_name()),
+                format!("this {}", object.type_name()),
                 builtins::methods_of(Type::of(object)).map(|m| m.name.into()).collect(),
             ),
         };
@@ -144,7 +144,7 @@ impl Vm {
             Value::Class(class) => class.set(name, value),
             Value::Module(module) => module.set(name, value),
             Value::Tensor(tensor) => self.set_tensor_attribute(tensor, name, &value)?,
-            _ => fail!(Attribute, "cannot set `{name}` on a {}", object.type_name()),
+            _ => fail!(Attribute, "cannot set the attribute `{name}` on this {}", object.type_name()),
         }
         Ok(())
     }
@@ -160,7 +160,7 @@ impl Vm {
     }
 }
 
-/// What a class's attribute means when it is reached through the class.
+/// Binds a class attribute that was accessed through the class itself.
 fn unbound(found: Value, class: &Rc<Class>) -> Value {
     let Value::Descriptor(descriptor) = &found else { return found };
     match &**descriptor {

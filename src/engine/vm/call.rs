@@ -30,7 +30,7 @@ impl Vm {
         })
     }
 
-    /// With `is_method`, the first argument is the object before the dot.
+    /// If `is_method` is set, the first argument is the object whose method is called.
     #[inline]
     pub(super) fn call_stacked(&mut self, callee: &Value, given: Stacked, is_method: bool) -> Result<Value> {
         match callee {
@@ -56,7 +56,7 @@ impl Vm {
             && let Some(name) = &function.code.relays_to
         {
             let (target, receiver) = self.member(object, name)?.into_callee(object.clone());
-            // Copies, since `args` would hold the arguments until the call returns.
+            // Copies the arguments, because in Python `*args` keeps them alive until the call returns.
             return self.on_stack(|vm, base| {
                 let is_method = receiver.map(|receiver| vm.stack.push(receiver)).is_some();
                 vm.make_room(base - given.base);
@@ -76,7 +76,7 @@ impl Vm {
             Value::Method(method) => self.call_method(&method.0, method.1.clone(), args),
             Value::Class(class) => self.instantiate(class, args),
             Value::Type(kind) => builtins::construct(self, *kind, args),
-            _ => fail!(Type, "a {} cannot be called", callee.type_name()),
+            _ => fail!(Type, "this {} cannot be called", callee.type_name()),
         }
     }
 
@@ -99,10 +99,10 @@ impl Vm {
 
     pub fn call_named(&mut self, object: &Value, name: &str, args: Args) -> Result<Value> {
         self.try_call_named(object, name, || args)
-            .unwrap_or_else(|| fail!(Type, "a {} has no `{name}`", object.type_name()))
+            .unwrap_or_else(|| fail!(Type, "this {} has no method `{name}`", object.type_name()))
     }
 
-    /// Bounds a recursion that a scenario can drive.
+    /// Runs `run` one level deeper, and fails if the scenario has recursed too far.
     #[inline]
     pub fn deeper<T>(&mut self, run: impl FnOnce(&mut Vm) -> Result<T>) -> Result<T> {
         // A special method counts here and again as a function, hence twice Python's limit.

@@ -16,7 +16,11 @@ impl Vm {
             match self.eval(base, outer)? {
                 Value::Class(class) => bases.push(class),
                 Value::Type(Type::Object) => {}
-                other => fail!(NotImplemented, "the libtorch engine cannot derive a class from {}", self.repr(&other)?),
+                other => fail!(
+                    NotImplemented,
+                    "the libtorch engine cannot subclass {}; use `--engine python`",
+                    self.repr(&other)?
+                ),
             }
         }
         let captured = self.capture(outer, &code.locals);
@@ -102,7 +106,7 @@ fn linearise(bases: &[Rc<Class>]) -> Result<Vec<Rc<Class>>> {
         order.push(next);
     }
     if !lines.is_empty() {
-        fail!(Type, "these base classes have no consistent order");
+        fail!(Type, "cannot create a consistent method resolution order (MRO) for these base classes");
     }
     Ok(order)
 }

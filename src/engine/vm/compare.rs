@@ -30,7 +30,7 @@ fn accepts(op: CmpOp, order: Option<Ordering>) -> bool {
     }
 }
 
-/// Beyond 2^53 the nearest float is not the integer itself.
+/// Compares exactly, since converting an integer above 2^53 to a float rounds it.
 fn order_exactly(whole: i64, real: f64) -> Option<Ordering> {
     Some((whole as f64).partial_cmp(&real)?.then(i128::from(whole).cmp(&(real as i128))))
 }
@@ -123,11 +123,13 @@ impl Vm {
             (CmpOp::Eq, Value::Range(a), Value::Range(b)) => a == b,
             (CmpOp::Eq, Value::Slice(a), Value::Slice(b)) => a.iter().zip(&**b).all(|(a, b)| a.is(b)),
             (CmpOp::Eq, ..) => left.is(right) || (left.is_number() && left.as_complex() == right.as_complex()),
-            _ => fail!(Type, "cannot order a {} and a {}", left.type_name(), right.type_name()),
+            _ => {
+                fail!(Type, "`{}` is not supported between {} and {}", op.as_str(), left.type_name(), right.type_name())
+            }
         }))
     }
 
-    /// Equality as containers use it: an object equals itself without being asked.
+    /// Equality as containers use it: an object always equals itself, without a call to `__eq__`.
     pub fn equal(&mut self, left: &Value, right: &Value) -> Result<bool> {
         Ok(left.is(right) || self.holds(CmpOp::Eq, left, right)?)
     }

@@ -12,8 +12,8 @@ use crate::engine::syntax::ir::{
 use crate::engine::value::{Dict, Function, Key, Map, Value};
 
 impl Vm {
-    /// Each kind has a function of its own, so that none pays for the registers and stack of another.
-    /// A return to a frame that was open during a kernel is mispredicted, so the hot callers add none.
+    /// The most common kinds have their own small functions, which keeps their stack frames cheap. Hot callers inline
+    /// this one, because the CPU mispredicts every return to a frame that was open while a kernel ran.
     #[inline(always)]
     pub(super) fn eval_inline(&mut self, expression: &Expr, frame: Frame) -> Result<Value> {
         match &expression.kind {
@@ -30,7 +30,7 @@ impl Vm {
         self.eval_inline(expression, frame)
     }
 
-    /// As `eval`, with no call for a variable.
+    /// Like `eval`, but reads a variable without a function call.
     #[inline(always)]
     pub(super) fn operand(&mut self, expression: &Expr, frame: Frame) -> Result<Value> {
         match &expression.kind {
@@ -199,7 +199,7 @@ impl Vm {
         result.map_err(|fault| fault.at(place.span()))
     }
 
-    /// A method is called without first making the bound object: its receiver goes on the stack.
+    /// For a method, pushes its object on the stack instead of allocating a bound method.
     #[inline(always)]
     fn eval_callee(&mut self, callee: &Expr, frame: Frame) -> Result<Value> {
         let ExprKind::Attribute(object, name) = &callee.kind else { return self.eval(callee, frame) };
@@ -267,12 +267,14 @@ impl Vm {
     fn pairs(&mut self, items: Vec<Value>) -> Result<Map> {
         let entry = |pair| match <[Value; 2]>::try_from(self.collect(pair)?) {
             Ok([key, value]) => Ok((Key::new(key)?, value)),
-            Err(items) => fail!(Value, "a dict's entry is a key and a value, not {} items", items.len()),
+            Err(items) => {
+                fail!(Value, "each dict entry must be a (key, value) pair, but this one has {} items", items.len())
+            }
         };
         items.into_iter().map(entry).collect()
     }
 
-    /// What `dict(source)` holds: `source` is a mapping, or gives pairs.
+    /// The entries of `dict(source)`, where `source` is a mapping or an iterable of pairs.
     pub fn entries(&mut self, source: Value) -> Result<Map> {
         if let Value::Dict(dict) = &source {
             return Ok(dict.borrow().clone());

@@ -34,7 +34,7 @@ impl Vm {
         Ok(Flow::Next)
     }
 
-    /// The commonest kinds. Apart from the others, their code stays in the processor's cache.
+    /// Runs the most common statements. Keeping them apart from the rest keeps their code in the CPU's cache.
     #[inline(always)]
     fn statement(&mut self, statement: &Stmt, frame: Frame) -> Result<Flow> {
         match &statement.kind {
@@ -186,7 +186,7 @@ impl Vm {
                 let new = self.item(&object, &index).and_then(|old| combine(self, old))?;
                 self.set_item(&object, index, new)
             }
-            Target::Unpack { .. } => fail!(Type, "cannot update several targets at once"),
+            Target::Unpack { .. } => fail!(Type, "an augmented assignment such as `+=` can have only one target"),
         }
     }
 
@@ -210,6 +210,6 @@ impl Vm {
 }
 
 pub(super) fn unset(variable: &Variable) -> Fault {
-    let help = "assign it before this line; what a step carries over starts in `setup`";
+    let help = "assign it before this line; if it carries over between steps, give it a first value in `setup`";
     FaultKind::Name.because(format!("`{}` has no value here", variable.name)).help(help.to_owned())
 }

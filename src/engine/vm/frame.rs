@@ -1,18 +1,18 @@
-//! Where variables live while code runs. Locals are on one stack, where a call's arguments become
-//! its first variables without being moved.
+//! Storage for variables. All locals share one stack, so a call's arguments become its first locals without being
+//! moved.
 
 use super::Vm;
 use crate::engine::syntax::ir::{Home, Locals};
 use crate::engine::value::{Cell, Module, Value};
 use crate::native::counter::uncounted;
 
-/// Kept free above a frame, for the arguments of its calls.
+/// The number of slots kept free above a frame for the arguments of its calls.
 const SPARE_SLOTS: usize = 1024;
 
 /// A local turns into a cell, in place, when a closure first captures it.
 #[derive(Clone, Copy)]
 pub struct Frame {
-    /// The place of its first local on the stack.
+    /// The stack index of its first local.
     pub base: usize,
     pub module: &'static Module,
 }
@@ -26,7 +26,7 @@ impl Locals {
 }
 
 impl Vm {
-    /// Gives `run` the height of the stack, and drops whatever it leaves above that.
+    /// Passes the current height of the stack to `run`, and afterwards drops everything above that height.
     #[inline(always)]
     pub fn on_stack<T>(&mut self, run: impl FnOnce(&mut Vm, usize) -> T) -> T {
         let base = self.stack.len();
@@ -52,7 +52,7 @@ impl Vm {
         }
     }
 
-    /// What is on the stack from `frame.base` on becomes its first locals.
+    /// Opens a frame. The values from `frame.base` to the top of the stack become its first locals.
     #[inline]
     pub(super) fn open(&mut self, frame: Frame, locals: &Locals, captured: &[Value]) {
         self.make_room(locals.count);

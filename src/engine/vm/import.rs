@@ -27,7 +27,7 @@ pub fn is_module(name: &str) -> bool {
     module_names().any(|known| known == name)
 }
 
-/// Whatever might name an attribute of a prelude module or of its objects.
+/// Every name that could be an attribute of a prelude module or of its objects.
 pub fn prelude_attributes() -> FxHashSet<Str> {
     let mut usage = Usage::default();
     for (name, text) in prelude_modules() {
@@ -49,7 +49,7 @@ impl Vm {
         if let Some(module) = self.modules.get(name) {
             return Ok(module);
         }
-        // In Python these are loaded before a scenario begins.
+        // Real Python imports these before the scenario starts, so their memory is not counted.
         uncounted(|| self.load_module(name))
     }
 
@@ -72,15 +72,16 @@ impl Vm {
             _ => {}
         }
         if let Some((_, text)) = prelude_modules().find(|(known, _)| known == name) {
-            let broken =
-                |message: String| FaultKind::Runtime.because(format!("the prelude's `{name}` is broken: {message}"));
+            let broken = |message: String| {
+                FaultKind::Runtime.because(format!("torchleak could not load its built-in module `{name}`: {message}"))
+            };
             let block = lower_prelude(text, module, &mut Usage::default()).map_err(|error| broken(error.message))?;
             self.run_module(&block, module).map_err(|fault| broken(fault.diagnostic().message))?;
         }
         Ok(module)
     }
 
-    /// A variable, else a submodule, else an operator.
+    /// Looks for a variable, then a submodule, and then an operator.
     pub(super) fn module_attribute(&mut self, module: &'static Module, name: &Str) -> Result<Option<Value>> {
         if let Some(value) = module.get(name) {
             return Ok(Some(value));

@@ -6,7 +6,7 @@ use super::{Args, Vm};
 use crate::engine::fault::{Fault, FaultKind, Result, fail};
 use crate::engine::value::{Key, Range, Value};
 
-/// A position that may count from the end.
+/// Converts an index, which counts from the end if it is negative, to a position.
 pub fn position(index: i64, length: usize) -> Result<usize> {
     let from_start = if index < 0 { index.saturating_add_unsigned(length as u64) } else { index };
     match usize::try_from(from_start) {
@@ -63,7 +63,7 @@ impl Vm {
             }
             _ => self
                 .try_call_named(object, "__getitem__", || [index.clone()].into())
-                .unwrap_or_else(|| fail!(Type, "a {} cannot be indexed", object.type_name())),
+                .unwrap_or_else(|| fail!(Type, "this {} cannot be indexed", object.type_name())),
         }
     }
 
@@ -84,7 +84,7 @@ impl Vm {
                 } else if range.len() == new.len() {
                     range.positions().zip(new).for_each(|(at, item)| list.borrow_mut()[at] = item);
                 } else {
-                    fail!(Value, "cannot put {} items into a slice of {}", new.len(), range.len());
+                    fail!(Value, "cannot assign {} items to a slice of {} items", new.len(), range.len());
                 }
             }
             (Value::List(list), _) => {

@@ -11,9 +11,9 @@ use crate::engine::value::{Module, Name, Range, Value};
 use crate::scenario::limits::MAX_ITEMS;
 
 pub enum Iter {
-    /// An exhausted iterator lets go of what it held.
+    /// An exhausted iterator, which has released what it held.
     Done,
-    /// A list, tuple or range, read as it is at each step.
+    /// A list, tuple or range, and the next index. Changes to a list are seen during iteration.
     Sequence(Value, usize),
     /// A dict or set, the next position, and the length it must keep.
     Keys(Value, usize, usize),
@@ -30,7 +30,7 @@ pub enum Iter {
 pub struct Generator {
     code: Rc<GeneratorCode>,
     module: &'static Module,
-    /// They are on the stack while it runs.
+    /// Moved to the stack while the generator runs.
     locals: Vec<Value>,
     /// One iterator for each `for` clause that has been entered.
     open: Vec<Value>,
@@ -92,7 +92,7 @@ impl Vm {
                 let stop = self.length(&value)? as i64;
                 Iter::Indexed(value, Range { start: 0, stop, step: 1 }).into()
             }
-            _ => fail!(Type, "cannot iterate over a {}", value.type_name()),
+            _ => fail!(Type, "this {} is not iterable", value.type_name()),
         })
     }
 
@@ -106,7 +106,7 @@ impl Vm {
         Ok(item)
     }
 
-    /// For a loop, which needs no iterator object to go through a list or tuple.
+    /// Starts a `for` loop. A list or tuple is read directly, without allocating an iterator.
     #[inline]
     pub(super) fn iterate_in_place(&mut self, items: Value) -> Result<(Value, usize)> {
         Ok((if matches!(items, Value::List(_) | Value::Tuple(_)) { items } else { self.iterate(items)? }, 0))
@@ -123,7 +123,7 @@ impl Vm {
             return Ok(items);
         }
         if matches!(&items, Value::Range(range) if range.len() > MAX_ITEMS) {
-            fail!(Overflow, "a list of this range passes the limit of {MAX_ITEMS} items");
+            fail!(Overflow, "a list of this range would exceed the limit of {MAX_ITEMS} items");
         }
         let iterator = self.iterate(items)?;
         let mut collected = std::iter::from_fn(|| self.next(&iterator).transpose()).collect::<Result<Vec<_>>>()?;
@@ -165,9 +165,8 @@ impl Vm {
             }
             Iter::Filter(function, items) => loop {
                 let Some(item) = self.next(items)? else { break None };
-                let verdict =
-                    if function.is_none() { item.clone() } else { self.call(function, [item.clone()].into())? };
-                if self.truth(&verdict)? {
+                let test = if function.is_none() { item.clone() } else { self.call(function, [item.clone()].into())? };
+                if self.truth(&test)? {
                     break Some(item);
                 }
             },

@@ -35,7 +35,7 @@ pub struct Vm {
     pub tracer: Tracer,
     /// The state of Python's `random`.
     pub random: Box<Mt>,
-    /// Only one pass over a scenario shows what it prints.
+    /// Whether `print` writes anything. A scenario runs in several passes, and only one shows its output.
     pub shows_output: bool,
     modules: FxHashMap<String, &'static Module>,
     call_depth: usize,

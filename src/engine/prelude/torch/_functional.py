@@ -81,7 +81,7 @@ def unique_consecutive(
 
 def nonzero(input: Tensor, *, out: Tensor | None = None, as_tuple: bool = False) -> Any:
     if as_tuple and out is not None:
-        raise TypeError("nonzero takes out= or as_tuple=True, not both")
+        raise TypeError("nonzero accepts out= or as_tuple=True, not both")
     return _aten.nonzero_numpy(input) if as_tuple else _aten.nonzero(input, out=out)
 
 
@@ -91,7 +91,7 @@ def split(tensor: Tensor, split_size_or_sections: Any, dim: int = 0) -> tuple[Te
 
 def einsum(equation: str, *operands: Any) -> Tensor:
     if not isinstance(equation, str):
-        raise NotImplementedError("einsum takes its equation as a string on this engine")
+        raise NotImplementedError("the libtorch engine needs einsum's equation as a string")
     return _aten.einsum(equation, _unpacked(operands))
 
 
@@ -116,7 +116,7 @@ def cdist(
     compute_mode: str = "use_mm_for_euclid_dist_if_necessary",
 ) -> Tensor:
     if compute_mode not in _CDIST_MODES:
-        raise ValueError(f"compute_mode is one of {list(_CDIST_MODES)}, got '{compute_mode}'")
+        raise ValueError(f"compute_mode must be one of {list(_CDIST_MODES)}, got '{compute_mode}'")
     return _aten.cdist(x1, x2, p, _CDIST_MODES[compute_mode])
 
 

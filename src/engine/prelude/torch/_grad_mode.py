@@ -9,19 +9,19 @@ import _native
 
 
 class _Mode:
-    def _again(self) -> _Mode:
+    def _clone(self) -> _Mode:
         """A fresh manager with the same settings, so a decorated function can recurse."""
         return type(self)()
 
     def __enter__(self) -> None:
-        raise NotImplementedError("a mode defines __enter__")
+        raise NotImplementedError("a subclass must define __enter__")
 
     def __exit__(self, *exception: object) -> None:
-        raise NotImplementedError("a mode defines __exit__")
+        raise NotImplementedError("a subclass must define __exit__")
 
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
         def decorated(*args: Any, **kwargs: Any) -> Any:
-            with self._again():
+            with self._clone():
                 return function(*args, **kwargs)
 
         return decorated
@@ -57,7 +57,7 @@ class set_grad_enabled(_Mode):
         self._previous = _native.set_grad_enabled(mode)
         self._mode = mode
 
-    def _again(self) -> _Mode:
+    def _clone(self) -> _Mode:
         return set_grad_enabled(self._mode)
 
     def __enter__(self) -> None:
@@ -78,7 +78,7 @@ class inference_mode(_Mode):
     def __init__(self, mode: bool = True) -> None:
         self._mode = mode
 
-    def _again(self) -> _Mode:
+    def _clone(self) -> _Mode:
         return inference_mode(self._mode)
 
     def __enter__(self) -> None:

@@ -28,7 +28,7 @@ _TYPE_NAMES = {
 
 
 def _legacy_new(args: tuple[Any, ...], dtype: Any, device: Any) -> Any:
-    """The old constructors: ints or a Size give an uninitialised tensor, a list gives its data."""
+    """The legacy constructors. Ints or a Size give an uninitialised tensor; a list is its data."""
     if len(args) == 1:
         if isinstance(args[0], Tensor):
             return _aten.alias(args[0])

@@ -10,7 +10,7 @@ from torch._grad_mode import _Mode
 
 _DEFAULT_DTYPES = {"cpu": _native.bfloat16, "cuda": _native.float16}
 
-# The autocast blocks now open, outermost first.
+# The autocast blocks that are open, outermost first.
 _open: list[autocast] = []
 
 
@@ -39,7 +39,7 @@ class autocast(_Mode):
         cache_enabled: bool | None = None,
     ) -> None:
         if not isinstance(device_type, str) or device_type not in _DEFAULT_DTYPES:
-            raise ValueError(f"autocast's device_type is 'cpu' or 'cuda', got {device_type!r}")
+            raise ValueError(f"autocast's device_type must be 'cpu' or 'cuda', got {device_type!r}")
         if cache_enabled is False:
             raise NotImplementedError("autocast(cache_enabled=False) needs --engine python")
         if dtype is None:
@@ -51,7 +51,7 @@ class autocast(_Mode):
         lower = device_type == "cuda" or dtype in (_native.bfloat16, _native.float16)
         self._enabled: bool = bool(enabled) and lower and _usable(device_type)
 
-    def _again(self) -> _Mode:
+    def _clone(self) -> _Mode:
         return self
 
     def __enter__(self) -> None:
@@ -81,7 +81,8 @@ class GradScaler:
         self._backoff_factor = backoff_factor
         self._growth_interval = growth_interval
         self._good_steps = 0
-        # By id of optimizer, since the last update: whether its gradients were all finite.
+        # Whether each optimizer's gradients have been finite since the last update, keyed by its
+        # id.
         self._finite: dict[int, bool] = {}
 
     def is_enabled(self) -> bool:

@@ -57,7 +57,7 @@ def grad(
     materialize_grads: bool = False,
 ) -> tuple[Any, ...]:
     if is_grads_batched:
-        raise NotImplementedError("is_grads_batched needs vmap: use --engine python")
+        raise NotImplementedError("is_grads_batched needs vmap, so it needs --engine python")
     outputs, inputs = _listed(outputs), _listed(inputs)
     retain = _retains_graph(retain_graph, create_graph)
     unused = materialize_grads if allow_unused is None else allow_unused

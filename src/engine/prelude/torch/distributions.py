@@ -56,7 +56,7 @@ class Normal:
 
 
 class _Discrete:
-    """Given as probabilities or as logits; the other is kept, with its graph, once used."""
+    """Takes probabilities or logits. The other is computed on first use and kept with its graph."""
 
     def __init__(self, probs: Any, logits: Any) -> None:
         if (probs is None) == (logits is None):

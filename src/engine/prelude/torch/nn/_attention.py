@@ -24,7 +24,7 @@ def _additive(mask: Tensor | None, dtype: Any) -> Any:
     if mask is None or mask.dtype.is_floating_point:
         return mask
     if mask.dtype != _native.bool:
-        raise TypeError(f"a mask is bool or floating point, got {mask.dtype}")
+        raise TypeError(f"a mask must be bool or floating point, got {mask.dtype}")
     return _aten.zeros_like(mask, dtype=dtype).masked_fill_(mask, -math.inf)
 
 
@@ -236,7 +236,9 @@ class MultiheadAttention(Module):
                 kind,
             )
         if is_causal and mask is None:
-            raise RuntimeError("is_causal is only a hint: pass the causal attn_mask too")
+            raise RuntimeError(
+                "is_causal is only a hint, so the causal attn_mask must be passed too"
+            )
         inputs = [query, key, value]
         batched = query.dim() == 3
         if not batched:

@@ -33,7 +33,7 @@ class _OfParameters(_Collection):
 
 class _Numbered(_Collection):
     def _sliced(self, entries: list[tuple[str, Any]]) -> Any:
-        raise NotImplementedError("a container defines _sliced")
+        raise NotImplementedError("a subclass must define _sliced")
 
     def _renumber(self, values: list[Any]) -> None:
         for key in self._entries():

@@ -44,7 +44,7 @@ class _Conv(Module):
                 f"{in_channels} and {out_channels} channels must be divisible by groups={groups}"
             )
         if padding_mode not in _PADDING_MODES:
-            raise ValueError(f"padding_mode is one of {_PADDING_MODES}, got '{padding_mode}'")
+            raise ValueError(f"padding_mode must be one of {_PADDING_MODES}, got '{padding_mode}'")
         self.in_channels = in_channels
         self.out_channels = out_channels
         self.kernel_size = _ntuple(kernel_size, self._dims)
@@ -54,7 +54,7 @@ class _Conv(Module):
         self.groups = groups
         self.padding_mode = padding_mode
         if isinstance(padding, str) and padding not in ("same", "valid"):
-            raise ValueError(f"a padding string is 'same' or 'valid', got '{padding}'")
+            raise ValueError(f"a padding string must be 'same' or 'valid', got '{padding}'")
         if padding == "same" and max(self.stride) != 1:
             raise ValueError("padding='same' needs a stride of 1")
         channels = (
@@ -124,7 +124,9 @@ class _ConvTranspose(_Conv):
         dtype: Any = None,
     ) -> None:
         if padding_mode != "zeros" or isinstance(padding, str):
-            raise ValueError("a transposed convolution pads with zeros only, by a number")
+            raise ValueError(
+                "a transposed convolution needs padding_mode='zeros' and numeric padding"
+            )
         super().__init__(
             in_channels,
             out_channels,
@@ -144,12 +146,12 @@ class _ConvTranspose(_Conv):
         extras = []
         for dim in range(-self._dims, 0):
             reach = self.dilation[dim] * (self.kernel_size[dim] - 1) + 1
-            least = (input.size(dim) - 1) * self.stride[dim] - 2 * self.padding[dim] + reach
-            if not least <= output_size[dim] < least + self.stride[dim]:
+            smallest = (input.size(dim) - 1) * self.stride[dim] - 2 * self.padding[dim] + reach
+            if not smallest <= output_size[dim] < smallest + self.stride[dim]:
                 raise ValueError(
                     f"an input of {input.shape} cannot give an output size of {output_size}"
                 )
-            extras.append(output_size[dim] - least)
+            extras.append(output_size[dim] - smallest)
         return extras
 
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:

@@ -11,7 +11,7 @@ class _Dropout(Module):
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         super().__init__()
         if not 0 <= p <= 1:
-            raise ValueError(f"a dropout probability is between 0 and 1, got {p}")
+            raise ValueError(f"a dropout probability must be between 0 and 1, got {p}")
         self.p = p
         self.inplace = inplace
 

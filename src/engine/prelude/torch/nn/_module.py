@@ -56,7 +56,7 @@ def _distinct(named: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
 
 
 def _hooks_of(module: Module) -> Any:
-    # Until some module has a hook, no call spends time looking for one.
+    # Modules check for hooks only after the first one is registered, which keeps calls fast.
     Module.__call__ = Module._call_with_hooks  # type: ignore[method-assign]
     module._call_hooks = module._call_hooks or ({}, {})
     return module._call_hooks
@@ -318,7 +318,7 @@ class Module:
         unexpected = [key for key in state_dict if key not in own]
         if strict and (missing or unexpected):
             raise RuntimeError(
-                f"the state_dict does not fit: it lacks {missing} and has {unexpected} too"
+                f"the state_dict has missing keys {missing} and unexpected keys {unexpected}"
             )
         with no_grad():
             for key, tensor in own.items():
@@ -326,7 +326,7 @@ class Module:
                     source = state_dict[key]
                     if source.shape != tensor.shape:
                         raise RuntimeError(
-                            f"size mismatch for {key}: {source.shape} into {tensor.shape}"
+                            f"size mismatch for {key}: got {source.shape}, expected {tensor.shape}"
                         )
                     tensor.copy_(source)
         return _IncompatibleKeys(missing, unexpected)

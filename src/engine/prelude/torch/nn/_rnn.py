@@ -25,7 +25,7 @@ _MODES = {
 
 def _plain_mode(nonlinearity: str) -> str:
     if nonlinearity not in ("tanh", "relu"):
-        raise ValueError(f"nonlinearity is 'tanh' or 'relu', got '{nonlinearity}'")
+        raise ValueError(f"nonlinearity must be 'tanh' or 'relu', got '{nonlinearity}'")
     return "RNN_" + nonlinearity.upper()
 
 
@@ -68,7 +68,7 @@ class RNNBase(_Recurrent):
         if hidden_size < 1 or num_layers < 1 or not 0 <= dropout <= 1:
             raise ValueError("hidden_size and num_layers must be positive, and dropout in [0, 1]")
         if proj_size != 0 and (mode != "LSTM" or not 0 < proj_size < hidden_size):
-            raise ValueError("proj_size is for an LSTM, and must be below hidden_size")
+            raise ValueError("proj_size is only supported by LSTM, and must be below hidden_size")
         self.num_layers = num_layers
         self.batch_first = batch_first
         self.dropout = float(dropout)
@@ -130,7 +130,7 @@ class RNNBase(_Recurrent):
             shapes.append((depth, batch, self.hidden_size))
         if given is None:
             return [_aten.zeros(shape, dtype=data.dtype, device=data.device) for shape in shapes]
-        # The kernels trust these sizes.
+        # The kernels do not check these sizes.
         if [tuple(state.shape) for state in given] != shapes:
             raise RuntimeError(
                 f"Expected hidden sizes {shapes}, got {[state.shape for state in given]}"

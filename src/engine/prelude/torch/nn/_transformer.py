@@ -61,7 +61,7 @@ class _Layer(Module):
         if isinstance(activation, str):
             if activation not in ("relu", "gelu"):
                 raise RuntimeError(
-                    f"activation is 'relu', 'gelu' or a callable, got '{activation}'"
+                    f"activation must be 'relu', 'gelu' or a callable, got '{activation}'"
                 )
             activation = F.relu if activation == "relu" else F.gelu
         options = {"batch_first": batch_first, "device": device, "dtype": dtype}

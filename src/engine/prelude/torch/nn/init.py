@@ -90,7 +90,7 @@ def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: Any = None) -> 
 
 def _kaiming_std(tensor: Tensor, a: float, mode: str, nonlinearity: str) -> float:
     if mode not in ("fan_in", "fan_out"):
-        raise ValueError(f"mode is 'fan_in' or 'fan_out', got '{mode}'")
+        raise ValueError(f"mode must be 'fan_in' or 'fan_out', got '{mode}'")
     fan_in, fan_out = _calculate_fan_in_and_fan_out(tensor)
     # A fan of 0 means an empty tensor, for which any spread will do.
     return calculate_gain(nonlinearity, a) / math.sqrt(

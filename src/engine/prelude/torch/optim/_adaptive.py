@@ -14,7 +14,9 @@ def _begin_step(
 ) -> Tensor:
     """Counts the step, creates the named state on the first, and returns the decayed gradient."""
     if grad.is_sparse:
-        raise RuntimeError("this optimizer does not support sparse gradients on this engine")
+        raise RuntimeError(
+            "the libtorch engine does not support sparse gradients in this optimizer"
+        )
     if not state:
         state["step"] = _step_counter()
         for name in names:

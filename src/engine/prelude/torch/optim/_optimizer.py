@@ -31,7 +31,7 @@ def _step_counter() -> Tensor:
 
 
 def _zeros_like(param: Tensor) -> Tensor:
-    # On a simulated device, only a factory that names it counts as device memory.
+    # On a simulated GPU, a new tensor counts as device memory only if the call names the device.
     return _aten.zeros_like(param, device=param.device)
 
 

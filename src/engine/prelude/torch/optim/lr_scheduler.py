@@ -259,7 +259,7 @@ class OneCycleLR(LRScheduler):
                 raise ValueError("give total_steps, or both epochs and steps_per_epoch")
             total_steps = epochs * steps_per_epoch
         if anneal_strategy not in ("cos", "linear"):
-            raise ValueError(f"anneal_strategy is 'cos' or 'linear', got '{anneal_strategy}'")
+            raise ValueError(f"anneal_strategy must be 'cos' or 'linear', got '{anneal_strategy}'")
         self.total_steps = total_steps
         self.cycle_momentum = cycle_momentum
         self._momenta = (max_momentum, base_momentum, max_momentum)
@@ -309,7 +309,7 @@ class ReduceLROnPlateau(_Schedule):
     ) -> None:
         if mode not in ("min", "max") or threshold_mode not in ("rel", "abs") or factor >= 1:
             raise ValueError(
-                "mode is 'min' or 'max', threshold_mode 'rel' or 'abs', and factor below 1"
+                "mode must be 'min' or 'max', threshold_mode 'rel' or 'abs', and factor below 1"
             )
         self.optimizer = optimizer
         self.mode = mode

@@ -98,7 +98,7 @@ class DataLoader:
     ) -> None:
         if num_workers != 0:
             raise NotImplementedError(
-                "DataLoader workers are processes: use num_workers=0, or --engine python"
+                "the libtorch engine cannot start workers; use num_workers=0 or --engine python"
             )
         if batch_size is not None and batch_size < 1:
             raise ValueError(f"batch_size must be positive, got {batch_size}")
@@ -145,7 +145,7 @@ class DataLoader:
         return (self.collate_fn or default_collate)([self.dataset[index] for index in indices])
 
     def __iter__(self) -> Iterator[Any]:
-        # PyTorch draws its workers' seed now, even with none, and shuffles at the first batch.
+        # PyTorch draws a seed for workers here even if there are none. It shuffles on first use.
         _draw_seed(self.generator)
         return (self._fetch(indices) for _ in (0,) for indices in self._batches())
 

@@ -46,7 +46,7 @@ def embedding_bag(
     padding_idx: int | None = None,
 ) -> Tensor:
     if mode not in _BAG_MODES:
-        raise ValueError(f"mode is one of {list(_BAG_MODES)}, got '{mode}'")
+        raise ValueError(f"mode must be one of {list(_BAG_MODES)}, got '{mode}'")
     if input.dim() != (2 if offsets is None else 1):
         raise ValueError("embedding_bag takes a 2D input, or a 1D input with offsets")
     if offsets is None:

@@ -23,7 +23,7 @@ def _reduction_name(reduction: str, size_average: bool | None, reduce: bool | No
 def _code(reduction: str, size_average: bool | None = None, reduce: bool | None = None) -> int:
     reduction = _reduction_name(reduction, size_average, reduce)
     if reduction not in _REDUCTIONS:
-        raise ValueError(f"reduction is 'none', 'mean' or 'sum', got '{reduction}'")
+        raise ValueError(f"reduction must be 'none', 'mean' or 'sum', got '{reduction}'")
     return _REDUCTIONS[reduction]
 
 
@@ -180,7 +180,7 @@ def gaussian_nll_loss(
         raise ValueError("var has negative entries")
     if var.dim() == input.dim() - 1:
         var = var.unsqueeze(-1)
-    # The floor changes the value, and leaves the gradient alone.
+    # Clamping outside autograd changes the value but not the gradient.
     var = var.clone()
     with no_grad():
         var.clamp_(min=eps)

@@ -154,7 +154,7 @@ def _lp_pool(
 ) -> Tensor:
     if power == 0 or not math.isfinite(power):
         raise ValueError(
-            f"lp_pool needs a finite norm_type other than 0 on this engine, got {power}"
+            f"the libtorch engine needs a finite, non-zero norm_type for lp_pool, got {power}"
         )
     average = (avg_pool1d, avg_pool2d, avg_pool3d)[dims - 1]
     mean = average(input.pow(power), kernel_size, _or_kernel(stride, kernel_size), 0, ceil_mode)

@@ -93,7 +93,7 @@ def grid_sample(
 ) -> Tensor:
     if mode not in _GRID_MODES or padding_mode not in _GRID_PADDINGS:
         raise ValueError(
-            f"mode is one of {list(_GRID_MODES)}, and padding_mode of {list(_GRID_PADDINGS)}"
+            f"mode must be in {list(_GRID_MODES)}, and padding_mode in {list(_GRID_PADDINGS)}"
         )
     return _aten.grid_sampler(
         input, grid, _GRID_MODES[mode], _GRID_PADDINGS[padding_mode], bool(align_corners)
