@@ -9,15 +9,12 @@ import _native
 
 
 class _Mode:
+    __enter__: Callable[..., None]
+    __exit__: Callable[..., None]
+
     def _clone(self) -> _Mode:
         """A fresh manager with the same settings, so a decorated function can recurse."""
         return type(self)()
-
-    def __enter__(self) -> None:
-        raise NotImplementedError("a subclass must define __enter__")
-
-    def __exit__(self, *exception: object) -> None:
-        raise NotImplementedError("a subclass must define __exit__")
 
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
         def decorated(*args: Any, **kwargs: Any) -> Any:

@@ -71,29 +71,13 @@ class Tensor:
     def __new__(cls, *args: Any, device: Any = None) -> Self:
         return _legacy_new(args, _native.get_default_dtype(), device)
 
-    @property
-    def T(self) -> Tensor:
-        return _aten.numpy_T(self)
-
-    @property
-    def H(self) -> Tensor:
-        return _aten.matrix_H(self)
-
-    @property
-    def mT(self) -> Tensor:
-        return _aten.mT(self)
-
-    @property
-    def mH(self) -> Tensor:
-        return _aten.mH(self)
-
-    @property
-    def real(self) -> Tensor:
-        return _aten.real(self)
-
-    @property
-    def imag(self) -> Tensor:
-        return _aten.imag(self)
+    T = property(_aten.numpy_T)
+    H = property(_aten.matrix_H)
+    mT = property(_aten.mT)
+    mH = property(_aten.mH)
+    real = property(_aten.real)
+    imag = property(_aten.imag)
+    retains_grad = property(_aten.retains_grad)
 
     @property
     def is_cpu(self) -> bool:
@@ -110,10 +94,6 @@ class Tensor:
     @property
     def is_quantized(self) -> bool:
         return self.dtype in (_native.qint8, _native.quint8, _native.qint32)
-
-    @property
-    def retains_grad(self) -> bool:
-        return _aten.retains_grad(self)
 
     @property
     def itemsize(self) -> int:

@@ -81,8 +81,7 @@ class GradScaler:
         self._backoff_factor = backoff_factor
         self._growth_interval = growth_interval
         self._good_steps = 0
-        # Whether each optimizer's gradients have been finite since the last update, keyed by its
-        # id.
+        # For each optimizer's id, whether its gradients have been finite since the last update.
         self._finite: dict[int, bool] = {}
 
     def is_enabled(self) -> bool:

@@ -36,22 +36,16 @@ class _Backend:
         return _Flags(self, {"enabled": enabled, **others})
 
 
+def _switch(name: str) -> property:
+    return property(
+        lambda _: _native.backend_enabled(name),
+        lambda _, flag: _native.set_backend_enabled(name, flag),
+    )
+
+
 class _Cudnn(_Backend):
-    @property
-    def benchmark(self) -> bool:
-        return _native.backend_enabled("cudnn_benchmark")
-
-    @benchmark.setter
-    def benchmark(self, flag: bool) -> None:
-        _native.set_backend_enabled("cudnn_benchmark", flag)
-
-    @property
-    def deterministic(self) -> bool:
-        return _native.backend_enabled("cudnn_deterministic")
-
-    @deterministic.setter
-    def deterministic(self, flag: bool) -> None:
-        _native.set_backend_enabled("cudnn_deterministic", flag)
+    benchmark = _switch("cudnn_benchmark")
+    deterministic = _switch("cudnn_deterministic")
 
 
 mkldnn = _Backend("mkldnn")
