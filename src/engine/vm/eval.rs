@@ -86,10 +86,10 @@ impl Vm {
                 unreachable!("`eval_inline` evaluates these")
             }
             ExprKind::Attribute(object, name) => {
-                self.eval(object, frame).and_then(|object| self.attribute(&object, name))
+                self.operand(object, frame).and_then(|object| self.attribute(&object, name))
             }
             ExprKind::Item(parts) => {
-                let (object, index) = (self.eval(&parts[0], frame)?, self.eval(&parts[1], frame)?);
+                let (object, index) = (self.operand(&parts[0], frame)?, self.operand(&parts[1], frame)?);
                 self.tracer.move_to(line);
                 self.item(&object, &index)
             }
@@ -239,7 +239,7 @@ impl Vm {
     }
 
     fn eval_comparisons(&mut self, first: &Expr, rest: &[(CmpOp, Expr)], frame: Frame) -> Result<Value> {
-        let mut left = self.eval(first, frame)?;
+        let mut left = self.operand(first, frame)?;
         let mut result = Value::Bool(true);
         for (link, (op, right)) in rest.iter().enumerate() {
             if link > 0 && !self.truth(&result)? {
