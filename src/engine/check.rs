@@ -1,5 +1,6 @@
 //! Checks a scenario's names and keywords before it runs, without libtorch.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashSet;
@@ -22,12 +23,13 @@ type Checked<T = ()> = Result<T, Diagnostic>;
 pub struct Checker {
     /// Loads the prelude, so that names resolve exactly as they will in the run.
     vm: Vm,
-    prelude_attributes: Option<FxHashSet<Str>>,
+    prelude_attributes: LazyCell<FxHashSet<Str>>,
 }
 
 impl Checker {
     pub fn new(catalogue: Catalogue) -> Checker {
-        Checker { vm: Vm::new(Torch::new(PINNED_VERSION, Placement::Cpu, catalogue)), prelude_attributes: None }
+        let vm = Vm::new(Torch::new(PINNED_VERSION, Placement::Cpu, catalogue));
+        Checker { vm, prelude_attributes: LazyCell::new(prelude_attributes) }
     }
 
     pub fn check(&mut self, variant: &Variant) -> Checked {
@@ -130,27 +132,20 @@ impl Checker {
             return Ok(());
         }
         let native = || torch::attribute_names().chain(builtins::attribute_names());
-        let is_operator = self.vm.torch.find_operator(name).is_some();
-        if is_operator || native().any(|known| known == &**name) || self.prelude_attributes().contains(name) {
-            return Ok(());
-        }
-        if is_python_name("results", name) {
+        let is_native = self.vm.torch.find_operator(name).is_some() || native().any(|known| known == &**name);
+        if is_native || self.prelude_attributes.contains(name) || is_python_name("results", name) {
             return Ok(());
         }
         if does_io(name) || is_python_name("attributes", name) {
             return Err(Diagnostic::outside_subset(&format!("`.{name}`"), place.span()));
         }
         let mut known: BTreeSet<String> =
-            self.prelude_attributes().iter().chain(&usage.own_attributes).map(Str::to_string).collect();
+            self.prelude_attributes.iter().chain(&usage.own_attributes).map(Str::to_string).collect();
         known.extend(native().map(String::from).chain(self.vm.torch.catalogue.operator_names().map(String::from)));
         let help = did_you_mean(name, known).unwrap_or_else(|| {
             "no tensor, layer or other object in this scenario has an attribute with this name".into()
         });
         Err(Diagnostic::new(format!("unknown operator or attribute `{name}`"), place.span()).help(help))
-    }
-
-    fn prelude_attributes(&mut self) -> &FxHashSet<Str> {
-        self.prelude_attributes.get_or_insert_with(prelude_attributes)
     }
 
     fn check_call(&self, callee: &Value, call: &CallShape) -> Checked {

@@ -2,8 +2,9 @@
 
 use crate::model::Placement;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum DeviceChoice {
+    #[default]
     Any,
     Cpu,
     Cuda,

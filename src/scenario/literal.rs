@@ -58,7 +58,8 @@ pub fn docstring(text: &str) -> String {
     format!("\"\"\"{}\n\"\"\"\n", lines.join("\n"))
 }
 
-fn escaped(text: &str) -> String {
+/// Escapes backslashes and control characters, but not quotes.
+pub fn escaped(text: &str) -> String {
     let spell = |character: char| match character {
         '\\' | '\n' | '\t' | '\r' => character.escape_default().to_string(),
         _ if character.is_control() => format!("\\x{:02x}", u32::from(character)),

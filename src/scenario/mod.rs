@@ -28,7 +28,7 @@ pub struct Scenario {
 }
 
 /// A variant with all that it inherits from the top of its file.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Variant {
     pub name: String,
     /// A caveat that every report of this variant carries.

@@ -22,19 +22,7 @@ pub fn parse(source: &Source) -> Parsed<Scenario> {
     let top = Field::root(&document).table()?.only(&[&VARIANT_KEYS[..], &TOP_ONLY_KEYS].concat())?;
     top.read("source", Field::text)?;
 
-    let mut base = Variant {
-        name: "default".into(),
-        note: None,
-        setup: Code::default(),
-        step: Code::default(),
-        params: Vec::new(),
-        seed: 0,
-        threads: 1,
-        iterations: None,
-        device: DeviceChoice::Any,
-        after_exit: false,
-        expectations: Vec::new(),
-    };
+    let mut base = Variant { name: "default".into(), threads: 1, ..Variant::default() };
     let newlines: Vec<_> = source.text.match_indices('\n').map(|(offset, _)| offset).collect();
     let code = |field: Field| match field.text()? {
         text if text.len() > MAX_CODE_BYTES => {

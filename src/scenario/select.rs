@@ -31,7 +31,7 @@ pub fn select(targets: &[PathBuf]) -> Result<Vec<Selected>> {
     if targets.is_empty() {
         return Ok(BUILT_IN.iter().filter(|(path, _)| !path.contains('/')).map(embedded).collect());
     }
-    let mut selected: Vec<Selected> = Vec::new();
+    let mut selected = Vec::new();
     for target in targets {
         if target.is_dir() {
             let files = scenario_files(target)?;

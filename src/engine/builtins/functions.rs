@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use super::builtins;
 use super::collections::sorted;
+use super::types::{to_int, to_whole};
 use crate::engine::fault::{FaultKind, Result, fail};
 use crate::engine::syntax::ir::{BinaryOp, CmpOp};
 use crate::engine::value::{Builtin, Descriptor, Name, Range, Value};
@@ -18,8 +19,8 @@ pub const FUNCTIONS: &[Builtin] = builtins![
         object @ Value::Instance(_) => vm.call_named(&object, "__abs__", Args::default()),
         other => vm.binary(BinaryOp::Mult, &other, &Value::Int(other.int()?.signum())),
     },
-    all(vm, args) => has_item_with_truth(vm, args, false).map(|found| Value::Bool(!found)),
-    any(vm, args) => has_item_with_truth(vm, args, true).map(Value::Bool),
+    all(vm, args) => vm.any_item(args.single()?, |vm, item| Ok(!vm.truth(item)?)).map(|found| Value::Bool(!found)),
+    any(vm, args) => vm.any_item(args.single()?, Vm::truth).map(Value::Bool),
     callable(_, args) => Ok(Value::Bool(match args.single()? {
         Value::Instance(instance) => instance.class.find(&Name("__call__")).is_some(),
         other => matches!(
@@ -123,7 +124,7 @@ pub const FUNCTIONS: &[Builtin] = builtins![
         }
         Ok(total)
     },
-    "super"(_, args) => match args.exactly(["class", "object"])? {
+    super(_, args) => match args.exactly(["class", "object"])? {
         [Value::Class(class), receiver] => Ok(Value::Super(Rc::new((class, receiver)))),
         [other, _] => other.mismatch("a class"),
     },
@@ -136,16 +137,6 @@ pub const FUNCTIONS: &[Builtin] = builtins![
 
 fn zip(vm: &mut Vm, sources: impl IntoIterator<Item = Value>) -> Result<Value> {
     Ok(Iter::Zip(sources.into_iter().map(|source| vm.iterate(source)).collect::<Result<_>>()?).into())
-}
-
-fn has_item_with_truth(vm: &mut Vm, args: Args, wanted: bool) -> Result<bool> {
-    let iterator = vm.iterate(args.single()?)?;
-    while let Some(item) = vm.next(&iterator)? {
-        if vm.truth(&item)? == wanted {
-            return Ok(true);
-        }
-    }
-    Ok(false)
 }
 
 fn min_or_max(vm: &mut Vm, mut args: Args, is_better: CmpOp) -> Result<Value> {
@@ -184,9 +175,7 @@ fn print(vm: &mut Vm, mut args: Args) -> Result<Value> {
 fn round(args: Args) -> Result<Value> {
     let [number, digits] = args.bind(["number", "ndigits"], 1)?;
     if digits.is_none() {
-        return number
-            .as_int()
-            .map_or_else(|| super::types::to_int(number.float()?.round_ties_even()), |n| Ok(Value::Int(n)));
+        return to_whole(&number, f64::round_ties_even);
     }
     let (value, digits) = (number.float()?, digits.int()?.clamp(-308, 308));
     let rounded = match usize::try_from(digits) {
@@ -196,7 +185,7 @@ fn round(args: Args) -> Result<Value> {
     };
     match number.as_int() {
         Some(whole) if digits >= 0 => Ok(Value::Int(whole)),
-        Some(_) => super::types::to_int(rounded),
+        Some(_) => to_int(rounded),
         None => Ok(Value::Float(rounded)),
     }
 }

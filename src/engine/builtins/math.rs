@@ -2,7 +2,7 @@
 
 use std::f64::consts;
 
-use super::types::to_int;
+use super::types::to_whole;
 use super::{builtins, define};
 use crate::engine::fault::{Result, fail};
 use crate::engine::syntax::ir::BinaryOp;
@@ -26,7 +26,7 @@ const FUNCTIONS: &[Builtin] = builtins![
     atan(_, args) => unary(args, f64::atan),
     atan2(_, args) => binary(args, f64::atan2),
     atanh(_, args) => unary(args, f64::atanh),
-    ceil(_, args) => whole(args, f64::ceil),
+    ceil(_, args) => to_whole(&args.single()?, f64::ceil),
     copysign(_, args) => binary(args, f64::copysign),
     cos(_, args) => unary(args, f64::cos),
     cosh(_, args) => unary(args, f64::cosh),
@@ -37,7 +37,7 @@ const FUNCTIONS: &[Builtin] = builtins![
     expm1(_, args) => unary(args, f64::exp_m1),
     fabs(_, args) => unary(args, f64::abs),
     factorial(vm, args) => (2..=args.single()?.int()?).try_fold(Value::Int(1), |n, k| vm.binary(BinaryOp::Mult, &n, &Value::Int(k))),
-    floor(_, args) => whole(args, f64::floor),
+    floor(_, args) => to_whole(&args.single()?, f64::floor),
     fmod(_, args) => binary(args, |a, b| a % b),
     gamma(_, args) => unary(args, libm::tgamma),
     gcd(_, args) => args.rest()?.iter().try_fold(0, |divisor, number| Ok(gcd(divisor, number.int()?))).map(Value::Int),
@@ -69,7 +69,7 @@ const FUNCTIONS: &[Builtin] = builtins![
     sqrt(_, args) => unary(args, f64::sqrt),
     tan(_, args) => unary(args, f64::tan),
     tanh(_, args) => unary(args, f64::tanh),
-    trunc(_, args) => whole(args, f64::trunc),
+    trunc(_, args) => to_whole(&args.single()?, f64::trunc),
 ];
 
 /// Python raises an error where finite arguments give NaN or infinity.
@@ -89,11 +89,6 @@ fn binary(args: Args, function: fn(f64, f64) -> f64) -> Result<Value> {
     let [x, y] = args.exactly(["x", "y"])?;
     let (x, y) = (x.float()?, y.float()?);
     checked(function(x, y), &[x, y])
-}
-
-fn whole(args: Args, round: fn(f64) -> f64) -> Result<Value> {
-    let number = args.single()?;
-    number.as_int().map_or_else(|| to_int(round(number.float()?)), |number| Ok(Value::Int(number)))
 }
 
 fn gcd(a: i64, b: i64) -> i64 {

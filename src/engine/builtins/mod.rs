@@ -18,19 +18,11 @@ use super::vm::Member;
 
 /// `builtins![name(vm, args) => body, ...]` is a table of functions written in Rust.
 macro_rules! builtins {
-    ($($name:tt($vm:pat, $args:pat) => $body:expr),* $(,)?) => {
-        &[$($crate::engine::value::Builtin { name: $crate::engine::builtins::name!($name), call: |$vm, $args| $body }),*]
+    ($($name:ident($vm:pat, $args:pat) => $body:expr),* $(,)?) => {
+        &[$($crate::engine::value::Builtin { name: stringify!($name), call: |$vm, $args| $body }),*]
     };
 }
-macro_rules! name {
-    ($name:ident) => {
-        stringify!($name)
-    };
-    ($name:literal) => {
-        $name
-    };
-}
-pub(super) use {builtins, name};
+pub(super) use builtins;
 
 const NAMED_TYPES: [Type; 13] = [
     Type::Object,
@@ -47,9 +39,6 @@ const NAMED_TYPES: [Type; 13] = [
     Type::Range,
     Type::Slice,
 ];
-
-const TYPES_WITH_METHODS: [Type; 9] =
-    [Type::Object, Type::Int, Type::Float, Type::Str, Type::Size, Type::List, Type::Dict, Type::Set, Type::Complex];
 
 const FIELDS: [&str; 8] = ["real", "imag", "start", "stop", "step", "setter", "__name__", "__class__"];
 
@@ -81,7 +70,7 @@ pub fn methods_of(kind: Type) -> impl Iterator<Item = &'static Builtin> {
 
 /// Every attribute that some builtin value has.
 pub fn attribute_names() -> impl Iterator<Item = &'static str> {
-    let methods = TYPES_WITH_METHODS.into_iter().flat_map(methods_of).chain(types::STATIC_METHODS);
+    let methods = NAMED_TYPES.into_iter().chain([Type::Size]).flat_map(methods_of).chain(types::STATIC_METHODS);
     methods.map(|method| method.name).chain(FIELDS).chain(["__dict__"])
 }
 

@@ -3,6 +3,7 @@
 use crate::engine::fault::Result;
 use crate::engine::value::{Flavour, Value};
 use crate::engine::vm::{Args, Vm};
+use crate::scenario::literal::escaped;
 
 /// The shortest text that parses back to the same number, with an exponent where Python uses one.
 pub fn float_repr(number: f64) -> String {
@@ -23,13 +24,7 @@ pub fn with_python_exponent(rust: &str) -> String {
 
 fn quoted(text: &str) -> String {
     let quote = if text.contains('\'') && !text.contains('"') { '"' } else { '\'' };
-    let escape = |c: char| match c {
-        '\\' | '\n' | '\r' | '\t' => c.escape_default().to_string(),
-        _ if c == quote => format!("\\{c}"),
-        _ if c.is_control() => format!("\\x{:02x}", u32::from(c)),
-        _ => c.to_string(),
-    };
-    format!("{quote}{}{quote}", text.chars().map(escape).collect::<String>())
+    format!("{quote}{}{quote}", escaped(text).replace(quote, &format!("\\{quote}")))
 }
 
 impl Vm {

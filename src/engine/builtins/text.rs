@@ -56,10 +56,7 @@ fn strip(args: Args, trim: for<'a> fn(&'a str, &dyn Fn(char) -> bool) -> &'a str
 fn split(args: Args, from_end: bool) -> Result<Value> {
     let [this, separator, max_splits] = args.bind(["self", "sep", "maxsplit"], 1)?;
     let this = this.str()?;
-    let max_parts = max_splits
-        .as_int()
-        .and_then(|max_splits| usize::try_from(max_splits).ok())
-        .map_or(usize::MAX, |max_splits| max_splits + 1);
+    let max_parts = usize::try_from(max_splits.as_int().unwrap_or(-1)).map_or(usize::MAX, |splits| splits + 1);
     let parts: Vec<&str> = match &separator {
         Value::None if max_parts == usize::MAX => this.split_whitespace().collect(),
         Value::None => {

@@ -39,6 +39,11 @@ pub fn to_int(number: f64) -> Result<Value> {
     fail!(Overflow, "{number} does not fit in a 64-bit integer")
 }
 
+/// Rounds a number to an int. An int stays as it is, since a float may not hold it exactly.
+pub fn to_whole(number: &Value, round: fn(f64) -> f64) -> Result<Value> {
+    number.as_int().map_or_else(|| to_int(round(number.float()?)), |number| Ok(Value::Int(number)))
+}
+
 fn parse<T: std::str::FromStr>(text: &str, what: &str) -> Result<T> {
     text.trim().replace('_', "").parse().map_err(|_| FaultKind::Value.because(format!("'{text}' is not {what}")))
 }

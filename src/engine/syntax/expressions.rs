@@ -125,7 +125,7 @@ impl Lowering<'_> {
         let fallback = match variable.home {
             Home::Global(_) => builtin(),
             Home::Local(_) if in_class_body => {
-                Some(Box::new(Expr { place, kind: ExprKind::Variable(self.outer_variable(name), builtin()) }))
+                Some(Box::new(Expr { place, kind: ExprKind::Variable(self.resolve(name, false), builtin()) }))
             }
             Home::Local(_) => None,
         };

@@ -29,7 +29,6 @@ impl Scope {
     /// `parameters` take the first slots; whatever else `body` assigns follows.
     pub fn new(kind: ScopeKind, parameters: Vec<Str>, find: impl FnOnce(&mut Bindings)) -> Scope {
         let mut found = Bindings { own: parameters, ..Bindings::default() };
-        found.skips_walrus = kind == ScopeKind::Generator;
         find(&mut found);
         found.own.retain(|name| !found.global.contains(name) && !found.nonlocal.contains(name));
         Scope { kind, own: found.own, captured: Vec::new(), declared_global: found.global }
@@ -47,15 +46,12 @@ impl Scope {
 
 impl Lowering<'_> {
     pub(super) fn variable(&mut self, name: &str) -> Variable {
-        self.resolve(Str::interned(name), true)
+        self.resolve(name, true)
     }
 
-    /// Resolves the name as if the innermost scope did not define it.
-    pub(super) fn outer_variable(&mut self, name: &str) -> Variable {
-        self.resolve(Str::interned(name), false)
-    }
-
-    fn resolve(&mut self, name: Str, sees_own: bool) -> Variable {
+    /// Without `sees_own`, resolves the name as if the innermost scope did not define it.
+    pub(super) fn resolve(&mut self, name: &str, sees_own: bool) -> Variable {
+        let name = Str::interned(name);
         let home = match slot_in(&mut self.scopes, &name, sees_own) {
             Some(slot) => Home::Local(slot),
             None => Home::Global(self.module.slot(&name)),
@@ -88,7 +84,6 @@ pub struct Bindings {
     own: Vec<Str>,
     global: Vec<Str>,
     nonlocal: Vec<Str>,
-    skips_walrus: bool,
 }
 
 impl Bindings {
@@ -119,7 +114,6 @@ impl<'a> Visitor<'a> for Bindings {
         match expression {
             ast::Expr::Name(name) if !name.ctx.is_load() => self.bind(&name.id),
             ast::Expr::Lambda(_) => {}
-            ast::Expr::Named(_) if self.skips_walrus => {}
             _ => visitor::walk_expr(self, expression),
         }
     }

@@ -133,10 +133,8 @@ impl Torch {
 impl Vm {
     /// Replaces a `device=` argument by the real device. If there was one, returns whether it named the simulated GPU.
     pub(super) fn take_simulated_device(&mut self, args: &mut Args) -> Result<Option<bool>> {
-        let Some((_, value)) = args.keywords.iter_mut().find(|(key, value)| &**key == "device" && !value.is_none())
-        else {
-            return Ok(None);
-        };
+        let device = args.keywords.iter_mut().find(|(key, value)| &**key == "device" && !value.is_none());
+        let Some((_, value)) = device else { return Ok(None) };
         let (device, is_simulated) = self.torch.resolve(value)?;
         *value = Value::Device(device);
         Ok(Some(is_simulated))

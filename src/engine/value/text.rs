@@ -9,7 +9,7 @@ use std::rc::Rc;
 use indexmap::{Equivalent, IndexMap};
 use rustc_hash::{FxBuildHasher, FxHashSet, FxHasher};
 
-use super::{Key, Value};
+use super::Key;
 
 #[derive(Clone)]
 pub struct Str(Rc<Text>);
@@ -36,12 +36,12 @@ impl Str {
 
     /// Tries the last index first, since a name is usually looked up on objects of one class with the same layout.
     #[inline]
-    pub fn look_up<'a, K: MaybeStr, V>(&self, map: &'a IndexMap<K, V, FxBuildHasher>) -> Option<&'a V>
+    pub fn look_up<'a, K, V>(&self, map: &'a IndexMap<K, V, FxBuildHasher>) -> Option<&'a V>
     where
         Str: Equivalent<K>,
     {
         match map.get_index(self.0.position.get()) {
-            Some((key, value)) if key.as_text().is_some_and(|key| Rc::ptr_eq(&key.0, &self.0)) => Some(value),
+            Some((key, value)) if self.equivalent(key) => Some(value),
             _ => self.search(map),
         }
     }
@@ -54,24 +54,6 @@ impl Str {
         let (position, _, value) = map.get_full(self)?;
         self.0.position.set(position);
         Some(value)
-    }
-}
-
-pub trait MaybeStr {
-    fn as_text(&self) -> Option<&Str>;
-}
-
-impl MaybeStr for Str {
-    #[inline]
-    fn as_text(&self) -> Option<&Str> {
-        Some(self)
-    }
-}
-
-impl MaybeStr for Key {
-    #[inline]
-    fn as_text(&self) -> Option<&Str> {
-        if let Value::Str(text) = self.value() { Some(text) } else { None }
     }
 }
 

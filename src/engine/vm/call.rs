@@ -14,10 +14,6 @@ impl Vm {
         self.call_as(callee, args, false)
     }
 
-    pub fn call_method(&mut self, callee: &Value, receiver: Value, args: Args) -> Result<Value> {
-        self.call_as(callee, args.after(receiver), true)
-    }
-
     pub(super) fn call_as(&mut self, callee: &Value, args: Args, is_method: bool) -> Result<Value> {
         if let Value::Builtin(builtin) = callee {
             return (builtin.call)(self, args);
@@ -73,7 +69,7 @@ impl Vm {
         let args = self.take_args(given);
         match callee {
             Value::Builtin(builtin) => (builtin.call)(self, args),
-            Value::Method(method) => self.call_method(&method.0, method.1.clone(), args),
+            Value::Method(method) => self.call_as(&method.0, args.after(method.1.clone()), true),
             Value::Class(class) => self.instantiate(class, args),
             Value::Type(kind) => builtins::construct(self, *kind, args),
             _ => fail!(Type, "this {} cannot be called", callee.type_name()),
@@ -94,7 +90,7 @@ impl Vm {
     pub fn try_call_named(&mut self, object: &Value, name: &str, args: impl FnOnce() -> Args) -> Option<Result<Value>> {
         let Value::Instance(instance) = object else { return None };
         let method = instance.class.find(&Name(name))?;
-        Some(self.deeper(|vm| vm.call_method(&method, object.clone(), args())))
+        Some(self.deeper(|vm| vm.call_as(&method, args().after(object.clone()), true)))
     }
 
     pub fn call_named(&mut self, object: &Value, name: &str, args: Args) -> Result<Value> {

@@ -143,21 +143,10 @@ impl Vm {
         let answer = match container {
             Value::Dict(dict) | Value::Set(dict) => return Ok(dict.borrow().contains_key(&Key::new(item.clone())?)),
             Value::Str(text) => return Ok(text.contains(&**item.str()?)),
-            Value::Tensor(_) => {
-                let matches = self.compare(CmpOp::Eq, item, container)?;
-                Some(self.aten("any", [matches])?)
-            }
-            _ => self.try_call_named(container, "__contains__", || [item.clone()].into()).transpose()?,
+            Value::Tensor(_) => self.compare(CmpOp::Eq, item, container).and_then(|each| self.aten("any", [each]))?,
+            _ if let Some(answer) = self.try_call_named(container, "__contains__", || [item.clone()].into()) => answer?,
+            _ => return self.any_item(container.clone(), |vm, candidate| vm.equal(candidate, item)),
         };
-        if let Some(answer) = answer {
-            return self.truth(&answer);
-        }
-        let iterator = self.iterate(container.clone())?;
-        while let Some(candidate) = self.next(&iterator)? {
-            if self.equal(&candidate, item)? {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+        self.truth(&answer)
     }
 }

@@ -19,12 +19,8 @@ fn prelude_modules() -> impl Iterator<Item = (String, &'static str)> {
     PRELUDE.iter().map(move |(path, text)| (name(path), *text))
 }
 
-fn module_names() -> impl Iterator<Item = String> {
-    prelude_modules().map(|(name, _)| name).chain(NATIVE_MODULES.map(String::from))
-}
-
 pub fn is_module(name: &str) -> bool {
-    module_names().any(|known| known == name)
+    NATIVE_MODULES.contains(&name) || prelude_modules().any(|(known, _)| known == name)
 }
 
 /// Every name that could be an attribute of a prelude module or of its objects.

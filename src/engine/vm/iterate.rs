@@ -131,6 +131,17 @@ impl Vm {
         Ok(collected)
     }
 
+    /// Whether an item passes the test. The items after the first that does are not read.
+    pub fn any_item(&mut self, items: Value, test: impl Fn(&mut Vm, &Value) -> Result<bool>) -> Result<bool> {
+        let iterator = self.iterate(items)?;
+        while let Some(item) = self.next(&iterator)? {
+            if test(self, &item)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     fn advance(&mut self, iterator: &mut Iter) -> Result<Option<Value>> {
         let step = |position: &mut usize| std::mem::replace(position, *position + 1);
         Ok(match iterator {
