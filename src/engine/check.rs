@@ -1,14 +1,15 @@
 //! Checks a scenario's names and keywords before it runs, without libtorch.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashSet;
 
-use super::catalogue::{Catalogue, python_names, reaches_outside};
+use super::catalogue::{Catalogue, does_io, python_names};
 use super::fault::Fault;
 use super::syntax::ir::{FunctionCode, Place};
 use super::syntax::usage::{CallShape, Reference, Root, Usage};
-use super::torch::{self, ALIASES, Torch};
+use super::torch::{self, Torch, alias_target};
 use super::value::{Function, Module, Name, Str, Value};
 use super::vm::{Vm, is_module, prelude_attributes, unknown_keyword};
 use super::{PREDEFINED, Program, builtins};
@@ -20,14 +21,15 @@ use crate::util::diagnostic::{Diagnostic, did_you_mean};
 type Checked<T = ()> = Result<T, Diagnostic>;
 
 pub struct Checker {
-    /// Runs the prelude, so that names are looked up just as they will be.
+    /// Loads the prelude, so that names resolve exactly as they will in the run.
     vm: Vm,
-    prelude_attributes: Option<FxHashSet<Str>>,
+    prelude_attributes: LazyCell<FxHashSet<Str>>,
 }
 
 impl Checker {
     pub fn new(catalogue: Catalogue) -> Checker {
-        Checker { vm: Vm::new(Torch::new(PINNED_VERSION, Placement::Cpu, catalogue)), prelude_attributes: None }
+        let vm = Vm::new(Torch::new(PINNED_VERSION, Placement::Cpu, catalogue));
+        Checker { vm, prelude_attributes: LazyCell::new(prelude_attributes) }
     }
 
     pub fn check(&mut self, variant: &Variant) -> Checked {
@@ -108,8 +110,8 @@ impl Checker {
             return Ok(value);
         }
         let (full, prefix) = (format!("{}.{name}", module.name), torch::operator_prefix(&module.name));
-        if prefix.is_some() && reaches_outside(name) {
-            return Err(Diagnostic::outside_subset(&format!("`{full}`, which reaches files,"), place.span()));
+        if prefix.is_some() && does_io(name) {
+            return Err(Diagnostic::outside_subset(&format!("`{full}`, which accesses files,"), place.span()));
         }
         if is_python_name(&module.name, name) {
             return Err(Diagnostic::outside_subset(&format!("`{full}`"), place.span()));
@@ -124,32 +126,26 @@ impl Checker {
         Err(Diagnostic::new(format!("unknown {what} `{full}`"), place.span()).help(help))
     }
 
-    /// The object's type is not known, so this only asks whether anything at all has the attribute.
+    /// The object's type is unknown before the run, so this only checks that some object has the attribute.
     fn check_attribute(&mut self, name: &Str, place: Place, usage: &Usage) -> Checked {
         if usage.has_dynamic_attributes || usage.own_attributes.contains(name) || name.starts_with("__") {
             return Ok(());
         }
         let native = || torch::attribute_names().chain(builtins::attribute_names());
-        let is_operator = self.vm.torch.find_operator(name).is_some();
-        if is_operator || native().any(|known| known == &**name) || self.prelude_attributes().contains(name) {
+        let is_native = self.vm.torch.find_operator(name).is_some() || native().any(|known| known == &**name);
+        if is_native || self.prelude_attributes.contains(name) || is_python_name("results", name) {
             return Ok(());
         }
-        if is_python_name("results", name) {
-            return Ok(());
-        }
-        if reaches_outside(name) || is_python_name("attributes", name) {
+        if does_io(name) || is_python_name("attributes", name) {
             return Err(Diagnostic::outside_subset(&format!("`.{name}`"), place.span()));
         }
         let mut known: BTreeSet<String> =
-            self.prelude_attributes().iter().chain(&usage.own_attributes).map(Str::to_string).collect();
+            self.prelude_attributes.iter().chain(&usage.own_attributes).map(Str::to_string).collect();
         known.extend(native().map(String::from).chain(self.vm.torch.catalogue.operator_names().map(String::from)));
-        let help =
-            did_you_mean(name, known).unwrap_or_else(|| "no tensor, layer or object of this scenario has it".into());
+        let help = did_you_mean(name, known).unwrap_or_else(|| {
+            "no tensor, layer or other object in this scenario has an attribute with this name".into()
+        });
         Err(Diagnostic::new(format!("unknown operator or attribute `{name}`"), place.span()).help(help))
-    }
-
-    fn prelude_attributes(&mut self) -> &FxHashSet<Str> {
-        self.prelude_attributes.get_or_insert_with(prelude_attributes)
     }
 
     fn check_call(&self, callee: &Value, call: &CallShape) -> Checked {
@@ -162,15 +158,10 @@ impl Checker {
             Value::Operator(operator) => {
                 let Some(mut signature) = self.vm.torch.catalogue.signature(operator.name()) else { return Ok(()) };
                 signature.keywords.extend(signature.keywords.contains(&"dtype").then_some("requires_grad"));
-                let is_alias = |keyword: &str| ALIASES.iter().any(|(alias, _)| *alias == keyword);
-                let mut keywords = call.keywords.iter().filter(|(keyword, _)| !is_alias(keyword));
-                check_keywords(operator.name(), &mut keywords, &signature.keywords)?;
-                check_count(
-                    operator.name(),
-                    call,
-                    signature.most_positional,
-                    format!("its parameters are {}", signature.keywords.join(", ")),
-                )
+                let keywords = call.keywords.iter().filter(|(keyword, _)| alias_target(keyword).is_none());
+                check_keywords(operator.name(), keywords, &signature.keywords)?;
+                let help = format!("its parameters are {}", signature.keywords.join(", "));
+                check_count(operator.name(), call, signature.max_positional, help)
             }
             _ => Ok(()),
         }
@@ -181,12 +172,12 @@ fn is_python_name(owner: &str, name: &str) -> bool {
     python_names(owner).is_some_and(|mut names| names.any(|known| known == name))
 }
 
-/// The first `implicit` parameters are not given in the call: a constructor's `self`.
+/// The caller does not pass the first `implicit` parameters, such as a constructor's `self`.
 fn check_function(name: &str, function: &Function, implicit: usize, call: &CallShape) -> Checked {
     let code: &FunctionCode = &function.code;
     let parameters = code.parameters.get(implicit..).unwrap_or_default();
     if !code.takes_keywords {
-        check_keywords(name, &mut call.keywords.iter(), parameters)?;
+        check_keywords(name, call.keywords.iter(), parameters)?;
     }
     if !code.takes_rest {
         check_count(name, call, code.positional.saturating_sub(implicit), code.usage())?;
@@ -203,9 +194,9 @@ fn check_function(name: &str, function: &Function, implicit: usize, call: &CallS
     }
 }
 
-fn check_keywords(
+fn check_keywords<'a>(
     callee: &str,
-    keywords: &mut dyn Iterator<Item = &(Str, Place)>,
+    keywords: impl Iterator<Item = &'a (Str, Place)>,
     known: &[impl AsRef<str>],
 ) -> Checked {
     let mut unknown = keywords.filter(|(keyword, _)| !known.iter().any(|name| name.as_ref() == &**keyword));
@@ -214,23 +205,23 @@ fn check_keywords(
     })
 }
 
-fn check_count(callee: &str, call: &CallShape, most: usize, help: String) -> Checked {
-    if call.positional <= most {
+fn check_count(callee: &str, call: &CallShape, max: usize, help: String) -> Checked {
+    if call.positional <= max {
         return Ok(());
     }
-    let message = format!("`{callee}` takes at most {most} positional arguments, not {}", call.positional);
+    let message = format!("`{callee}` takes at most {max} positional arguments, not {}", call.positional);
     Err(Diagnostic::new(message, call.place.span()).help(help))
 }
 
-/// A variant's param that has no default and that no code reads is a misspelling of another.
+/// A param that only a variant sets, and that no code reads, is taken to be a typo.
 fn check_params(variant: &Variant, usage: &Usage) -> Checked {
-    let is_read =
-        |name: &str| usage.references.iter().any(|r| matches!(&r.root, Root::Global(global) if &**global == name));
-    let Some(stray) = variant.params.iter().find(|param| param.introduced_at.is_some() && !is_read(&param.name)) else {
+    let mut introduced = variant.params.iter().filter(|param| param.introduced_at.is_some());
+    let Some(unused) = introduced.find(|param| !usage.reads_global(&param.name)) else {
         return Ok(());
     };
     let declared = variant.params.iter().filter(|param| param.introduced_at.is_none()).map(|param| &param.name);
-    let help = did_you_mean(&stray.name, declared)
-        .unwrap_or_else(|| "it is not in [params], and the code does not use it".into());
-    Err(Diagnostic::new(format!("unknown param `{}`", stray.name), stray.introduced_at.clone()).help(help))
+    let help = did_you_mean(&unused.name, declared).unwrap_or_else(|| {
+        "it is not in the top-level [params] and the code never reads it; remove it, or use it".into()
+    });
+    Err(Diagnostic::new(format!("unknown param `{}`", unused.name), unused.introduced_at.clone()).help(help))
 }

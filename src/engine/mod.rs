@@ -1,7 +1,7 @@
 //! The libtorch engine: runs a subset of Python on libtorch, with no Python installed.
 //!
-//! `syntax` lowers the text, `vm` walks the result over `value`s, `builtins` and `torch` give it
-//! functions written in Rust, and `prelude/` adds the parts of PyTorch that are written in Python.
+//! `syntax` turns the text into a tree, and `vm` runs that tree on the types in `value`. `builtins` and `torch` provide
+//! the functions written in Rust, and `prelude/` provides the parts of PyTorch that are written in Python.
 
 mod builtins;
 mod catalogue;
@@ -21,7 +21,7 @@ pub use check::Checker;
 pub use fault::{Fault, FaultKind};
 
 use self::syntax::ir::Block;
-use self::syntax::usage::{Root, Usage};
+use self::syntax::usage::Usage;
 use self::torch::Torch;
 use self::tracer::Tracer;
 use self::value::{Module, Value, cycles};
@@ -82,7 +82,7 @@ impl Session {
         let slot = |name: &str| program.globals.slot(&name.into());
         let mut predefined = vec![(slot("device"), Value::Device(vm.torch.device()))];
         for (name, path) in PREDEFINED {
-            if usage.references.iter().any(|r| matches!(&r.root, Root::Global(global) if &**global == name)) {
+            if usage.reads_global(name) {
                 predefined.push((slot(name), vm.resolve_path(path).map_err(Fault::diagnostic)?));
             }
         }
@@ -100,16 +100,15 @@ impl Session {
         cycles::collect();
     }
 
-    /// Runs `setup`. Called again, it starts the scenario over.
+    /// Runs `setup`. Calling it again restarts the scenario.
     pub fn set_up(&mut self) -> Result<(), Fault> {
         let globals = self.program.globals;
         self.drop_variables();
         uncounted(|| {
             self.predefined.iter().for_each(|(slot, value)| drop(globals.replace(*slot, Some(value.clone()))));
-            self.variant
-                .params
-                .iter()
-                .for_each(|param| globals.set(&param.name.as_str().into(), (&param.value).into()));
+            for param in &self.variant.params {
+                globals.set(&param.name.as_str().into(), (&param.value).into());
+            }
             globals.replace(self.iteration_slot, Some(Value::Int(0)));
             self.vm.reset_torch()?;
             tch::set_num_threads(self.variant.threads);
@@ -131,7 +130,7 @@ impl Session {
         Ok(())
     }
 
-    /// Before a memory sample: garbage that only waits for the collector is not growth.
+    /// Collects garbage before a memory sample, so that uncollected cycles do not count as growth.
     #[inline]
     pub fn settle(&mut self) {
         cycles::collect_eagerly();

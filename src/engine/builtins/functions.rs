@@ -5,10 +5,11 @@ use std::rc::Rc;
 
 use super::builtins;
 use super::collections::sorted;
+use super::types::{to_int, to_whole};
 use crate::engine::fault::{FaultKind, Result, fail};
 use crate::engine::syntax::ir::{BinaryOp, CmpOp};
 use crate::engine::value::{Builtin, Descriptor, Name, Range, Value};
-use crate::engine::vm::{Args, Iter, Vm};
+use crate::engine::vm::{Args, Iter, Vm, is_subclass};
 
 pub const FUNCTIONS: &[Builtin] = builtins![
     abs(vm, args) => match args.single()? {
@@ -18,8 +19,8 @@ pub const FUNCTIONS: &[Builtin] = builtins![
         object @ Value::Instance(_) => vm.call_named(&object, "__abs__", Args::default()),
         other => vm.binary(BinaryOp::Mult, &other, &Value::Int(other.int()?.signum())),
     },
-    all(vm, args) => finds(vm, args, false).map(|found| Value::Bool(!found)),
-    any(vm, args) => finds(vm, args, true).map(Value::Bool),
+    all(vm, args) => vm.any_item(args.single()?, |vm, item| Ok(!vm.truth(item)?)).map(|found| Value::Bool(!found)),
+    any(vm, args) => vm.any_item(args.single()?, Vm::truth).map(Value::Bool),
     callable(_, args) => Ok(Value::Bool(match args.single()? {
         Value::Instance(instance) => instance.class.find(&Name("__call__")).is_some(),
         other => matches!(
@@ -66,11 +67,11 @@ pub const FUNCTIONS: &[Builtin] = builtins![
     id(_, args) => Ok(Value::Int(args.single()?.identity().unwrap_or_default() as i64)),
     isinstance(vm, args) => {
         let [value, class] = args.exactly(["object", "class"])?;
-        vm.is_instance(&value, &class).map(Value::Bool)
+        is_subclass(&vm.class_of(&value)?, &class).map(Value::Bool)
     },
-    issubclass(vm, args) => {
+    issubclass(_, args) => {
         let [class, of] = args.exactly(["class", "base"])?;
-        vm.is_subclass(&class, &of).map(Value::Bool)
+        is_subclass(&class, &of).map(Value::Bool)
     },
     iter(vm, args) => vm.iterate(args.single()?),
     len(vm, args) => Ok(Value::Int(vm.length(&args.single()?)? as i64)),
@@ -79,8 +80,8 @@ pub const FUNCTIONS: &[Builtin] = builtins![
         let Some(function) = arguments.next() else { fail!(Type, "`map` needs a function") };
         Ok(Iter::Map(function, zip(vm, arguments)?).into())
     },
-    max(vm, args) => extreme(vm, args, CmpOp::Gt),
-    min(vm, args) => extreme(vm, args, CmpOp::Lt),
+    max(vm, args) => min_or_max(vm, args, CmpOp::Gt),
+    min(vm, args) => min_or_max(vm, args, CmpOp::Lt),
     next(vm, args) => {
         let [iterator, default] = args.optional(["iterator", "default"], 1)?;
         let item = vm.next(&iterator.unwrap_or_default())?.or(default);
@@ -123,7 +124,7 @@ pub const FUNCTIONS: &[Builtin] = builtins![
         }
         Ok(total)
     },
-    "super"(_, args) => match args.exactly(["class", "object"])? {
+    super(_, args) => match args.exactly(["class", "object"])? {
         [Value::Class(class), receiver] => Ok(Value::Super(Rc::new((class, receiver)))),
         [other, _] => other.mismatch("a class"),
     },
@@ -138,18 +139,7 @@ fn zip(vm: &mut Vm, sources: impl IntoIterator<Item = Value>) -> Result<Value> {
     Ok(Iter::Zip(sources.into_iter().map(|source| vm.iterate(source)).collect::<Result<_>>()?).into())
 }
 
-/// Whether some item's truth is `wanted`.
-fn finds(vm: &mut Vm, args: Args, wanted: bool) -> Result<bool> {
-    let iterator = vm.iterate(args.single()?)?;
-    while let Some(item) = vm.next(&iterator)? {
-        if vm.truth(&item)? == wanted {
-            return Ok(true);
-        }
-    }
-    Ok(false)
-}
-
-fn extreme(vm: &mut Vm, mut args: Args, beats: CmpOp) -> Result<Value> {
+fn min_or_max(vm: &mut Vm, mut args: Args, is_better: CmpOp) -> Result<Value> {
     let (key, default) = (args.take_keyword("key").unwrap_or_default(), args.take_keyword("default"));
     let mut candidates = args.rest()?;
     let items = if candidates.len() == 1 { candidates.remove(0) } else { Value::tuple(candidates) };
@@ -157,11 +147,13 @@ fn extreme(vm: &mut Vm, mut args: Args, beats: CmpOp) -> Result<Value> {
     let mut best: Option<(Value, Value)> = None;
     while let Some(item) = vm.next(&iterator)? {
         let rank = if key.is_none() { item.clone() } else { vm.call(&key, [item.clone()].into())? };
-        if best.as_ref().map_or(Ok(true), |(best_rank, _)| vm.holds(beats, &rank, best_rank))? {
+        if best.as_ref().map_or(Ok(true), |(best_rank, _)| vm.holds(is_better, &rank, best_rank))? {
             best = Some((rank, item));
         }
     }
-    best.map(|(_, item)| item).or(default).ok_or_else(|| FaultKind::Value.because("the sequence is empty"))
+    best.map(|(_, item)| item)
+        .or(default)
+        .ok_or_else(|| FaultKind::Value.because("`min` or `max` was given an empty sequence and no `default`"))
 }
 
 /// Output goes to stderr, since stdout may be a JSON document.
@@ -174,7 +166,7 @@ fn print(vm: &mut Vm, mut args: Args) -> Result<Value> {
     args.take_keyword("flush");
     let parts = args.rest()?.iter().map(|value| vm.display(value)).collect::<Result<Vec<_>>>()?;
     if vm.shows_output {
-        // A closed stderr loses the output, not the measurement.
+        // If stderr is closed, the output is lost but the measurement goes on.
         let _ = std::io::stderr().write_all((parts.join(&separator) + &end).as_bytes());
     }
     Ok(Value::None)
@@ -183,19 +175,17 @@ fn print(vm: &mut Vm, mut args: Args) -> Result<Value> {
 fn round(args: Args) -> Result<Value> {
     let [number, digits] = args.bind(["number", "ndigits"], 1)?;
     if digits.is_none() {
-        return number
-            .as_int()
-            .map_or_else(|| super::types::to_int(number.float()?.round_ties_even()), |n| Ok(Value::Int(n)));
+        return to_whole(&number, f64::round_ties_even);
     }
     let (value, digits) = (number.float()?, digits.int()?.clamp(-308, 308));
     let rounded = match usize::try_from(digits) {
-        // Through decimal text, which rounds the exact binary value as Python does.
+        // Formatting as decimal text rounds the exact binary value, as Python does.
         Ok(digits) => format!("{value:.digits$}").parse().unwrap_or(value),
         Err(_) => (value / 10f64.powi(-digits as i32)).round_ties_even() * 10f64.powi(-digits as i32),
     };
     match number.as_int() {
         Some(whole) if digits >= 0 => Ok(Value::Int(whole)),
-        Some(_) => super::types::to_int(rounded),
+        Some(_) => to_int(rounded),
         None => Ok(Value::Float(rounded)),
     }
 }

@@ -6,7 +6,7 @@ use ruff_python_ast::visitor::Visitor;
 use ruff_python_ast::{self as ast};
 
 use super::ir::{
-    Argument, Call, Clause, CmpOp, Collection, Element, Expr, ExprKind, GeneratorCode, Home, Place, Stmt, StmtKind,
+    Argument, Call, Clause, Collection, Element, Expr, ExprKind, GeneratorCode, Home, Place, Stmt, StmtKind,
 };
 use super::scope::{CLASS_CELL, Scope, ScopeKind};
 use super::{Lowered, Lowering};
@@ -45,7 +45,7 @@ impl Lowering<'_> {
             E::NumberLiteral(e) => ExprKind::Constant(match &e.value {
                 ast::Number::Int(number) => match number.as_i64() {
                     Some(number) => Value::Int(number),
-                    None => return self.refuse("an integer beyond 64 bits", e),
+                    None => return self.refuse("an integer of more than 64 bits", e),
                 },
                 ast::Number::Float(number) => Value::Float(*number),
                 ast::Number::Complex { real, imag } => Value::complex(Complex64::new(*real, *imag)),
@@ -61,18 +61,13 @@ impl Lowering<'_> {
             })?),
             E::Name(e) => self.name(&e.id, place),
             E::Named(e) => {
-                let Some(name) = e.target.as_name_expr() else { return Err(self.error("`:=` assigns to a name", e)) };
+                let Some(name) = e.target.as_name_expr() else {
+                    return Err(self.error("the left side of `:=` must be a variable name", e));
+                };
                 let value = self.boxed(&e.value)?;
                 ExprKind::Named(self.assigned(&name.id), value)
             }
-            E::Attribute(e) => {
-                let kind = ExprKind::Attribute(self.boxed(&e.value)?, Str::interned(e.attr.as_str()));
-                let is_native = e.value.as_name_expr().is_some_and(|name| matches!(&*name.id, "_aten" | "_native"));
-                match is_native && self.code.is_none() {
-                    true => ExprKind::Fixed(Default::default(), Box::new(Expr { place, kind })),
-                    false => kind,
-                }
-            }
+            E::Attribute(e) => ExprKind::Attribute(self.boxed(&e.value)?, Str::interned(e.attr.as_str())),
             E::Subscript(e) => ExprKind::Item(self.pair(&e.value, &e.slice)?),
             E::Slice(e) => ExprKind::Slice(Box::new([
                 self.optional(e.lower.as_deref())?,
@@ -82,17 +77,9 @@ impl Lowering<'_> {
             E::Call(e) => self.call(e, place)?,
             E::BinOp(e) => ExprKind::Binary(e.op, self.pair(&e.left, &e.right)?),
             E::UnaryOp(e) => ExprKind::Unary(e.op, self.boxed(&e.operand)?),
-            E::Compare(e)
-                if let ([op @ (CmpOp::Is | CmpOp::IsNot)], [E::NoneLiteral(_)]) = (&*e.ops, &*e.comparators) =>
-            {
-                ExprKind::IsNone(self.boxed(&e.left)?, *op == CmpOp::Is)
-            }
             E::Compare(e) => {
-                let first = self.boxed(&e.left)?;
-                ExprKind::Compare(
-                    first,
-                    e.ops.iter().copied().zip(self.all(&e.comparators, Self::expression)?).collect(),
-                )
+                let (first, others) = (self.boxed(&e.left)?, self.all(&e.comparators, Self::expression)?);
+                ExprKind::Compare(first, e.ops.iter().copied().zip(others).collect())
             }
             E::BoolOp(e) => {
                 ExprKind::ShortCircuit { stops_at: e.op.is_or(), operands: self.all(&e.values, Self::expression)? }
@@ -121,7 +108,9 @@ impl Lowering<'_> {
                 |bindings| bindings.visit_expr(&e.body),
                 |this| Ok(vec![Stmt { place, kind: StmtKind::Return(this.expression(&e.body)?) }]),
             )?,
-            E::Starred(_) => return Err(self.error("`*` cannot stand here", expression)),
+            E::Starred(_) => {
+                return Err(self.error("`*` can only unpack inside a call, list, tuple or set", expression));
+            }
             E::Yield(_) | E::YieldFrom(_) => return self.refuse("`yield`", expression),
             E::Await(_) => return self.refuse("`await`", expression),
             E::BytesLiteral(_) => return self.refuse("a bytes literal", expression),
@@ -136,7 +125,7 @@ impl Lowering<'_> {
         let fallback = match variable.home {
             Home::Global(_) => builtin(),
             Home::Local(_) if in_class_body => {
-                Some(Box::new(Expr { place, kind: ExprKind::Variable(self.outer_variable(name), builtin()) }))
+                Some(Box::new(Expr { place, kind: ExprKind::Variable(self.resolve(name, false), builtin()) }))
             }
             Home::Local(_) => None,
         };
@@ -181,7 +170,7 @@ impl Lowering<'_> {
         let receiver = method.and_then(|method| method.own.first().cloned());
         let class = self.variable(CLASS_CELL);
         let (Some(receiver), Home::Local(_)) = (receiver, class.home) else {
-            return Err(self.error("`super()` outside a method", call));
+            return Err(self.error("`super()` can only be used inside a method", call));
         };
         let argument = |variable| {
             let value = Expr { place: Place::default(), kind: ExprKind::Variable(variable, None) };
@@ -190,7 +179,7 @@ impl Lowering<'_> {
         Ok(vec![argument(class), argument(self.variable(&receiver))])
     }
 
-    /// With two `results`, each element is the pair of them.
+    /// A dict comprehension has two `results`, the key and the value, which become a pair.
     fn comprehension(
         &mut self,
         into: Option<Collection>,

@@ -1,4 +1,4 @@
-//! The names that a scenario uses, noted while it is lowered so that they can be checked before it runs.
+//! Records the names that a scenario uses while it is lowered, so that they can be checked before it runs.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -14,17 +14,17 @@ pub struct Usage {
     /// The globals that an `import` binds, with each dotted path that they were bound to.
     pub imports: FxHashMap<Str, Vec<String>>,
     pub star_imports: Vec<String>,
-    /// Whatever might name an attribute of the scenario's own objects.
+    /// Every name that could be an attribute of the scenario's own objects.
     pub own_attributes: FxHashSet<Str>,
-    /// Attribute names are computed somewhere, so any may exist.
+    /// A class defines `__getattr__`, so any attribute name may be valid.
     pub has_dynamic_attributes: bool,
 }
 
-/// `root.a.b`, perhaps called.
+/// A dotted name such as `root.a.b`, with its call if it is called.
 pub struct Reference {
     pub root: Root,
     pub root_place: Place,
-    /// From the root to the last attribute.
+    /// Spans from the root to the last attribute.
     place: Place,
     pub path: Vec<(Str, Place)>,
     pub call: Option<CallShape>,
@@ -38,10 +38,10 @@ pub enum Root {
 }
 
 pub struct CallShape {
-    /// Without those that `*` adds.
+    /// The number of positional arguments, not counting those unpacked by `*`.
     pub positional: usize,
     pub keywords: Vec<(Str, Place)>,
-    /// There is no `*` or `**`.
+    /// The call has no `*` or `**`, so all its arguments are known.
     pub is_complete: bool,
     pub place: Place,
 }
@@ -57,13 +57,7 @@ impl Usage {
             ExprKind::Import(name) => Root::Module(name.clone()),
             ExprKind::Attribute(object, name) => {
                 if !self.ends_with(object) {
-                    self.references.push(Reference {
-                        root: Root::Unknown,
-                        root_place: object.place,
-                        place: object.place,
-                        path: Vec::new(),
-                        call: None,
-                    });
+                    self.begin_reference(Root::Unknown, object.place);
                 }
                 let name_place = Place { start: place.end.saturating_sub(name.len() as u32), ..place };
                 if let Some(reference) = self.references.last_mut() {
@@ -74,7 +68,15 @@ impl Usage {
             }
             _ => return,
         };
+        self.begin_reference(root, place);
+    }
+
+    fn begin_reference(&mut self, root: Root, place: Place) {
         self.references.push(Reference { root, root_place: place, place, path: Vec::new(), call: None });
+    }
+
+    pub fn reads_global(&self, name: &str) -> bool {
+        self.references.iter().any(|reference| matches!(&reference.root, Root::Global(global) if &**global == name))
     }
 
     fn ends_with(&self, expression: &Expr) -> bool {
@@ -83,7 +85,7 @@ impl Usage {
         is_reference && self.references.last().is_some_and(|last| last.place.span() == expression.place.span())
     }
 
-    /// The index of the reference that `callee`, just lowered, is.
+    /// If the expression that was just lowered is a reference, returns its index.
     pub fn callee(&self, callee: &Expr) -> Option<usize> {
         self.ends_with(callee).then(|| self.references.len() - 1)
     }

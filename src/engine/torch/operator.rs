@@ -2,16 +2,14 @@
 
 use std::cell::{Cell, OnceCell};
 
-use smallvec::SmallVec;
-
-use super::binding::{self, ALIASES, Shape};
+use super::binding::{self, Shape, alias_target};
 use super::plan::{Overload, Plan};
 use super::schema::{Parameter, Schema};
 use super::{Torch, call};
-use crate::engine::catalogue::reaches_outside;
+use crate::engine::catalogue::does_io;
 use crate::engine::fault::{Fault, FaultKind, Result, fail};
 use crate::engine::value::{Str, Value};
-use crate::engine::vm::{Args, Stacked, Vm, unknown_keyword};
+use crate::engine::vm::{Args, Stacked, Vm, split_keywords, unknown_keyword};
 use crate::native::counter::uncounted;
 use crate::native::probe::{self, Callable};
 use crate::native::wire::Inputs;
@@ -19,10 +17,10 @@ use crate::native::wire::Inputs;
 /// For these, PyTorch passes a Python number as a 0-d tensor, which changes what autograd saves.
 const TAKE_NUMBERS_AS_TENSORS: [&str; 10] =
     ["add", "sub", "subtract", "mul", "multiply", "div", "divide", "true_divide", "floor_divide", "copy"];
-/// PyTorch still takes `x.add_(0.1, y)` for `x.add_(y, alpha=0.1)`, and old reports are full of it.
+/// PyTorch still accepts `x.add_(0.1, y)` for `x.add_(y, alpha=0.1)`, and many old bug reports use that form.
 const LEADING_FACTORS: [(&str, &str); 4] =
     [("add", "alpha"), ("sub", "alpha"), ("addcmul", "value"), ("addcdiv", "value")];
-const SIGNATURES_SHOWN: usize = 6;
+const MAX_SIGNATURES_SHOWN: usize = 6;
 
 /// All the overloads of one name. It lives as long as its process.
 pub struct Operator {
@@ -33,7 +31,7 @@ pub struct Operator {
 }
 
 impl Torch {
-    /// An operator that this libtorch or another supported one has.
+    /// Finds an operator that exists in this libtorch or in another supported version.
     pub fn find_operator(&mut self, name: &str) -> Option<&'static Operator> {
         if let Some(operator) = self.operators.get(name) {
             return Some(operator);
@@ -44,7 +42,7 @@ impl Torch {
                 overloads: OnceCell::new(),
                 latest_plan: Cell::default(),
             };
-            if reaches_outside(name) || !(self.catalogue.has_operator(name) || operator.is_available()) {
+            if does_io(name) || !(self.catalogue.has_operator(name) || operator.is_available()) {
                 return None;
             }
             let operator: &'static Operator = Box::leak(Box::new(operator));
@@ -74,7 +72,7 @@ impl Operator {
                 let schemas = call("schemas", Inputs::new().text(&self.full_name)).unwrap_or_default();
                 let mut overloads: Vec<_> =
                     schemas.with_items(|texts| texts.iter().filter_map(overload).collect()).unwrap_or_default();
-                // Among equal matches the first wins, and the dispatcher's own order is arbitrary.
+                // The first of several equally good matches wins, so the dispatcher's arbitrary order must not decide.
                 overloads.sort_by_key(|overload| (overload.schema.parameters.len(), overload.schema.name.clone()));
                 overloads
             })
@@ -90,33 +88,25 @@ impl Operator {
         Some(plan)
     }
 
-    fn plan(
+    #[cold]
+    fn new_plan(
         &'static self,
         arguments: &[Value],
         keywords: &[Str],
         is_method: bool,
         torch: &Torch,
     ) -> Result<&'static Plan> {
-        if let Some(plan) = self.known_plan(arguments, keywords, is_method) {
-            return Ok(plan);
-        }
-        let kinds = arguments.iter().map(binding::kind_of).collect();
-        let shape = Shape { kinds, keywords: keywords.into(), is_method };
-        self.new_plan(shape).map_err(|shape| self.no_match(&shape, arguments, torch))
-    }
-
-    #[cold]
-    fn new_plan(&'static self, shape: Shape) -> std::result::Result<&'static Plan, Shape> {
         uncounted(|| {
+            // The plan is never freed, so it must not hold on to the call's own keywords, which may be counted memory.
+            let keywords = keywords.iter().map(|keyword| Str::interned(keyword)).collect();
+            let shape = Shape { kinds: arguments.iter().map(binding::kind_of).collect(), keywords, is_method };
             let takes_numbers = TAKE_NUMBERS_AS_TENSORS.contains(&self.name().trim_end_matches('_'));
             let matches = self
                 .overloads()
                 .iter()
                 .filter_map(|overload| Some((overload, binding::bind(&overload.schema, &shape, takes_numbers)?)));
-            let Some((overload, (sources, _))) = matches.min_by_key(|(_, (_, cost))| *cost) else { return Err(shape) };
-            // A copy, since the call's own may be counted memory.
-            let keywords = shape.keywords.iter().map(|keyword| Str::interned(keyword)).collect();
-            let shape = Shape { kinds: shape.kinds[..].into(), keywords, ..shape };
+            let best = matches.min_by_key(|(_, (_, cost))| *cost);
+            let (overload, (sources, _)) = best.ok_or_else(|| self.no_match(&shape, arguments, torch))?;
             let plan = Plan::new(&self.full_name, overload, shape, sources, self.latest_plan.get());
             self.latest_plan.set(Some(plan));
             Ok(plan)
@@ -133,7 +123,7 @@ impl Operator {
         let mut known: Vec<&str> = parameters.map(|p| if p.is_out() { "out" } else { &p.name }).collect();
         known.sort_unstable();
         known.dedup();
-        let is_known = |keyword: &str| known.contains(&keyword) || ALIASES.iter().any(|(alias, _)| *alias == keyword);
+        let is_known = |keyword: &str| known.contains(&keyword) || alias_target(keyword).is_some();
         if let Some(keyword) = shape.keywords.iter().find(|keyword| !is_known(keyword)) {
             if torch.catalogue.signature(name).is_some_and(|anywhere| anywhere.keywords.contains(&&**keyword)) {
                 let version = torch.version;
@@ -149,10 +139,10 @@ impl Operator {
         let schemas = self.overloads().iter().map(|overload| &overload.schema);
         let plain = schemas.filter(|schema| !schema.parameters.iter().any(Parameter::is_out));
         let forms: String =
-            plain.take(SIGNATURES_SHOWN).map(|schema| format!("\n{name}({})", schema.signature)).collect();
+            plain.take(MAX_SIGNATURES_SHOWN).map(|schema| format!("\n{name}({})", schema.signature)).collect();
         FaultKind::Type
             .because(format!("`{name}` does not take ({})", given.join(", ")))
-            .help(format!("it takes:{forms}"))
+            .help(format!("it accepts these arguments:{forms}"))
     }
 }
 
@@ -167,13 +157,13 @@ fn describe(value: &Value) -> String {
 impl Vm {
     pub fn aten(&mut self, name: &str, args: impl Into<Args>) -> Result<Value> {
         let Some(operator) = self.torch.find_operator(name) else { fail!(Attribute, "there is no operator `{name}`") };
-        self.call(&Value::Operator(operator), args.into())
+        self.call_general(operator, args.into(), false)
     }
 
     #[inline(never)]
     pub fn call_operator(&mut self, operator: &'static Operator, given: Stacked, is_method: bool) -> Result<Value> {
         let arguments = &mut self.stack[given.base..];
-        // A call that needs `call_unusual` to rewrite it has no plan as it stands, or names a device.
+        // A call whose arguments must be rewritten either has no plan of its own, or names a device.
         match operator.known_plan(arguments, given.keywords, is_method) {
             Some(plan) if !plan.names_device => {
                 if plan.has_sequences {
@@ -181,13 +171,16 @@ impl Vm {
                 }
                 plan.run(arguments, self.torch.any_is_simulated(arguments), &mut self.tracer)
             }
-            _ => self.call_unusual(operator, given, is_method),
+            _ => {
+                let args = self.take_args(given);
+                self.call_general(operator, args, is_method)
+            }
         }
     }
 
+    /// Handles any call: rewrites the arguments that only Python's bindings know, then finds or makes a plan.
     #[inline(never)]
-    fn call_unusual(&mut self, operator: &'static Operator, given: Stacked, is_method: bool) -> Result<Value> {
-        let mut args = self.take_args(given);
+    fn call_general(&mut self, operator: &'static Operator, mut args: Args, is_method: bool) -> Result<Value> {
         if let [Value::Tensor(_), factor, Value::Tensor(_), ..] = &args.positional[..]
             && factor.is_number()
             && let Some((_, keyword)) =
@@ -197,16 +190,16 @@ impl Vm {
         }
         let requires_grad = args.take_keyword("requires_grad");
         let is_simulated = self.take_simulated_device(&mut args)?;
-        let (Args { positional: mut arguments, keywords: named }, mut keywords) = (args, SmallVec::<[Str; 2]>::new());
-        for (keyword, value) in named {
-            keywords.push(keyword);
-            arguments.push(value);
-        }
+        let mut arguments = args.positional;
+        let keywords = split_keywords(args.keywords, &mut arguments);
         freeze_lists(&mut arguments);
-        let plan = operator.plan(&arguments, &keywords, is_method, &self.torch)?;
-        // They may be counted memory, which must not add to the operator's peak.
+        let plan = match operator.known_plan(&arguments, &keywords, is_method) {
+            Some(plan) => plan,
+            None => operator.new_plan(&arguments, &keywords, is_method, &self.torch)?,
+        };
+        // The names may be counted memory, which must not add to the operator's peak.
         drop(keywords);
-        // The arguments go before the device's bytes are read.
+        // The closure owns the arguments, so they are freed before the device's memory is read.
         let result = self.allocating(is_simulated == Some(true), move |vm| {
             let is_simulated = is_simulated.unwrap_or_else(|| vm.torch.any_is_simulated(&arguments));
             plan.run(&arguments, is_simulated, &mut vm.tracer)
@@ -220,7 +213,7 @@ impl Vm {
     }
 }
 
-/// A tuple cannot change while libtorch borrows its items.
+/// Turns lists into tuples, which cannot change while libtorch borrows their items.
 #[inline(never)]
 fn freeze_lists(arguments: &mut [Value]) {
     for argument in arguments {

@@ -1,4 +1,4 @@
-//! Immutable strings that know their hash, since every attribute access looks one up.
+//! Immutable strings that cache their hash, since every attribute access needs it.
 
 use std::cell::{Cell, RefCell};
 use std::fmt;
@@ -9,7 +9,7 @@ use std::rc::Rc;
 use indexmap::{Equivalent, IndexMap};
 use rustc_hash::{FxBuildHasher, FxHashSet, FxHasher};
 
-use super::{Key, Value};
+use super::Key;
 
 #[derive(Clone)]
 pub struct Str(Rc<Text>);
@@ -17,12 +17,12 @@ pub struct Str(Rc<Text>);
 struct Text {
     hash: u64,
     text: Box<str>,
-    /// Its place in the map where `look_up` last found it.
+    /// The index at which `look_up` last found this string in a map.
     position: Cell<usize>,
 }
 
 impl Str {
-    /// For the text in code: all equal ones are one object, and so compare by their address.
+    /// For names and literals in code. Equal strings share one object, so comparing their addresses is enough.
     pub fn interned(text: &str) -> Str {
         thread_local! {
             static KNOWN: RefCell<FxHashSet<Str>> = RefCell::default();
@@ -34,14 +34,14 @@ impl Str {
         })
     }
 
-    /// A name is mostly asked of objects of one class, which all have it in the same place.
+    /// Tries the last index first, since a name is usually looked up on objects of one class with the same layout.
     #[inline]
-    pub fn look_up<'a, K: MaybeStr, V>(&self, map: &'a IndexMap<K, V, FxBuildHasher>) -> Option<&'a V>
+    pub fn look_up<'a, K, V>(&self, map: &'a IndexMap<K, V, FxBuildHasher>) -> Option<&'a V>
     where
         Str: Equivalent<K>,
     {
         match map.get_index(self.0.position.get()) {
-            Some((key, value)) if key.as_text().is_some_and(|key| Rc::ptr_eq(&key.0, &self.0)) => Some(value),
+            Some((key, value)) if self.equivalent(key) => Some(value),
             _ => self.search(map),
         }
     }
@@ -54,24 +54,6 @@ impl Str {
         let (position, _, value) = map.get_full(self)?;
         self.0.position.set(position);
         Some(value)
-    }
-}
-
-pub trait MaybeStr {
-    fn as_text(&self) -> Option<&Str>;
-}
-
-impl MaybeStr for Str {
-    #[inline]
-    fn as_text(&self) -> Option<&Str> {
-        Some(self)
-    }
-}
-
-impl MaybeStr for Key {
-    #[inline]
-    fn as_text(&self) -> Option<&Str> {
-        if let Value::Str(text) = self.value() { Some(text) } else { None }
     }
 }
 

@@ -6,25 +6,24 @@ use crate::engine::fault::{Fault, FaultKind, Result, fail};
 use crate::engine::value::{Str, Value};
 use crate::util::diagnostic::suggest_or_list;
 
-/// Arguments that are the top of the interpreter's stack, from `base` on. The last belong to `keywords`.
+/// Arguments on the interpreter's stack, from `base` to the top. The last ones are the values of `keywords`.
 #[derive(Clone, Copy)]
 pub struct Stacked<'a> {
     pub base: usize,
     pub keywords: &'a [Str],
 }
 
+type Keywords = SmallVec<[(Str, Value); 2]>;
+
 #[derive(Default)]
 pub struct Args {
     pub positional: SmallVec<[Value; 4]>,
-    pub keywords: SmallVec<[(Str, Value); 2]>,
+    pub keywords: Keywords,
 }
 
 impl<const N: usize> From<[Value; N]> for Args {
-    #[inline]
     fn from(values: [Value; N]) -> Args {
-        let mut args = Args::default();
-        values.into_iter().for_each(|value| args.positional.push(value));
-        args
+        Args { positional: values.into_iter().collect(), keywords: Keywords::new() }
     }
 }
 
@@ -42,13 +41,20 @@ impl Args {
     /// One value for each name, by position or keyword. Those after the first `required` may be absent.
     pub fn optional<const N: usize>(self, names: [&str; N], required: usize) -> Result<[Option<Value>; N]> {
         if self.positional.len() > N {
-            fail!(Type, "this takes at most {N} arguments ({}), not {}", names.join(", "), self.positional.len());
+            fail!(
+                Type,
+                "this function takes at most {N} arguments ({}), not {}",
+                names.join(", "),
+                self.positional.len()
+            );
         }
         let mut given = self.positional.into_iter();
         let mut values = names.map(|_| given.next());
         for (key, value) in self.keywords {
-            let index =
-                names.iter().position(|name| *name == &*key).ok_or_else(|| unknown_keyword("this", &key, &names))?;
+            let index = names
+                .iter()
+                .position(|name| *name == &*key)
+                .ok_or_else(|| unknown_keyword("this function", &key, &names))?;
             if values[index].replace(value).is_some() {
                 fail!(Type, "the argument `{key}` is given twice");
             }
@@ -64,13 +70,7 @@ impl Args {
         Ok(self.optional(names, required)?.map(Option::unwrap_or_default))
     }
 
-    #[inline]
-    pub fn exactly<const N: usize>(mut self, names: [&str; N]) -> Result<[Value; N]> {
-        if let Ok(given) = <&mut [Value; N]>::try_from(&mut self.positional[..])
-            && self.keywords.is_empty()
-        {
-            return Ok(given.each_mut().map(std::mem::take));
-        }
+    pub fn exactly<const N: usize>(self, names: [&str; N]) -> Result<[Value; N]> {
         self.bind(names, N)
     }
 
@@ -81,10 +81,17 @@ impl Args {
     /// The positional arguments, once the known keywords have been taken.
     pub fn rest(self) -> Result<SmallVec<[Value; 4]>> {
         match self.keywords.first() {
-            Some((key, _)) => fail!(Type, "this takes no argument `{key}`"),
+            Some((key, _)) => fail!(Type, "this function takes no argument `{key}`"),
             None => Ok(self.positional),
         }
     }
+}
+
+/// Appends the keywords' values to `values`, and returns their names.
+pub fn split_keywords(keywords: Keywords, values: &mut impl Extend<Value>) -> SmallVec<[Str; 4]> {
+    let names = keywords.iter().map(|(name, _)| name.clone()).collect();
+    values.extend(keywords.into_iter().map(|(_, value)| value));
+    names
 }
 
 pub fn unknown_keyword(callee: &str, keyword: &str, known: &[impl AsRef<str>]) -> Fault {

@@ -3,7 +3,7 @@
 use super::{Args, Vm};
 use crate::engine::fault::{Fault, FaultKind, Result, fail};
 use crate::engine::syntax::ir::{BinaryOp, UnaryOp};
-use crate::engine::value::{Complex64, Dict, Flavour, Map, Tuple, Value};
+use crate::engine::value::{Complex64, Dict, Map, Value};
 use crate::scenario::limits::MAX_ITEMS;
 
 impl Vm {
@@ -20,7 +20,7 @@ impl Vm {
         };
         result.ok_or_else(|| {
             let (left, right) = (left.type_name(), right.type_name());
-            FaultKind::Type.because(format!("`{}` does not work on a {left} and a {right}", op.as_str()))
+            FaultKind::Type.because(format!("`{}` is not supported between {left} and {right}", op.as_str()))
         })
     }
 
@@ -74,15 +74,12 @@ impl Vm {
         Ok(Some(match (op, left, right) {
             (BinaryOp::Add, Value::Str(a), Value::Str(b)) => Value::text(&format!("{a}{b}")),
             (BinaryOp::Add, Value::List(a), Value::List(b)) => Value::list([&a.borrow()[..], &b.borrow()[..]].concat()),
-            (BinaryOp::Add, Value::Tuple(a), Value::Tuple(b)) => {
-                let flavour = if let Flavour::Size = a.flavour { Flavour::Size } else { Flavour::Plain };
-                Tuple::with_flavour(a.items.iter().chain(&b.items).cloned(), flavour)
-            }
+            (BinaryOp::Add, Value::Tuple(a), Value::Tuple(b)) => a.derive(a.items.iter().chain(&b.items).cloned()),
             (BinaryOp::Mult, sequence, count) | (BinaryOp::Mult, count, sequence) if is_sequence(sequence) => {
                 let count = count.int()?.max(0) as usize;
-                let most = MAX_ITEMS * if let Value::Str(_) = sequence { size_of::<Value>() } else { 1 };
-                if self.length(sequence)?.max(1).saturating_mul(count) > most {
-                    fail!(Overflow, "repeating this {count} times passes the limit of {most} items");
+                let limit = MAX_ITEMS * if let Value::Str(_) = sequence { size_of::<Value>() } else { 1 };
+                if self.length(sequence)?.max(1).saturating_mul(count) > limit {
+                    fail!(Overflow, "repeating this sequence {count} times exceeds the limit of {limit} items");
                 }
                 let repeated =
                     |items: &[Value]| items.iter().cycle().take(items.len() * count).cloned().collect::<Vec<_>>();
@@ -134,14 +131,14 @@ fn on_numbers(op: BinaryOp, left: &Value, right: &Value) -> Result<Option<Value>
 
 fn on_ints(op: BinaryOp, a: i64, b: i64) -> Result<Option<Value>> {
     // Python rounds a quotient down; Rust rounds it towards zero.
-    let rounds_apart = || a.wrapping_rem(b) != 0 && (a < 0) != (b < 0);
+    let rounding_differs = || a.wrapping_rem(b) != 0 && (a < 0) != (b < 0);
     let result = match op {
         BinaryOp::Add => a.checked_add(b),
         BinaryOp::Sub => a.checked_sub(b),
         BinaryOp::Mult => a.checked_mul(b),
         BinaryOp::FloorDiv | BinaryOp::Mod if b == 0 => return Err(division_by_zero()),
-        BinaryOp::FloorDiv => a.checked_div(b).map(|quotient| quotient - i64::from(rounds_apart())),
-        BinaryOp::Mod => Some(a.wrapping_rem(b) + if rounds_apart() { b } else { 0 }),
+        BinaryOp::FloorDiv => a.checked_div(b).map(|quotient| quotient - i64::from(rounding_differs())),
+        BinaryOp::Mod => Some(a.wrapping_rem(b) + if rounding_differs() { b } else { 0 }),
         BinaryOp::Pow if b >= 0 => u32::try_from(b).ok().and_then(|exponent| a.checked_pow(exponent)),
         BinaryOp::Pow | BinaryOp::Div => return on_floats(op, a as f64, b as f64),
         BinaryOp::LShift | BinaryOp::RShift if b < 0 => fail!(Value, "negative shift count"),
@@ -154,7 +151,7 @@ fn on_ints(op: BinaryOp, a: i64, b: i64) -> Result<Option<Value>> {
     };
     match result {
         Some(number) => Ok(Some(Value::Int(number))),
-        None => fail!(Overflow, "{a} {} {b} does not fit the libtorch engine's 64-bit integers", op.as_str()),
+        None => fail!(Overflow, "{a} {} {b} does not fit in the libtorch engine's 64-bit integers", op.as_str()),
     }
 }
 

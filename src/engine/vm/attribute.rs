@@ -38,10 +38,7 @@ impl Member {
 
 impl Vm {
     pub fn attribute(&mut self, object: &Value, name: &Str) -> Result<Value> {
-        match object {
-            Value::Instance(instance) if let Some(value) = instance.attributes.get_named(name) => Ok(value),
-            _ => Ok(self.member(object, name)?.into_value(object)),
-        }
+        Ok(self.member(object, name)?.into_value(object))
     }
 
     pub fn find_attribute(&mut self, object: &Value, name: &Str) -> Result<Option<Value>> {
@@ -90,7 +87,7 @@ impl Vm {
         }
     }
 
-    /// What a class's attribute means when it is reached through an object.
+    /// Binds a class attribute that was accessed through an instance.
     pub fn through_class(&mut self, found: Value, class: &Rc<Class>, object: &Value) -> Result<Member> {
         Ok(match &found {
             Value::Function(_) => Member::Method(found),
@@ -126,7 +123,7 @@ impl Vm {
             }
             Value::None => ("None".into(), Vec::new()),
             _ => (
-                format!("a {}", object.type_name()),
+                format!("this {}", object.type_name()),
                 builtins::methods_of(Type::of(object)).map(|m| m.name.into()).collect(),
             ),
         };
@@ -147,7 +144,7 @@ impl Vm {
             Value::Class(class) => class.set(name, value),
             Value::Module(module) => module.set(name, value),
             Value::Tensor(tensor) => self.set_tensor_attribute(tensor, name, &value)?,
-            _ => fail!(Attribute, "cannot set `{name}` on a {}", object.type_name()),
+            _ => fail!(Attribute, "cannot set the attribute `{name}` on this {}", object.type_name()),
         }
         Ok(())
     }
@@ -163,7 +160,7 @@ impl Vm {
     }
 }
 
-/// What a class's attribute means when it is reached through the class.
+/// Binds a class attribute that was accessed through the class itself.
 fn unbound(found: Value, class: &Rc<Class>) -> Value {
     let Value::Descriptor(descriptor) = &found else { return found };
     match &**descriptor {

@@ -1,12 +1,10 @@
 //! Calls anything callable.
 
-use smallvec::SmallVec;
-
 use super::exec::Flow;
-use super::{Args, Stacked, Vm};
+use super::{Args, Stacked, Vm, split_keywords};
 use crate::engine::builtins;
 use crate::engine::fault::{Result, fail};
-use crate::engine::value::{Function, Instance, Name, Str, Value};
+use crate::engine::value::{Function, Instance, Name, Value};
 
 /// Python's default.
 const RECURSION_LIMIT: usize = 1000;
@@ -16,18 +14,6 @@ impl Vm {
         self.call_as(callee, args, false)
     }
 
-    pub fn call_method(&mut self, callee: &Value, receiver: Value, args: Args) -> Result<Value> {
-        self.call_as(callee, args.after(receiver), true)
-    }
-
-    #[inline]
-    pub fn call_with(&mut self, callee: &Value, argument: Value) -> Result<Value> {
-        self.on_stack(|vm, base| {
-            vm.stack.push(argument);
-            vm.call_stacked(callee, Stacked { base, keywords: &[] }, false)
-        })
-    }
-
     pub(super) fn call_as(&mut self, callee: &Value, args: Args, is_method: bool) -> Result<Value> {
         if let Value::Builtin(builtin) = callee {
             return (builtin.call)(self, args);
@@ -35,16 +21,12 @@ impl Vm {
         self.make_room(args.positional.len() + args.keywords.len());
         self.on_stack(|vm, base| {
             vm.stack.extend(args.positional);
-            let mut keywords = SmallVec::<[Str; 4]>::new();
-            for (keyword, value) in args.keywords {
-                keywords.push(keyword);
-                vm.stack.push(value);
-            }
+            let keywords = split_keywords(args.keywords, &mut vm.stack);
             vm.call_stacked(callee, Stacked { base, keywords: &keywords }, is_method)
         })
     }
 
-    /// With `is_method`, the first argument is the object before the dot.
+    /// If `is_method` is set, the first argument is the object whose method is called.
     #[inline]
     pub(super) fn call_stacked(&mut self, callee: &Value, given: Stacked, is_method: bool) -> Result<Value> {
         match callee {
@@ -70,7 +52,7 @@ impl Vm {
             && let Some(name) = &function.code.relays_to
         {
             let (target, receiver) = self.member(object, name)?.into_callee(object.clone());
-            // Copies, since `args` would hold the arguments until the call returns.
+            // Copies the arguments, because in Python `*args` keeps them alive until the call returns.
             return self.on_stack(|vm, base| {
                 let is_method = receiver.map(|receiver| vm.stack.push(receiver)).is_some();
                 vm.make_room(base - given.base);
@@ -87,10 +69,10 @@ impl Vm {
         let args = self.take_args(given);
         match callee {
             Value::Builtin(builtin) => (builtin.call)(self, args),
-            Value::Method(method) => self.call_method(&method.0, method.1.clone(), args),
+            Value::Method(method) => self.call_as(&method.0, args.after(method.1.clone()), true),
             Value::Class(class) => self.instantiate(class, args),
             Value::Type(kind) => builtins::construct(self, *kind, args),
-            _ => fail!(Type, "a {} cannot be called", callee.type_name()),
+            _ => fail!(Type, "this {} cannot be called", callee.type_name()),
         }
     }
 
@@ -108,15 +90,15 @@ impl Vm {
     pub fn try_call_named(&mut self, object: &Value, name: &str, args: impl FnOnce() -> Args) -> Option<Result<Value>> {
         let Value::Instance(instance) = object else { return None };
         let method = instance.class.find(&Name(name))?;
-        Some(self.deeper(|vm| vm.call_method(&method, object.clone(), args())))
+        Some(self.deeper(|vm| vm.call_as(&method, args().after(object.clone()), true)))
     }
 
     pub fn call_named(&mut self, object: &Value, name: &str, args: Args) -> Result<Value> {
         self.try_call_named(object, name, || args)
-            .unwrap_or_else(|| fail!(Type, "a {} has no `{name}`", object.type_name()))
+            .unwrap_or_else(|| fail!(Type, "this {} has no method `{name}`", object.type_name()))
     }
 
-    /// Bounds a recursion that a scenario can drive.
+    /// Runs `run` one level deeper, and fails if the scenario has recursed too far.
     #[inline]
     pub fn deeper<T>(&mut self, run: impl FnOnce(&mut Vm) -> Result<T>) -> Result<T> {
         // A special method counts here and again as a function, hence twice Python's limit.

@@ -16,7 +16,11 @@ impl Vm {
             match self.eval(base, outer)? {
                 Value::Class(class) => bases.push(class),
                 Value::Type(Type::Object) => {}
-                other => fail!(NotImplemented, "the libtorch engine cannot derive a class from {}", self.repr(&other)?),
+                other => fail!(
+                    NotImplemented,
+                    "the libtorch engine cannot subclass {}; use `--engine python`",
+                    self.repr(&other)?
+                ),
             }
         }
         let captured = self.capture(outer, &code.locals);
@@ -57,12 +61,6 @@ impl Vm {
         Ok(object)
     }
 
-    /// Python's `isinstance`.
-    pub fn is_instance(&mut self, value: &Value, class: &Value) -> Result<bool> {
-        let own = self.class_of(value)?;
-        is_subclass(&own, class)
-    }
-
     /// Python's `type`.
     pub fn class_of(&mut self, value: &Value) -> Result<Value> {
         Ok(match value {
@@ -74,14 +72,10 @@ impl Vm {
             other => Value::Type(Type::of(other)),
         })
     }
-
-    /// Python's `issubclass`.
-    pub fn is_subclass(&self, class: &Value, of: &Value) -> Result<bool> {
-        is_subclass(class, of)
-    }
 }
 
-fn is_subclass(class: &Value, of: &Value) -> Result<bool> {
+/// Python's `issubclass`.
+pub fn is_subclass(class: &Value, of: &Value) -> Result<bool> {
     match (class, of) {
         (_, Value::Tuple(any)) => any.items.iter().try_fold(false, |found, of| Ok(found || is_subclass(class, of)?)),
         (Value::Class(class), Value::Class(of)) => Ok(class.descends_from(of)),
@@ -112,7 +106,7 @@ fn linearise(bases: &[Rc<Class>]) -> Result<Vec<Rc<Class>>> {
         order.push(next);
     }
     if !lines.is_empty() {
-        fail!(Type, "these base classes have no consistent order");
+        fail!(Type, "cannot create a consistent method resolution order (MRO) for these base classes");
     }
     Ok(order)
 }

@@ -30,25 +30,17 @@ fn accepts(op: CmpOp, order: Option<Ordering>) -> bool {
     }
 }
 
-/// Beyond 2^53 the nearest float is not the integer itself.
+/// Compares exactly, since converting an integer above 2^53 to a float rounds it.
 fn order_exactly(whole: i64, real: f64) -> Option<Ordering> {
     Some((whole as f64).partial_cmp(&real)?.then(i128::from(whole).cmp(&(real as i128))))
 }
 
 impl Vm {
-    #[inline]
     pub fn truth(&mut self, value: &Value) -> Result<bool> {
-        match value {
-            Value::Bool(flag) => Ok(*flag),
-            Value::None => Ok(false),
-            Value::Int(number) => Ok(*number != 0),
-            _ => self.truth_of_other(value),
-        }
-    }
-
-    #[inline(never)]
-    fn truth_of_other(&mut self, value: &Value) -> Result<bool> {
         Ok(match value {
+            Value::None => false,
+            Value::Bool(flag) => *flag,
+            Value::Int(number) => *number != 0,
             Value::Float(_) | Value::Complex(_) => value.as_complex() != Some(0.0.into()),
             Value::Tensor(_) => matches!(self.aten("is_nonzero", [value.clone()])?, Value::Bool(true)),
             Value::Str(_) | Value::Tuple(_) | Value::List(_) | Value::Dict(_) | Value::Set(_) | Value::Range(_) => {
@@ -64,7 +56,6 @@ impl Vm {
 
     pub fn compare(&mut self, op: CmpOp, left: &Value, right: &Value) -> Result<Value> {
         let (name, swapped) = names(op);
-        let is_operand = |value: &Value| value.is_number() || matches!(value, Value::Tensor(_));
         Ok(Value::Bool(match (op, left, right) {
             (CmpOp::Is, ..) => left.is(right),
             (CmpOp::IsNot, ..) => !left.is(right),
@@ -72,8 +63,10 @@ impl Vm {
             (CmpOp::NotIn, ..) => !self.contains(right, left)?,
             (_, Value::Int(a), Value::Int(b)) => accepts(op, Some(a.cmp(b))),
             (_, Value::Str(a), Value::Str(b)) => accepts(op, Some(str::cmp(a, b))),
-            (_, Value::Tensor(_), other) if is_operand(other) => return self.aten(name, [left.clone(), right.clone()]),
-            (_, other, Value::Tensor(_)) if is_operand(other) => {
+            (_, Value::Tensor(_), other) if other.is_number_or_tensor() => {
+                return self.aten(name, [left.clone(), right.clone()]);
+            }
+            (_, other, Value::Tensor(_)) if other.is_number_or_tensor() => {
                 return self.aten(swapped, [right.clone(), left.clone()]);
             }
             (_, Value::Int(a), Value::Float(b)) => accepts(op, order_exactly(*a, *b)),
@@ -130,11 +123,13 @@ impl Vm {
             (CmpOp::Eq, Value::Range(a), Value::Range(b)) => a == b,
             (CmpOp::Eq, Value::Slice(a), Value::Slice(b)) => a.iter().zip(&**b).all(|(a, b)| a.is(b)),
             (CmpOp::Eq, ..) => left.is(right) || (left.is_number() && left.as_complex() == right.as_complex()),
-            _ => fail!(Type, "cannot order a {} and a {}", left.type_name(), right.type_name()),
+            _ => {
+                fail!(Type, "`{}` is not supported between {} and {}", op.as_str(), left.type_name(), right.type_name())
+            }
         }))
     }
 
-    /// Equality as containers use it: an object equals itself without being asked.
+    /// Equality as containers use it: an object always equals itself, without a call to `__eq__`.
     pub fn equal(&mut self, left: &Value, right: &Value) -> Result<bool> {
         Ok(left.is(right) || self.holds(CmpOp::Eq, left, right)?)
     }
@@ -148,21 +143,10 @@ impl Vm {
         let answer = match container {
             Value::Dict(dict) | Value::Set(dict) => return Ok(dict.borrow().contains_key(&Key::new(item.clone())?)),
             Value::Str(text) => return Ok(text.contains(&**item.str()?)),
-            Value::Tensor(_) => {
-                let matches = self.compare(CmpOp::Eq, item, container)?;
-                Some(self.aten("any", [matches])?)
-            }
-            _ => self.try_call_named(container, "__contains__", || [item.clone()].into()).transpose()?,
+            Value::Tensor(_) => self.compare(CmpOp::Eq, item, container).and_then(|each| self.aten("any", [each]))?,
+            _ if let Some(answer) = self.try_call_named(container, "__contains__", || [item.clone()].into()) => answer?,
+            _ => return self.any_item(container.clone(), |vm, candidate| vm.equal(candidate, item)),
         };
-        if let Some(answer) = answer {
-            return self.truth(&answer);
-        }
-        let iterator = self.iterate(container.clone())?;
-        while let Some(candidate) = self.next(&iterator)? {
-            if self.equal(&candidate, item)? {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+        self.truth(&answer)
     }
 }

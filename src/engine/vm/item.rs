@@ -3,10 +3,10 @@
 use std::rc::Rc;
 
 use super::{Args, Vm};
-use crate::engine::fault::{FaultKind, Result, fail};
-use crate::engine::value::{Flavour, Key, Range, Tuple, Value};
+use crate::engine::fault::{Fault, FaultKind, Result, fail};
+use crate::engine::value::{Key, Range, Value};
 
-/// A position that may count from the end.
+/// Converts an index, which counts from the end if it is negative, to a position.
 pub fn position(index: i64, length: usize) -> Result<usize> {
     let from_start = if index < 0 { index.saturating_add_unsigned(length as u64) } else { index };
     match usize::try_from(from_start) {
@@ -41,12 +41,8 @@ impl Vm {
             (Value::Tensor(tensor), _) => self.tensor_item(tensor, index),
             (Value::List(list), Value::Slice(bounds)) => sliced(&list.borrow(), bounds).map(Value::list),
             (Value::List(list), _) => pick(&list.borrow()),
-            (Value::Tuple(tuple), Value::Slice(bounds)) => {
-                let flavour = if let Flavour::Size = tuple.flavour { Flavour::Size } else { Flavour::Plain };
-                Ok(Tuple::with_flavour(sliced(&tuple.items, bounds)?, flavour))
-            }
+            (Value::Tuple(tuple), Value::Slice(bounds)) => Ok(tuple.derive(sliced(&tuple.items, bounds)?)),
             (Value::Tuple(tuple), _) => pick(&tuple.items),
-            (Value::Dict(dict), Value::Str(name)) => dict.get_named(name).ok_or_else(|| self.missing_key(index)),
             (Value::Dict(dict), _) => dict.get(&Key::new(index.clone())?).ok_or_else(|| self.missing_key(index)),
             (Value::Range(range), Value::Slice(bounds)) => {
                 let part = Range::of_slice(bounds, range.len())?;
@@ -67,11 +63,11 @@ impl Vm {
             }
             _ => self
                 .try_call_named(object, "__getitem__", || [index.clone()].into())
-                .unwrap_or_else(|| fail!(Type, "a {} cannot be indexed", object.type_name())),
+                .unwrap_or_else(|| fail!(Type, "this {} cannot be indexed", object.type_name())),
         }
     }
 
-    pub fn missing_key(&mut self, key: &Value) -> crate::engine::fault::Fault {
+    pub fn missing_key(&mut self, key: &Value) -> Fault {
         FaultKind::Key.because(format!("there is no key {}", self.repr(key).unwrap_or_default()))
     }
 
@@ -88,7 +84,7 @@ impl Vm {
                 } else if range.len() == new.len() {
                     range.positions().zip(new).for_each(|(at, item)| list.borrow_mut()[at] = item);
                 } else {
-                    fail!(Value, "cannot put {} items into a slice of {}", new.len(), range.len());
+                    fail!(Value, "cannot assign {} items to a slice of {} items", new.len(), range.len());
                 }
             }
             (Value::List(list), _) => {

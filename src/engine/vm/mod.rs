@@ -17,8 +17,9 @@ mod parameters;
 use rand_mt::Mt;
 use rustc_hash::FxHashMap;
 
-pub use args::{Args, Stacked, unknown_keyword};
+pub use args::{Args, Stacked, split_keywords, unknown_keyword};
 pub use attribute::Member;
+pub use class::is_subclass;
 pub use import::{is_module, prelude_attributes};
 pub use item::position;
 pub use iterate::Iter;
@@ -34,7 +35,7 @@ pub struct Vm {
     pub tracer: Tracer,
     /// The state of Python's `random`.
     pub random: Box<Mt>,
-    /// Only one pass over a scenario shows what it prints.
+    /// Whether `print` writes anything. A scenario runs in several passes, and only one shows its output.
     pub shows_output: bool,
     modules: FxHashMap<String, &'static Module>,
     call_depth: usize,
