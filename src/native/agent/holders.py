@@ -196,7 +196,7 @@ class Search:
             "main_site": main_site,
             "kept": self.by_site(nodes),
             "history_bytes": history,
-            "visible_and_storage_bytes": (visible, storage) if visible else None,
+            "visible_and_storage_bytes": (min(visible, storage), storage) if visible else None,
             "is_one_tensor": tree.is_tensor(value),
             "is_elsewhere": node >= self.variables_end,
             "ids": [id(tree.objects[link]) for link in chain],

@@ -186,7 +186,10 @@ class ObjectTree:
         try:
             storage = self._ask(tensor, "untyped_storage") or self._ask(tensor, "_storage")
             visible = self._ask(tensor, "numel")() * self._ask(tensor, "element_size")()
-            self.extents[node] = (visible, storage().nbytes())
+            size = storage().nbytes()
+            # A traced tensor has symbolic sizes.
+            if type(visible) is type(size) is int:
+                self.extents[node] = (visible, size)
         except Exception:
             pass
         has_history = self._ask(tensor, "grad_fn") is not None
