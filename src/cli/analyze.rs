@@ -42,7 +42,7 @@ impl Analyze {
         } else {
             terminal::print(analysis.render())
         }
-        Ok(despite(saved, analysis.exit()))
+        Ok(despite(saved, analysis.account.exit()))
     }
 
     fn read_file(&self) -> Result<Log> {

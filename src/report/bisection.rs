@@ -1,7 +1,8 @@
 //! A bisect's result as a Markdown report, to paste into a bug tracker.
 
 use super::comparison::figure;
-use super::document::{Block, Column, markdown, plain};
+use super::document::{Block, Grid, markdown, plain};
+use super::words::joined;
 use crate::analysis::bisect::{Answer, Bisection, Boundary, Probe, Question};
 use crate::analysis::compare::{KernelChange, Metric};
 use crate::record::scenario::Case;
@@ -21,7 +22,7 @@ fn answer_name(answer: Answer) -> String {
 pub fn show_probe(probe: &Probe, question: &Question) {
     let parts =
         [probe.outcome.map(answer_name), figure(question.metric, probe.value, probe.verdict), probe.reason.clone()];
-    let line = format!("{}: {}", probe.build, parts.into_iter().flatten().collect::<Vec<_>>().join("; "));
+    let line = format!("{}: {}", probe.build, joined(parts, "; "));
     terminal::note(terminal::printable(&question.about(&probe.variant, line)));
 }
 
@@ -51,15 +52,16 @@ impl Boundary {
             Metric::Time => "time per iteration",
             Metric::Peak => "peak of live bytes",
         };
-        let row = |name: String, sides| [plain(name)].into_iter().chain(self.earlier_first(sides).map(plain)).collect();
+        let row = |name: String, sides| {
+            let [earlier, later] = self.earlier_first(sides);
+            [Some(name), earlier, later].map(plain)
+        };
         let kernel_row = |KernelChange { kernel, base, new, .. }: &KernelChange| {
             row(format!("{kernel}, self time"), [base, new].map(|seconds| seconds.map(units::seconds)))
         };
-        let mut rows = vec![row(what.into(), change.figures())];
-        rows.extend(change.kernels.iter().map(kernel_row));
+        let rows = [row(what.into(), change.figures())].into_iter().chain(change.kernels.iter().map(kernel_row));
         let [earlier, later] = self.earlier_first([format!("{good} (good)"), format!("{bad} (bad)")]);
-        let mut blocks =
-            vec![Block::Table(vec![Column::text(""), Column::number(&earlier), Column::number(&later)], rows)];
+        let mut blocks = vec![Block::Table(Grid::new(["", &earlier, &later], 1..3, rows))];
 
         let method =
             change.pairs.map(|pairs| format!(", with its 95% interval, from {pairs} pairs of alternating processes"));
@@ -107,8 +109,7 @@ impl Bisection {
         blocks.extend([Block::Heading(2, "Builds tried".into()), self.probe_table(cases)]);
 
         let is_simulated = cases.iter().any(|case| case.variant.device == DeviceChoice::Cuda) && !self.device.is_gpu();
-        let system =
-            [&machine.os, &machine.kernel].into_iter().flatten().cloned().collect::<Vec<_>>().join(", kernel ");
+        let system = joined([machine.os.clone(), machine.kernel.clone()], ", kernel ");
         blocks.extend([
             Block::Heading(2, "To reproduce".into()),
             Block::Code("sh", command.into()),
@@ -134,14 +135,9 @@ impl Bisection {
         probes.sort_by_key(|probe| (cases.iter().position(|case| case.variant.name == probe.variant), probe.place));
         let row = |probe: &Probe| {
             let result = figure(self.metric, probe.value, probe.verdict).or(probe.reason.clone());
-            let variant = (cases.len() > 1).then(|| plain(probe.variant.clone()));
-            variant
-                .into_iter()
-                .chain([plain(probe.build.clone()), plain(probe.outcome.map(answer_name)), plain(result)])
-                .collect()
+            [Some(probe.variant.clone()), Some(probe.build.clone()), probe.outcome.map(answer_name), result].map(plain)
         };
-        let headings =
-            ["variant", "build", "outcome", self.metric.name()].into_iter().skip(usize::from(cases.len() == 1));
-        Block::Table(headings.map(Column::text).collect(), probes.into_iter().map(row).collect())
+        let grid = Grid::new(["variant", "build", "outcome", self.metric.name()], 0..0, probes.into_iter().map(row));
+        Block::Table(grid.with_column_if("variant", cases.len() > 1))
     }
 }

@@ -1,4 +1,6 @@
-//! Tables and paragraphs, laid out for a terminal or as Markdown. Users' text stays text in both.
+//! Tables and paragraphs, laid out for a terminal or as Markdown. Users' text is escaped in both.
+
+use std::ops::Range;
 
 use anstyle::Style;
 use textwrap::{Options, WordSplitter};
@@ -15,32 +17,51 @@ pub fn plain(text: impl Into<Option<String>>) -> Cell {
     (text.into().unwrap_or(ABSENT.into()), Style::new())
 }
 
-#[derive(Clone)]
-pub struct Column {
-    pub heading: String,
-    pub is_number: bool,
+pub struct Grid {
+    pub headings: Vec<String>,
+    /// The columns that hold numbers, which are aligned to the right.
+    pub numbers: Range<usize>,
+    pub rows: Vec<Vec<Cell>>,
 }
 
-impl Column {
-    pub fn text(heading: &str) -> Column {
-        Column { heading: heading.into(), is_number: false }
+impl Grid {
+    pub fn new<const N: usize>(
+        headings: [&str; N],
+        numbers: Range<usize>,
+        rows: impl Iterator<Item = [Cell; N]>,
+    ) -> Grid {
+        Grid { headings: headings.map(Into::into).into(), numbers, rows: rows.map(Into::into).collect() }
     }
 
-    pub fn number(heading: &str) -> Column {
-        Column { heading: heading.into(), is_number: true }
+    /// Removes the column with this heading, unless it is needed. It must come before the numbers.
+    pub fn with_column_if(mut self, heading: &str, is_needed: bool) -> Grid {
+        if let Some(at) = self.headings.iter().position(|own| own == heading).filter(|_| !is_needed) {
+            self.headings.remove(at);
+            self.rows.iter_mut().for_each(|row| _ = row.remove(at));
+            self.numbers = self.numbers.start.saturating_sub(1)..self.numbers.end.saturating_sub(1);
+        }
+        self
     }
 }
 
 pub enum Block {
     /// With its level, from 1.
     Heading(usize, String),
-    /// What stands between backticks is code.
+    /// Text between backticks is code.
     Paragraph(String),
     /// A title, and paragraphs about it.
     Remarks(String, Vec<String>),
-    Table(Vec<Column>, Vec<Vec<Cell>>),
+    Table(Grid),
     /// With its language.
     Code(&'static str, String),
+}
+
+impl Block {
+    /// `None` if there are no paragraphs.
+    pub fn remarks(title: impl Into<String>, paragraphs: impl IntoIterator<Item = String>) -> Option<Block> {
+        let paragraphs = Vec::from_iter(paragraphs);
+        (!paragraphs.is_empty()).then(|| Block::Remarks(title.into(), paragraphs))
+    }
 }
 
 pub fn for_terminal(blocks: &[Block]) -> String {
@@ -57,21 +78,21 @@ pub fn for_terminal(blocks: &[Block]) -> String {
             let body: Vec<_> = paragraphs.iter().map(|text| wrap(text, "  ")).collect();
             format!("{BOLD}{}{BOLD:#}\n{}", printable(title), body.join("\n"))
         }
-        Block::Table(columns, rows) => aligned(columns, rows),
+        Block::Table(grid) => aligned(grid),
         Block::Code(_, text) => code_lines(text),
     };
     blocks.iter().map(render).collect::<Vec<_>>().join("\n\n")
 }
 
-fn aligned(columns: &[Column], rows: &[Vec<Cell>]) -> String {
-    let mut shown = vec![columns.iter().map(|column| (printable(&column.heading), BOLD)).collect::<Vec<Cell>>()];
+fn aligned(Grid { headings, numbers, rows }: &Grid) -> String {
+    let mut shown = vec![headings.iter().map(|heading| (printable(heading), BOLD)).collect::<Vec<Cell>>()];
     shown.extend(rows.iter().map(|row| row.iter().map(|(text, style)| (printable(text), *style)).collect()));
     let widths: Vec<_> =
-        (0..columns.len()).map(|at| shown.iter().map(|row| row[at].0.width()).max().unwrap_or(0)).collect();
+        (0..headings.len()).map(|at| shown.iter().map(|row| row[at].0.width()).max().unwrap_or(0)).collect();
     let line = |row: &Vec<Cell>| {
-        let cells = row.iter().zip(columns).zip(&widths).map(|(((text, style), column), width)| {
+        let cells = row.iter().zip(&widths).enumerate().map(|(at, ((text, style), width))| {
             let padding = " ".repeat(width - text.width());
-            if column.is_number {
+            if numbers.contains(&at) {
                 format!("{padding}{style}{text}{style:#}")
             } else {
                 format!("{style}{text}{style:#}{padding}")
@@ -92,10 +113,10 @@ pub fn markdown(blocks: &[Block]) -> String {
             let body: Vec<_> = paragraphs.iter().map(|text| format!("- {}", prose(text))).collect();
             format!("**{}**\n\n{}", escaped(title), body.join("\n"))
         }
-        Block::Table(columns, rows) => {
+        Block::Table(Grid { headings, numbers, rows }) => {
             let mut lines = vec![
-                row(columns.iter().map(|column| escaped(&column.heading)).collect()),
-                row(columns.iter().map(|column| if column.is_number { "---:" } else { "---" }.into()).collect()),
+                row(headings.iter().map(|heading| escaped(heading)).collect()),
+                row((0..headings.len()).map(|at| if numbers.contains(&at) { "---:" } else { "---" }.into()).collect()),
             ];
             lines.extend(rows.iter().map(|cells| row(cells.iter().map(cell).collect())));
             lines.join("\n")
@@ -119,10 +140,10 @@ fn code_lines(text: &str) -> String {
 }
 
 fn escaped(text: &str) -> String {
-    escape_signs(&one_line(text))
+    escape_markup(&one_line(text))
 }
 
-fn escape_signs(text: &str) -> String {
+fn escape_markup(text: &str) -> String {
     let characters: Vec<_> = text.chars().collect();
     let is_in_word = |at: usize| {
         [at.wrapping_sub(1), at + 1].iter().all(|at| characters.get(*at).is_some_and(|c| c.is_alphanumeric()))
@@ -145,9 +166,9 @@ pub fn spans(text: &str) -> Vec<(&str, bool)> {
     if parts.len() % 2 == 1 && !text.contains("``") { parts } else { vec![(text, false)] }
 }
 
-/// Keeps code spans, within which nothing is markup.
+/// Escapes everything except code spans, where nothing is markup.
 fn prose(text: &str) -> String {
-    let part = |(part, is_code): (&str, bool)| if is_code { format!("`{part}`") } else { escape_signs(part) };
+    let part = |(part, is_code): (&str, bool)| if is_code { format!("`{part}`") } else { escape_markup(part) };
     let text: String = spans(&one_line(text)).into_iter().map(part).collect();
     if text.starts_with(['-', '+', '=']) { format!("\\{text}") } else { text }
 }
@@ -161,7 +182,7 @@ mod tests {
         let hostile = "<img src=x> | [a](b)\n# *c* `d";
         let safe = r"&lt;img src=x&gt; \| \[a\](b) \# \*c\* \`d";
         assert_eq!(markdown(&[Block::Paragraph(hostile.into())]), safe);
-        let table = Block::Table(vec![Column::text("step_peak")], vec![vec![plain(hostile.to_owned())]]);
+        let table = Block::Table(Grid::new(["step_peak"], 0..0, [[plain(hostile.to_owned())]].into_iter()));
         assert_eq!(markdown(&[table]), format!("| step_peak |\n| --- |\n| {safe} |"));
         assert_eq!(markdown(&[Block::Code("toml", "a\n````\nb".into())]), "`````toml\na\n````\nb\n`````");
     }

@@ -5,6 +5,7 @@ use indexmap::IndexSet;
 use crate::analysis::compare::{Metric, Outcome};
 use crate::analysis::history::{BUILD, ChangePoint, History, MIN_NIGHTS};
 use crate::report::document::Block;
+use crate::report::words::counted;
 use crate::util::units;
 
 /// A start time, to the minute.
@@ -70,11 +71,7 @@ pub fn tally(histories: &[History]) -> Option<String> {
     let most = histories.iter().map(|history| history.nights.len()).max()?;
     let up_to = if histories.iter().all(|history| history.nights.len() == most) { "" } else { "up to " };
     let cases = if histories.len() == 1 { "1 case was".into() } else { format!("{} cases were", histories.len()) };
-    let points = match histories.iter().map(|history| history.change_points.len()).sum() {
-        0 => "no change point".into(),
-        1 => "1 change point".into(),
-        count => format!("{count} change points"),
-    };
+    let points = counted(histories.iter().map(|history| history.change_points.len()).sum::<usize>(), "change point");
     let mut text = format!(
         "{cases} recorded {up_to}{most} times from {from} to {to} UTC, with {points}. Verdicts are those of the latest recording."
     );
@@ -85,10 +82,6 @@ pub fn tally(histories: &[History]) -> Option<String> {
 }
 
 pub fn blocks(histories: &[History]) -> Vec<Block> {
-    let changes = |history: &History| Block::Remarks(format!("History of {}", history.title()), history.sentences());
-    let overall = tally(histories).map(|tally| Block::Remarks("History".into(), vec![tally]));
-    overall
-        .into_iter()
-        .chain(histories.iter().filter(|history| !history.change_points.is_empty()).map(changes))
-        .collect()
+    let changes = |history: &History| Block::remarks(format!("History of {}", history.title()), history.sentences());
+    Block::remarks("History", tally(histories)).into_iter().chain(histories.iter().filter_map(changes)).collect()
 }

@@ -1,9 +1,10 @@
 //! Everything that is made from recordings: summaries, tables, plots, the page and CI formats.
 
 mod bisection;
+mod chart;
 pub mod ci;
 mod comparison;
-mod curve;
+mod detail;
 pub mod document;
 pub mod export;
 mod gpu;
@@ -15,6 +16,7 @@ mod plot;
 mod program;
 mod remarks;
 mod table;
+mod words;
 
 use std::path::Path;
 
@@ -29,39 +31,40 @@ use crate::analysis::Summary;
 use crate::analysis::compare::Comparison;
 use crate::recording::Run;
 use crate::util::files::write_json;
+use detail::{CaseView, Detail};
 
-/// Judges the run, and writes its `summary.json`, plots and page, which begins with the `comparison` if there is one.
-/// The other shards of its matrix count as missing only if it `should_be_whole`.
+/// Writes the run's `summary.json`, plots and page. The page starts with the `comparison`, if there is one.
+/// Other shards of the run's matrix count as missing only if it `should_be_whole`.
 ///
-/// The summary comes even if they cannot be written: a full disk should not cost the verdicts.
+/// The summary is returned even if writing fails, so that a full disk does not lose the verdicts.
 pub fn write_run(run: &Run, should_be_whole: bool, comparison: Option<&Comparison>) -> (Summary, Result<()>) {
-    let (mut plots, mut details, mut drawn) = (plot::Plots::new(run), Vec::new(), Ok(()));
-    let mut summary = Summary::of_run(run, |entry, case, recording| {
-        details.push(page::Detail::new(entry, case, recording));
-        if drawn.is_ok() {
-            drawn = plots.add(entry, case, recording);
-        }
-    });
+    let (mut summary, details) = load(run);
     summary.gaps.retain(|_| should_be_whole);
-    let saved = drawn.and_then(|()| {
-        plots.finish()?;
-        write_json(&run.path.join("summary.json"), &summary)?;
-        page::of_run(&run.manifest, &summary, &details, comparison).save(&run.path)
-    });
+    let cases = views(&summary, &details);
+    let saved = plot::write_run(run, &cases)
+        .and_then(|()| write_json(&run.path.join("summary.json"), &summary))
+        .and_then(|()| page::of_run(&run.manifest, &summary, &cases, comparison).save(&run.path));
     (summary, saved)
 }
 
-/// Like `write_run`, for a caller that has no use for a summary that is not saved.
+/// Like `write_run`, but fails if anything cannot be written.
 pub fn write(folder: &Path, should_be_whole: bool) -> Result<Summary> {
     let (summary, saved) = write_run(&Run::open(folder)?, should_be_whole, None);
     saved.map(|()| summary)
 }
 
-/// Like `write_run`, with the page alone, and into `folder`.
+/// Like `write_run`, but writes only the page, into `folder`.
 pub fn write_page(run: &Run, folder: &Path, comparison: Option<&Comparison>) -> (Summary, Result<()>) {
-    let mut details = Vec::new();
-    let summary =
-        Summary::of_run(run, |entry, case, recording| details.push(page::Detail::new(entry, case, recording)));
-    let saved = page::of_run(&run.manifest, &summary, &details, comparison).save(folder);
+    let (summary, details) = load(run);
+    let saved = page::of_run(&run.manifest, &summary, &views(&summary, &details), comparison).save(folder);
     (Summary { run_dir: folder.display().to_string(), ..summary }, saved)
+}
+
+fn load(run: &Run) -> (Summary, Vec<Detail>) {
+    let mut details = Vec::new();
+    (Summary::of_run(run, |entry, case, recording| details.push(Detail::new(entry, case, recording))), details)
+}
+
+fn views<'a>(summary: &'a Summary, details: &'a [Detail]) -> Vec<CaseView<'a>> {
+    summary.cases.iter().zip(details).map(|(summary, detail)| CaseView { summary, detail }).collect()
 }

@@ -1,159 +1,118 @@
-//! A run's summary as people read it: one table, and what needs words below it.
+//! A run's summary as a table, with remarks on each case below it.
 
-use super::document::{Block, Cell, Column, plain};
+use indexmap::{IndexMap, IndexSet};
+
+use super::document::{Block, Cell, Grid, plain};
 use super::remarks::remarks;
 use crate::analysis::Summary;
 use crate::judge::CaseSummary;
-use crate::model::{Axis, Cause, Placement, Status, Verdict};
-use crate::util::terminal::{BAD, DOUBTFUL, GOOD};
+use crate::model::{Axis, Cause, Placement};
 use crate::util::units;
 
-/// In a longer run, flat cases get their row alone.
+/// With more cases than this, flat cases get no remarks.
 const MAX_CASES_IN_FULL: usize = 5;
-/// With more, neighbouring builds on which a case ends alike share a row.
+/// With more builds than this, neighbouring builds with the same result share a row.
 const MAX_BUILDS_IN_FULL: usize = 3;
+const SIMULATED: &str = "A simulated device is host memory that stands in for a GPU. Nothing ran on CUDA.";
 
-/// One case, on one or more builds.
-struct Row<'a>(Vec<&'a CaseSummary>);
+/// One table row: a case on one build, or on several neighbouring builds with the same result.
+type Alike<'a> = [&'a CaseSummary];
 
-impl Row<'_> {
-    fn last(&self) -> &CaseSummary {
-        self.0[self.0.len() - 1]
-    }
-
-    fn builds(&self) -> String {
-        match &self.0[..] {
-            [first, second] => format!("{}, {}", first.build, second.build),
-            [first, .., last] => format!("{} to {} ({})", first.build, last.build, self.0.len()),
-            _ => self.last().build.clone(),
-        }
-    }
-
-    fn span(&self, figure: fn(&CaseSummary) -> Option<f64>, show: fn(f64) -> String) -> Cell {
-        let figures = || self.0.iter().filter_map(|case| figure(case));
-        let ends = figures().reduce(f64::min).map(show).zip(figures().reduce(f64::max).map(show));
-        plain(ends.map(|(low, high)| if low == high { low } else { format!("{low} to {high}") }))
-    }
-
-    fn cells(&self, names_build: bool, has_clock: bool) -> Vec<Cell> {
-        let case = self.last();
-        let mut cells = vec![plain(case.scenario.clone()), plain(case.variant.clone())];
-        cells.extend(names_build.then(|| plain(self.builds())));
-        cells.extend([
-            plain((!case.is_damaged).then(|| case.device.to_string())),
-            verdict(case),
-            plain(case.memory.layer().map(|layer| layer.to_string())),
-            match case.axis {
-                Axis::Iterations if has_clock => {
-                    self.span(|case| case.memory.trend().rate, |rate| Axis::Iterations.short_rate(rate))
-                }
-                Axis::Iterations => self.span(|case| case.memory.trend().rate, units::bytes),
-                axis => plain(case.memory.trend().rate.map(|rate| axis.short_rate(rate))),
-            },
-            self.span(|case| case.seconds_per_iteration, units::seconds),
-            expectation(case),
-        ]);
-        cells
+fn builds(cases: &Alike) -> String {
+    match cases {
+        [first, second] => format!("{}, {}", first.build, second.build),
+        [first, .., last] => format!("{} to {} ({})", first.build, last.build, cases.len()),
+        _ => cases[0].build.clone(),
     }
 }
 
-fn columns(names_build: bool, has_clock: bool) -> Vec<Column> {
-    let mut columns = vec![Column::text("case"), Column::text("variant")];
-    columns.extend(names_build.then(|| Column::text("torch")));
-    columns.extend(["device", "verdict", "layer"].map(Column::text));
-    let growth = if has_clock { "growth" } else { "growth/iter" };
-    columns.extend([Column::number(growth), Column::number("time/iter"), Column::text("expectation")]);
-    columns
+fn span(cases: &Alike, figure: fn(&CaseSummary) -> Option<f64>, show: impl Fn(f64) -> String) -> Cell {
+    let figures = || cases.iter().filter_map(|case| figure(case));
+    let ends = figures().reduce(f64::min).map(&show).zip(figures().reduce(f64::max).map(&show));
+    plain(ends.map(|(low, high)| if low == high { low } else { format!("{low} to {high}") }))
 }
 
-pub(super) fn verdict(case: &CaseSummary) -> Cell {
-    match (case.status, case.memory.verdict) {
-        _ if case.is_damaged => ("damaged".into(), BAD),
-        (Status::Skipped, _) => ("skipped".into(), DOUBTFUL),
-        (_, None) if case.cause == Some(Cause::Interrupted) => ("interrupted".into(), DOUBTFUL),
-        (_, Some(verdict)) if case.cause == Some(Cause::Interrupted) => {
-            (format!("interrupted: {verdict} so far"), DOUBTFUL)
-        }
-        (_, None) => ("failed".into(), BAD),
-        (Status::Failed, Some(verdict)) => (format!("failed: {verdict} so far"), BAD),
-        (_, Some(Verdict::Leak)) => ("leak".into(), BAD),
-        (_, Some(Verdict::Flat)) => ("flat".into(), GOOD),
-        (_, Some(verdict)) => (verdict.to_string(), DOUBTFUL),
-    }
-}
-
-pub(super) fn expectation(case: &CaseSummary) -> Cell {
-    match (case.expectation_met(), case.expected) {
-        (Some(true), _) => ("met".into(), GOOD),
-        (Some(false), Some(expected)) => (format!("NOT MET: expected {expected}"), BAD),
-        (None, Some(_)) if case.status != Status::Skipped => ("undecided".into(), DOUBTFUL),
-        _ => plain(None),
-    }
-}
-
-/// Each case's builds side by side.
-fn rows(cases: &[CaseSummary], may_share: bool) -> Vec<Row<'_>> {
-    let mut by_case = indexmap::IndexMap::<_, Vec<_>>::new();
-    cases.iter().for_each(|case| by_case.entry((&case.scenario, &case.variant)).or_default().push(case));
-    if may_share {
-        // A shared row is named as a range, which builds in any other order would not be.
-        by_case.values_mut().for_each(|cases| cases.sort_by_key(|case| case.torch));
-    }
-    let ending = |case: &CaseSummary| (case.device, verdict(case), case.memory.layer(), expectation(case), case.cause);
-    let stretches =
-        by_case.values().flat_map(|cases| cases.chunk_by(|a, b| may_share && !a.is_damaged && ending(a) == ending(b)));
-    stretches.map(|stretch| Row(stretch.to_vec())).collect()
+fn cells(cases: &Alike, has_clock: bool) -> [Cell; 9] {
+    let case = cases[cases.len() - 1];
+    [
+        plain(case.scenario.clone()),
+        plain(case.variant.clone()),
+        plain(builds(cases)),
+        plain((!case.is_damaged).then(|| case.device.to_string())),
+        case.verdict_cell(),
+        plain(case.memory.layer().map(|layer| layer.to_string())),
+        match case.axis {
+            Axis::Iterations if has_clock => {
+                span(cases, |case| case.memory.trend().rate, |rate| case.axis.short_rate(rate))
+            }
+            Axis::Iterations => span(cases, |case| case.memory.trend().rate, units::bytes),
+            axis => plain(case.memory.trend().rate.map(|rate| axis.short_rate(rate))),
+        },
+        span(cases, |case| case.seconds_per_iteration, units::seconds),
+        case.expectation_cell(),
+    ]
 }
 
 impl Summary {
-    pub fn builds(&self) -> indexmap::IndexSet<&str> {
+    pub fn builds(&self) -> IndexSet<&str> {
         self.cases.iter().map(|case| case.build.as_str()).collect()
     }
 
-    /// The cases behind each row of the table, which is the first of `blocks`.
-    pub(super) fn cases_by_row(&self) -> Vec<Vec<&CaseSummary>> {
-        rows(&self.cases, self.builds().len() > MAX_BUILDS_IN_FULL).into_iter().map(|row| row.0).collect()
+    /// For each row of the table, the indices of its cases. The builds of a case are next to each other.
+    pub(super) fn rows(&self) -> Vec<Vec<usize>> {
+        let (cases, may_share) = (&self.cases, self.builds().len() > MAX_BUILDS_IN_FULL);
+        let mut by_case = IndexMap::<_, Vec<_>>::new();
+        (0..cases.len()).for_each(|at| by_case.entry((&cases[at].scenario, &cases[at].variant)).or_default().push(at));
+        if may_share {
+            // A shared row names a range of builds, so they must be in version order.
+            by_case.values_mut().for_each(|indices| indices.sort_by_key(|at| cases[*at].torch));
+        }
+        let result = |case: &CaseSummary| {
+            (case.device, case.verdict_cell(), case.memory.layer(), case.expectation_cell(), case.cause)
+        };
+        let are_alike =
+            |a: &usize, b: &usize| may_share && !cases[*a].is_damaged && result(&cases[*a]) == result(&cases[*b]);
+        by_case.values().flat_map(|indices| indices.chunk_by(are_alike)).map(Vec::from).collect()
+    }
+
+    pub(super) fn table(&self) -> Grid {
+        let has_clock = self.cases.iter().any(|case| case.axis.is_time());
+        let growth = if has_clock { "growth" } else { "growth/iter" };
+        let headings = ["case", "variant", "torch", "device", "verdict", "layer", growth, "time/iter", "expectation"];
+        let row = |row: Vec<usize>| cells(&Vec::from_iter(row.iter().map(|at| &self.cases[*at])), has_clock);
+        Grid::new(headings, 6..8, self.rows().into_iter().map(row)).with_column_if("torch", self.builds().len() > 1)
     }
 
     pub(super) fn blocks(&self) -> Vec<Block> {
-        let builds = self.builds().len();
-        let rows = rows(&self.cases, builds > MAX_BUILDS_IN_FULL);
-        let has_clock = self.cases.iter().any(|case| case.axis.is_time());
-        let mut blocks = vec![Block::Table(
-            columns(builds > 1, has_clock),
-            rows.iter().map(|row| row.cells(builds > 1, has_clock)).collect(),
-        )];
-        if self.is_empty_shard {
-            blocks = vec![Block::Paragraph("There are fewer cases than shards, and none fell to this one.".into())];
-        }
-        for case in rows.iter().map(Row::last).filter(|case| case.cause != Some(Cause::NoLibtorch)) {
-            let build = if builds > 1 && case.torch.is_some() { format!(" on {}", case.build) } else { String::new() };
-            let remarks = remarks(case, self.cases.len() > MAX_CASES_IN_FULL);
-            blocks.extend(
-                (!remarks.is_empty())
-                    .then(|| Block::Remarks(format!("{}/{}{build}", case.scenario, case.variant), remarks)),
-            );
+        let mut blocks = Vec::from_iter((!self.is_empty_shard).then(|| Block::Table(self.table())));
+        let names_builds = self.builds().len() > 1;
+        let last_cases = self.rows().into_iter().map(|row| &self.cases[row[row.len() - 1]]);
+        for case in last_cases.filter(|case| case.cause != Some(Cause::NoLibtorch)) {
+            let build =
+                if names_builds && case.torch.is_some() { format!(" on {}", case.build) } else { String::new() };
+            blocks.extend(Block::remarks(case.title() + &build, remarks(case, self.cases.len() > MAX_CASES_IN_FULL)));
         }
         blocks.extend(super::history::blocks(&self.history));
         blocks.extend(self.caveats());
         blocks
     }
 
-    /// What concerns the run as a whole.
+    /// Notes about the run as a whole.
     pub(super) fn caveats(&self) -> Vec<Block> {
-        let mut blocks = Vec::new();
         let without_libtorch = self.cases.iter().filter(|case| case.cause == Some(Cause::NoLibtorch));
-        let mut gaps: indexmap::IndexSet<_> = without_libtorch.filter_map(|case| case.reason.clone()).collect();
-        let (of_shards, unread): (Vec<_>, Vec<_>) = self.gaps.iter().partition(|gap| gap.shard.is_some());
-        let unread: Vec<_> = unread.iter().map(|gap| gap.text.clone()).collect();
-        blocks.extend((!unread.is_empty()).then(|| Block::Remarks("Damaged".into(), unread)));
-        gaps.extend(of_shards.iter().map(|gap| gap.text.clone()));
-        blocks.extend((!gaps.is_empty()).then(|| Block::Remarks("Not measured".into(), Vec::from_iter(gaps))));
-        if self.cases.iter().any(|case| case.device == Placement::Simulated) {
-            let simulated = "A simulated device is host memory that stands in for a GPU. Nothing ran on CUDA.";
-            blocks.push(Block::Paragraph(simulated.into()));
-        }
-        blocks
+        let mut missing: IndexSet<_> = without_libtorch.filter_map(|case| case.reason.clone()).collect();
+        let gaps =
+            |of_shard| self.gaps.iter().filter(move |gap| gap.shard.is_some() == of_shard).map(|gap| gap.text.clone());
+        missing.extend(gaps(true));
+        let is_simulated = self.cases.iter().any(|case| case.device == Placement::Simulated);
+        let blocks = [
+            self.is_empty_shard
+                .then(|| Block::Paragraph("This shard is empty, because there are fewer cases than shards.".into())),
+            Block::remarks("Damaged", gaps(false)),
+            Block::remarks("Not measured", missing),
+            is_simulated.then(|| Block::Paragraph(SIMULATED.into())),
+        ];
+        blocks.into_iter().flatten().collect()
     }
 }
 

@@ -110,5 +110,5 @@ fn a_leak_that_its_warm_up_dwarfs_gets_a_closer_look() {
     let sandbox = Sandbox::with(&scenario(60, "kept = []", step));
     sandbox.run(&[]).exits(1);
     assert_in_order(&text(&sandbox.read("out/index.html")), &["live tensor storage", "tensor after warm-up", "3,960"]);
-    assert_in_order(&text(&sandbox.read("out/case/memory.svg")), &["tensor: after warm-up", "3.86"]);
+    assert_in_order(&text(&sandbox.read("out/case/memory.svg")), &["tensor: after warm-up", "3,960"]);
 }

@@ -1,6 +1,5 @@
 //! The files of a comparison. Its recordings may be elsewhere, or gone, so `report` works from these.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -8,9 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::analysis::compare::{Change, Comparison, Metric, Outcome};
 use crate::judge::CaseSummary;
-use crate::model::Layer;
 use crate::recording::{FORMAT, Recording, folder_of};
-use crate::report::curve::{Trace, traces};
+use crate::report::chart::{Traces, traces};
 use crate::report::document::{Block, for_terminal, markdown};
 use crate::report::page;
 use crate::util::files::{read_json, write_json, write_text};
@@ -31,7 +29,7 @@ pub struct Overlays(pub Vec<Overlay>);
 pub struct Overlay {
     /// The one that is about its leak.
     pub change: Change,
-    pub sides: [BTreeMap<Layer, Trace>; 2],
+    pub sides: [Traces; 2],
 }
 
 impl Overlays {

@@ -1,17 +1,19 @@
 //! A comparison as people read it.
 
 mod folder;
-mod words;
+mod sentences;
 
 pub use folder::{COMPARISON, Overlay, Overlays};
-pub use words::{doubt_on_time_alone, leaks_on_both_sides, paragraphs};
+pub use sentences::{doubt_on_time_alone, leaks_on_both_sides, paragraphs};
 
-use super::document::{Block, Cell, Column, plain};
+use indexmap::IndexSet;
+
+use super::document::{Block, Cell, Grid, plain};
+use super::words::counted;
 use crate::analysis::compare::{
     BuildChange, Change, Comparison, Difference, KernelChange, Metric, NotCompared, Outcome,
 };
 use crate::model::{Placement, Verdict};
-use crate::util::terminal::{BAD, DOUBTFUL, GOOD};
 use crate::util::units;
 
 /// In a longer comparison, what is unchanged is only counted.
@@ -24,15 +26,6 @@ pub(super) fn figure(metric: Metric, value: Option<f64>, verdict: Option<Verdict
         (Metric::Leak, _) => verdict.map(|verdict| verdict.to_string()),
         (Metric::Time, seconds) => seconds.map(units::seconds),
         (Metric::Peak, bytes) => bytes.map(units::bytes),
-    }
-}
-
-pub(super) fn outcome_style(outcome: Outcome) -> anstyle::Style {
-    match outcome {
-        Outcome::Regression => BAD,
-        Outcome::Improvement => GOOD,
-        Outcome::Inconclusive => DOUBTFUL,
-        Outcome::Unchanged => anstyle::Style::new(),
     }
 }
 
@@ -62,13 +55,10 @@ impl Change {
         }
     }
 
-    fn cells(&self, names_builds: bool) -> Vec<Cell> {
-        let mut cells = vec![plain(self.scenario.clone()), plain(self.variant.clone())];
-        cells.extend(names_builds.then(|| plain(self.builds())));
-        cells.push(plain(self.metric.name().to_owned()));
-        cells.extend(self.figures().map(plain));
-        cells.extend([plain(self.ratio_text()), (self.outcome.name().into(), outcome_style(self.outcome))]);
-        cells
+    fn cells(&self) -> [Cell; 8] {
+        let names = [self.scenario.clone(), self.variant.clone(), self.builds(), self.metric.name().into()];
+        let ([case, variant, torch, metric], [base, new]) = (names.map(plain), self.figures().map(plain));
+        [case, variant, torch, metric, base, new, plain(self.ratio_text()), self.outcome.cell()]
     }
 
     fn remarks(&self) -> Vec<String> {
@@ -92,14 +82,11 @@ impl BuildChange {
 
     pub(super) fn blocks(&self) -> Vec<Block> {
         let row = |Difference { name, base, new }: &Difference| {
-            vec![plain(name.clone()), plain(base.clone()), plain(new.clone())]
+            [plain(name.clone()), plain(base.clone()), plain(new.clone())]
         };
         let names = if self.base == self.new { ["base", "new"] } else { [self.base.as_str(), &self.new] };
-        let columns = ["component", names[0], names[1]].map(Column::text).to_vec();
-        let mut blocks = Vec::new();
-        blocks.extend(
-            (!self.differences.is_empty()).then(|| Block::Table(columns, self.differences.iter().map(row).collect())),
-        );
+        let grid = Grid::new(["component", names[0], names[1]], 0..0, self.differences.iter().map(row));
+        let mut blocks = Vec::from_iter((!grid.rows.is_empty()).then_some(Block::Table(grid)));
         let (named, more) = self.other_packages.split_at(self.other_packages.len().min(MAX_PACKAGES_NAMED));
         let more = if more.is_empty() { String::new() } else { format!(" and {} more", more.len()) };
         blocks.extend(
@@ -111,20 +98,24 @@ impl BuildChange {
 }
 
 impl Comparison {
+    /// Each pair of builds that was compared, in words.
+    pub(super) fn pairs(&self) -> IndexSet<String> {
+        self.changes.iter().map(Change::builds).collect()
+    }
+
     pub fn blocks(&self) -> Vec<Block> {
-        let pairs: indexmap::IndexSet<_> = self.changes.iter().map(Change::builds).collect();
+        let pairs = self.pairs();
         let names_builds = pairs.len() > 1;
         let is_shown =
             |change: &&Change| self.changes.len() <= MAX_ROWS_IN_FULL || change.outcome != Outcome::Unchanged;
         let shown: Vec<_> = self.changes.iter().filter(is_shown).collect();
-        let mut blocks = Vec::from_iter(self.table(&shown));
+        let mut blocks = Vec::from_iter(self.table(&shown).map(Block::Table));
 
         let same_case =
             |a: &&Change, b: &&Change| (&a.scenario, &a.variant, a.builds()) == (&b.scenario, &b.variant, b.builds());
         for changes in shown.chunk_by(same_case) {
-            let remarks: indexmap::IndexSet<_> = changes.iter().flat_map(|change| change.remarks()).collect();
-            let title = changes[0].title(names_builds);
-            blocks.extend((!remarks.is_empty()).then(|| Block::Remarks(title, Vec::from_iter(remarks))));
+            let remarks: IndexSet<_> = changes.iter().flat_map(|change| change.remarks()).collect();
+            blocks.extend(Block::remarks(changes[0].title(names_builds), remarks));
         }
         for builds in &self.builds {
             blocks.push(Block::Heading(2, format!("What else changed {}", builds.span())));
@@ -135,41 +126,35 @@ impl Comparison {
         blocks
     }
 
-    pub(super) fn table(&self, shown: &[&Change]) -> Option<Block> {
-        let names_builds = self.changes.iter().any(|change| change.builds() != self.changes[0].builds());
-        let mut columns = vec![Column::text("case"), Column::text("variant")];
-        columns.extend(names_builds.then(|| Column::text("torch")));
-        columns.extend([Column::text("metric"), Column::number("base"), Column::number("new")]);
-        columns.extend([Column::number("ratio"), Column::text("outcome")]);
-        let rows = shown.iter().map(|change| change.cells(names_builds)).collect();
-        (!shown.is_empty()).then_some(Block::Table(columns, rows))
+    pub(super) fn table(&self, shown: &[&Change]) -> Option<Grid> {
+        let headings = ["case", "variant", "torch", "metric", "base", "new", "ratio", "outcome"];
+        let grid = Grid::new(headings, 4..7, shown.iter().map(|change| change.cells()));
+        (!shown.is_empty()).then(|| grid.with_column_if("torch", self.pairs().len() > 1))
     }
 
     pub(super) fn caveats(&self) -> Vec<Block> {
         let line =
             |case: &NotCompared| format!("{}/{} on {}: {}", case.scenario, case.variant, case.build, case.reason);
-        let lines: Vec<_> = self.not_compared.iter().map(line).collect();
-        let left_out = (!lines.is_empty()).then(|| Block::Remarks("Not compared".into(), lines));
+        let left_out = Block::remarks("Not compared", self.not_compared.iter().map(line));
         let simulated = self.changes.iter().filter(|change| change.device == Placement::Simulated);
-        let names = Vec::from_iter(simulated.map(|change| change.title(false)).collect::<indexmap::IndexSet<_>>());
+        let names = Vec::from_iter(simulated.map(|change| change.title(false)).collect::<IndexSet<_>>());
         let simulated = (!names.is_empty())
             .then(|| Block::Paragraph(format!("On a simulated device, and not on CUDA: {}.", names.join(", "))));
         left_out.into_iter().chain(simulated).collect()
     }
 
     pub fn warning_block(&self) -> Option<Block> {
-        (!self.warnings.is_empty()).then(|| Block::Remarks("Warnings".into(), self.warnings.clone()))
+        Block::remarks("Warnings", self.warnings.clone())
     }
 
     fn tally(&self, builds: Option<&String>) -> String {
         if self.changes.is_empty() {
             return "No case was measured on both sides.".into();
         }
-        let counted =
-            [Outcome::Regression, Outcome::Improvement, Outcome::Inconclusive, Outcome::Unchanged].map(|outcome| {
-                let count = self.changes.iter().filter(|change| change.outcome == outcome).count();
-                format!("{count} {}{}", outcome.name(), if outcome.is_change() && count != 1 { "s" } else { "" })
-            });
-        format!("{}{}.", builds.map(|builds| format!("On {builds}: ")).unwrap_or_default(), counted.join(", "))
+        let counts = Outcome::BY_URGENCY.map(|outcome| {
+            let count = self.changes.iter().filter(|change| change.outcome == outcome).count();
+            if outcome.is_change() { counted(count, outcome.name()) } else { format!("{count} {}", outcome.name()) }
+        });
+        format!("{}{}.", builds.map(|builds| format!("On {builds}: ")).unwrap_or_default(), counts.join(", "))
     }
 }

@@ -8,11 +8,10 @@ use serde_json::Value;
 
 use crate::model::{Axis, Exit, Layer, Verdict};
 use crate::recording::{MANIFEST, folder_of};
-use crate::report::curve::Trace;
-use crate::report::document::{Block, Cell, Column, for_terminal, plain};
+use crate::report::chart::Trace;
+use crate::report::document::{Block, Grid, for_terminal, plain};
 use crate::report::page;
 use crate::util::files::{read_json, write_text};
-use crate::util::terminal::{BAD, DOUBTFUL, GOOD};
 
 const ACCOUNT: &str = "account.json";
 
@@ -44,22 +43,6 @@ pub struct SeriesAccount {
     pub trace: Trace,
 }
 
-impl SeriesAccount {
-    pub fn verdict_cell(&self) -> Cell {
-        let style = match self.verdict {
-            Verdict::Leak => BAD,
-            Verdict::Flat => GOOD,
-            _ => DOUBTFUL,
-        };
-        (self.verdict.to_string(), style)
-    }
-
-    pub fn row(&self) -> Vec<Cell> {
-        let names = [plain(self.name.clone()), self.verdict_cell(), plain(self.layer.map(|layer| layer.to_string()))];
-        names.into_iter().chain(self.figures.clone().map(plain)).collect()
-    }
-}
-
 impl Account {
     /// The folder of the analysis that `path` stands for. Either of two files tells it, since one may be damaged.
     pub fn folder_at(path: &Path) -> Option<PathBuf> {
@@ -71,19 +54,12 @@ impl Account {
         Some(folder_of(path)).filter(is_analysis)
     }
 
-    /// The log that this manifest is of, if it is that of an analysis.
-    fn log_of(manifest: &Path) -> Option<String> {
-        #[derive(Deserialize)]
-        struct Stamp {
-            analyzed: String,
-        }
-        read_json(manifest).ok().map(|Stamp { analyzed }| analyzed)
-    }
-
     pub fn open(folder: &Path) -> Result<Account> {
-        let log = || Account::log_of(&folder.join(MANIFEST)).unwrap_or("the log".into());
-        read_json(&folder.join(ACCOUNT))
-            .with_context(|| format!("`torchleak analyze` on {} must redo this analysis", log()))
+        read_json(&folder.join(ACCOUNT)).with_context(|| {
+            let manifest: Value = read_json(&folder.join(MANIFEST)).unwrap_or_default();
+            let log = manifest["analyzed"].as_str().unwrap_or("the log");
+            format!("this analysis cannot be opened; run `torchleak analyze` on {log} again")
+        })
     }
 
     pub(super) fn save(&self, folder: &Path) -> Result<()> {
@@ -98,14 +74,14 @@ impl Account {
         self.series.iter().map(|series| series.verdict.exit()).max().unwrap_or(Exit::NoAnswer)
     }
 
-    pub fn columns() -> Vec<Column> {
-        let mut columns = Vec::from(["series", "verdict", "layer"].map(Column::text));
-        columns.extend(["growth", "detection limit", "peak", "samples"].map(Column::number));
-        columns
-    }
-
-    pub fn table(&self) -> Block {
-        Block::Table(Account::columns(), self.series.iter().map(SeriesAccount::row).collect())
+    pub fn table(&self) -> Grid {
+        let row = |series: &SeriesAccount| {
+            let [growth, limit, peak, samples] = series.figures.clone().map(plain);
+            let layer = plain(series.layer.map(|layer| layer.to_string()));
+            [plain(series.name.clone()), series.verdict.cell(), layer, growth, limit, peak, samples]
+        };
+        let headings = ["series", "verdict", "layer", "growth", "detection limit", "peak", "samples"];
+        Grid::new(headings, 3..7, self.series.iter().map(row))
     }
 
     pub fn reading(&self) -> Block {
@@ -114,9 +90,8 @@ impl Account {
     }
 
     pub fn render(&self, folder: &Path) -> String {
-        let with_remarks = self.series.iter().filter(|series| !series.remarks.is_empty());
-        let mut blocks = vec![self.table()];
-        blocks.extend(with_remarks.map(|series| Block::Remarks(series.name.clone(), series.remarks.clone())));
+        let mut blocks = vec![Block::Table(self.table())];
+        blocks.extend(self.series.iter().filter_map(|series| Block::remarks(&series.name, series.remarks.clone())));
         blocks.push(self.reading());
         blocks.extend(page::pointer(folder));
         blocks.push(Block::Paragraph(format!("Results: {}", folder.display())));

@@ -8,9 +8,9 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-use super::{json, plot};
+use super::{chart, json, plot};
 use crate::judge::{Judged, assess_log};
-use crate::model::{Axis, Exit};
+use crate::model::Axis;
 use crate::record::log::{Format, Log, Options, Skipped, Unjudged};
 use crate::recording::{FORMAT, MANIFEST, Series, claim_folder, new_folder, safe_name};
 use crate::util::files::{write_csv, write_json};
@@ -27,7 +27,7 @@ pub struct Analysis {
     not_judged: Vec<Unjudged>,
     notes: Vec<String>,
     #[serde(skip)]
-    account: Account,
+    pub account: Account,
 }
 
 /// With whether all of it was saved: a full disk should not cost the verdicts.
@@ -48,7 +48,7 @@ pub fn write(path: &Path, log: Log, options: &Options, out: Option<&Path>) -> Re
         let own = new_folder(&folder, &folder_name(&judged.series));
         let own = own.with_context(|| format!("cannot write to {}", folder.display()))?;
         write_samples(&own.join("memory.csv"), &judged.series)?;
-        plot::log_series(&own, &format!("{stem}: {}", series.name), series)?;
+        plot::write_charts(&own, "memory", &stem, &[], &chart::memory::of_log(series))?;
         Ok(own.file_name().unwrap_or_default().to_string_lossy().into_owned())
     };
     let case = |(judged, series)| {
@@ -90,10 +90,4 @@ fn write_samples(path: &Path, series: &Series) -> Result<()> {
         (iteration, sample.seconds.map(|seconds| format!("{seconds:.6}")), value.to_string())
     });
     write_csv(path, &["iteration", "seconds", &size], rows)
-}
-
-impl Analysis {
-    pub fn exit(&self) -> Exit {
-        self.account.exit()
-    }
 }

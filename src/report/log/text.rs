@@ -6,7 +6,7 @@ use super::{Account, Analysis, SeriesAccount};
 use crate::judge::Judged;
 use crate::model::{Axis, Point, Verdict};
 use crate::record::log::{Log, Skipped, Unjudged};
-use crate::report::curve::Trace;
+use crate::report::chart::Trace;
 use crate::util::units;
 
 const MAX_NAMES_LISTED: usize = 8;

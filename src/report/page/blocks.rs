@@ -3,7 +3,7 @@
 use anstyle::Style;
 use maud::{Markup, html};
 
-use crate::report::document::{Block, Cell, Column, spans};
+use crate::report::document::{Block, Cell, Grid, spans};
 use crate::util::terminal::{BAD, DOUBTFUL, GOOD};
 
 /// These columns follow the first, so that a phone shows the answer without scrolling.
@@ -35,18 +35,18 @@ pub fn scrolling(table: Markup) -> Markup {
 }
 
 /// `link` gives the place that a row's first cell leads to.
-pub fn table(columns: &[Column], rows: &[Vec<Cell>], link: impl Fn(usize) -> Option<String>) -> Markup {
-    let class = |column: &Column| column.is_number.then_some("n");
-    let mut order: Vec<_> = (0..columns.len()).collect();
-    order.sort_by_key(|at| *at > 0 && !LEADING.contains(&columns[*at].heading.as_str()));
+pub fn table(Grid { headings, numbers, rows }: &Grid, link: impl Fn(usize) -> Option<String>) -> Markup {
+    let class = |at: usize| numbers.contains(&at).then_some("n");
+    let mut order: Vec<_> = (0..headings.len()).collect();
+    order.sort_by_key(|at| *at > 0 && !LEADING.contains(&headings[*at].as_str()));
     scrolling(html! {
         table.plain {
-            thead { tr { @for column in order.iter().map(|at| &columns[*at]) { th class=[class(column)] { (column.heading) } } } }
+            thead { tr { @for &at in &order { th class=[class(at)] { (headings[at]) } } } }
             tbody {
                 @for (row, cells) in rows.iter().enumerate() {
                     tr {
-                        @for (at, cell, column) in order.iter().map(|at| (*at, &cells[*at], &columns[*at])) {
-                            td class=[class(column).or(tone(cell.1))] {
+                        @for (at, cell) in order.iter().map(|at| (*at, &cells[*at])) {
+                            td class=[class(at).or(tone(cell.1))] {
                                 @if let Some(id) = link(row).filter(|_| at == 0) {
                                     a href={ "#" (id) } { (cell.0) }
                                 } @else { (cell.0) }
@@ -64,7 +64,7 @@ pub fn block(block: &Block) -> Markup {
         Block::Heading(_, text) => html! { h3 { (text) } },
         Block::Paragraph(text) => html! { p.note { (prose(text)) } },
         Block::Remarks(title, texts) => html! { article.card { h3 { (title) } (paragraphs(texts)) } },
-        Block::Table(columns, rows) => table(columns, rows, |_| None),
+        Block::Table(grid) => table(grid, |_| None),
         Block::Code(_, text) => html! { pre { (text) } },
     }
 }

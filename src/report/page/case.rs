@@ -3,25 +3,17 @@
 use maud::{Markup, html};
 
 use super::blocks::{badge, figures, paragraphs};
-use super::detail::Detail;
-use super::{curves, kernels, source};
+use super::{chart, kernels, source};
 use crate::judge::CaseSummary;
 use crate::model::{Exit, Layer, Verdict};
-use crate::report::curve::outcome;
+use crate::report::detail::CaseView;
 use crate::report::document::plain;
 use crate::report::remarks::remarks;
-use crate::report::table::verdict;
 use crate::util::Source;
 
-#[derive(Clone, Copy)]
-pub struct Case<'a> {
-    pub summary: &'a CaseSummary,
-    pub detail: &'a Detail,
-}
-
 /// One case on one build, or on neighbouring builds where it ends alike. The last stands for them all.
-pub struct Row<'a> {
-    pub cases: Vec<Case<'a>>,
+pub struct CaseRow<'a> {
+    pub cases: Vec<CaseView<'a>>,
     /// Absent where the page has no room for its evidence.
     pub id: Option<String>,
 }
@@ -50,25 +42,10 @@ impl Urgency {
     }
 }
 
-impl<'a> Case<'a> {
-    /// Its entry in an overlay.
-    pub fn named(self, name: &str) -> (Markup, &'a Detail) {
-        (html! { b { (name) } " " (outcome(self.summary)) }, self.detail)
-    }
-
-    /// Its entry among the builds on which it ends alike, where only a leak's rate differs.
-    fn named_by_build(self) -> (Markup, &'a Detail) {
-        (html! { b { (self.summary.build) } " " (self.leak_rate().unwrap_or_default()) }, self.detail)
-    }
-
-    pub fn leak_rate(self) -> Option<String> {
-        let memory = &self.summary.memory;
-        Some(self.detail.axis.short_rate(memory.trend().rate.filter(|_| memory.verdict == Some(Verdict::Leak))?))
-    }
-
+impl CaseView<'_> {
     /// Its source and its kernels.
-    pub fn code(self, text: &Source) -> Markup {
-        let Case { summary, detail } = self;
+    pub(super) fn code(self, text: &Source) -> Markup {
+        let CaseView { summary, detail } = self;
         let params: Vec<_> = detail.params.iter().map(|(name, value)| (name.as_str(), plain(value.clone()))).collect();
         html! {
             @if !detail.is_watched { (source::listing(text, summary, detail)) }
@@ -79,8 +56,8 @@ impl<'a> Case<'a> {
     }
 }
 
-impl<'a> Row<'a> {
-    pub fn last(&self) -> Case<'a> {
+impl<'a> CaseRow<'a> {
+    pub fn last(&self) -> CaseView<'a> {
         self.cases[self.cases.len() - 1]
     }
 
@@ -95,22 +72,18 @@ impl<'a> Row<'a> {
             let verdict = case.detail.traces.get(&layer).and_then(|trace| trace.verdict);
             case.summary.memory.layer() == Some(layer) || layer.is_live() && verdict != Some(Verdict::Flat)
         };
-        let is_flat = case.summary.memory.verdict == Some(Verdict::Flat);
+        let compares_flat_builds = self.cases.len() > 1 && case.summary.memory.verdict == Some(Verdict::Flat);
+        let is_drawn = |layer: Layer| moves(layer) || compares_flat_builds && layer.is_live();
+        let name = |case: CaseView| html! { b { (case.summary.build) } " " (case.leak_rate().unwrap_or_default()) };
         html! {
             details.case id=[&self.id] open[is_open] {
                 summary {
-                    (badge(&verdict(case.summary))) " " b { (case.summary.variant) }
+                    (badge(&case.summary.verdict_cell())) " " b { (case.summary.variant) }
                     @if names_build { " " span { "on " (case.summary.build) } }
                     @if self.cases.len() > 1 { " " span { "and alike since " (self.cases[0].summary.build) } }
                 }
                 (paragraphs(&remarks(case.summary, false)))
-                @if self.cases.len() > 1 {
-                    (curves::overlay(self.cases.iter().map(|case| case.named_by_build()).collect(), |layer| {
-                        moves(layer) || is_flat && layer.is_live()
-                    }))
-                } @else {
-                    (curves::overlay(vec![case.named("")], moves))
-                }
+                (chart::overlay(&self.cases, name, is_drawn))
                 (case.code(text))
             }
         }

@@ -1,79 +1,65 @@
-//! A line chart as inline SVG. Its lines stretch to any width, while its text keeps its size.
-
-use std::fmt::Write;
+//! Renders charts as inline SVG. The lines stretch to any width, while the text keeps its size.
 
 use maud::{Markup, html};
 
-use super::scale::Scale;
-use crate::model::Point;
+use super::blocks::tone;
+use crate::model::Layer;
+use crate::report::chart::{Chart, HEIGHT, Polyline, Stroke, WIDTH, memory, ramp_hue};
+use crate::report::detail::CaseView;
 
-/// Lines are drawn in whole units of a box of this size.
-const WIDTH: f64 = 1000.0;
-const HEIGHT: f64 = 400.0;
-/// A point this near to the line between its neighbours adds only bytes.
-const TOLERANCE: f64 = 1.0;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Stroke {
-    Curve,
-    /// The part of a curve before its fit.
-    WarmUp,
-    Fit,
-    Dots,
-}
-
-pub struct Line {
-    pub stroke: Stroke,
-    /// Its place in the legend.
-    pub series: usize,
-    pub points: Vec<Point>,
-}
-
-pub struct Chart {
-    pub title: String,
-    pub note: String,
-    pub x: Scale,
-    pub y: Scale,
-    pub lines: Vec<Line>,
-    /// How many the legend has.
-    pub series: usize,
-    /// Up to where the chart is shaded, and what to call that part.
-    pub band: Option<(f64, &'static str)>,
-    /// Upright lines, each with its class.
-    pub marks: Vec<(f64, &'static str)>,
-}
-
-/// Many series are builds in order, which a ramp shows better than a palette that repeats.
-pub fn colour(series: usize, count: usize) -> String {
-    match count {
-        ..=7 => format!("color:var(--c{series})"),
-        _ => format!("color:hsl({} 70% var(--ramp))", 270 - 270 * series / (count - 1)),
-    }
+fn colour(entry: usize, entries: usize) -> String {
+    ramp_hue(entry, entries).map_or(format!("color:var(--c{entry})"), |hue| format!("color:hsl({hue} 70% var(--ramp))"))
 }
 
 fn percent(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
 }
 
+/// Charts under a shared legend. A single curve needs no name.
+pub fn panels(names: &[Markup], charts: &[Chart]) -> Markup {
+    html! {
+        @if !charts.is_empty() {
+            div.curves {
+                ul.legend {
+                    @for (entry, name) in names.iter().enumerate().filter(|_| names.len() > 1) {
+                        li data-series=(entry) { i style=(colour(entry, names.len())) {} span { (name) } }
+                    }
+                    @if charts.iter().any(|chart| chart.band.is_some()) { li.key { i.early {} "left out of the fit" } }
+                    @if charts.iter().any(Chart::has_fit) { li.key { i.fit {} "fitted line" } }
+                }
+                div.charts { @for chart in charts { (chart.markup()) } }
+            }
+        }
+    }
+}
+
+/// Overlays the cases that were judged on the same axis as the last one. `name` gives a case's legend entry.
+pub fn overlay(cases: &[CaseView], name: impl Fn(CaseView) -> Markup, is_wanted: impl Fn(Layer) -> bool) -> Markup {
+    let axis = cases.last().map(|case| case.summary.axis);
+    let drawn =
+        Vec::from_iter(cases.iter().copied().filter(|case| case.is_charted() && Some(case.summary.axis) == axis));
+    panels(&Vec::from_iter(drawn.iter().copied().map(name)), &memory::of_cases(&drawn, is_wanted))
+}
+
 impl Chart {
-    pub fn markup(&self) -> Markup {
-        let widest = self.y.ticks.iter().map(|(_, label)| label.len()).max().unwrap_or(0).max(3);
+    pub(super) fn markup(&self) -> Markup {
         html! {
             figure.chart {
                 figcaption { b { (self.title) } " " span { (self.note) } }
-                div style={ "padding-left:" (widest + 1) "ch" } {
+                div style={ "padding-left:" (self.y.widest_label() + 1) "ch" } {
                     svg role="img" aria-label={ (self.title) " in " (self.y.unit) " by " (self.x.unit) } {
                         (self.axes())
-                        (self.lines())
+                        (self.paths())
                     }
                 }
             }
         }
     }
 
-    /// The lines alone, for a cell of a table.
-    pub fn sparkline(&self) -> Markup {
-        html! { svg.spark aria-hidden="true" { (self.lines()) } }
+    /// The curve alone, for a table cell.
+    pub(super) fn sparkline(mut self) -> Markup {
+        self.lines.retain(|line| line.stroke == Stroke::Curve);
+        html! { svg.spark aria-hidden="true" { (self.paths()) } }
     }
 
     fn axes(&self) -> Markup {
@@ -97,7 +83,7 @@ impl Chart {
         }
     }
 
-    fn lines(&self) -> Markup {
+    fn paths(&self) -> Markup {
         let class = |stroke| match stroke {
             Stroke::Curve => "curve",
             Stroke::WarmUp => "curve early",
@@ -105,61 +91,24 @@ impl Chart {
             Stroke::Dots => "dots",
         };
         html! {
-            @for (at, tone) in &self.marks {
+            @for (at, style) in &self.marks {
                 @let x = percent(self.x.share(*at));
-                line class={ "mark " (tone) } x1=(x) x2=(x) y2="100%" {}
+                line class={ "mark " (tone(*style).unwrap_or_default()) } x1=(x) x2=(x) y2="100%" {}
             }
             svg viewBox={ "0 0 " (WIDTH) " " (HEIGHT) } preserveAspectRatio="none" {
                 @for line in self.lines.iter().filter(|line| !line.points.is_empty()) {
-                    @let is_coloured = self.series > 1;
-                    path class=(class(line.stroke)) data-series=[is_coloured.then_some(line.series)]
-                        style=[is_coloured.then(|| colour(line.series, self.series))] d=(self.path(line)) {}
+                    @let entry = (self.entries > 1).then_some(line.entry);
+                    path class=(class(line.stroke)) data-series=[entry]
+                        style=[entry.map(|entry| colour(entry, self.entries))] d=(self.path(line)) {}
                 }
             }
         }
     }
 
-    fn path(&self, line: &Line) -> String {
-        let place = |point: &Point| (self.x.share(point.at) * WIDTH, (1.0 - self.y.share(point.bytes)) * HEIGHT);
-        let places: Vec<_> = line.points.iter().map(place).collect();
-        let is_dotted = line.stroke == Stroke::Dots || places.len() == 1;
-        let mut path = String::new();
-        for (x, y) in if is_dotted { places } else { simplified(&places) } {
-            let start = if is_dotted || path.is_empty() { 'M' } else { ' ' };
-            let _ =
-                write!(path, "{start}{} {}{}", x.round() as i32, y.round() as i32, if is_dotted { "h0" } else { "" });
-        }
-        path
-    }
-}
-
-/// Leaves out each point that a straight line passes anyway, so a steady leak takes two.
-fn simplified(places: &[(f64, f64)]) -> Vec<(f64, f64)> {
-    let mut kept = vec![places[0]];
-    // The slopes from the last kept point that pass all points since.
-    let (mut least, mut most) = (f64::MIN, f64::MAX);
-    for pair in places.windows(2) {
-        let (x, y) = pair[1];
-        let slope_from = |from: (f64, f64), offset: f64| (y + offset - from.1) / (x - from.0).max(1e-9);
-        let mut from = kept[kept.len() - 1];
-        if !(least..=most).contains(&slope_from(from, 0.0)) {
-            (from, least, most) = (pair[0], f64::MIN, f64::MAX);
-            kept.push(from);
-        }
-        (least, most) = (least.max(slope_from(from, -TOLERANCE)), most.min(slope_from(from, TOLERANCE)));
-    }
-    kept.push(places[places.len() - 1]);
-    kept
-}
-
-#[cfg(test)]
-mod tests {
-    use super::simplified;
-
-    #[test]
-    fn a_straight_stretch_shrinks_to_its_ends_and_a_spike_stays() {
-        let place = |x: i32| (f64::from(x), if x == 300 { 0.0 } else { f64::from(x.min(200)) });
-        let kept = simplified(&(0..=500).step_by(2).map(place).collect::<Vec<_>>());
-        assert_eq!(kept, [0, 200, 298, 300, 302, 500].map(place));
+    fn path(&self, line: &Polyline) -> String {
+        let (positions, is_dotted) = self.layout(line);
+        let pairs = Vec::from_iter(positions.iter().map(|(x, y)| format!("{} {}", x.round(), y.round())));
+        // A line of no length with round caps is a dot.
+        if is_dotted { format!("M{}h0", pairs.join("h0M")) } else { format!("M{}", pairs.join(" ")) }
     }
 }

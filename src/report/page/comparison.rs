@@ -1,47 +1,41 @@
 //! The page of a comparison: what changed, in words, and then the evidence.
 
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexMap;
 use maud::{Markup, html};
 
 use super::blocks::{badge, block, figures, table};
 use super::findings::{Card, cards, tallies};
-use super::{Page, Section, curves};
+use super::{Page, Section, chart};
 use crate::analysis::compare::{Change, Comparison, Metric, Outcome};
-use crate::model::{Axis, Layer, Placement};
-use crate::report::comparison::{
-    Overlay, Overlays, doubt_on_time_alone, leaks_on_both_sides, outcome_style, paragraphs,
-};
-use crate::report::curve::{layers, meaning};
-use crate::report::document::{ABSENT, Block, Cell, plain};
+use crate::model::{Axis, Placement};
+use crate::report::chart::memory;
+use crate::report::comparison::{Overlay, Overlays, doubt_on_time_alone, leaks_on_both_sides, paragraphs};
+use crate::report::document::{ABSENT, Cell, plain};
+use crate::report::words::{counted, joined};
 use crate::util::terminal::DOUBTFUL;
 
 /// Among more cases, one that is unchanged gets no card unless it leaks, and those whose time is in doubt share one.
 const MAX_CASES_IN_FULL: usize = 5;
-const BY_URGENCY: [Outcome; 4] = [Outcome::Regression, Outcome::Improvement, Outcome::Inconclusive, Outcome::Unchanged];
 
-fn urgency(changes: &[Change]) -> usize {
-    BY_URGENCY.iter().position(|outcome| changes.iter().any(|change| change.outcome == *outcome)).unwrap_or_default()
+/// The most urgent outcome among a case's changes.
+fn outcome(changes: &[Change]) -> Outcome {
+    let occurs = |outcome: &Outcome| changes.iter().any(|change| change.outcome == *outcome);
+    Outcome::BY_URGENCY.into_iter().find(occurs).unwrap_or(Outcome::Unchanged)
 }
 
-fn verdict(changes: &[Change]) -> Cell {
-    let outcome = BY_URGENCY[urgency(changes)];
-    (outcome.name().into(), outcome_style(outcome))
-}
-
-/// For a count of cases, each of which may have several regressions.
-fn tally(changes: &[Change]) -> Cell {
-    match (BY_URGENCY[urgency(changes)], verdict(changes)) {
-        (Outcome::Regression, (_, style)) => ("regressed".into(), style),
-        (Outcome::Improvement, (_, style)) => ("improved".into(), style),
-        (_, verdict) => verdict,
+/// The header counts cases, and one case may have several regressions, so it says "2 regressed".
+fn tally(outcome: Outcome) -> Cell {
+    match outcome {
+        Outcome::Regression => ("regressed".into(), outcome.cell().1),
+        Outcome::Improvement => ("improved".into(), outcome.cell().1),
+        _ => outcome.cell(),
     }
 }
 
 /// `link` gives the id of a case's section among the `evidence`.
 pub fn page(comparison: &Comparison, evidence: Vec<Section>, link: impl Fn(&Change) -> Option<String>) -> Page {
-    let pairs: IndexSet<_> = comparison.changes.iter().map(Change::builds).collect();
-    let mut cases: Vec<_> = comparison.cases().collect();
-    cases.sort_by_key(|changes| urgency(changes));
+    let (pairs, mut cases) = (comparison.pairs(), Vec::from_iter(comparison.cases()));
+    cases.sort_by_key(|changes| Outcome::BY_URGENCY.iter().position(|known| *known == outcome(changes)));
     let card = |changes: &&[Change]| {
         let span = |change: &Change| plain(change.figures().map(|figure| figure.unwrap_or(ABSENT.into())).join(" → "));
         let spans: Vec<_> = changes
@@ -49,7 +43,7 @@ pub fn page(comparison: &Comparison, evidence: Vec<Section>, link: impl Fn(&Chan
             .map(|change| (if change.metric == Metric::Leak { "verdict" } else { change.metric.name() }, span(change)))
             .collect();
         Card {
-            verdict: verdict(changes),
+            verdict: outcome(changes).cell(),
             title: changes[0].title(pairs.len() > 1),
             link: link(&changes[0]),
             remarks: paragraphs(changes),
@@ -58,7 +52,7 @@ pub fn page(comparison: &Comparison, evidence: Vec<Section>, link: impl Fn(&Chan
     };
     let (mut told, mut in_doubt) = (Vec::new(), IndexMap::<_, usize>::new());
     for changes in &cases {
-        let is_unchanged = BY_URGENCY[urgency(changes)] == Outcome::Unchanged;
+        let is_unchanged = outcome(changes) == Outcome::Unchanged;
         match doubt_on_time_alone(changes) {
             _ if cases.len() <= MAX_CASES_IN_FULL => told.push(card(changes)),
             Some(why) => *in_doubt.entry(why).or_default() += 1,
@@ -67,8 +61,8 @@ pub fn page(comparison: &Comparison, evidence: Vec<Section>, link: impl Fn(&Chan
         }
     }
     let doubts = in_doubt.into_iter().map(|(why, count)| Card {
-        verdict: (Outcome::Inconclusive.name().into(), DOUBTFUL),
-        title: format!("The time of {count} case{}", if count == 1 { "" } else { "s" }),
+        verdict: Outcome::Inconclusive.cell(),
+        title: format!("The timing of {}", counted(count, "case")),
         link: Some("figures".into()),
         remarks: vec![format!("Leak and peak are unchanged. No answer on the time: {why}.")],
         figures: html! {},
@@ -83,8 +77,8 @@ pub fn page(comparison: &Comparison, evidence: Vec<Section>, link: impl Fn(&Chan
 
     let mut sections = vec![Section::new("changes", "Changes", findings)];
     let all: Vec<_> = cases.iter().copied().flatten().collect();
-    if let Some(Block::Table(columns, rows)) = comparison.table(&all) {
-        let body = html! { div.tall { (table(&columns, &rows, |at| link(all[at]))) } };
+    if let Some(grid) = comparison.table(&all) {
+        let body = html! { div.tall { (table(&grid, |at| link(all[at]))) } };
         sections.push(Section::new("figures", "Figures", body));
     }
     if !comparison.builds.is_empty() {
@@ -103,10 +97,10 @@ pub fn page(comparison: &Comparison, evidence: Vec<Section>, link: impl Fn(&Chan
     let torch = pairs.first().filter(|_| pairs.len() == 1).map(|builds| format!("torch {builds}"));
     let left_out = comparison.not_compared.len();
     Page {
-        subject: Vec::from_iter(runs.into_iter().chain(torch)).join(" · "),
+        subject: joined([runs, torch], " · "),
         headline: comparison.headline(),
         tallies: html! {
-            (tallies(cases.iter().map(|changes| tally(changes))))
+            (tallies(cases.iter().map(|changes| tally(outcome(changes)))))
             @if left_out > 0 { span.aside { (badge(&(format!("{left_out} not compared"), DOUBTFUL))) } }
         },
         sections,
@@ -114,7 +108,7 @@ pub fn page(comparison: &Comparison, evidence: Vec<Section>, link: impl Fn(&Chan
 }
 
 pub fn of_recordings(comparison: &Comparison, Overlays(overlays): &Overlays) -> Page {
-    let names_builds = comparison.changes.iter().map(Change::builds).collect::<IndexSet<_>>().len() > 1;
+    let names_builds = comparison.pairs().len() > 1;
     let id = |at: usize| format!("case-{at}");
     let body = html! {
         @for (at, overlay) in overlays.iter().enumerate() {
@@ -131,11 +125,6 @@ pub fn of_recordings(comparison: &Comparison, Overlays(overlays): &Overlays) -> 
 fn charts(Overlay { change, sides }: &Overlay) -> Markup {
     let names = ["base", "new"].into_iter().zip(change.figures());
     let names: Vec<_> = names.map(|(side, outcome)| html! { b { (side) } " " (outcome.unwrap_or_default()) }).collect();
-    let charts = layers(|layer| sides.iter().any(|side| side.contains_key(layer))).into_iter().map(|layer| {
-        let traces = sides.each_ref().map(|side| side.get(&layer));
-        let is_simulated = (layer, change.device) == (Layer::DeviceTensor, Placement::Simulated);
-        let note = format!("{}{}", meaning(layer), if is_simulated { " (simulated)" } else { "" });
-        curves::chart(layer.name(), note, &traces, Axis::Iterations, true)
-    });
-    curves::panels(&names, charts)
+    let is_simulated = change.device == Placement::Simulated;
+    chart::panels(&names, &memory::by_layer(&sides.each_ref(), Axis::Iterations, is_simulated, |_| true))
 }

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use maud::{Markup, html};
 
 use super::blocks::{badge, figures, paragraphs, tone};
-use crate::report::document::{ABSENT, Cell, Column};
+use crate::report::document::{ABSENT, Cell, Grid};
 
 /// The others are folded.
 const MAX_CARDS_SHOWN: usize = 12;
@@ -21,8 +21,8 @@ pub struct Card {
 }
 
 /// The cells of a row of the table that have something to say.
-pub fn row_figures(columns: &[Column], cells: &[Cell]) -> Markup {
-    let pairs = columns.iter().map(|column| column.heading.as_str()).zip(cells);
+pub fn row_figures(grid: &Grid, row: usize) -> Markup {
+    let pairs = grid.headings.iter().map(String::as_str).zip(&grid.rows[row]);
     figures(pairs.filter(|(heading, cell)| !IN_TITLE.contains(heading) && cell.0 != ABSENT))
 }
 

@@ -2,23 +2,17 @@
 
 use maud::{Markup, html};
 
-use super::blocks::{prose, scrolling, tone};
-use super::chart::{Chart, Line, Stroke};
+use super::blocks::{prose, scrolling};
 use super::findings::Card;
-use super::scale::Scale;
 use crate::analysis::compare::{Metric, Outcome};
 use crate::analysis::history::History;
-use crate::model::Point;
-use crate::report::comparison::outcome_style;
-use crate::report::history::{moment, tally};
-use crate::util::units;
+use crate::report::chart::history::chart;
+use crate::report::history::tally;
 
 const METRICS: [(Metric, &str); 3] = [(Metric::Time, "time"), (Metric::Leak, "growth"), (Metric::Peak, "peak")];
 /// Among more, a case without a change point gets a row of the table, and no charts.
 const MAX_STEADY_CHARTED: usize = 6;
 const MAX_CHARTED: usize = 40;
-/// More dots would run together.
-const MAX_DOTS: usize = 60;
 
 /// The places of those that get charts: the ones that changed, latest change first.
 fn charted(histories: &[History]) -> Vec<usize> {
@@ -41,7 +35,7 @@ pub fn cards(histories: &[History]) -> Vec<Card> {
             .find(|outcome| *outcome == Outcome::Regression)
             .unwrap_or(last.outcome);
         let card = Card {
-            verdict: (outcome.name().into(), outcome_style(outcome)),
+            verdict: outcome.cell(),
             title: history.title(),
             link: charted.contains(&at).then(|| format!("history-{at}")),
             remarks: history.sentences(),
@@ -61,7 +55,7 @@ pub fn section(histories: &[History]) -> Markup {
         @for at in &charted {
             h3 id={ "history-" (at) } { (histories[*at].title()) }
             div.charts.nights {
-                @for chart in METRICS.into_iter().filter_map(|metric| chart(&histories[*at], metric, true)) { (chart.markup()) }
+                @for chart in METRICS.into_iter().filter_map(|metric| chart(&histories[*at], metric)) { (chart.markup()) }
             }
         }
         @if charted.len() < histories.len() { h3 { "Every case" } div.tall { (scrolling(table(histories))) } }
@@ -78,7 +72,7 @@ fn table(histories: &[History]) -> Markup {
                         td { (history.title()) }
                         @for (metric, name) in METRICS {
                             td {
-                                @if let Some(chart) = chart(history, (metric, name), false) { (chart.sparkline()) }
+                                @if let Some(chart) = chart(history, (metric, name)) { (chart.sparkline()) }
                                 @if let Some(latest) = history.nights.last().and_then(|night| night.figure(metric)) {
                                     (history.show(metric, latest))
                                 }
@@ -88,48 +82,5 @@ fn table(histories: &[History]) -> Markup {
                 }
             }
         }
-    }
-}
-
-fn chart(history: &History, (metric, title): (Metric, &str), has_dots: bool) -> Option<Chart> {
-    let point = |(at, figure): (usize, Option<f64>)| Some(Point { at: at as f64, bytes: figure? });
-    let points: Vec<_> =
-        history.nights.iter().map(|night| night.figure(metric)).enumerate().filter_map(point).collect();
-    let highest = points.iter().map(|point| point.bytes).reduce(f64::max)?;
-    let (y, note) = match metric {
-        Metric::Time => (
-            Scale::rounded(0.0, highest, units::time_unit(highest), 1e-3),
-            "per iteration, in the fastest batch".into(),
-        ),
-        Metric::Leak => (Scale::bytes(0.0, highest), format!("leaked bytes{}", history.leak_per.suffix())),
-        Metric::Peak => (Scale::bytes(0.0, highest), "most live bytes".into()),
-    };
-    let mut lines = vec![Line { stroke: Stroke::Curve, series: 0, points: points.clone() }];
-    lines.extend((has_dots && points.len() <= MAX_DOTS).then_some(Line { stroke: Stroke::Dots, series: 0, points }));
-    let changes = history.change_points.iter().filter(|point| point.metric == metric);
-    let marks = changes.map(|point| (point.night as f64 - 0.5, tone(outcome_style(point.outcome)).unwrap_or_default()));
-    Some(Chart {
-        title: title.into(),
-        note,
-        x: nights(history),
-        y,
-        lines,
-        series: 1,
-        band: None,
-        marks: marks.collect(),
-    })
-}
-
-/// Evenly spaced, since runs by hand come in bursts.
-fn nights(history: &History) -> Scale {
-    let moments: Vec<_> = history.nights.iter().map(|night| moment(&night.started)).collect();
-    let last = moments.len() - 1;
-    let is_one_day = moments[0].get(..10) == moments[last].get(..10);
-    let label = |at: usize| moments[at].get(if is_one_day { 11..16 } else { 5..10 }).unwrap_or_default().to_owned();
-    Scale {
-        from: -0.5,
-        to: last as f64 + 0.5,
-        ticks: (0..=last).rev().step_by(last.div_ceil(4)).map(|at| (at as f64, label(at))).collect(),
-        unit: if is_one_day { "time of day, UTC" } else { "month and day" }.into(),
     }
 }

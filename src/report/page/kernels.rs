@@ -3,8 +3,8 @@
 use maud::{Markup, html};
 
 use super::blocks::scrolling;
-use super::detail::Kernel;
 use super::source::bar;
+use crate::report::detail::Kernel;
 use crate::util::units;
 
 const MAX_ROWS: usize = 60;

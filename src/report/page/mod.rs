@@ -6,15 +6,12 @@ mod blocks;
 mod case;
 mod chart;
 mod comparison;
-mod curves;
-mod detail;
 mod findings;
-mod grid;
 mod history;
 mod kernels;
 mod log;
+mod matrix;
 mod run;
-mod scale;
 mod scenario;
 mod source;
 
@@ -26,7 +23,6 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use sha2::{Digest, Sha256};
 
 pub use comparison::of_recordings;
-pub use detail::Detail;
 pub use log::of_log;
 pub use run::of_run;
 

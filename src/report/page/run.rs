@@ -1,23 +1,22 @@
 //! The page of a run.
 
-use std::collections::HashMap;
-
 use indexmap::{IndexMap, IndexSet};
 use maud::{Markup, html};
 
 use super::blocks::{badge, block, table};
-use super::case::{Case, Row, Urgency};
+use super::case::{CaseRow, Urgency};
 use super::findings::{Card, Count, cards, row_figures, tallies};
-use super::{Detail, Page, Section, comparison, grid, history, scenario};
+use super::{Page, Section, comparison, history, matrix, scenario};
 use crate::analysis::Summary;
 use crate::analysis::compare::Comparison;
 use crate::judge::CaseSummary;
 use crate::model::{Cause, Status, Verdict};
 use crate::recording::Manifest;
-use crate::report::document::Block;
+use crate::report::detail::{CaseView, Detail};
+use crate::report::document::Grid;
 use crate::report::history::moment;
 use crate::report::remarks::remarks;
-use crate::report::table::verdict;
+use crate::report::words::joined;
 use crate::util::terminal::{BAD, DOUBTFUL, GOOD};
 use crate::util::units;
 
@@ -26,18 +25,18 @@ const MAX_ROWS_WITH_EVIDENCE: usize = 80;
 /// Among more rows, one that is flat or skipped gets no card, unless there is no other.
 const MAX_ROWS_IN_FULL: usize = 5;
 
-/// `details` are in the order of the summary's cases.
-pub fn of_run(manifest: &Manifest, summary: &Summary, details: &[Detail], changes: Option<&Comparison>) -> Page {
-    let (rows, names_builds) = (rows(summary, details), summary.builds().len() > 1);
+/// `cases` are in the summary's order.
+pub fn of_run(manifest: &Manifest, summary: &Summary, cases: &[CaseView], changes: Option<&Comparison>) -> Page {
+    let (rows, names_builds) = (rows(summary, cases), summary.builds().len() > 1);
     // Runs of unlike cases, such as a scenario and a watched program, would only fill a grid's diagonal.
     let names: IndexSet<_> = summary.cases.iter().map(|case| (&case.scenario, &case.variant)).collect();
     let is_matrix = names_builds && names.len() < summary.cases.len();
-    let overview = summary.blocks().swap_remove(0);
+    let overview = summary.table();
     let mut sections = vec![Section::new("findings", "Findings", findings(summary, &rows, &overview))];
-    if let (Block::Table(columns, cells), true) = (&overview, is_matrix || rows.len() > 1) {
-        let table = table(columns, cells, |at| rows.get(at)?.id.clone());
+    if is_matrix || rows.len() > 1 {
+        let table = table(&overview, |at| rows.get(at)?.id.clone());
         let body = html! {
-            @if is_matrix { (grid::grid(&rows)) details.more { summary { "With devices and layers" } (table) } } @else { (table) }
+            @if is_matrix { (matrix::matrix(&rows)) details.more { summary { "With devices and layers" } (table) } } @else { (table) }
             @if rows.len() > MAX_ROWS_WITH_EVIDENCE {
                 p.note { "The " (MAX_ROWS_WITH_EVIDENCE) " most urgent are shown below." }
             }
@@ -54,7 +53,8 @@ pub fn of_run(manifest: &Manifest, summary: &Summary, details: &[Detail], change
     sections.extend(
         scenarios.iter().map(|(at, rows)| scenario::section(*at, &manifest.scenarios[*at], rows, names_builds)),
     );
-    let known: Vec<_> = details.iter().filter(|detail| manifest.knows_setting_of(&detail.entry)).collect();
+    let known: Vec<_> =
+        cases.iter().map(|case| case.detail).filter(|detail| manifest.knows_setting_of(&detail.entry)).collect();
     sections.extend((!known.is_empty()).then(|| Section::new("setting", "Measured on", setting(manifest, &known))));
     let Some(changes) = changes else {
         let (headline, tallies) = (headline(summary), all_tallies(summary));
@@ -68,29 +68,26 @@ pub fn of_run(manifest: &Manifest, summary: &Summary, details: &[Detail], change
         let place = scenarios.keys().find(|at| manifest.scenarios[**at].source.name == change.scenario)?;
         Some(scenario::id(*place))
     });
-    let parts = Some(page.subject).filter(|builds| !builds.is_empty()).into_iter().chain(date(manifest));
-    Page { subject: Vec::from_iter(parts).join(" · "), ..page }
+    let builds = Some(page.subject).filter(|builds| !builds.is_empty());
+    Page { subject: joined([builds, date(manifest)], " · "), ..page }
 }
 
-fn rows<'a>(summary: &'a Summary, details: &'a [Detail]) -> Vec<Row<'a>> {
-    let by_folder: HashMap<_, _> = details.iter().map(|detail| (&detail.entry.folder, detail)).collect();
-    let case = |summary: &'a CaseSummary| Case { summary, detail: by_folder[&summary.folder] };
-    let row = |cases: Vec<_>| Row { cases: cases.into_iter().map(case).collect(), id: None };
-    let mut rows: Vec<_> = summary.cases_by_row().into_iter().map(row).collect();
+fn rows<'a>(summary: &Summary, cases: &[CaseView<'a>]) -> Vec<CaseRow<'a>> {
+    let row = |indices: Vec<usize>| CaseRow { cases: indices.iter().map(|at| cases[*at]).collect(), id: None };
+    let mut rows: Vec<_> = summary.rows().into_iter().map(row).collect();
     for at in by_urgency(&rows).into_iter().take(MAX_ROWS_WITH_EVIDENCE) {
         rows[at].id = Some(format!("case-{at}"));
     }
     rows
 }
 
-fn by_urgency(rows: &[Row]) -> Vec<usize> {
+fn by_urgency(rows: &[CaseRow]) -> Vec<usize> {
     let mut places: Vec<_> = (0..rows.len()).collect();
     places.sort_by_key(|at| rows[*at].urgency());
     places
 }
 
-fn findings(summary: &Summary, rows: &[Row], overview: &Block) -> Markup {
-    let Block::Table(columns, cells) = overview else { return block(overview) };
+fn findings(summary: &Summary, rows: &[CaseRow], overview: &Grid) -> Markup {
     let is_all_quiet = rows.iter().all(|row| row.urgency() >= Urgency::Flat);
     let mut places = by_urgency(rows);
     places.retain(|at| rows.len() <= MAX_ROWS_IN_FULL || is_all_quiet || rows[*at].urgency() < Urgency::Flat);
@@ -99,11 +96,11 @@ fn findings(summary: &Summary, rows: &[Row], overview: &Block) -> Markup {
     let card = |at: &usize| {
         let case = rows[*at].last().summary;
         Card {
-            verdict: verdict(case),
-            title: format!("{}/{}", case.scenario, case.variant),
+            verdict: case.verdict_cell(),
+            title: case.title(),
             link: rows[*at].id.clone(),
             remarks: remarks(case, false).into_iter().chain(on_other_builds(&rows[*at], rows)).collect(),
-            figures: row_figures(columns, &cells[*at]),
+            figures: row_figures(overview, *at),
         }
     };
     // A change over the nights is more urgent than what was expected.
@@ -116,7 +113,7 @@ fn findings(summary: &Summary, rows: &[Row], overview: &Block) -> Markup {
 }
 
 /// Since which version is what a reader of a matrix asks first.
-fn on_other_builds(own: &Row, rows: &[Row]) -> Option<String> {
+fn on_other_builds(own: &CaseRow, rows: &[CaseRow]) -> Option<String> {
     let case = own.last().summary;
     let mut others = IndexMap::<_, Vec<_>>::new();
     for other in rows.iter().flat_map(|row| &row.cases).map(|other| other.summary) {
@@ -145,7 +142,7 @@ fn headline(summary: &Summary) -> String {
     };
     let only = tried().next().map(|case| match summary.cases.len() {
         1 if case.variant == "default" => case.scenario.clone(),
-        _ => format!("{}/{}", case.scenario, case.variant),
+        _ => case.title(),
     });
     let headline = count.headline(&only.unwrap_or_default(), "cases");
     if summary.gaps.is_empty() && !summary.cases.iter().any(|case| case.is_damaged && count.leaking > 0) {
@@ -166,7 +163,7 @@ fn all_tallies(summary: &Summary) -> Markup {
         (changes, if changes == 1 { "change point" } else { "change points" }, DOUBTFUL),
     ];
     html! {
-        (tallies(cases.iter().map(|case| verdict(case))))
+        (tallies(cases.iter().map(|case| case.verdict_cell())))
         @for (count, text, style) in others {
             @if count > 0 { span.aside { (badge(&(format!("{count} {text}"), style))) } " " }
         }
@@ -182,7 +179,7 @@ fn subject(manifest: &Manifest, summary: &Summary) -> String {
         (2.., _) => Some(format!("{} builds", builds.len())),
         _ => None,
     };
-    Vec::from_iter(torch.into_iter().chain(date(manifest))).join(" · ")
+    joined([torch, date(manifest)], " · ")
 }
 
 fn date(manifest: &Manifest) -> Option<String> {
@@ -196,8 +193,7 @@ fn setting(manifest: &Manifest, details: &[&Detail]) -> Markup {
         let machine = manifest.machine_of(&detail.entry);
         let memory = format!("{} of memory", units::bytes(machine.memory_bytes as f64));
         let driver = machine.gpu_driver.as_ref().map(|driver| format!("GPU driver {driver}"));
-        let parts = [Some(machine.hardware()), Some(memory), machine.os.clone(), machine.kernel.clone(), driver];
-        Vec::from_iter(parts.into_iter().flatten()).join(" · ")
+        joined([Some(machine.hardware()), Some(memory), machine.os.clone(), machine.kernel.clone(), driver], " · ")
     };
     let machines: IndexSet<_> = details.iter().map(describe).collect();
     let builds: IndexSet<_> = details.iter().map(|detail| detail.entry.build).collect();

@@ -3,12 +3,12 @@
 use indexmap::{IndexMap, IndexSet};
 use maud::html;
 
-use super::case::{Row, Urgency};
-use super::{Section, curves, source};
+use super::case::{CaseRow, Urgency};
+use super::{Section, chart, source};
 use crate::recording::ScenarioText;
+use crate::report::chart::PALETTE_SIZE;
+use crate::report::detail::CaseView;
 
-/// Up to this many cases share one overlay. With more, it has each variant's last build.
-const MAX_OVERLAID: usize = 7;
 /// More lines cannot be told apart.
 const MAX_VARIANTS_OVERLAID: usize = 24;
 
@@ -16,19 +16,19 @@ pub fn id(place: usize) -> String {
     format!("scenario-{place}")
 }
 
-pub fn section(place: usize, scenario: &ScenarioText, rows: &[&Row], names_build: bool) -> Section {
+pub fn section(place: usize, scenario: &ScenarioText, rows: &[&CaseRow], names_build: bool) -> Section {
     let text = &scenario.source;
     let mut cases: Vec<_> = rows.iter().flat_map(|row| row.cases.iter().copied()).collect();
-    if cases.len() > MAX_OVERLAID {
-        let drawn = cases.into_iter().filter(|case| !case.detail.traces.is_empty());
+    // With more cases than colours, only each variant's last build is drawn.
+    if cases.len() > PALETTE_SIZE {
+        let drawn = cases.into_iter().filter(|case| case.is_charted());
         let last_builds: IndexMap<_, _> = drawn.map(|case| (&case.summary.variant, case)).collect();
         cases = last_builds.into_values().take(MAX_VARIANTS_OVERLAID).collect();
     }
     let builds: IndexSet<_> = cases.iter().map(|case| &case.summary.build).collect();
-    let named = cases.iter().map(|case| match builds.len() {
-        1 => case.named(&case.summary.variant),
-        _ => case.named(&format!("{} on {}", case.summary.variant, case.summary.build)),
-    });
+    let name = |case: CaseView| {
+        html! { b { (case.summary.variant) @if builds.len() > 1 { " on " (case.summary.build) } } " " (case.outcome()) }
+    };
     let most_urgent = rows.iter().min_by_key(|row| row.urgency()).filter(|row| row.urgency() < Urgency::Flat);
     let is_watched = rows.iter().any(|row| row.last().detail.is_watched);
     let only = rows.first().filter(|row| rows.len() == 1 && row.cases.len() == 1);
@@ -36,7 +36,7 @@ pub fn section(place: usize, scenario: &ScenarioText, rows: &[&Row], names_build
         @if let Some(title) = &scenario.title { p.title { (title) } }
         @if is_watched { pre { (text.text) } }
         @if names_build && builds.len() == 1 { p.note { "On " (builds[0]) ":" } }
-        (curves::overlay(named.collect(), |_| true))
+        (chart::overlay(&cases, name, |_| true))
         @if let Some(only) = only {
             div id=[&only.id] { (only.last().code(text)) }
         } @else {

@@ -2,9 +2,9 @@
 
 use maud::{Markup, html};
 
-use super::detail::{Detail, LineFigures};
 use crate::judge::CaseSummary;
-use crate::model::Verdict;
+use crate::model::{Axis, Verdict};
+use crate::report::detail::{Detail, LineFigures};
 use crate::util::{Source, units};
 
 /// Of a longer file, a case shows the lines that have figures, and `CONTEXT` around them.
@@ -26,19 +26,19 @@ fn shortened(code: &str) -> String {
 }
 
 /// The columns of figures.
-struct Columns<'a> {
-    detail: &'a Detail,
+struct Columns {
+    axis: Axis,
     is_plateau: bool,
     most_growth: f64,
     most_bytes: f64,
     most_seconds: f64,
 }
 
-impl Columns<'_> {
-    fn new<'a>(case: &CaseSummary, detail: &'a Detail) -> Columns<'a> {
+impl Columns {
+    fn new(case: &CaseSummary, detail: &Detail) -> Columns {
         let most = |figure: fn(&LineFigures) -> f64| detail.lines.values().map(figure).fold(0.0, f64::max);
         Columns {
-            detail,
+            axis: case.axis,
             is_plateau: case.memory.verdict == Some(Verdict::Plateau),
             most_growth: most(|line| line.growth),
             most_bytes: most(|line| line.live_bytes as f64),
@@ -63,7 +63,7 @@ impl Columns<'_> {
         };
         html! {
             @if self.most_growth > 0.0 {
-                (cell("grows", line.map(|line| line.growth), self.most_growth, &|rate| format!("+{}", self.detail.axis.short_rate(rate))))
+                (cell("grows", line.map(|line| line.growth), self.most_growth, &|rate| format!("+{}", self.axis.short_rate(rate))))
             }
             (cell("live", line.map(|line| line.live_bytes as f64), self.most_bytes, &units::bytes))
             @if self.most_seconds > 0.0 { (cell("time", line.map(|line| line.seconds), self.most_seconds, &units::seconds)) }

@@ -1,27 +1,23 @@
-//! Plots, each as SVG and PNG. The font is built in, so no system fonts are needed.
+//! Renders charts and kernel times as picture files.
 
-mod axes;
-mod kernels;
-mod log;
-mod memory;
-mod overlays;
+mod canvas;
+mod run;
 
 use std::path::Path;
-use std::sync::Once;
 
-use anyhow::{Context, Result, anyhow};
-use plotters::coord::Shift;
-use plotters::prelude::*;
+use anyhow::Result;
+use plotters::style::text_anchor::HPos;
+use plotters::style::{Color, HSLColor, RGBColor};
 
-pub use kernels::backward_node;
-pub use log::log_series;
-pub use overlays::Plots;
+pub use run::write_run;
 
-const FONT: &str = "sans-serif";
-const INK: RGBColor = RGBColor(40, 40, 40);
-const GRID: RGBColor = RGBColor(230, 230, 230);
+use super::chart::{self, Chart, PALETTE_SIZE, Stroke, ramp_hue};
+use canvas::{INK, Pixel, Shape, label};
+
+const GRID: RGBColor = RGBColor(225, 225, 225);
+const BAND: RGBColor = RGBColor(243, 243, 240);
 /// Okabe and Ito's palette, which colour-blind readers can tell apart.
-const PALETTE: [RGBColor; 7] = [
+const PALETTE: [RGBColor; PALETTE_SIZE] = [
     RGBColor(0, 114, 178),
     RGBColor(230, 159, 0),
     RGBColor(0, 158, 115),
@@ -31,40 +27,88 @@ const PALETTE: [RGBColor; 7] = [
     RGBColor(0, 0, 0),
 ];
 
-type Drawn<B> = Result<(), DrawingAreaErrorKind<<B as DrawingBackend>::ErrorType>>;
+const WIDTH: i32 = 1100;
+const TITLE_HEIGHT: i32 = 48;
+const LEGEND_ROW_HEIGHT: i32 = 22;
+const COLUMNS: usize = 2;
+/// The length of a fitted line's dashes and of the gaps between them.
+const DASH: f64 = 6.0;
 
-trait Figure {
-    fn size(&self) -> (u32, u32);
-    fn draw<B: DrawingBackend>(&self, area: &DrawingArea<B, Shift>) -> Drawn<B>;
+fn colour(entry: usize, entries: usize) -> RGBColor {
+    let Some(hue) = ramp_hue(entry, entries) else { return PALETTE[entry] };
+    let (red, green, blue) = HSLColor(hue as f64 / 360.0, 0.75, 0.42).rgb();
+    RGBColor(red, green, blue)
 }
 
-fn save(figure: &impl Figure, folder: &Path, name: &str) -> Result<()> {
-    static FONT_REGISTERED: Once = Once::new();
-    FONT_REGISTERED.call_once(|| {
-        let registered = plotters::style::register_font(FONT, FontStyle::Normal, dejavu::sans::regular());
-        assert!(registered.is_ok(), "the built-in font is valid");
-    });
-    fn render<B: DrawingBackend>(figure: &impl Figure, backend: B, path: &Path) -> Result<()> {
-        let area = backend.into_drawing_area();
-        let drawn = area.fill(&WHITE).and_then(|()| figure.draw(&area)).and_then(|()| area.present());
-        drop(area);
-        // Half a picture would pass for a whole one.
-        let drawn = drawn.inspect_err(|_| _ = std::fs::remove_file(path));
-        drawn.map_err(|error| anyhow!("{error}")).with_context(|| format!("cannot write {}", path.display()))
+fn heading(text: &str) -> Shape {
+    Shape::Text(label(text, 95), 22, HPos::Left, (20, 22))
+}
+
+/// Saves the charts as panels of one picture, below a title and a legend.
+pub fn write_charts(folder: &Path, name: &str, title: &str, legend: &[String], charts: &[Chart]) -> Result<()> {
+    let cell = |at: usize, (width, height): Pixel| ((at % COLUMNS) as i32 * width, (at / COLUMNS) as i32 * height);
+    let mut shapes = vec![heading(title)];
+    let mut names = legend.to_vec();
+    names.extend(charts.iter().any(Chart::has_fit).then(|| "fitted line".into()));
+    for (entry, name) in names.iter().enumerate() {
+        let (x, y) = cell(entry, (WIDTH / COLUMNS as i32, LEGEND_ROW_HEIGHT));
+        let (from, to) = ((x + 24, y + TITLE_HEIGHT + 4), (x + 54, y + TITLE_HEIGHT + 4));
+        match entry < legend.len() {
+            true => shapes.push(Shape::Line(vec![from, to], colour(entry, legend.len()).stroke_width(4))),
+            false => shapes.extend(dashes(from, to)),
+        }
+        shapes.push(Shape::Text(name.clone(), 16, HPos::Left, (to.0 + 8, to.1)));
     }
-    let [svg, png] = ["svg", "png"].map(|extension| folder.join(name).with_added_extension(extension));
-    render(figure, SVGBackend::new(&svg, figure.size()), &svg)?;
-    render(figure, BitMapBackend::new(&png, figure.size()), &png)
+    let top = TITLE_HEIGHT + LEGEND_ROW_HEIGHT * names.len().div_ceil(COLUMNS) as i32;
+    let size = if charts.len() == 1 { (WIDTH, 400) } else { (WIDTH / COLUMNS as i32, 280) };
+    for (at, chart) in charts.iter().enumerate() {
+        let (x, y) = cell(at, size);
+        shapes.extend(panel(chart, (x, top + y), size));
+    }
+    canvas::save(&shapes, (WIDTH, top + size.1 * charts.len().div_ceil(COLUMNS) as i32), folder, name)
 }
 
-fn text_style(size: u32) -> TextStyle<'static> {
-    (FONT, size).into_font().color(&INK)
+fn panel(chart: &Chart, (x, y): Pixel, (width, height): Pixel) -> Vec<Shape> {
+    // The margins hold the caption, the tick labels and the units.
+    let (left, right) = (x + 36 + 7 * chart.y.widest_label() as i32, x + width - 32);
+    let (top, bottom) = (y + 46, y + height - 48);
+    let across = |share: f64| left + (share * f64::from(right - left)).round() as i32;
+    let down = |share: f64| top + (share * f64::from(bottom - top)).round() as i32;
+    let caption = format!("{}: {}", label(&chart.title, width as usize / 22), chart.note);
+    let mut shapes = vec![
+        Shape::Text(label(&caption, width as usize / 8), 17, HPos::Center, (x + width / 2, y + 12)),
+        Shape::Text(chart.y.unit.clone(), 14, HPos::Right, (left - 8, top - 18)),
+        Shape::Text(chart.x.unit.clone(), 14, HPos::Center, (across(0.5), bottom + 32)),
+    ];
+    if let Some((until, name)) = chart.band {
+        shapes.push(Shape::Rectangle((left, top), (across(chart.x.share(until)), bottom), BAND));
+        shapes.push(Shape::Text(name.into(), 13, HPos::Left, (left + 3, top - 10)));
+    }
+    for (value, text) in &chart.y.ticks {
+        let y = down(1.0 - chart.y.share(*value));
+        shapes.push(Shape::Line(vec![(left, y), (right, y)], GRID.into()));
+        shapes.push(Shape::Text(text.clone(), 14, HPos::Right, (left - 8, y)));
+    }
+    for (value, text) in &chart.x.ticks {
+        let x = across(chart.x.share(*value));
+        shapes.push(Shape::Line(vec![(x, top), (x, bottom + 5)], GRID.into()));
+        shapes.push(Shape::Text(text.clone(), 14, HPos::Center, (x, bottom + 15)));
+    }
+    for line in &chart.lines {
+        let ((positions, is_dotted), colour) = (chart.layout(line), colour(line.entry, chart.entries));
+        let pixels = Vec::from_iter(positions.iter().map(|(x, y)| (across(x / chart::WIDTH), down(y / chart::HEIGHT))));
+        match line.stroke {
+            _ if is_dotted => shapes.extend(pixels.into_iter().map(|at| Shape::Dot(at, colour))),
+            Stroke::Fit => shapes.extend(dashes(pixels[0], pixels[1])),
+            Stroke::WarmUp => shapes.push(Shape::Line(pixels, colour.mix(0.5).stroke_width(2))),
+            _ => shapes.push(Shape::Line(pixels, colour.stroke_width(2))),
+        }
+    }
+    shapes
 }
 
-/// Users' text on one line of bounded length. XML has no way to write most control characters.
-fn label(text: &str, most_characters: usize) -> String {
-    let visible = |c: char| if c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}') { ' ' } else { c };
-    let mut label: String = text.chars().take(most_characters).map(visible).collect();
-    label.extend((text.chars().count() > most_characters).then_some('…'));
-    label
+fn dashes(from: Pixel, to: Pixel) -> impl Iterator<Item = Shape> {
+    let steps = (f64::from(to.0 - from.0).hypot(f64::from(to.1 - from.1)) / DASH) as i32;
+    let at = move |step: i32| (from.0 + (to.0 - from.0) * step / steps, from.1 + (to.1 - from.1) * step / steps);
+    (0..steps).step_by(2).map(move |step| Shape::Line(vec![at(step), at(step + 1)], INK.into()))
 }

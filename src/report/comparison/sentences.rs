@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 
 use crate::analysis::compare::{Change, Comparison, Metric, Outcome};
 use crate::model::{Axis, Exit, Verdict};
+use crate::report::words::counted;
 use crate::util::units;
 
 impl Change {
@@ -97,7 +98,7 @@ impl Comparison {
             Vec::from_iter(self.cases().filter_map(|changes| changes.iter().find(|change| change.outcome == outcome)))
         };
         let all = self.cases().count();
-        let cases = if all == 1 { "1 case".into() } else { format!("{all} cases") };
+        let cases = counted(all, "case");
         let headline = match (&with(Outcome::Regression)[..], with(Outcome::Improvement).len()) {
             _ if all == 0 => return "Nothing was compared".into(),
             ([only], _) => only.headline(),

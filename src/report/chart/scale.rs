@@ -3,7 +3,7 @@
 use crate::model::Axis;
 use crate::util::units;
 
-/// At most this many gaps between ticks, which fit a phone.
+/// The most gaps between ticks. More would not fit a phone's screen.
 const GAPS: f64 = 5.0;
 
 pub struct Scale {
@@ -14,18 +14,23 @@ pub struct Scale {
 }
 
 impl Scale {
-    /// From 0 at `from` to 1 at `to`.
+    /// How far along the axis the value lies, from 0 to 1.
     pub fn share(&self, value: f64) -> f64 {
         let share = (value - self.from) / (self.to - self.from);
         if share.is_finite() { share.clamp(0.0, 1.0) } else { 0.0 }
     }
 
+    /// In characters. It leaves room for the unit too.
+    pub fn widest_label(&self) -> usize {
+        self.ticks.iter().map(|(_, label)| label.len()).fold(3, usize::max)
+    }
+
     pub fn along(axis: Axis, from: f64, to: f64) -> Scale {
-        let least_step = if !axis.is_time() { 1.0 } else { 1e-3 };
+        let min_step = if !axis.is_time() { 1.0 } else { 1e-3 };
         // So that iterations 1 to 199 get their ticks at 0 and 200.
         let margin = (to - from) * 0.011;
         let start = if from < 0.0 { from } else { (from - margin).max(0.0) };
-        Scale::new(start, (to + margin).max(from + least_step), axis.chart_unit(to), least_step)
+        Scale::new(start, (to + margin).max(from + min_step), axis.chart_unit(to), min_step)
     }
 
     /// A narrow range of large sizes takes a smaller unit, so that its ticks differ within two decimals.
@@ -36,15 +41,15 @@ impl Scale {
     }
 
     /// Widened to the ticks on either side.
-    pub fn rounded(low: f64, high: f64, unit: (&str, f64), least_step: f64) -> Scale {
+    pub fn rounded(low: f64, high: f64, unit: (&str, f64), min_step: f64) -> Scale {
         let high = if high > low { high } else { low + unit.1 };
-        let step = round_step((high - low) / unit.1 / (GAPS - 1.0), least_step);
+        let step = round_step((high - low) / unit.1 / (GAPS - 1.0), min_step);
         let size = step * unit.1;
         Scale::new((low / size).floor() * size, (high / size).ceil() * size, unit, step)
     }
 
-    fn new(from: f64, to: f64, (unit, size): (&str, f64), least_step: f64) -> Scale {
-        let step = round_step((to - from) / size / (GAPS + 0.5), least_step);
+    fn new(from: f64, to: f64, (unit, size): (&str, f64), min_step: f64) -> Scale {
+        let step = round_step((to - from) / size / (GAPS + 0.5), min_step);
         let decimals = (-step.log10() - 1e-9).ceil().clamp(0.0, 9.0) as usize;
         let label = |value: f64| match decimals {
             0 if value >= 0.0 => units::count(value.round() as u64),
@@ -58,9 +63,9 @@ impl Scale {
     }
 }
 
-/// The least of 1, 2 and 5 times a power of ten that is no smaller than either.
-fn round_step(rough: f64, least: f64) -> f64 {
-    let rough = rough.max(least);
+/// Rounds the larger argument up to 1, 2 or 5 times a power of ten.
+fn round_step(rough: f64, min: f64) -> f64 {
+    let rough = rough.max(min);
     let power = 10f64.powf(rough.log10().floor());
     [1.0, 2.0, 5.0]
         .map(|factor| factor * power)

@@ -4,13 +4,14 @@ use indexmap::IndexMap;
 use maud::{Markup, html};
 
 use super::blocks::{scrolling, tone};
-use super::case::{Case, Row};
-use crate::report::table::{expectation, verdict};
+use super::case::CaseRow;
+use crate::model::Placement;
+use crate::report::detail::CaseView;
 use crate::util::units;
 
-type Cells<'a> = Vec<(Case<'a>, &'a Option<String>)>;
+type Cells<'a> = Vec<(CaseView<'a>, &'a Option<String>)>;
 
-pub fn grid(rows: &[Row]) -> Markup {
+pub fn matrix(rows: &[CaseRow]) -> Markup {
     let mut builds = IndexMap::new();
     let mut scenarios = IndexMap::<_, IndexMap<_, Cells>>::new();
     for (case, id) in rows.iter().flat_map(|row| row.cases.iter().map(|case| (*case, &row.id))) {
@@ -28,7 +29,7 @@ pub fn grid(rows: &[Row]) -> Markup {
                         tr {
                             th {
                                 (variant)
-                                @if cells.iter().any(|(case, _)| case.detail.is_simulated) { " " small { "simulated device" } }
+                                @if cells.iter().any(|(case, _)| case.summary.device == Placement::Simulated) { " " small { "simulated device" } }
                             }
                             @for build in builds.keys() {
                                 td { @for (case, id) in cells.iter().filter(|(case, _)| case.summary.build == **build) { (cell(*case, id)) } }
@@ -42,14 +43,14 @@ pub fn grid(rows: &[Row]) -> Markup {
     html! { p.note { "Each cell has the verdict, a leak's growth, and the time per iteration." } (scrolling(table)) }
 }
 
-fn cell(case: Case, id: &Option<String>) -> Markup {
-    let (summary, (text, style)) = (case.summary, verdict(case.summary));
+fn cell(case: CaseView, id: &Option<String>) -> Markup {
+    let (summary, (text, style)) = (case.summary, case.summary.verdict_cell());
     html! {
         a class=[tone(style)] href=[id.as_ref().map(|id| format!("#{id}"))] {
             b { (text) }
             @if let Some(rate) = case.leak_rate() { span { (rate) } }
             @if let Some(seconds) = summary.seconds_per_iteration { span { (units::seconds(seconds)) } }
-            @if summary.expectation_met() == Some(false) { strong { (expectation(summary).0) } }
+            @if summary.expectation_met() == Some(false) { strong { (summary.expectation_cell().0) } }
         }
     }
 }

@@ -1,40 +1,46 @@
-//! What the page needs of one recording, small enough to keep for every case of a run.
+//! What the page and the plots need from a recording. It is small enough to keep for every case of a run.
 
 use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 
 use crate::judge::{Allocation, CaseSummary};
-use crate::model::{Axis, Layer, Placement};
+use crate::model::{Status, Verdict};
 use crate::recording::{CaseEntry, Recording};
-use crate::report::curve::{Trace, traces};
-use crate::report::plot::backward_node;
+use crate::report::chart::{Traces, traces};
+
+/// The profiler's name for the autograd engine's work around a backward node. That time is added to the node.
+const ENGINE_PREFIX: &str = "autograd::engine::evaluate_function: ";
+
+#[derive(Clone, Copy)]
+pub struct CaseView<'a> {
+    pub summary: &'a CaseSummary,
+    pub detail: &'a Detail,
+}
 
 pub struct Detail {
     pub entry: CaseEntry,
-    pub axis: Axis,
-    pub is_simulated: bool,
     pub is_watched: bool,
     pub params: IndexMap<String, String>,
-    pub traces: BTreeMap<Layer, Trace>,
-    /// By file and line. The scenario's own file has no name.
+    pub traces: Traces,
+    /// By file and line. The scenario's own file has an empty name.
     pub lines: BTreeMap<(String, u32), LineFigures>,
     /// Longest first.
     pub kernels: Vec<Kernel>,
 }
 
-/// Bytes are those of all live layers together.
+/// What one source line allocated, summed over the live layers, and the time it took.
 #[derive(Default)]
 pub struct LineFigures {
-    /// For each of the recording's iterations.
+    /// Bytes per step of the case's axis.
     pub growth: f64,
     pub live_bytes: i64,
     pub seconds: f64,
-    /// Its code, if it is of a watched program.
+    /// The line's code, for a watched program.
     pub quote: Option<String>,
 }
 
-/// As called from one line, for each iteration.
+/// One kernel's calls from one line, per iteration.
 #[derive(Default)]
 pub struct Kernel {
     pub name: String,
@@ -44,15 +50,35 @@ pub struct Kernel {
     pub total_seconds: f64,
 }
 
+impl CaseView<'_> {
+    /// Whether the page draws its curves.
+    pub fn is_charted(self) -> bool {
+        self.summary.memory.verdict.is_some() && !self.detail.traces.is_empty()
+    }
+
+    pub fn leak_rate(self) -> Option<String> {
+        let memory = &self.summary.memory;
+        Some(self.summary.axis.short_rate(memory.trend().rate.filter(|_| memory.verdict == Some(Verdict::Leak))?))
+    }
+
+    /// The result in a few words, for a legend.
+    pub fn outcome(self) -> String {
+        let so_far = if self.summary.status == Status::Failed { " so far" } else { "" };
+        match (self.summary.memory.verdict, self.summary.memory.layer(), self.leak_rate()) {
+            (_, Some(layer), Some(rate)) => format!("leak in {layer}{so_far}, {rate}"),
+            (Some(Verdict::Plateau), Some(layer), _) => format!("plateau in {layer}{so_far}"),
+            (Some(verdict), ..) => format!("{verdict}{so_far}"),
+            (None, ..) => "skipped".into(),
+        }
+    }
+}
+
 impl Detail {
     pub fn new(entry: &CaseEntry, case: &CaseSummary, recording: &Recording) -> Detail {
-        let (facts, axis) = (&recording.facts, recording.facts.axis());
         Detail {
             entry: entry.clone(),
-            axis,
-            is_simulated: facts.device == Placement::Simulated,
-            is_watched: facts.watched.is_some(),
-            params: facts.params.clone(),
+            is_watched: recording.facts.watched.is_some(),
+            params: recording.facts.params.clone(),
             traces: traces(case, recording),
             lines: lines(recording, &case.memory.allocated_at),
             kernels: kernels(recording),
@@ -90,11 +116,11 @@ fn lines(recording: &Recording, growth: &[Allocation]) -> BTreeMap<(String, u32)
 fn kernels(recording: &Recording) -> Vec<Kernel> {
     let (iterations, mut kernels) = (profiled_iterations(recording), IndexMap::new());
     for time in &recording.kernels {
-        let (name, line) = (backward_node(&time.kernel).unwrap_or(&time.kernel), time.line);
+        let (name, line) = (time.kernel.strip_prefix(ENGINE_PREFIX).unwrap_or(&time.kernel), time.line);
         let kernel =
             kernels.entry((name, line)).or_insert_with(|| Kernel { name: name.into(), line, ..Kernel::default() });
         kernel.self_seconds += time.own_seconds() / iterations;
-        // The engine's share of a backward node encloses the node, so those two do not add up.
+        // The engine's entry encloses the node's own, so adding these would count the node twice.
         kernel.calls = kernel.calls.max(time.calls as f64 / iterations);
         kernel.total_seconds =
             kernel.total_seconds.max(time.device_total_seconds.unwrap_or(time.total_seconds) / iterations);
