@@ -18,7 +18,7 @@ pub struct Analyze {
     /// A log of nvidia-smi, mprof, psrecord, TensorBoard or Weights & Biases, a CSV file, or a program's output; `-` for stdin
     #[arg(value_name = "FILE")]
     file: PathBuf,
-    /// The folder for the results. If it holds anything, a new folder is made inside it [default: a new one in results/]
+    /// The folder for the results. If it is not empty, a new folder is made inside it [default: a new one in results/]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     /// Print the summary as JSON, and nothing else, on stdout
@@ -40,14 +40,14 @@ impl Analyze {
             analysis.caveats().iter().for_each(|caveat| terminal::warn(caveat));
             print_json(&analysis)?
         } else {
-            terminal::print(analysis.render())
+            terminal::print(analysis.account.render(analysis.run_dir.as_ref()))
         }
         Ok(despite(saved, analysis.account.exit()))
     }
 
     fn read_file(&self) -> Result<Log> {
         if self.file.is_dir() {
-            bail!("it is a folder; name a log in it, or use `torchleak report` for a run");
+            bail!("it is a folder. Pass a log file, or use `torchleak report` if the folder holds a run");
         }
         let _progress = terminal::spinner("reading".into());
         log::read(File::open(&self.file)?, &self.options)

@@ -24,7 +24,7 @@ pub struct Export {
     /// The variant to export [default: the first that expects a leak, else the first]
     #[arg(long, value_name = "NAME")]
     variant: Option<String>,
-    /// Change a param; repeatable
+    /// Change one of the scenario's params. May be repeated
     #[arg(long = "set", value_name = "PARAM=VALUE")]
     settings: Vec<Setting>,
     /// Have the script run exactly this many iterations
@@ -60,7 +60,9 @@ impl Export {
         }
         if variant.iterations.is_none() {
             let most = units::count(MAX_ITERATIONS);
-            terminal::note(format!("The scenario has no `iterations`, so the script runs up to {most}; -n sets them."));
+            terminal::note(format!(
+                "The scenario does not set `iterations`, so the script runs up to {most}. Pass -n to choose the number."
+            ));
         }
         terminal::print(script.strip_suffix('\n').unwrap_or(&script));
         Ok(Exit::Clean)

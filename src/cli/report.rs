@@ -3,7 +3,7 @@
 mod redo;
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use clap::Args;
@@ -21,10 +21,10 @@ use crate::util::terminal;
 
 #[derive(Args)]
 pub struct Report {
-    /// Run folders, such as the shards of a matrix or many nights, or folders that hold them; or the folder of an analysis or a comparison
+    /// The folders of runs to merge, such as shards or nightly runs, or a folder that holds them. The folder of an analysis or a comparison also works
     #[arg(value_name = "RUN_DIR", required = true)]
     runs: Vec<PathBuf>,
-    /// The folder for the merged run. If it holds anything, a new folder is made inside it [default: a single run's own folder, else a new one in results/]
+    /// The folder for the merged run. If it is not empty, a new folder is made inside it [default: a single run's own folder, else a new one in results/]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     /// Write only the manifest, one archive of all recordings and summary.md: a baseline small enough to commit
@@ -68,23 +68,24 @@ impl Report {
         };
         let (summary, saved) = self.write(&runs, comparison.as_ref())?;
         let Some(comparison) = comparison else {
-            warn_of_namesakes(&summary);
-            if self.json {
-                print_json(&summary)?
-            } else {
-                terminal::print(report::render(&summary))
-            }
+            warn_of_duplicates(&summary);
+            self.print(&summary, report::render(&summary))?;
             return Ok(despite(saved, summary.exit()));
         };
         let damage = summary.damage();
         comparison.warnings.iter().chain(&damage).for_each(|warning| terminal::warn(warning));
-        if self.json {
-            let parts = [serde_json::to_value(&comparison)?, serde_json::to_value(&summary)?];
-            print_json(&Value::from_iter(parts.iter().filter_map(Value::as_object).flat_map(Clone::clone)))?
-        } else {
-            terminal::print(comparison.render(Some(summary.run_dir.as_ref())))
-        }
+        let parts = [serde_json::to_value(&comparison)?, serde_json::to_value(&summary)?];
+        let both = Value::from_iter(parts.iter().filter_map(Value::as_object).flat_map(Clone::clone));
+        self.print(&both, comparison.render(Some(summary.run_dir.as_ref())))?;
         Ok(despite(saved, if damage.is_empty() { comparison.exit() } else { Exit::BadInput }))
+    }
+
+    fn print(&self, json: &impl serde::Serialize, text: String) -> Result<()> {
+        if self.json {
+            return print_json(json);
+        }
+        terminal::print(text);
+        Ok(())
     }
 
     fn paths(&self) -> Vec<PathBuf> {
@@ -103,12 +104,12 @@ impl Report {
         paths.into_values().collect()
     }
 
-    /// With whether all of it was saved.
+    /// Returns the summary, and whether everything was saved.
     fn write(&self, runs: &[Run], comparison: Option<&Comparison>) -> Result<(Summary, Result<()>)> {
         if self.compact {
             return Ok((self.write_compact(runs)?, Ok(())));
         }
-        // A damaged run's own summary and page may be all that is left of a verdict, so they stay.
+        // A damaged run's summary and page may be the only record of a verdict, so they are not overwritten.
         let is_own = |run: &&Run| {
             self.out.is_none() && !run.is_compact() && run.path.join(MANIFEST).is_file() && run.first_damage().is_none()
         };
@@ -123,19 +124,19 @@ impl Report {
             Some(run) => write_all(run),
             None if self.page => {
                 let scratch = tempfile::tempdir()?;
-                let merged = Run::open(&RunFolder::merge(Some(scratch.path()), runs)?.path)?;
+                let merged = merge(Some(scratch.path()), runs)?;
                 report::write_page(&merged, &claim_folder(self.out.as_deref(), report::PAGE)?, comparison)
             }
-            None => write_all(&Run::open(&RunFolder::merge(self.out.as_deref(), runs)?.path)?),
+            None => write_all(&merge(self.out.as_deref(), runs)?),
         })
     }
 
     fn write_compact(&self, runs: &[Run]) -> Result<Summary> {
         let scratch = tempfile::tempdir()?;
-        let merged = Run::open(&RunFolder::merge(Some(scratch.path()), runs)?.path)?;
+        let merged = merge(Some(scratch.path()), runs)?;
         let summary = Summary::of_run(&merged, |_, _, _| {});
         if let Some(damage) = summary.damage().first() {
-            bail!("{damage}\na damaged run makes no baseline; without --compact, its other cases are reported");
+            bail!("{damage}\na damaged run cannot be a baseline. Leave out --compact to report its other cases");
         }
         let folder = claim_folder(self.out.as_deref(), MANIFEST)?;
         merged.pack(&folder)?;
@@ -145,11 +146,15 @@ impl Report {
     }
 }
 
-fn warn_of_namesakes(summary: &Summary) {
+fn merge(out: Option<&Path>, runs: &[Run]) -> Result<Run> {
+    Run::open(&RunFolder::merge(out, runs)?.path)
+}
+
+fn warn_of_duplicates(summary: &Summary) {
     let (mut seen, mut whole) = (HashSet::new(), summary.cases.iter().filter(|case| !case.is_damaged));
     if let Some(case) = whole.find(|case| !seen.insert((&case.scenario, &case.variant, &case.build))) {
         terminal::warn(&format!(
-            "{}/{} is in several of these runs, with other flags, devices or files; `compare` says how they differ",
+            "{}/{} is in several of these runs, with different flags, devices or files. `torchleak compare` shows how they differ",
             case.scenario, case.variant
         ));
     }

@@ -37,7 +37,7 @@ impl Boundary {
         };
         match self.is_fix {
             true => format!("{subject} was fixed between {bad} and {good}"),
-            false => format!("{subject} came between {good} and {bad}"),
+            false => format!("{subject} appeared between {good} and {bad}"),
         }
     }
 
@@ -50,7 +50,7 @@ impl Boundary {
         let what = match change.metric {
             Metric::Leak => "memory",
             Metric::Time => "time per iteration",
-            Metric::Peak => "peak of live bytes",
+            Metric::Peak => "peak memory in use",
         };
         let row = |name: String, sides| {
             let [earlier, later] = self.earlier_first(sides);
@@ -63,13 +63,17 @@ impl Boundary {
         let [earlier, later] = self.earlier_first([format!("{good} (good)"), format!("{bad} (bad)")]);
         let mut blocks = vec![Block::Table(Grid::new(["", &earlier, &later], 1..3, rows))];
 
-        let method =
-            change.pairs.map(|pairs| format!(", with its 95% interval, from {pairs} pairs of alternating processes"));
+        let method = change.pairs.map(|pairs| {
+            format!(" The range is a 95% confidence interval, from {pairs} pairs of processes that ran in turn.")
+        });
         let sentences = [
-            change.ratio_text().map(|ratio| format!("Bad over good is {ratio}{}.", method.unwrap_or_default())),
+            change.ratio_text().map(|ratio| {
+                format!("The ratio of the bad build to the good one is {ratio}.{}", method.unwrap_or_default())
+            }),
             change.note.clone(),
-            (!self.untested.is_empty())
-                .then(|| format!("Between the two, these could not be run: {}.", self.untested.join(", "))),
+            (!self.untested.is_empty()).then(|| {
+                format!("These builds lie between the two, but could not be run: {}.", self.untested.join(", "))
+            }),
         ];
         blocks.extend(sentences.into_iter().flatten().map(Block::Paragraph));
         blocks.push(Block::Paragraph(match self.builds.is_empty() {
@@ -90,19 +94,16 @@ impl Bisection {
             true => format!("{} (variant {})", boundary.headline(), boundary.variant),
             false => boundary.headline(),
         };
-        let mut blocks = vec![Block::Heading(
-            1,
-            match &self.boundaries[..] {
-                [] => format!("{name}: no boundary found by {}", self.metric.name()),
-                [boundary] => format!("{name}: {}", headline(boundary)),
-                several => format!("{name}: {} boundaries by {}", several.len(), self.metric.name()),
-            },
-        )];
+        let summary = match &self.boundaries[..] {
+            [] => format!("no change in {} found", self.metric.name()),
+            [boundary] => headline(boundary),
+            several => format!("{} changes in {}", several.len(), self.metric.name()),
+        };
+        let mut blocks = vec![Block::Heading(1, format!("{name}: {summary}"))];
         for (number, boundary) in (1..).zip(&self.boundaries) {
-            blocks.extend(
-                (self.boundaries.len() > 1)
-                    .then(|| Block::Heading(2, format!("Boundary {number}: {}", headline(boundary)))),
-            );
+            if self.boundaries.len() > 1 {
+                blocks.push(Block::Heading(2, format!("Change {number}: {}", headline(boundary))));
+            }
             blocks.extend(boundary.blocks());
         }
         blocks.extend(self.notes.iter().cloned().map(Block::Paragraph));

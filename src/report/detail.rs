@@ -95,12 +95,8 @@ fn lines(recording: &Recording, growth: &[Allocation]) -> BTreeMap<(String, u32)
     let at_end: BTreeMap<_, _> = memory.site_changes.iter().map(|(_, site, live)| (site, live)).collect();
     for (site, name) in &memory.sites {
         let figures = lines.entry((name.file.clone(), name.line)).or_default();
-        figures.growth += growth
-            .iter()
-            .map(|at| at.growth)
-            .filter(|own| own.site == *site)
-            .map(|own| own.bytes_per_iteration)
-            .sum::<f64>();
+        let own = growth.iter().filter(|allocation| allocation.growth.site == *site);
+        figures.growth += own.map(|allocation| allocation.growth.bytes_per_iteration).sum::<f64>();
         figures.live_bytes += at_end.get(site).map_or(0, |live| live.tensor + live.heap + live.device_tensor);
         let quote = recording.facts.watched.as_ref().and_then(|watched| watched.quotes.get(site));
         figures.quote = figures.quote.take().or(quote.cloned());

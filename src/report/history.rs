@@ -1,4 +1,4 @@
-//! Histories as people read them.
+//! A case's history over many recordings, in sentences.
 
 use indexmap::IndexSet;
 
@@ -42,10 +42,14 @@ impl History {
                 text += &format!(" The build went from {base_build} to {new_build}.");
             }
             if !differences.is_empty() {
-                text += &format!(" What changed with it: {}.", Vec::from_iter(differences).join("; "));
+                text += &format!(" These changed at the same time: {}.", Vec::from_iter(differences).join("; "));
             }
             let is_doubtful = points.iter().any(|point| point.outcome == Outcome::Inconclusive);
-            text + if is_doubtful { " So the change in time may be the machine's." } else { "" }
+            text + if is_doubtful {
+                " The change in time may therefore come from the machine, not the code."
+            } else {
+                ""
+            }
         };
         let are_together =
             |a: &ChangePoint, b: &ChangePoint| a.night == b.night && a.previous_started == b.previous_started;
@@ -73,10 +77,12 @@ pub fn tally(histories: &[History]) -> Option<String> {
     let cases = if histories.len() == 1 { "1 case was".into() } else { format!("{} cases were", histories.len()) };
     let points = counted(histories.iter().map(|history| history.change_points.len()).sum::<usize>(), "change point");
     let mut text = format!(
-        "{cases} recorded {up_to}{most} times from {from} to {to} UTC, with {points}. Verdicts are those of the latest recording."
+        "{cases} recorded {up_to}{most} times from {from} to {to} UTC, with {points}. The verdicts come from the latest recording."
     );
     if most < 2 * MIN_NIGHTS {
-        text += &format!(" A change in time takes {MIN_NIGHTS} recordings on each side to show; `compare` weighs two.");
+        text += &format!(
+            " Detecting a change in time needs {MIN_NIGHTS} recordings before it and {MIN_NIGHTS} after. To compare just two, use `torchleak compare`."
+        );
     }
     Some(text)
 }

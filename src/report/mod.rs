@@ -32,6 +32,7 @@ use crate::analysis::compare::Comparison;
 use crate::recording::Run;
 use crate::util::files::write_json;
 use detail::{CaseView, Detail};
+use document::Block;
 
 /// Writes the run's `summary.json`, plots and page. The page starts with the `comparison`, if there is one.
 /// Other shards of the run's matrix count as missing only if it `should_be_whole`.
@@ -58,6 +59,14 @@ pub fn write_page(run: &Run, folder: &Path, comparison: Option<&Comparison>) -> 
     let (summary, details) = load(run);
     let saved = page::of_run(&run.manifest, &summary, &views(&summary, &details), comparison).save(folder);
     (Summary { run_dir: folder.display().to_string(), ..summary }, saved)
+}
+
+/// The blocks for the terminal, followed by where the page and the other results are.
+fn with_paths(mut blocks: Vec<Block>, label: &str, folder: &Path) -> String {
+    let page = folder.join(PAGE);
+    blocks.extend(page.is_file().then(|| Block::Paragraph(format!("Page: {}", page.display()))));
+    blocks.push(Block::Paragraph(format!("{label}: {}", folder.display())));
+    document::for_terminal(&blocks)
 }
 
 fn load(run: &Run) -> (Summary, Vec<Detail>) {

@@ -117,13 +117,10 @@ impl Summary {
 }
 
 pub fn render(summary: &Summary) -> String {
-    let builds = summary.builds();
-    let torch =
-        summary.cases.first().filter(|case| builds.len() == 1 && case.torch.is_some()).map(|case| {
-            format!(" on {} {}", if case.engine == "libtorch" { "libtorch" } else { "PyTorch" }, case.build)
-        });
-    let mut blocks = summary.blocks();
-    blocks.extend(super::page::pointer(summary.run_dir.as_ref()));
-    blocks.push(Block::Paragraph(format!("Results{}: {}", torch.unwrap_or_default(), summary.run_dir)));
-    super::document::for_terminal(&blocks)
+    let label = match summary.cases.first().filter(|case| summary.builds().len() == 1 && case.torch.is_some()) {
+        Some(case) if case.engine == "libtorch" => format!("Results on libtorch {}", case.build),
+        Some(case) => format!("Results on PyTorch {}", case.build),
+        None => "Results".into(),
+    };
+    super::with_paths(summary.blocks(), &label, summary.run_dir.as_ref())
 }

@@ -104,9 +104,9 @@ fn a_value_without_a_unit_gets_no_figure_in_bytes_until_the_flag_gives_one() {
     assert_eq!(bare.case()["bytes_per_iteration"], Value::Null);
     assert_near(&analyze(sample("tensorboard.csv"), &["--unit", "MiB"]).case()["bytes_per_iteration"], MIB / 2.0);
 
-    let slight = rows(60, |i| format!("GPU MEMORY: 100.{i:04}"));
-    analyze(&slight, &[]).exits(3).says(&["leak in GiB"]);
-    analyze(&slight, &["--unit", "GiB"]).exits(1);
+    let small_growth = rows(60, |i| format!("GPU MEMORY: 100.{i:04}"));
+    analyze(&small_growth, &[]).exits(3).says(&["leak in GiB"]);
+    analyze(&small_growth, &["--unit", "GiB"]).exits(1);
     assert_near(
         &analyze(sample("prints.log"), &["--binary", "--column", "after"]).case()["bytes_per_iteration"],
         MIB / 4.0,

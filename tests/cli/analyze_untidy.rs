@@ -87,11 +87,11 @@ fn a_leak_that_ends_in_the_programs_death_is_still_a_leak() {
 }
 
 #[test]
-fn many_teeth_are_flat_and_two_may_be_two_runs_that_leak() {
-    let teeth = |count| rows(count, |i| format!("after: {} MB", 100 + i % 50 * 30));
-    analyze(teeth(460), &[]).exits(0);
-    analyze(teeth(100), &[]).exits(3).says(&["--from 0 --until 49"]);
-    analyze(teeth(100), &["--from", "0", "--until", "49"]).exits(1);
+fn many_rises_and_falls_are_flat_and_two_may_be_two_runs_that_leak() {
+    let sawtooth = |count| rows(count, |i| format!("after: {} MB", 100 + i % 50 * 30));
+    analyze(sawtooth(460), &[]).exits(0);
+    analyze(sawtooth(100), &[]).exits(3).says(&["--from 0 --until 49"]);
+    analyze(sawtooth(100), &["--from", "0", "--until", "49"]).exits(1);
 }
 
 #[test]

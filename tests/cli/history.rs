@@ -13,7 +13,7 @@ pub fn edit(sandbox: &Sandbox, file: &str, change: impl FnOnce(&mut Value)) {
 }
 
 /// A copy of the run in `from`, as if made on that day of March in so many seconds per iteration.
-fn night(sandbox: &Sandbox, from: &str, day: usize, seconds: f64, yardstick: f64) -> String {
+fn night(sandbox: &Sandbox, from: &str, day: usize, seconds: f64, calibration: f64) -> String {
     let folder = format!("nights/{day}");
     fs::create_dir_all(sandbox.path("nights")).unwrap();
     let copied =
@@ -22,7 +22,7 @@ fn night(sandbox: &Sandbox, from: &str, day: usize, seconds: f64, yardstick: f64
     edit(sandbox, &format!("{folder}/manifest.json"), |run| {
         run["started"] = json!(format!("2026-03-{day:02}T02:00:00Z"))
     });
-    let batches = json!([{"seconds_per_iteration": seconds, "yardstick_seconds": yardstick}]);
+    let batches = json!([{"seconds_per_iteration": seconds, "yardstick_seconds": calibration}]);
     edit(sandbox, &format!("{folder}/case/default/case.json"), |case| case["batches"] = batches);
     folder
 }

@@ -42,6 +42,7 @@ fn a_run_has_its_finding_first_and_then_curves_source_and_kernels() {
     assert!(!steady.contains("/iter") && steady.contains(" B ") && steady.ends_with('s'), "{steady}");
     assert_in_order(&leaking, &["kept[*] keeps", "+1,", "B/iter"]);
     assert!(page.contains("<path class=\"fit\""));
+    assert_in_order(&text(&sandbox.read("out/case/memory.svg")), &["fitted line", "live tensor storage", "warm-up"]);
 
     sandbox.torchleak(&["report", "out", "--page", "--out", "alone"]).exits(1);
     assert_eq!(
@@ -51,7 +52,7 @@ fn a_run_has_its_finding_first_and_then_curves_source_and_kernels() {
 }
 
 #[test]
-fn a_program_watched_by_the_clock_has_seconds_and_its_own_lines() {
+fn a_program_measured_per_second_has_seconds_and_its_own_lines() {
     let sandbox = Sandbox::with(&scenario(400, "kept = []", "kept.append(torch.ones(256))"));
     sandbox.run(&[]).exits(1);
     let sites = "out/case/default/sites.csv";
@@ -105,7 +106,7 @@ fn a_finding_in_a_matrix_names_the_builds_that_differ_and_a_failed_case_has_no_f
 }
 
 #[test]
-fn a_leak_that_its_warm_up_dwarfs_gets_a_closer_look() {
+fn a_leak_that_is_small_beside_its_warm_up_gets_a_close_up() {
     let step = "kept.append(torch.ones(256))\nif i == 1: model = torch.ones(1_000_000)";
     let sandbox = Sandbox::with(&scenario(60, "kept = []", step));
     sandbox.run(&[]).exits(1);

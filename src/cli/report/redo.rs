@@ -1,4 +1,4 @@
-//! `report` on a folder that holds no recordings: that of an analysis, or of two recordings that were compared.
+//! `report` on a folder that holds no recordings: an analysis of a log, or a comparison of two recordings.
 
 use std::path::{Path, PathBuf};
 
@@ -34,11 +34,14 @@ impl Redo {
 }
 
 impl Report {
-    /// Each in its own folder, since they cannot be merged.
+    /// Rewrites each page in its own folder, since these cannot be merged.
     pub(super) fn redo_all(&self, all: &[Redo]) -> Result<Exit> {
         let first = all[0].describe();
-        ensure!(!self.compact, "{first}, which has no compact form");
-        ensure!(all.len() == 1 || self.out.is_none() && !self.json, "{first}, which cannot be merged; name it alone");
+        ensure!(!self.compact, "{first}, so --compact does not apply to it");
+        ensure!(
+            all.len() == 1 || self.out.is_none() && !self.json,
+            "{first}, which cannot be merged. Pass it on its own"
+        );
         all.iter().try_fold(Exit::Clean, |exit, one| Ok(exit.max(self.redo(one)?)))
     }
 
@@ -59,11 +62,7 @@ impl Report {
                 let (comparison, overlays, folder) = (Comparison::open(own)?, Overlays::open(own)?, place(own)?);
                 let saved = comparison.write_page(&overlays, &folder);
                 comparison.warnings.iter().for_each(|warning| terminal::warn(warning));
-                if self.json {
-                    print_json(&comparison)?
-                } else {
-                    terminal::print(comparison.render(Some(&folder)))
-                }
+                self.print(&comparison, comparison.render(Some(&folder)))?;
                 Ok(despite(saved, comparison.exit()))
             }
         }

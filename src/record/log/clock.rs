@@ -36,7 +36,7 @@ impl Clock {
         Clock { order: order.or_else(evident), ..Clock::default() }
     }
 
-    /// `None` if the cell is no time.
+    /// `None` if the cell is not a time.
     pub fn seconds(&mut self, cell: &str) -> Result<Option<f64>> {
         let Some(stamp) = split(cell) else { return Ok(None) };
         if stamp.date.is_empty() {
@@ -67,7 +67,7 @@ impl Clock {
             };
             let Some(days) = days else {
                 bail!(
-                    "cannot tell how far `{date}` is from `{}`; pass `--dates day-first` or `--dates month-first`",
+                    "cannot tell whether the day or the month comes first in `{date}` and `{}`. Pass `--dates day-first` or `--dates month-first`",
                     self.date
                 );
             };
@@ -91,18 +91,18 @@ fn only_order(readings: Readings) -> Option<DateOrder> {
     }
 }
 
-struct Stamp<'a> {
+struct Timestamp<'a> {
     date: &'a str,
     /// Since that date's midnight, in UTC if it names a zone.
     seconds: f64,
-    /// After this long a clock with no date starts over.
+    /// After this long, a time without a date wraps around.
     period: f64,
 }
 
-fn split(cell: &str) -> Option<Stamp<'_>> {
+fn split(cell: &str) -> Option<Timestamp<'_>> {
     let bytes = cell.as_bytes();
     let Some(colon) = bytes.iter().position(|byte| *byte == b':') else {
-        return (!cell.is_empty()).then_some(Stamp { date: cell, seconds: 0.0, period: DAY });
+        return (!cell.is_empty()).then_some(Timestamp { date: cell, seconds: 0.0, period: DAY });
     };
     let start = colon - bytes[..colon].iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
     let mut rest = &bytes[start..];
@@ -116,7 +116,7 @@ fn split(cell: &str) -> Option<Stamp<'_>> {
     let date = cell[..start].trim_end_matches([' ', 'T', 't', ',', '_']);
     if let (None, Some(fraction)) = (third, fraction) {
         // Excel shows a time with milliseconds as minutes and seconds, and saves what it shows.
-        let stamp = Stamp { date, seconds: first * 60.0 + second + fraction, period: 3600.0 };
+        let stamp = Timestamp { date, seconds: first * 60.0 + second + fraction, period: 3600.0 };
         return (date.is_empty() && rest.is_empty()).then_some(stamp);
     }
     let hours = match rest.trim_ascii() {
@@ -126,10 +126,10 @@ fn split(cell: &str) -> Option<Stamp<'_>> {
         zone => first - zone_hours(zone)?,
     };
     let seconds = hours * 3600.0 + second * 60.0 + third.unwrap_or(0.0) + fraction.unwrap_or(0.0);
-    Some(Stamp { date, seconds, period: DAY })
+    Some(Timestamp { date, seconds, period: DAY })
 }
 
-/// A zone's name is taken to hold throughout.
+/// A zone's name is ignored, on the assumption that the whole log is in one zone.
 fn zone_hours(zone: &[u8]) -> Option<f64> {
     let name = zone.iter().take_while(|byte| byte.is_ascii_uppercase()).count();
     let mut rest = &zone[name..];
@@ -143,7 +143,7 @@ fn zone_hours(zone: &[u8]) -> Option<f64> {
     rest.is_empty().then(|| (hours + minutes / 60.0) * if sign == b'-' { -1.0 } else { 1.0 })
 }
 
-/// Takes up to nine digits: their value, and ten to the power of their number.
+/// Consumes up to nine digits. Returns their value, and 10 to the power of how many there were.
 fn digits(rest: &mut &[u8]) -> Option<(f64, f64)> {
     let (mut value, mut scale) = (0u32, 1u32);
     while let [digit @ b'0'..=b'9', tail @ ..] = rest

@@ -9,18 +9,18 @@ use super::detect::Format;
 use super::lines::Line;
 use super::meaning::{FREE, Meaning, NO_SIZE, PERCENTAGE, is_called};
 use super::number::Quantity;
-use super::stretch::stretches;
+use super::runs::split_runs;
 use super::track::{Epoch, Track};
 use super::unit::Unit;
 use crate::model::Axis;
 use crate::recording::{LogSample, Series};
 use crate::util::units;
 
-/// Counting each run. This bounds memory, and nobody reads more plots.
+/// Each run of a program counts as a series. The limit bounds memory use.
 const MAX_SERIES: usize = 512;
-/// A rarer size is part of a banner or an error message, or of a process that came and went.
+/// A size that appears less often is part of a banner or an error message, or of a process that came and went.
 const MIN_READINGS: u64 = 3;
-/// No clock reads more, and counted from such a time the others could not be told apart.
+/// A later time is garbled. Measuring from it would round all other times to the same value.
 const LATEST_SECOND: f64 = 1e13;
 const NOT_ASKED_FOR: &str = "not asked for";
 pub const CUT: &str = "cut short";
@@ -50,14 +50,14 @@ pub struct Unjudged {
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Place {
+pub struct Position {
     pub iteration: Option<f64>,
     pub seconds: Option<f64>,
     pub epoch: Epoch,
 }
 
-struct Source {
-    /// With no samples yet.
+struct PendingSeries {
+    /// Its samples are in `track` until the log ends.
     series: Series,
     meaning: Meaning,
     track: Track,
@@ -68,9 +68,10 @@ struct Source {
     last_unit: Option<Unit>,
 }
 
+#[derive(Default)]
 pub struct Collector {
     options: Options,
-    sources: Vec<Source>,
+    sources: Vec<PendingSeries>,
     runs: usize,
     skipped: Vec<Skipped>,
     unjudged: IndexMap<String, &'static str>,
@@ -80,8 +81,7 @@ pub struct Collector {
 
 impl Collector {
     pub fn new(options: &Options) -> Collector {
-        let (sources, skipped, unjudged, notes) = Default::default();
-        Collector { options: options.clone(), sources, runs: 0, skipped, unjudged, notes, has_decimal_units: false }
+        Collector { options: options.clone(), ..Collector::default() }
     }
 
     pub fn is_full(&self) -> bool {
@@ -107,7 +107,7 @@ impl Collector {
         }
     }
 
-    /// The number by which a new series takes its readings.
+    /// Starts a series, and returns the id to pass to `add`.
     pub fn open(&mut self, column: &str, owner: &str, meaning: &Meaning, axis: Axis) -> Result<usize> {
         if self.is_full() {
             bail!("it holds more than {MAX_SERIES} series; choose some with --column, or filter its rows");
@@ -129,7 +129,7 @@ impl Collector {
             notes: Vec::new(),
         };
         let (meaning, track) = (meaning.clone(), Track::default());
-        self.sources.push(Source {
+        self.sources.push(PendingSeries {
             series,
             meaning,
             track,
@@ -141,10 +141,10 @@ impl Collector {
         Ok(self.sources.len() - 1)
     }
 
-    pub fn add(&mut self, id: usize, quantity: Quantity, place: Place, line: Line) -> Result<()> {
+    pub fn add(&mut self, id: usize, quantity: Quantity, place: Position, line: Line) -> Result<()> {
         if place.seconds.is_some_and(|seconds| seconds.abs() > LATEST_SECOND) {
             if place.iteration.is_some() {
-                return self.add(id, quantity, Place { seconds: None, ..place }, line);
+                return self.add(id, quantity, Position { seconds: None, ..place }, line);
             }
             self.skip("with a time that cannot be read", line);
             return Ok(());
@@ -159,7 +159,7 @@ impl Collector {
             (quantity.number.value * size.unwrap_or(1.0), quantity.number.resolution * size.unwrap_or(1.0));
         let at = place.iteration.or(place.seconds).unwrap_or(source.readings as f64);
 
-        // Whatever a cut takes from a number leaves it smaller.
+        // A truncated number is always smaller than the whole one.
         let lost_digits =
             |last: LogSample| value < last.value / 2.0 || value < last.value && resolution > source.last_resolution;
         let lost_unit = source.last_unit.is_some_and(|unit| quantity.unit != Some(unit));
@@ -178,8 +178,8 @@ impl Collector {
         self.runs += usize::from(source.track.push(sample, series.axis, place.epoch));
         if self.runs > MAX_SERIES {
             bail!(
-                "by line {} it has started over {MAX_SERIES} times; sort its rows, name the column that tells its \
-                 series apart with --by, or count rows with `--x row`",
+                "by line {}, its iteration or time has restarted {MAX_SERIES} times. Sort the rows, pass --by with \
+                 the column that tells the series apart, or pass `--x row` to count rows",
                 line.number
             );
         }
@@ -206,9 +206,9 @@ impl Collector {
         self.notes.insert(text.into());
     }
 
-    /// Unless all are rare.
+    /// Keeps them if there are no others.
     fn drop_rare_series(&mut self) {
-        let is_kept = |source: &Source| source.readings + source.unreadable >= MIN_READINGS;
+        let is_kept = |source: &PendingSeries| source.readings + source.unreadable >= MIN_READINGS;
         if self.sources.iter().any(is_kept) {
             for rare in self.sources.extract_if(.., |source| !is_kept(source)).collect::<Vec<_>>() {
                 self.pass_over(&rare.series.name(), "too few values");
@@ -230,13 +230,8 @@ impl Collector {
                 let (bad, all) = (units::count(source.unreadable), units::count(source.unreadable + source.readings));
                 whole.flaw = Some(format!("{bad} of its {all} values cannot be read. Check --decimal and --unit"));
             }
-            series.extend(stretches(
-                whole,
-                source.track,
-                source.meaning.objection == Some(FREE),
-                origin,
-                &self.options,
-            ));
+            let is_free = source.meaning.objection == Some(FREE);
+            series.extend(split_runs(whole, source.track, is_free, origin, &self.options));
         }
         if self.has_decimal_units {
             self.note("kB, MB and GB were read as powers of 1,000. If the log divides by 1,024, pass --binary.");
@@ -247,7 +242,7 @@ impl Collector {
         }
         let unjudged = self.unjudged.into_iter().map(|(column, reason)| Unjudged { column, reason }).collect();
         let mut log = Log { format, series, skipped: self.skipped, unjudged, notes: Vec::from_iter(self.notes) };
-        super::detect::refuse_if_wanting(&log, &self.options)?;
+        super::detect::ensure_usable(&log, &self.options)?;
         log.unjudged.retain(|other| other.reason != NOT_ASKED_FOR);
         Ok(log)
     }

@@ -9,7 +9,7 @@ use super::lines::HeadLine;
 use super::meaning::is_called;
 use super::mprof::{Mprof, is_mprof};
 use super::prints::Prints;
-use super::table::{Layout, Table};
+use super::table::{Layout, TableReader};
 use super::{Options, Reader};
 use crate::util::diagnostic::suggest_or_list;
 
@@ -60,22 +60,22 @@ pub(super) fn reader(head: &[HeadLine], options: &Options, into: &mut Collector)
     let mut prints = Prints::new(options);
     let must_be_table = options.kind == Some(Kind::Table) || !options.header.is_empty();
     match Layout::find(head, options).filter(|_| options.kind != Some(Kind::Prints)) {
-        // `after: 46,32 MB` is also two cells, so labels outrank a table that has no header.
+        // `after: 46,32 MB` also splits into two cells, so labels win over a table without a header.
         Some(layout)
             if must_be_table || layout.has_sizes() && !layout.names.is_empty() || !prints.finds_sizes(head) =>
         {
-            let (format, table) = Table::new(layout, options, into)?;
+            let (format, table) = TableReader::new(layout, options, into)?;
             Ok((format, Box::new(table)))
         }
         None if !options.header.is_empty() => {
-            bail!("--header names {} columns, but its rows do not have as many", options.header.len())
+            bail!("--header names {} columns, but the rows have a different number of cells", options.header.len())
         }
-        None if must_be_table => bail!("its first {} lines hold no table with numbers in it", head.len()),
+        None if must_be_table => bail!("no table of numbers was found in its first {} lines", head.len()),
         _ => Ok((Format::Prints, Box::new(prints))),
     }
 }
 
-pub(super) fn refuse_if_wanting(log: &Log, options: &Options) -> Result<()> {
+pub(super) fn ensure_usable(log: &Log, options: &Options) -> Result<()> {
     let others: Vec<_> = log.unjudged.iter().take(MAX_NAMES_LISTED).collect();
     if log.series.is_empty() && (options.from.is_some() || options.until.is_some()) {
         bail!("it has no memory size between --from and --until");
@@ -93,13 +93,15 @@ pub(super) fn refuse_if_wanting(log: &Log, options: &Options) -> Result<()> {
     let reasons: Vec<_> = others.iter().map(|other| format!("`{}` ({})", other.column, other.reason)).collect();
     match log.format {
         _ if !log.series.is_empty() => Ok(()),
-        Format::Dmon => bail!("dmon's `mem` is a percentage; record the size, `fb`, with `nvidia-smi dmon -s m`"),
+        Format::Dmon => {
+            bail!("dmon's `mem` column is a percentage, not a size. Record the size (`fb`) with `nvidia-smi dmon -s m`")
+        }
         _ if reasons.is_empty() => bail!(
             "it has no memory sizes. Expected rows of numbers below a header such as `step,rss_mb`, or lines such as \
              `after: 46.32 MB`; docs/logs.md lists the formats"
         ),
         format => bail!(
-            "read as {}, it has no memory sizes, only {}. To judge one of those, pass --column NAME",
+            "it was read as {}, and has no memory sizes, only {}. To judge one of those, pass --column NAME",
             format.description(),
             reasons.join(", ")
         ),

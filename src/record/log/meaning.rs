@@ -10,12 +10,16 @@ pub const FREE: &str = "free memory";
 
 const MEMORY_PARTS: [&str; 9] = ["mem", "rss", "heap", "alloc", "reserved", "resident", "vram", "cached", "vmhwm"];
 const MEMORY_WORDS: [&str; 5] = ["ram", "uss", "pss", "res", "vms"];
+/// These name something other than memory, even if it is given in bytes.
+const TRANSFERS: [&str; 8] = ["download", "downloading", "downloaded", "network", "net", "sent", "recv", "bandwidth"];
+const FILES: [&str; 8] = ["disk", "file", "read", "write", "written", "io", "checkpoint", "saved"];
+const OTHER_QUANTITIES: [&str; 7] = ["clock", "clocks", "temperature", "time", "seconds", "ms", "allocations"];
 
 #[derive(Clone, Debug, Default)]
 pub struct Meaning {
     pub unit: Option<Unit>,
     pub layer: Option<Layer>,
-    /// Counted by an allocator, so that it does not creep in a clean loop.
+    /// Counted by an allocator, so it does not drift in a loop without a leak.
     pub is_exact: bool,
     /// Its kB and MB are known to be KiB and MiB.
     pub is_binary: bool,
@@ -83,35 +87,7 @@ impl Words {
 
     fn objection(&self) -> Option<&'static str> {
         let is_in_use = self.has_part(&["used", "usage", "alloc", "rss", "reserved"]);
-        let others = [
-            "disk",
-            "file",
-            "download",
-            "downloading",
-            "downloaded",
-            "network",
-            "net",
-            "sent",
-            "recv",
-            "read",
-            "write",
-            "written",
-            "io",
-            "checkpoint",
-            "saved",
-            "clock",
-            "clocks",
-            "temperature",
-            "bandwidth",
-            "count",
-            "num",
-            "retries",
-            "time",
-            "seconds",
-            "ms",
-            "allocations",
-        ];
-
+        let is_other = self.has(&TRANSFERS) || self.has(&FILES) || self.has(&OTHER_QUANTITIES);
         Some(match () {
             _ if self.has(&["percent", "pct"]) || self.has_part(&["util", "fraction"]) => PERCENTAGE,
             _ if self.has(&["delta", "diff", "change", "increment", "increase", "growth"]) => "a difference",
@@ -119,7 +95,7 @@ impl Words {
 
             _ if self.has(&["free", "memfree"]) || self.has_part(&["avail"]) => FREE,
             _ if self.has(&["total", "memtotal", "capacity", "limit"]) && !is_in_use => CAPACITY,
-            _ if self.has(&others) && !is_in_use || self.has(&["count", "num", "retries"]) => NO_SIZE,
+            _ if is_other && !is_in_use || self.has(&["count", "num", "retries"]) => NO_SIZE,
             _ => return None,
         })
     }
@@ -152,7 +128,7 @@ impl Meaning {
         Meaning { objection: Some(objection), ..self }
     }
 
-    /// In the light of the unit that its values carry.
+    /// Takes account of the unit that the values themselves carry.
     pub fn with_values_in(self, unit: Option<Unit>) -> Meaning {
         let objection = match unit.or(self.unit) {
             Some(Unit::Percent) => Some(PERCENTAGE),
@@ -163,7 +139,7 @@ impl Meaning {
     }
 }
 
-/// Whether the user's word stands for this name: in any letter case, with or without its unit.
+/// Whether the user typed this name, in any letter case, with or without its unit.
 pub fn is_called(name: &str, typed: &str) -> bool {
     let bare = name.split(['[', '(']).next().unwrap_or(name);
     let metric = name.rsplit(" - ").next().unwrap_or(name);

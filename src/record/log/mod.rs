@@ -1,6 +1,6 @@
-//! Memory logs that other tools wrote, read into series and judged. `docs/logs.md` is the manual.
+//! Reads the memory logs of other tools into series. `docs/logs.md` is the manual.
 //!
-//! A log is read once, so that it may be a pipe and of any size. Its first lines settle the format;
+//! A log is read once, so that it may be a pipe and of any size. Its first lines decide the format;
 //! every line then passes through that format's reader into a `Collector`, which thins as it goes.
 
 mod clock;
@@ -15,7 +15,7 @@ mod number;
 mod prints;
 #[cfg(test)]
 mod properties;
-mod stretch;
+mod runs;
 mod table;
 mod track;
 mod unit;
@@ -32,13 +32,13 @@ pub use detect::Format;
 use collector::Collector;
 use lines::{Line, Lines};
 
-/// What a log may leave open.
+/// The flags that say how to read an ambiguous log.
 #[derive(Args, Clone, Default, Serialize)]
 pub struct Options {
     /// Judge only this column or label, even if it does not look like a memory size. May be repeated
     #[arg(long = "column", value_name = "NAME")]
     columns: Vec<String>,
-    /// The unit of values that state none: B, KiB, MiB, GiB, kB, MB or GB
+    /// The unit of values that have none: B, KiB, MiB, GiB, kB, MB or GB
     #[arg(long, value_parser = unit::from_flag)]
     unit: Option<unit::Unit>,
     /// Read the log's kB, MB and GB as KiB, MiB and GiB
@@ -50,7 +50,7 @@ pub struct Options {
     /// One series for each value of this column. May be repeated
     #[arg(long, value_name = "NAME")]
     by: Vec<String>,
-    /// The rows are of N GPUs in turn, and no column says which
+    /// The rows alternate between N GPUs, and no column names the GPU
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=64))]
     gpus: Option<u16>,
     /// The columns' names, with commas between them, for a table that has no header
@@ -62,7 +62,7 @@ pub struct Options {
     /// How to read a date such as 01/02/2026
     #[arg(long, value_name = "ORDER")]
     dates: Option<clock::DateOrder>,
-    /// Judge from this iteration on, or this second if the log has only a clock
+    /// Judge from this iteration on, or from this second if the log has only times
     #[arg(long, value_name = "X")]
     from: Option<f64>,
     /// Judge up to this iteration or second
@@ -73,13 +73,17 @@ pub struct Options {
     kind: Option<detect::Kind>,
 }
 
-/// One format.
+/// Reads one format.
 trait Reader {
     fn read(&mut self, line: Line, into: &mut Collector) -> Result<()>;
 
     fn finish(&mut self, _into: &mut Collector) -> Result<()> {
         Ok(())
     }
+}
+
+fn is_any(word: &str, choices: &[&str]) -> bool {
+    choices.iter().any(|choice| word.eq_ignore_ascii_case(choice))
 }
 
 pub fn read(input: impl Read, options: &Options) -> Result<Log> {

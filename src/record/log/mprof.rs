@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::Result;
 
 use super::Reader;
-use super::collector::{CUT, Collector, Place};
+use super::collector::{CUT, Collector, Position};
 use super::lines::{HeadLine, Line};
 use super::meaning::Meaning;
 use super::number::{Quantity, any_quantity};
@@ -58,7 +58,7 @@ impl Reader for Mprof {
                 *self.series.entry(child).or_insert(id.transpose()?)
             }
         };
-        let mut place = Place { seconds: Some(seconds), ..Place::default() };
+        let mut place = Position { seconds: Some(seconds), ..Position::default() };
         place.epoch.headers = self.commands;
         id.map_or(Ok(()), |id| into.add(id, size, place, line))
     }

@@ -3,6 +3,7 @@
 use clap::ValueEnum;
 use serde::Serialize;
 
+use super::is_any;
 use super::unit::Unit;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, ValueEnum)]
@@ -25,7 +26,7 @@ pub struct Quantity {
     pub unit: Option<Unit>,
 }
 
-/// Nothing that is logged here is larger, and the verdict's sums of squares stay finite.
+/// No real size is larger, and below this the judge's sums of squares stay finite.
 const LARGEST: f64 = 1e30;
 
 /// The number that `text` starts with, and the rest.
@@ -77,7 +78,7 @@ pub fn any_quantity(cell: &str) -> Option<Quantity> {
     quantity(cell, Decimal::Point).or_else(|| quantity(cell, Decimal::Comma))
 }
 
-/// The mark that most of these cells can only be read with.
+/// The decimal mark with which more of these cells can be read.
 pub fn evident_mark<'a>(cells: impl Iterator<Item = &'a str>) -> Option<Decimal> {
     let reads = |cell, decimal| i64::from(quantity(cell, decimal).is_some());
     match cells.map(|cell| reads(cell, Decimal::Point) - reads(cell, Decimal::Comma)).sum::<i64>() {
@@ -91,8 +92,8 @@ pub fn is_ambiguous(cell: &str) -> bool {
     quantity(cell, Decimal::Point).zip(quantity(cell, Decimal::Comma)).is_some_and(|(point, comma)| point != comma)
 }
 
-/// A cell in which its writer says that it has no value.
+/// Whether the cell is a placeholder for a missing value.
 pub fn is_missing(cell: &str) -> bool {
     let is_bracketed = cell.starts_with('[') && cell.ends_with(']');
-    is_bracketed || ["", "-", "n/a", "na", "nan", "null", "none", "#n/a"].iter().any(|s| cell.eq_ignore_ascii_case(s))
+    is_bracketed || is_any(cell, &["", "-", "n/a", "na", "nan", "null", "none", "#n/a"])
 }

@@ -8,7 +8,7 @@ use proptest::test_runner::RngSeed;
 
 use super::clock::{Clock, DateOrder};
 use super::number::{Decimal, quantity};
-use super::track::Run;
+use super::track::RunSamples;
 use super::{Log, Options, read};
 use crate::judge::assess_log;
 use crate::recording::LogSample;
@@ -140,7 +140,7 @@ proptest! {
 
 #[test]
 fn thinning_keeps_the_floor_the_peak_and_the_count() {
-    let mut run = Run::default();
+    let mut run = RunSamples::default();
     for at in 0..300_000 {
         let value = f64::from(at / 1000 + at % 7 * 500);
         run.push(LogSample { at: at.into(), seconds: None, value, highest: value, readings: 1 });

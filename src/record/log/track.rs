@@ -1,9 +1,9 @@
-//! The samples of one series as they arrive: cut into runs, and thinned so that the floor is kept.
+//! The samples of one series as they arrive: cut into runs, and thinned so that the lowest values are kept.
 
 use crate::model::Axis;
 use crate::recording::LogSample;
 
-/// At this many, neighbours merge. The verdict's finest question is about 1/128 of a curve.
+/// At this many samples, neighbours are merged. The judge needs no finer detail than about 1/128 of a curve.
 const MAX_SAMPLES: usize = 8192;
 
 /// A pause may separate two runs if it is this long, and this many times the usual wait.
@@ -14,7 +14,7 @@ const PAUSE_FACTOR: f64 = 30.0;
 const JITTER_SECONDS: f64 = 2.0;
 
 impl LogSample {
-    /// Of equals it keeps the later, which on a staircase is the corner.
+    /// Keeps the lower sample. Of two equal ones it keeps the later, which on a staircase is the corner.
     fn merged(self, later: LogSample) -> LogSample {
         let lower = if later.value <= self.value { later } else { self };
         LogSample { highest: self.highest.max(later.highest), readings: self.readings + later.readings, ..lower }
@@ -22,7 +22,7 @@ impl LogSample {
 }
 
 #[derive(Default)]
-pub struct Run {
+pub struct RunSamples {
     pub samples: Vec<LogSample>,
     halvings: u32,
     /// How many places on the axis the last sample stands for.
@@ -31,7 +31,7 @@ pub struct Run {
     last_at: f64,
 }
 
-impl Run {
+impl RunSamples {
     pub fn push(&mut self, sample: LogSample) {
         let is_new_place = self.samples.is_empty() || sample.at > self.last_at;
         if is_new_place {
@@ -69,10 +69,10 @@ pub struct Epoch {
 
 #[derive(Default)]
 pub struct Track {
-    pub runs: Vec<Run>,
+    pub runs: Vec<RunSamples>,
     /// How often the iterations started over within a run.
     pub epochs_joined: u64,
-    /// As it was given.
+    /// The latest sample, before `offset` was added.
     pub last: Option<LogSample>,
     epoch: Epoch,
     offset: f64,
@@ -84,7 +84,7 @@ impl Track {
     pub fn push(&mut self, sample: LogSample, axis: Axis, epoch: Epoch) -> bool {
         let begins_run = self.last.is_none_or(|last| self.ends_run(last, sample, axis, epoch));
         if begins_run {
-            self.runs.push(Run::default());
+            self.runs.push(RunSamples::default());
             self.offset = 0.0;
         } else if let Some(last) = self.last.filter(|_| axis == Axis::Iterations) {
             if sample.at < last.at {
@@ -99,8 +99,8 @@ impl Track {
         begins_run
     }
 
-    /// A counter also starts over with each epoch, and a clock also pauses for validation. To cut
-    /// there would hide a leak of one object an epoch, so it takes memory that starts over too.
+    /// A counter also restarts with each epoch, and the log also pauses for validation. Splitting there
+    /// would hide a leak of one object per epoch, so a new run needs more evidence, such as memory that drops.
     fn ends_run(&self, last: LogSample, next: LogSample, axis: Axis, epoch: Epoch) -> bool {
         let run = &self.runs[self.runs.len() - 1];
         let first = run.samples[0];

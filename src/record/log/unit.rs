@@ -2,12 +2,14 @@
 
 use serde::Serialize;
 
+use super::is_any;
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Unit {
     /// 1,024 bytes to this power.
     Binary(u8),
-    /// 1,000 bytes to this power, if its writer meant what it wrote.
+    /// 1,000 bytes to this power. Many programs write MB for MiB, which `--binary` corrects.
     Decimal(u8),
     Percent,
 }
@@ -17,7 +19,6 @@ impl Unit {
 
     /// In any letter case. A lone `K`, `M` or `G` is binary, as in `top` and `free`.
     pub fn parse(text: &str) -> Option<Unit> {
-        let is_any = |text: &str, words: &[&str]| words.iter().any(|word| text.eq_ignore_ascii_case(word));
         let first = text.as_bytes().first()?.to_ascii_lowercase();
         let Some(prefix) = b"kmgt".iter().position(|prefix| *prefix == first) else {
             let percent = is_any(text, &["%", "percent", "pct"]).then_some(Unit::Percent);

@@ -18,7 +18,7 @@ const TOLERANCE: f64 = 1.0;
 /// How many colours each renderer's palette has.
 pub const PALETTE_SIZE: usize = 7;
 
-/// In the order in which they are drawn.
+/// A chart's lines are in this order, so that dots are on top.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stroke {
     /// The part of a curve before its fit.

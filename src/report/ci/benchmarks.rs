@@ -28,17 +28,16 @@ fn measures(case: &CaseSummary) -> Vec<Measure> {
         _ => (None, None),
     };
     let nanoseconds = case.seconds_per_iteration.map(|seconds| seconds * 1e9);
-    // The peak of a run that lasts until its budget ends says how fast the machine was.
+    // If a time limit ended the run, its peak depends on the machine's speed.
     let peak = memory.peak_bytes.get(&Layer::StepPeak).filter(|_| !case.budget_spent).map(|bytes| *bytes as f64);
+    let measure =
+        |slug, label, unit, value: Option<f64>, interval| Some(Measure { slug, label, unit, value: value?, interval });
     let all = [
-        ("latency", "time", "ns/iter", nanoseconds, None),
-        ("leak-rate", "leak", "bytes/iter", rate, interval),
-        ("peak-memory", "peak", "bytes", peak, None),
+        measure("latency", "time", "ns/iter", nanoseconds, None),
+        measure("leak-rate", "leak", "bytes/iter", rate, interval),
+        measure("peak-memory", "peak", "bytes", peak, None),
     ];
-    let measure = |(slug, label, unit, value, interval): (_, _, _, Option<f64>, _)| {
-        Some(Measure { slug, label, unit, value: value?, interval })
-    };
-    all.into_iter().filter(|_| case.status == Status::Measured && !case.axis.is_time()).filter_map(measure).collect()
+    all.into_iter().filter(|_| case.status == Status::Measured && !case.axis.is_time()).flatten().collect()
 }
 
 pub fn github(summary: &Summary) -> Vec<Value> {

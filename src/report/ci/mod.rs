@@ -32,7 +32,7 @@ pub fn write_markdown(summary: &Summary, folder: &Path) -> Result<()> {
     let mut blocks = vec![
         Block::Heading(1, format!("torchleak: {headline}")),
         Block::Paragraph(format!(
-            "Cases as expected: {}; with a finding: {}; without an answer: {without_answer}; skipped: {skipped}. Builds: {}.",
+            "Cases: {} as expected, {} not as expected, {without_answer} without a verdict, {skipped} skipped. Builds: {}.",
             count(Some(Exit::Clean)),
             count(Some(Exit::Finding)),
             Vec::from_iter(summary.builds()).join(", ")
@@ -42,7 +42,7 @@ pub fn write_markdown(summary: &Summary, folder: &Path) -> Result<()> {
     write_text(&folder.join("summary.md"), &markdown(&blocks))
 }
 
-/// Each case with a name that is the same on every night, and that no other has.
+/// Gives each case a unique name that stays the same from run to run.
 fn named(summary: &Summary) -> Vec<(String, &CaseSummary)> {
     let mut seen = std::collections::HashMap::new();
     let name = |case: &CaseSummary| {

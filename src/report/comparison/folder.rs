@@ -1,4 +1,4 @@
-//! The files of a comparison. Its recordings may be elsewhere, or gone, so `report` works from these.
+//! The files of a comparison. Its recordings may have been moved or deleted, so `report` works from these.
 
 use std::path::{Path, PathBuf};
 
@@ -10,24 +10,24 @@ use crate::judge::CaseSummary;
 use crate::recording::{FORMAT, Recording, folder_of};
 use crate::report::chart::{Traces, traces};
 use crate::report::document::{Block, for_terminal, markdown};
-use crate::report::page;
+use crate::report::{page, with_paths};
 use crate::util::files::{read_json, write_json, write_text};
 
 pub const COMPARISON: &str = "compare.json";
 const MARKDOWN: &str = "compare.md";
 const CURVES: &str = "curves.json";
-/// After these, only a case whose memory changed gets its curves. This keeps the page small enough to attach.
+/// Once this many cases are drawn, only those whose memory changed are added. This keeps the page small enough to attach.
 const MAX_UNCHANGED_DRAWN: usize = 5;
 const MAX_DRAWN: usize = 80;
 
-/// `curves.json`, for two recordings. A comparison that measures has its own.
+/// `curves.json`, written when two recordings are compared. A comparison that measures keeps whole recordings.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Overlays(pub Vec<Overlay>);
 
 /// One case, on both sides.
 #[derive(Serialize, Deserialize)]
 pub struct Overlay {
-    /// The one that is about its leak.
+    /// The change in the case's leak.
     pub change: Change,
     pub sides: [Traces; 2],
 }
@@ -55,8 +55,8 @@ impl Overlays {
 }
 
 impl Comparison {
-    /// The folder of the comparison that `path` stands for: that folder, or a file in it. A `compare.json` alone may
-    /// be a copy that the user keeps among runs.
+    /// The comparison's folder, if `path` is that folder or a file in it. It takes two of its files, because a
+    /// `compare.json` alone may be a copy that the user keeps among runs.
     pub fn folder_at(path: &Path) -> Option<PathBuf> {
         Some(folder_of(path)).filter(|folder| {
             [COMPARISON, MARKDOWN, CURVES].iter().filter(|name| folder.join(name).is_file()).count() > 1
@@ -65,32 +65,32 @@ impl Comparison {
 
     pub fn open(folder: &Path) -> Result<Comparison> {
         #[derive(Deserialize)]
-        struct Stamp {
+        struct Versioned {
             format: u32,
         }
         let path = folder.join(COMPARISON);
-        let Stamp { format } = read_json(&path)?;
+        let Versioned { format } = read_json(&path)?;
         let shown = path.display();
-        anyhow::ensure!(format <= FORMAT, "{shown} is in format {format}, from a newer torchleak; update this one");
+        anyhow::ensure!(
+            format <= FORMAT,
+            "{shown} is in format {format}, from a newer torchleak; update torchleak to open it"
+        );
         read_json(&path)
     }
 
-    /// `compare.json` and `compare.md`.
+    /// Writes `compare.json` and `compare.md`.
     pub fn save(&self, folder: &Path) -> Result<()> {
         write_json(&folder.join(COMPARISON), self)?;
         let head = [Block::Heading(1, "torchleak compare".into())].into_iter().chain(self.warning_block());
         write_text(&folder.join(MARKDOWN), &markdown(&Vec::from_iter(head.chain(self.blocks()))))
     }
 
-    /// Of two recordings.
+    /// The page of a comparison of two recordings.
     pub fn write_page(&self, overlays: &Overlays, folder: &Path) -> Result<()> {
         page::of_recordings(self, overlays).save(folder)
     }
 
     pub fn render(&self, folder: Option<&Path>) -> String {
-        let mut blocks = self.blocks();
-        blocks.extend(folder.and_then(page::pointer));
-        blocks.extend(folder.map(|folder| Block::Paragraph(format!("Results: {}", folder.display()))));
-        for_terminal(&blocks)
+        folder.map_or_else(|| for_terminal(&self.blocks()), |folder| with_paths(self.blocks(), "Results", folder))
     }
 }

@@ -1,4 +1,4 @@
-//! A comparison as people read it.
+//! A comparison as a table with remarks.
 
 mod folder;
 mod sentences;
@@ -16,7 +16,7 @@ use crate::analysis::compare::{
 use crate::model::{Placement, Verdict};
 use crate::util::units;
 
-/// In a longer comparison, what is unchanged is only counted.
+/// With more rows than this, the unchanged ones are counted but not listed.
 const MAX_ROWS_IN_FULL: usize = 15;
 const MAX_PACKAGES_NAMED: usize = 8;
 
@@ -66,7 +66,7 @@ impl Change {
             let [base, new] =
                 [change.base, change.new].map(|seconds| seconds.map_or("not called".into(), units::seconds));
             format!(
-                "`{}`: {base} → {new} per iteration, {:.0}% of the change in kernels.",
+                "`{}`: {base} → {new} per iteration, {:.0}% of the change in kernel time.",
                 change.kernel,
                 100.0 * change.share
             )
@@ -139,7 +139,7 @@ impl Comparison {
         let simulated = self.changes.iter().filter(|change| change.device == Placement::Simulated);
         let names = Vec::from_iter(simulated.map(|change| change.title(false)).collect::<IndexSet<_>>());
         let simulated = (!names.is_empty())
-            .then(|| Block::Paragraph(format!("On a simulated device, and not on CUDA: {}.", names.join(", "))));
+            .then(|| Block::Paragraph(format!("These ran on a simulated device, not on CUDA: {}.", names.join(", "))));
         left_out.into_iter().chain(simulated).collect()
     }
 

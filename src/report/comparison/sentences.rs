@@ -20,14 +20,14 @@ impl Change {
                 return Some(format!("A leak of {} is gone: memory now {}.", rate(base), clean(self.new_verdict)));
             }
             Metric::Leak => ("leak", [units::bytes(base), rate(new)]),
-            Metric::Peak => ("peak", [base, new].map(units::bytes)),
+            Metric::Peak => ("peak memory", [base, new].map(units::bytes)),
             Metric::Time => ("time per iteration", [base, new].map(units::seconds)),
         };
         let ratio = self.ratio_text().map(|ratio| format!(": {ratio}")).unwrap_or_default();
         Some(format!("The {what} {} from {from} to {to}{ratio}.", if new > base { "rose" } else { "fell" }))
     }
 
-    /// Of a regression.
+    /// The page's headline, if this is the only regression.
     fn headline(&self) -> String {
         let name = if self.variant == "default" {
             self.scenario.clone()
@@ -39,7 +39,7 @@ impl Change {
             (Metric::Leak, None) => "has begun to leak".into(),
             (Metric::Leak, _) => format!("leaks {ratio} as fast"),
             (Metric::Time, _) => format!("takes {ratio} as long"),
-            (Metric::Peak, _) => "has a higher peak".into(),
+            (Metric::Peak, _) => "has a higher memory peak".into(),
         };
         let place = if self.base_build == self.new_build { String::new() } else { format!(" on {}", self.new_build) };
         format!("{name} {what}{place}")
@@ -50,7 +50,7 @@ pub fn leaks_on_both_sides(changes: &[Change]) -> bool {
     changes.iter().any(|change| [change.base_verdict, change.new_verdict] == [Some(Verdict::Leak); 2])
 }
 
-/// Why its time is in doubt, if nothing else is. Two recordings often leave that so for all their cases.
+/// Why the case's timing is inconclusive, if all else is unchanged. Two recordings often give that for every case.
 pub fn doubt_on_time_alone(changes: &[Change]) -> Option<&str> {
     match Vec::from_iter(changes.iter().filter(|change| change.outcome != Outcome::Unchanged))[..] {
         [only] if (only.metric, only.outcome) == (Metric::Time, Outcome::Inconclusive) => only.note.as_deref(),
@@ -58,7 +58,7 @@ pub fn doubt_on_time_alone(changes: &[Change]) -> Option<&str> {
     }
 }
 
-/// What became of one case, a paragraph each: regressions first, and last what stayed in doubt.
+/// The paragraphs about one case: regressions first, then improvements, then what is inconclusive.
 pub fn paragraphs(changes: &[Change]) -> Vec<String> {
     let mut paragraphs = Vec::new();
     for outcome in [Outcome::Regression, Outcome::Improvement] {
@@ -72,7 +72,7 @@ pub fn paragraphs(changes: &[Change]) -> Vec<String> {
     }
     paragraphs.extend(doubts.iter().map(|(note, metrics)| {
         let why = note.as_ref().map(|note| format!(": {}", note.trim_end_matches('.'))).unwrap_or_default();
-        format!("No answer on the {}{why}.", metrics.join(" and "))
+        format!("The {} could not be compared{why}.", metrics.join(" and "))
     }));
     let unchanged: Vec<_> = changes.iter().filter(|change| change.outcome == Outcome::Unchanged).collect();
     match unchanged.iter().find(|change| change.metric == Metric::Leak).and_then(|leak| leak.new) {
@@ -80,7 +80,7 @@ pub fn paragraphs(changes: &[Change]) -> Vec<String> {
             paragraphs.push(format!("It leaks about as fast as in the base: {}.", Axis::Iterations.rate(rate)));
         }
         _ if paragraphs.is_empty() => {
-            paragraphs.push("Neither side leaks, and the peak and the time are alike.".into())
+            paragraphs.push("Neither side leaks, and peak memory and time are unchanged.".into())
         }
         _ => {}
     }
@@ -103,7 +103,9 @@ impl Comparison {
             _ if all == 0 => return "Nothing was compared".into(),
             ([only], _) => only.headline(),
             ([], _) if self.exit() != Exit::Clean => "No regression found".into(),
-            ([], _) if !with(Outcome::Inconclusive).is_empty() => "No regression in memory; times are in doubt".into(),
+            ([], _) if !with(Outcome::Inconclusive).is_empty() => {
+                "No regression in memory; timing is inconclusive".into()
+            }
             ([], 0) => format!("No regression in {cases}"),
             ([], improved) if improved == all => format!("{cases} improved, with no regression"),
             ([], improved) => format!("{improved} of {cases} improved, with no regression"),

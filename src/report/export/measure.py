@@ -13,7 +13,7 @@ def measured_iterations(count: int, limited: bool = False) -> Iterator[int]:
         _fields_ = [(name, ctypes.c_size_t) for name in names.split()]
 
     def memory() -> "dict[str, int]":
-        gc.collect()  # neither garbage that waits for this, nor Python's own caches, are a leak
+        gc.collect()  # uncollected garbage and Python's own caches are not leaks
         if sys.version_info >= (3, 13):
             sys._clear_internal_caches()
         else:

@@ -3,14 +3,14 @@
 //! The scenario's code stays at the top level, so its variables are globals and die when they would in a
 //! run. All measuring is in one generator, whose imports and variables are local.
 
-mod block;
 mod names;
+mod snippet;
 #[cfg(test)]
 mod tests;
 mod top_level;
 
-use self::block::Block;
 use self::names::Names;
+use self::snippet::Snippet;
 use crate::model::Placement;
 use crate::scenario::{DeviceChoice, Scenario, Variant, literal};
 use crate::util::diagnostic::Diagnostic;
@@ -19,18 +19,19 @@ const MEASURE: &str = include_str!("measure.py");
 const MEASURE_NAME: &str = "measured_iterations";
 const BATCH: &str = include_str!("../../engine/prelude/batch.py");
 
-/// The builtins that those two call, and that a scenario may hide behind variables of its own.
+/// The builtins that `MEASURE` and `BATCH` call. A scenario's variables may shadow them.
 const MEASURE_BUILTINS: [&str; 9] = ["hasattr", "int", "len", "max", "open", "print", "range", "sorted", "sum"];
 const BATCH_BUILTINS: [&str; 4] = ["hasattr", "list", "setattr", "vars"];
 
-/// For a scenario without `iterations`. oneDNN's caches fill within the first half.
+/// The limit for a scenario without `iterations`. oneDNN's caches fill within the first half.
 pub const MAX_ITERATIONS: u64 = 5000;
 
-const NO_GPU: &str = "This is meant for a GPU. On the CPU `.to(device)` copies nothing, so the figures may differ.";
+const NO_GPU: &str =
+    "This script is meant for a GPU. On the CPU `.to(device)` copies nothing, so the results may differ.";
 
 /// `device` is `--device`.
 pub fn script(scenario: &Scenario, variant: &Variant, device: Option<Placement>) -> Result<String, Diagnostic> {
-    let (setup, step) = (Block::new(&variant.setup)?, Block::new(&variant.step)?);
+    let (setup, step) = (Snippet::new(&variant.setup)?, Snippet::new(&variant.step)?);
     let names = Names::of(&[&setup, &step], &variant.params);
     let measure_name = names.unused(MEASURE_NAME);
     let count = variant.iterations.map_or(format!("{MAX_ITERATIONS}, limited=True"), |count| count.to_string());
@@ -61,8 +62,8 @@ fn description(scenario: &Scenario, variant: &Variant) -> String {
     Vec::from_iter(paragraphs.into_iter().flatten().map(str::trim).filter(|text| !text.is_empty())).join("\n\n")
 }
 
-fn imports(blocks: [&Block; 2], names: &Names) -> String {
-    let features: indexmap::IndexSet<_> = blocks.iter().flat_map(|block| block.future_features.clone()).collect();
+fn imports(snippets: [&Snippet; 2], names: &Names) -> String {
+    let features: indexmap::IndexSet<_> = snippets.iter().flat_map(|snippet| snippet.future_features.clone()).collect();
     let mut text: String = features.iter().map(|feature| format!("from __future__ import {feature}\n")).collect();
     let line_if_used = |name: &str, line: &str| if names.may_use(name) { format!("{line}\n") } else { String::new() };
     text.extend(["gc", "math", "random"].map(|name| line_if_used(name, &format!("import {name}"))));
@@ -78,7 +79,7 @@ fn measure(name: &str, names: &Names) -> String {
     function.replacen(MEASURE_NAME, name, 1).replacen("    import torch\n", &imports, 1)
 }
 
-/// The script does not put off annotations, as that would change the scenario's own.
+/// The return type is quoted because `from __future__ import annotations` would also change the scenario's code.
 fn batch(names: &Names) -> String {
     let class = BATCH[BATCH.find("class Batch").expect("batch.py defines it")..].replace("-> Batch", "-> \"Batch\"");
     let restored = restored(&BATCH_BUILTINS, names, "        ");

@@ -1,10 +1,10 @@
-//! Which names a scenario may use or rebind. A wrong yes costs the script only a line.
+//! Which names a scenario may use or rebind. A false positive only adds a line to the script.
 
 use std::collections::HashSet;
 
 use unicode_normalization::UnicodeNormalization;
 
-use super::block::Block;
+use super::snippet::Snippet;
 use crate::scenario::Param;
 
 /// With these, code reaches variables that it does not name.
@@ -12,20 +12,20 @@ const REFLECTION: [&str; 5] = ["eval", "exec", "globals", "locals", "vars"];
 
 pub struct Names {
     variables: HashSet<String>,
-    /// Those that are not only ever called.
+    /// The names that appear other than in a call, so may be assigned to.
     bindable: HashSet<String>,
     reflects: bool,
     has_star_import: bool,
 }
 
 impl Names {
-    pub fn of(blocks: &[&Block], params: &[Param]) -> Names {
+    pub fn of(snippets: &[&Snippet], params: &[Param]) -> Names {
         // Python compares names in this normal form.
         let variables: HashSet<String> =
-            blocks.iter().flat_map(|block| block.variables()).map(|name| name.nfkc().collect()).collect();
+            snippets.iter().flat_map(|snippet| snippet.variables()).map(|name| name.nfkc().collect()).collect();
         let mut bindable: HashSet<_> = params.iter().map(|param| param.name.clone()).collect();
-        for block in blocks {
-            let (text, mut previous) = (String::from_iter(block.text.nfkc()), "");
+        for snippet in snippets {
+            let (text, mut previous) = (String::from_iter(snippet.text.nfkc()), "");
             for piece in text.split_inclusive(|c: char| !is_in_name(c)) {
                 let word = piece.trim_end_matches(|c: char| !is_in_name(c));
                 if !piece.ends_with('(') || ["def", "class"].contains(&previous) {
@@ -35,7 +35,12 @@ impl Names {
             }
         }
         let reflects = REFLECTION.iter().any(|name| variables.contains(*name));
-        Names { variables, bindable, reflects, has_star_import: blocks.iter().any(|block| block.has_star_import()) }
+        Names {
+            variables,
+            bindable,
+            reflects,
+            has_star_import: snippets.iter().any(|snippet| snippet.has_star_import()),
+        }
     }
 
     pub fn may_use(&self, name: &str) -> bool {
@@ -46,7 +51,7 @@ impl Names {
         self.reflects || self.has_star_import || self.bindable.contains(name)
     }
 
-    /// `name`, with as many underscores as set it apart from the scenario's names.
+    /// `name`, with enough underscores to differ from the scenario's names.
     pub fn unused(&self, name: &str) -> String {
         let mut name = name.to_owned();
         while self.variables.contains(&name) || self.bindable.contains(&name) {

@@ -11,7 +11,7 @@ pub struct TopLevel {
     /// `global`, which does nothing here but may not follow a use of its name, and `from __future__`.
     pub declarations: Vec<Range<usize>>,
     pub future_features: Vec<String>,
-    /// What the parser lets pass but Python refuses. The script's loop would give a `break` a meaning.
+    /// What the parser accepts but Python rejects. Inside the script's loop, a stray `break` would become valid.
     pub mistakes: Vec<(Range<usize>, &'static str)>,
     is_in_loop: bool,
 }

@@ -1,4 +1,4 @@
-//! `account.json`: the words and curves of an analysis. The log may be gone, so `report` works from this.
+//! `account.json`: the text and curves of an analysis. The log may have been deleted, so `report` works from this.
 
 use std::path::{Path, PathBuf};
 
@@ -9,8 +9,8 @@ use serde_json::Value;
 use crate::model::{Axis, Exit, Layer, Verdict};
 use crate::recording::{MANIFEST, folder_of};
 use crate::report::chart::Trace;
-use crate::report::document::{Block, Grid, for_terminal, plain};
-use crate::report::page;
+use crate::report::document::{Block, Grid, plain};
+use crate::report::{page, with_paths};
 use crate::util::files::{read_json, write_text};
 
 const ACCOUNT: &str = "account.json";
@@ -30,12 +30,12 @@ pub struct SeriesAccount {
     pub name: String,
     pub verdict: Verdict,
     pub layer: Option<Layer>,
-    /// In a few words, for a plot.
+    /// The result in a few words, for a chart.
     pub outcome: String,
     /// Growth, detection limit, peak and samples.
     pub figures: [Option<String>; 4],
     pub remarks: Vec<String>,
-    /// A flat verdict in words, which the terminal leaves to its table.
+    /// A sentence about a flat verdict, for the page. The terminal shows only the table row.
     pub assurance: Option<String>,
     #[serde(rename = "per", serialize_with = "Axis::serialize_unit")]
     pub axis: Axis,
@@ -44,7 +44,7 @@ pub struct SeriesAccount {
 }
 
 impl Account {
-    /// The folder of the analysis that `path` stands for. Either of two files tells it, since one may be damaged.
+    /// The analysis's folder, if `path` is that folder or a file in it. Two files are checked, as one may be damaged.
     pub fn folder_at(path: &Path) -> Option<PathBuf> {
         let has_key = |file: PathBuf, key: &str| read_json::<Value>(&file).is_ok_and(|json| json.get(key).is_some());
         let is_analysis = |folder: &PathBuf| {
@@ -93,8 +93,6 @@ impl Account {
         let mut blocks = vec![Block::Table(self.table())];
         blocks.extend(self.series.iter().filter_map(|series| Block::remarks(&series.name, series.remarks.clone())));
         blocks.push(self.reading());
-        blocks.extend(page::pointer(folder));
-        blocks.push(Block::Paragraph(format!("Results: {}", folder.display())));
-        for_terminal(&blocks)
+        with_paths(blocks, "Results", folder)
     }
 }

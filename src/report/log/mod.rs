@@ -20,7 +20,7 @@ pub use account::{Account, SeriesAccount};
 #[derive(Serialize)]
 pub struct Analysis {
     format: u32,
-    run_dir: String,
+    pub run_dir: String,
     log_format: Format,
     cases: Vec<serde_json::Value>,
     skipped: Vec<Skipped>,
@@ -30,7 +30,7 @@ pub struct Analysis {
     pub account: Account,
 }
 
-/// With whether all of it was saved: a full disk should not cost the verdicts.
+/// The analysis is returned even if saving it fails, so that a full disk does not lose the verdicts.
 pub fn write(path: &Path, log: Log, options: &Options, out: Option<&Path>) -> Result<(Analysis, Result<()>)> {
     let judged = assess_log(&log.series);
     let account = Account::new(path, &log, &judged);
@@ -48,7 +48,7 @@ pub fn write(path: &Path, log: Log, options: &Options, out: Option<&Path>) -> Re
         let own = new_folder(&folder, &folder_name(&judged.series));
         let own = own.with_context(|| format!("cannot write to {}", folder.display()))?;
         write_samples(&own.join("memory.csv"), &judged.series)?;
-        plot::write_charts(&own, "memory", &stem, &[], &chart::memory::of_log(series))?;
+        plot::write_charts(&own, "memory", &format!("{stem}: {}", series.name), &[], &chart::memory::of_log(series))?;
         Ok(own.file_name().unwrap_or_default().to_string_lossy().into_owned())
     };
     let case = |(judged, series)| {

@@ -1,4 +1,4 @@
-//! An analysis as people read it.
+//! The sentences of an analysis.
 
 use std::path::Path;
 
@@ -7,6 +7,7 @@ use crate::judge::Judged;
 use crate::model::{Axis, Point, Verdict};
 use crate::record::log::{Log, Skipped, Unjudged};
 use crate::report::chart::Trace;
+use crate::report::words::{counted, joined};
 use crate::util::units;
 
 const MAX_NAMES_LISTED: usize = 8;
@@ -36,7 +37,11 @@ impl SeriesAccount {
             ],
             remarks: remark(judged).into_iter().chain(series.notes.clone()).collect(),
             assurance: trend.detection_limit.filter(|_| trend.verdict == Verdict::Flat).map(|limit| {
-                format!("No growth. A leak of {} per {} would have shown.", series.amount(limit), series.axis.unit())
+                format!(
+                    "No growth. A leak of {} per {} or more would have been detected.",
+                    series.amount(limit),
+                    series.axis.unit()
+                )
             }),
             axis,
             has_unit: series.has_unit,
@@ -45,7 +50,7 @@ impl SeriesAccount {
     }
 }
 
-/// What the row cannot say.
+/// Explains the verdict.
 fn remark(Judged { series, trend, doubt }: &Judged) -> Option<String> {
     let axis = series.axis;
     if let Some(doubt) = doubt {
@@ -53,7 +58,7 @@ fn remark(Judged { series, trend, doubt }: &Judged) -> Option<String> {
     }
     if let Some(plateau) = trend.plateau {
         let (size, end) = (series.amount(plateau.bytes), axis.place(plateau.begins_at));
-        return Some(format!("It grew by {size} until {end}, and then stayed level."));
+        return Some(format!("It grew by {size} until {end}, and then stopped growing."));
     }
     let ((low, high), (from, to)) = trend.interval.zip(trend.window).filter(|_| trend.verdict == Verdict::Leak)?;
     let (low, high) = (series.amount(low), series.amount(high));
@@ -67,21 +72,16 @@ fn remark(Judged { series, trend, doubt }: &Judged) -> Option<String> {
 }
 
 fn skipped_rows(skipped: &[Skipped]) -> Option<String> {
-    let each = skipped.iter().map(|skipped| {
-        let first = if skipped.rows > 1 { "first on " } else { "" };
-        format!("{} {} ({first}line {})", units::count(skipped.rows), skipped.reason, skipped.first_line)
-    });
-    if let [only] = skipped {
-        let (noun, first) = if only.rows > 1 { ("rows", "first on ") } else { ("row", "") };
-        return Some(format!(
-            "Skipped {} {noun} {} ({first}line {}).",
-            units::count(only.rows),
-            only.reason,
-            only.first_line
-        ));
+    let place = |skipped: &Skipped| {
+        format!("{} ({}line {})", skipped.reason, if skipped.rows > 1 { "first on " } else { "" }, skipped.first_line)
+    };
+    let rows = counted(units::count(skipped.iter().map(|skipped| skipped.rows).sum()), "row");
+    let each = skipped.iter().map(|skipped| format!("{} {}", units::count(skipped.rows), place(skipped)));
+    match skipped {
+        [] => None,
+        [only] => Some(format!("Skipped {rows} {}.", place(only))),
+        _ => Some(format!("Skipped {rows}: {}.", joined(each, ", "))),
     }
-    let rows: u64 = skipped.iter().map(|skipped| skipped.rows).sum();
-    (rows > 0).then(|| format!("Skipped {} rows: {}.", units::count(rows), each.collect::<Vec<_>>().join(", ")))
 }
 
 fn not_judged(others: &[Unjudged]) -> Option<String> {
@@ -89,27 +89,24 @@ fn not_judged(others: &[Unjudged]) -> Option<String> {
     let mut names: Vec<_> = listed.map(|other| format!("`{}` ({})", other.column, other.reason)).collect();
     let more = others.len() - names.len();
     names.extend((more > 0).then(|| format!("{more} more")));
-    (!names.is_empty()).then(|| format!("Not judged: {}. --column asks for one.", names.join(", ")))
+    (!names.is_empty()).then(|| format!("Not judged: {}. To judge one of these, pass --column NAME.", names.join(", ")))
 }
 
 impl Analysis {
-    /// What must be said even beside JSON.
+    /// The warnings that go to stderr with `--json`.
     pub fn caveats(&self) -> Vec<String> {
         let unitless = self.account.series.iter().any(|series| !series.has_unit);
-        let unit = unitless.then(|| "Some values have no unit, so their figures are not in bytes. Pass --unit.".into());
+        let unit = unitless
+            .then(|| "Some values have no unit, so their results are not in bytes. Pass --unit to give one.".into());
         skipped_rows(&self.skipped).into_iter().chain(unit).collect()
-    }
-
-    pub fn render(&self) -> String {
-        self.account.render(Path::new(&self.run_dir))
     }
 }
 
 impl Account {
     pub(super) fn new(path: &Path, log: &Log, judged: &[Judged]) -> Account {
-        let counted = judged.iter().any(|judged| judged.series.axis == Axis::Samples);
-        let counted = counted.then(|| "Each sample counts as one iteration.".to_owned());
-        let about = [counted, skipped_rows(&log.skipped), not_judged(&log.unjudged)].into_iter().flatten();
+        let by_row = judged.iter().any(|judged| judged.series.axis == Axis::Samples);
+        let by_row = by_row.then(|| "Each sample counts as one iteration.".to_owned());
+        let about = [by_row, skipped_rows(&log.skipped), not_judged(&log.unjudged)].into_iter().flatten();
         Account {
             log: path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
             read_as: log.format.description().into(),

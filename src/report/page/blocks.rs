@@ -9,7 +9,7 @@ use crate::util::terminal::{BAD, DOUBTFUL, GOOD};
 /// These columns follow the first, so that a phone shows the answer without scrolling.
 const LEADING: [&str; 5] = ["variant", "torch", "metric", "verdict", "outcome"];
 
-/// The class for a style.
+/// The CSS class for a terminal style.
 pub fn tone(style: Style) -> Option<&'static str> {
     [(BAD, "bad"), (GOOD, "good"), (DOUBTFUL, "doubtful")]
         .into_iter()
@@ -29,12 +29,12 @@ pub fn paragraphs(texts: &[String]) -> Markup {
     html! { @for text in texts { p { (prose(text)) } } }
 }
 
-/// A table that is wider than the screen scrolls by itself, also by keyboard.
+/// Lets a table that is wider than the screen scroll on its own, also with the keyboard.
 pub fn scrolling(table: Markup) -> Markup {
     html! { div.scrolls tabindex="0" { (table) } }
 }
 
-/// `link` gives the place that a row's first cell leads to.
+/// `link` gives the id that a row's first cell links to.
 pub fn table(Grid { headings, numbers, rows }: &Grid, link: impl Fn(usize) -> Option<String>) -> Markup {
     let class = |at: usize| numbers.contains(&at).then_some("n");
     let mut order: Vec<_> = (0..headings.len()).collect();

@@ -1,4 +1,4 @@
-//! A row of the summary's table, with its evidence.
+//! A row of the summary's table, with its charts, source and kernels.
 
 use maud::{Markup, html};
 
@@ -11,10 +11,10 @@ use crate::report::document::plain;
 use crate::report::remarks::remarks;
 use crate::util::Source;
 
-/// One case on one build, or on neighbouring builds where it ends alike. The last stands for them all.
+/// One case on one build, or on neighbouring builds with the same result. The last build represents them all.
 pub struct CaseRow<'a> {
     pub cases: Vec<CaseView<'a>>,
-    /// Absent where the page has no room for its evidence.
+    /// The id of its details, unless the page has no room for them.
     pub id: Option<String>,
 }
 
@@ -65,7 +65,7 @@ impl<'a> CaseRow<'a> {
         Urgency::of(self.last().summary)
     }
 
-    /// Among several rows of one scenario. Its own charts are of the layers that move, which an overlay may dwarf.
+    /// A collapsible section. It charts the layers that change, which the scenario's overlay may make too small to see.
     pub fn folded(&self, text: &Source, names_build: bool, is_open: bool) -> Markup {
         let case = self.last();
         let moves = |layer: Layer| {
@@ -80,7 +80,7 @@ impl<'a> CaseRow<'a> {
                 summary {
                     (badge(&case.summary.verdict_cell())) " " b { (case.summary.variant) }
                     @if names_build { " " span { "on " (case.summary.build) } }
-                    @if self.cases.len() > 1 { " " span { "and alike since " (self.cases[0].summary.build) } }
+                    @if self.cases.len() > 1 { " " span { "with the same result since " (self.cases[0].summary.build) } }
                 }
                 (paragraphs(&remarks(case.summary, false)))
                 (chart::overlay(&self.cases, name, is_drawn))

@@ -14,7 +14,7 @@ use crate::report::document::{ABSENT, Cell, plain};
 use crate::report::words::{counted, joined};
 use crate::util::terminal::DOUBTFUL;
 
-/// Among more cases, one that is unchanged gets no card unless it leaks, and those whose time is in doubt share one.
+/// With more cases than this, an unchanged case gets no card unless it leaks, and inconclusive timings share a card.
 const MAX_CASES_IN_FULL: usize = 5;
 
 /// The most urgent outcome among a case's changes.
@@ -50,28 +50,28 @@ pub fn page(comparison: &Comparison, evidence: Vec<Section>, link: impl Fn(&Chan
             figures: figures(spans.iter().map(|(metric, span)| (*metric, span))),
         }
     };
-    let (mut told, mut in_doubt) = (Vec::new(), IndexMap::<_, usize>::new());
+    let (mut shown, mut in_doubt) = (Vec::new(), IndexMap::<_, usize>::new());
     for changes in &cases {
         let is_unchanged = outcome(changes) == Outcome::Unchanged;
         match doubt_on_time_alone(changes) {
-            _ if cases.len() <= MAX_CASES_IN_FULL => told.push(card(changes)),
+            _ if cases.len() <= MAX_CASES_IN_FULL => shown.push(card(changes)),
             Some(why) => *in_doubt.entry(why).or_default() += 1,
             None if is_unchanged && (pairs.len() > 1 || !leaks_on_both_sides(changes)) => {}
-            None => told.push(card(changes)),
+            None => shown.push(card(changes)),
         }
     }
     let doubts = in_doubt.into_iter().map(|(why, count)| Card {
         verdict: Outcome::Inconclusive.cell(),
         title: format!("The timing of {}", counted(count, "case")),
         link: Some("figures".into()),
-        remarks: vec![format!("Leak and peak are unchanged. No answer on the time: {why}.")],
+        remarks: vec![format!("Memory is unchanged. The time could not be compared: {why}.")],
         figures: html! {},
     });
-    let changed = told.partition_point(|card| card.verdict.0 != Outcome::Unchanged.name());
-    told.splice(changed..changed, doubts);
+    let changed = shown.partition_point(|card| card.verdict.0 != Outcome::Unchanged.name());
+    shown.splice(changed..changed, doubts);
     let findings = html! {
-        (cards(&told))
-        @if told.is_empty() && !cases.is_empty() { p { "No case has changed in its leak, its peak or its time." } }
+        (cards(&shown))
+        @if shown.is_empty() && !cases.is_empty() { p { "No case changed in leak rate, peak memory or time." } }
         @for caveat in comparison.warning_block().iter().chain(&comparison.caveats()) { (block(caveat)) }
     };
 

@@ -1,4 +1,4 @@
-//! What comes first: the headline, the tallies, and a card for each finding.
+//! The top of the page: the headline, the tallies, and a card for each finding.
 
 use indexmap::IndexMap;
 use maud::{Markup, html};
@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use super::blocks::{badge, figures, paragraphs, tone};
 use crate::report::document::{ABSENT, Cell, Grid};
 
-/// The others are folded.
+/// Further cards are collapsed.
 const MAX_CARDS_SHOWN: usize = 12;
 /// These columns of a row are in its card's title.
 const IN_TITLE: [&str; 4] = ["case", "variant", "series", "verdict"];
@@ -14,13 +14,13 @@ const IN_TITLE: [&str; 4] = ["case", "variant", "series", "verdict"];
 pub struct Card {
     pub verdict: Cell,
     pub title: String,
-    /// The id of its evidence.
+    /// The id of its details, further down the page.
     pub link: Option<String>,
     pub remarks: Vec<String>,
     pub figures: Markup,
 }
 
-/// The cells of a row of the table that have something to say.
+/// A table row's cells, except those that are empty or in the card's title.
 pub fn row_figures(grid: &Grid, row: usize) -> Markup {
     let pairs = grid.headings.iter().map(String::as_str).zip(&grid.rows[row]);
     figures(pairs.filter(|(heading, cell)| !IN_TITLE.contains(heading) && cell.0 != ABSENT))
@@ -55,7 +55,7 @@ pub fn tallies(verdicts: impl Iterator<Item = Cell>) -> Markup {
     html! { @for ((text, style), count) in counts { (badge(&(format!("{count} {text}"), style))) " " } }
 }
 
-/// Of cases or series, leaving out those that were skipped.
+/// Counts cases or series, except the skipped ones.
 pub struct Count {
     pub all: usize,
     pub leaking: usize,
@@ -63,18 +63,18 @@ pub struct Count {
 }
 
 impl Count {
-    /// `only` names it if there is just one; `plural` says what they are.
+    /// `only` is the name to use if there is just one. `plural` is "cases" or "series".
     pub fn headline(&self, only: &str, plural: &str) -> String {
         let Count { all, leaking, unanswered } = *self;
         match (all, leaking, unanswered) {
             (0, ..) => "Nothing was measured".into(),
             (1, 1, _) => format!("{only} leaks"),
-            (1, _, 1) => format!("No answer for {only}"),
+            (1, _, 1) => format!("No verdict for {only}"),
             (1, ..) => format!("No leak in {only}"),
             (_, 1, _) => format!("1 of {all} {plural} leaks"),
             (_, 2.., _) => format!("{leaking} of {all} {plural} leak"),
             (_, _, 0) => format!("No leak in {all} {plural}"),
-            _ => format!("No answer for {unanswered} of {all} {plural}"),
+            _ => format!("No verdict for {unanswered} of {all} {plural}"),
         }
     }
 }
@@ -87,9 +87,9 @@ mod tests {
     fn the_headline_says_no_leak_only_if_every_case_has_an_answer() {
         let headline = |all, leaking, unanswered| Count { all, leaking, unanswered }.headline("loop", "cases");
         assert_eq!(headline(3, 0, 0), "No leak in 3 cases");
-        assert_eq!(headline(3, 0, 1), "No answer for 1 of 3 cases");
+        assert_eq!(headline(3, 0, 1), "No verdict for 1 of 3 cases");
         assert_eq!(headline(3, 2, 1), "2 of 3 cases leak");
-        assert_eq!(headline(1, 0, 1), "No answer for loop");
+        assert_eq!(headline(1, 0, 1), "No verdict for loop");
         assert_eq!(headline(0, 0, 0), "Nothing was measured");
     }
 }

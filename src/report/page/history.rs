@@ -10,18 +10,18 @@ use crate::report::chart::history::chart;
 use crate::report::history::tally;
 
 const METRICS: [(Metric, &str); 3] = [(Metric::Time, "time"), (Metric::Leak, "growth"), (Metric::Peak, "peak")];
-/// Among more, a case without a change point gets a row of the table, and no charts.
+/// With more cases than this, one without a change point gets only a table row.
 const MAX_STEADY_CHARTED: usize = 6;
 const MAX_CHARTED: usize = 40;
 
-/// The places of those that get charts: the ones that changed, latest change first.
+/// The indices of the histories that get charts, latest change first.
 fn charted(histories: &[History]) -> Vec<usize> {
     let last_change = |at: usize| histories[at].change_points.last().map(|point| &point.started);
-    let mut places: Vec<_> =
+    let mut indices: Vec<_> =
         (0..histories.len()).filter(|at| histories.len() <= MAX_STEADY_CHARTED || last_change(*at).is_some()).collect();
-    places.sort_by_key(|at| std::cmp::Reverse(last_change(*at)));
-    places.truncate(MAX_CHARTED);
-    places
+    indices.sort_by_key(|at| std::cmp::Reverse(last_change(*at)));
+    indices.truncate(MAX_CHARTED);
+    indices
 }
 
 /// One for each case that changed, latest change first.
@@ -29,11 +29,8 @@ pub fn cards(histories: &[History]) -> Vec<Card> {
     let charted = charted(histories);
     let card = |(at, history): (usize, &History)| {
         let last = history.change_points.last()?;
-        let that_night = history.change_points.iter().filter(|point| point.night == last.night);
-        let outcome = that_night
-            .map(|point| point.outcome)
-            .find(|outcome| *outcome == Outcome::Regression)
-            .unwrap_or(last.outcome);
+        let mut that_night = history.change_points.iter().filter(|point| point.night == last.night);
+        let outcome = that_night.find(|point| point.outcome == Outcome::Regression).unwrap_or(last).outcome;
         let card = Card {
             verdict: outcome.cell(),
             title: history.title(),

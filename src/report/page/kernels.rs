@@ -42,8 +42,8 @@ pub fn table(kernels: &[Kernel], is_on_gpu: bool) -> Markup {
         div.tall { (scrolling(table)) }
         @if !rest.is_empty() {
             p.note {
-                (rest.len()) " more take " (units::seconds(rest.iter().map(|kernel| kernel.self_seconds).sum()))
-                " together, and are in the case's " code { "kernels.csv" } "."
+                (rest.len()) " more kernels take " (units::seconds(rest.iter().map(|kernel| kernel.self_seconds).sum()))
+                " in total. They are listed in the case's " code { "kernels.csv" } "."
             }
         }
     }

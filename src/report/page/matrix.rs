@@ -40,7 +40,7 @@ pub fn matrix(rows: &[CaseRow]) -> Markup {
             }
         }
     };
-    html! { p.note { "Each cell has the verdict, a leak's growth, and the time per iteration." } (scrolling(table)) }
+    html! { p.note { "Each cell shows the verdict, the rate of any leak, and the time per iteration." } (scrolling(table)) }
 }
 
 fn cell(case: CaseView, id: &Option<String>) -> Markup {

@@ -1,6 +1,6 @@
 //! `index.html`: one file that needs no network, and reads well without its script.
 //!
-//! maud escapes all that is spliced into a template. Only the style sheet and the script pass as they are.
+//! maud escapes everything that is spliced into a template. Only the style sheet and the script are not escaped.
 
 mod blocks;
 mod case;
@@ -26,7 +26,6 @@ pub use comparison::of_recordings;
 pub use log::of_log;
 pub use run::of_run;
 
-use super::document::Block;
 use crate::util::files::write_text;
 
 pub const PAGE: &str = "index.html";
@@ -101,13 +100,7 @@ impl Page {
     }
 }
 
-/// For the terminal, if the folder has a page.
-pub fn pointer(folder: &Path) -> Option<Block> {
-    let page = folder.join(PAGE);
-    page.is_file().then(|| Block::Paragraph(format!("Page: {}", page.display())))
-}
-
-/// Spells out what HTML cannot hold, and what would turn the text around it backwards.
+/// Escapes the characters that HTML cannot hold, and those that reverse the direction of text.
 fn without_controls(html: &str) -> String {
     let is_unsafe = |c: char| {
         c.is_control() && !matches!(c, '\n' | '\t')

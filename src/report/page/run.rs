@@ -22,13 +22,13 @@ use crate::util::units;
 
 /// The most urgent rows get curves, source and kernels. This keeps the page small enough to attach.
 const MAX_ROWS_WITH_EVIDENCE: usize = 80;
-/// Among more rows, one that is flat or skipped gets no card, unless there is no other.
+/// With more rows than this, flat and skipped ones get no card, unless there are no others.
 const MAX_ROWS_IN_FULL: usize = 5;
 
 /// `cases` are in the summary's order.
 pub fn of_run(manifest: &Manifest, summary: &Summary, cases: &[CaseView], changes: Option<&Comparison>) -> Page {
     let (rows, names_builds) = (rows(summary, cases), summary.builds().len() > 1);
-    // Runs of unlike cases, such as a scenario and a watched program, would only fill a grid's diagonal.
+    // Unrelated cases, such as a scenario and a watched program, would fill only the diagonal of a matrix.
     let names: IndexSet<_> = summary.cases.iter().map(|case| (&case.scenario, &case.variant)).collect();
     let is_matrix = names_builds && names.len() < summary.cases.len();
     let overview = summary.table();
@@ -36,9 +36,9 @@ pub fn of_run(manifest: &Manifest, summary: &Summary, cases: &[CaseView], change
     if is_matrix || rows.len() > 1 {
         let table = table(&overview, |at| rows.get(at)?.id.clone());
         let body = html! {
-            @if is_matrix { (matrix::matrix(&rows)) details.more { summary { "With devices and layers" } (table) } } @else { (table) }
+            @if is_matrix { (matrix::matrix(&rows)) details.more { summary { "Show devices and layers" } (table) } } @else { (table) }
             @if rows.len() > MAX_ROWS_WITH_EVIDENCE {
-                p.note { "The " (MAX_ROWS_WITH_EVIDENCE) " most urgent are shown below." }
+                p.note { "The " (MAX_ROWS_WITH_EVIDENCE) " most urgent cases are shown in detail below." }
             }
         };
         sections.push(Section::new("cases", if is_matrix { "Cases by version" } else { "Cases" }, body));
@@ -61,7 +61,7 @@ pub fn of_run(manifest: &Manifest, summary: &Summary, cases: &[CaseView], change
         return Page { subject: subject(manifest, summary), headline, tallies, sections };
     };
     sections[0].title = "On each build".into();
-    // The changes tell all that the findings would, unless a case broke off.
+    // The changes already say what the findings would, unless a case failed.
     let has_failure = summary.cases.iter().any(|case| case.status == Status::Failed);
     sections.retain(|section| section.id != "cases" && (has_failure || section.id != "findings"));
     let page = comparison::page(changes, sections, |change| {
@@ -82,17 +82,17 @@ fn rows<'a>(summary: &Summary, cases: &[CaseView<'a>]) -> Vec<CaseRow<'a>> {
 }
 
 fn by_urgency(rows: &[CaseRow]) -> Vec<usize> {
-    let mut places: Vec<_> = (0..rows.len()).collect();
-    places.sort_by_key(|at| rows[*at].urgency());
-    places
+    let mut indices: Vec<_> = (0..rows.len()).collect();
+    indices.sort_by_key(|at| rows[*at].urgency());
+    indices
 }
 
 fn findings(summary: &Summary, rows: &[CaseRow], overview: &Grid) -> Markup {
     let is_all_quiet = rows.iter().all(|row| row.urgency() >= Urgency::Flat);
-    let mut places = by_urgency(rows);
-    places.retain(|at| rows.len() <= MAX_ROWS_IN_FULL || is_all_quiet || rows[*at].urgency() < Urgency::Flat);
-    // The caveats say that once for each build.
-    places.retain(|at| rows[*at].last().summary.cause != Some(Cause::NoLibtorch));
+    let mut indices = by_urgency(rows);
+    indices.retain(|at| rows.len() <= MAX_ROWS_IN_FULL || is_all_quiet || rows[*at].urgency() < Urgency::Flat);
+    // The caveats report a missing libtorch once for each build.
+    indices.retain(|at| rows[*at].last().summary.cause != Some(Cause::NoLibtorch));
     let card = |at: &usize| {
         let case = rows[*at].last().summary;
         Card {
@@ -103,8 +103,8 @@ fn findings(summary: &Summary, rows: &[CaseRow], overview: &Grid) -> Markup {
             figures: row_figures(overview, *at),
         }
     };
-    // A change over the nights is more urgent than what was expected.
-    let (surprises, others) = places.split_at(places.partition_point(|at| rows[*at].urgency() <= Urgency::NoAnswer));
+    // A change point in the history comes before the expected results.
+    let (surprises, others) = indices.split_at(indices.partition_point(|at| rows[*at].urgency() <= Urgency::NoAnswer));
     let all = surprises.iter().map(card).chain(history::cards(&summary.history)).chain(others.iter().map(card));
     html! {
         (cards(&Vec::from_iter(all)))
@@ -112,7 +112,7 @@ fn findings(summary: &Summary, rows: &[CaseRow], overview: &Grid) -> Markup {
     }
 }
 
-/// Since which version is what a reader of a matrix asks first.
+/// Names the builds with another verdict, which shows in which version a problem began.
 fn on_other_builds(own: &CaseRow, rows: &[CaseRow]) -> Option<String> {
     let case = own.last().summary;
     let mut others = IndexMap::<_, Vec<_>>::new();
@@ -187,7 +187,7 @@ fn date(manifest: &Manifest) -> Option<String> {
     (!latest.is_empty()).then(|| format!("{} UTC", moment(latest)))
 }
 
-/// What a bug report is asked for.
+/// The machine, environment and builds, which a bug report needs.
 fn setting(manifest: &Manifest, details: &[&Detail]) -> Markup {
     let describe = |detail: &&Detail| {
         let machine = manifest.machine_of(&detail.entry);

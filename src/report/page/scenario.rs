@@ -9,7 +9,7 @@ use crate::recording::ScenarioText;
 use crate::report::chart::PALETTE_SIZE;
 use crate::report::detail::CaseView;
 
-/// More lines cannot be told apart.
+/// More curves than this cannot be told apart.
 const MAX_VARIANTS_OVERLAID: usize = 24;
 
 pub fn id(place: usize) -> String {

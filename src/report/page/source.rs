@@ -7,14 +7,14 @@ use crate::model::{Axis, Verdict};
 use crate::report::detail::{Detail, LineFigures};
 use crate::util::{Source, units};
 
-/// Of a longer file, a case shows the lines that have figures, and `CONTEXT` around them.
+/// For a longer file, only the lines with figures are shown, with `CONTEXT` lines around them.
 const MAX_LINES_IN_FULL: usize = 30;
 const CONTEXT: u32 = 2;
 const MAX_LINES: usize = 300;
 const MAX_OTHER_LINES: usize = 20;
 const LONGEST_LINE: usize = 400;
 
-/// The style of a cell that is filled as far as its figure reaches towards the largest.
+/// The style that draws a bar in a cell, in proportion to the largest figure.
 pub fn bar(figure: f64, largest: f64) -> Option<String> {
     let percent = (100.0 * figure / largest).round();
     (percent >= 1.0).then(|| format!("--bar:{percent}%"))
@@ -49,17 +49,15 @@ impl Columns {
     fn headings(&self) -> Markup {
         html! {
             @if self.most_growth > 0.0 { th.n { @if self.is_plateau { "while filling" } @else { "growth" } } }
-            th.n { "live at the end" }
+            th.n { "in use at the end" }
             @if self.most_seconds > 0.0 { th.n { "time/iter" } }
         }
     }
 
     fn cells(&self, line: Option<&LineFigures>) -> Markup {
-        let cell = |class: &str, figure: Option<f64>, largest: f64, show: &dyn Fn(f64) -> String| match figure
-            .filter(|figure| *figure > 0.0)
-        {
-            Some(figure) => html! { td class=(class) style=[bar(figure, largest)] { (show(figure)) } },
-            None => html! { td {} },
+        let cell = |class: &str, figure: Option<f64>, largest: f64, show: &dyn Fn(f64) -> String| {
+            let Some(figure) = figure.filter(|figure| *figure > 0.0) else { return html! { td {} } };
+            html! { td class=(class) style=[bar(figure, largest)] { (show(figure)) } }
         };
         html! {
             @if self.most_growth > 0.0 {
@@ -96,7 +94,7 @@ pub fn listing<'a>(source: &'a Source, case: &CaseSummary, detail: &Detail) -> M
     };
     shown = shown.chunk_by(are_neighbours).flat_map(trimmed).collect();
     let left_out = shown.len().saturating_sub(MAX_LINES);
-    // The lines that grow are the last to go.
+    // If lines must be dropped, keep those that grow.
     let growth = |number: u32| detail.lines.get(&key(number)).map_or(0.0, |line| line.growth);
     shown.sort_by(|a, b| growth(b.0).total_cmp(&growth(a.0)));
     shown.truncate(MAX_LINES);
@@ -104,7 +102,7 @@ pub fn listing<'a>(source: &'a Source, case: &CaseSummary, detail: &Detail) -> M
     html! {
         @if !shown.is_empty() {
             h4 {
-                "Source " span { (source.file_name()) @if columns.most_seconds > 0.0 { "; times include the profile's own cost" } }
+                "Source " span { (source.file_name()) @if columns.most_seconds > 0.0 { "; times include the profiler's overhead" } }
             }
             table.source {
                 thead { tr { th.n { "line" } th { "code" } (columns.headings()) } }
@@ -130,7 +128,7 @@ pub fn listing<'a>(source: &'a Source, case: &CaseSummary, detail: &Detail) -> M
     }
 }
 
-/// The lines that no listing shows, fastest growing first.
+/// The lines that the source listing does not show, fastest growing first.
 pub fn other_lines(case: &CaseSummary, detail: &Detail) -> Markup {
     let columns = Columns { most_seconds: 0.0, ..Columns::new(case, detail) };
     let is_shown = |file: &str, number: u32, line: &LineFigures| match line.growth > 0.0 {
@@ -149,7 +147,7 @@ pub fn other_lines(case: &CaseSummary, detail: &Detail) -> Markup {
                 tbody {
                     @for ((file, number), line) in lines.into_iter().take(MAX_OTHER_LINES) {
                         tr {
-                            th { @if file.is_empty() { "outside any line" } @else { (file) ":" (number) } }
+                            th { @if file.is_empty() { "no source line" } @else { (file) ":" (number) } }
                             td.code { (shortened(line.quote.as_deref().unwrap_or_default())) }
                             (columns.cells(Some(line)))
                         }

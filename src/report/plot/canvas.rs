@@ -8,7 +8,7 @@ use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 const FONT: &str = "sans-serif";
-pub const INK: RGBColor = RGBColor(40, 40, 40);
+const INK: RGBColor = RGBColor(40, 40, 40);
 
 /// Pixels from the top left corner.
 pub type Pixel = (i32, i32);

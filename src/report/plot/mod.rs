@@ -12,10 +12,11 @@ use plotters::style::{Color, HSLColor, RGBColor};
 pub use run::write_run;
 
 use super::chart::{self, Chart, PALETTE_SIZE, Stroke, ramp_hue};
-use canvas::{INK, Pixel, Shape, label};
+use canvas::{Pixel, Shape, label};
 
 const GRID: RGBColor = RGBColor(225, 225, 225);
 const BAND: RGBColor = RGBColor(243, 243, 240);
+const FIT: RGBColor = RGBColor(255, 221, 160);
 /// Okabe and Ito's palette, which colour-blind readers can tell apart.
 const PALETTE: [RGBColor; PALETTE_SIZE] = [
     RGBColor(0, 114, 178),
@@ -31,8 +32,6 @@ const WIDTH: i32 = 1100;
 const TITLE_HEIGHT: i32 = 48;
 const LEGEND_ROW_HEIGHT: i32 = 22;
 const COLUMNS: usize = 2;
-/// The length of a fitted line's dashes and of the gaps between them.
-const DASH: f64 = 6.0;
 
 fn colour(entry: usize, entries: usize) -> RGBColor {
     let Some(hue) = ramp_hue(entry, entries) else { return PALETTE[entry] };
@@ -48,16 +47,14 @@ fn heading(text: &str) -> Shape {
 pub fn write_charts(folder: &Path, name: &str, title: &str, legend: &[String], charts: &[Chart]) -> Result<()> {
     let cell = |at: usize, (width, height): Pixel| ((at % COLUMNS) as i32 * width, (at / COLUMNS) as i32 * height);
     let mut shapes = vec![heading(title)];
-    let mut names = legend.to_vec();
-    names.extend(charts.iter().any(Chart::has_fit).then(|| "fitted line".into()));
-    for (entry, name) in names.iter().enumerate() {
-        let (x, y) = cell(entry, (WIDTH / COLUMNS as i32, LEGEND_ROW_HEIGHT));
-        let (from, to) = ((x + 24, y + TITLE_HEIGHT + 4), (x + 54, y + TITLE_HEIGHT + 4));
-        match entry < legend.len() {
-            true => shapes.push(Shape::Line(vec![from, to], colour(entry, legend.len()).stroke_width(4))),
-            false => shapes.extend(dashes(from, to)),
-        }
-        shapes.push(Shape::Text(name.clone(), 16, HPos::Left, (to.0 + 8, to.1)));
+    let fit = charts.iter().any(Chart::has_fit).then_some(("fitted line", FIT));
+    let names = legend.iter().enumerate().map(|(entry, name)| (name.as_str(), colour(entry, legend.len())));
+    let names = Vec::from_iter(names.chain(fit));
+    for (at, (name, colour)) in names.iter().enumerate() {
+        let (x, y) = cell(at, (WIDTH / COLUMNS as i32, LEGEND_ROW_HEIGHT));
+        let y = y + TITLE_HEIGHT + 4;
+        shapes.push(Shape::Line(vec![(x + 24, y), (x + 50, y)], colour.stroke_width(4)));
+        shapes.push(Shape::Text((*name).into(), 16, HPos::Left, (x + 58, y)));
     }
     let top = TITLE_HEIGHT + LEGEND_ROW_HEIGHT * names.len().div_ceil(COLUMNS) as i32;
     let size = if charts.len() == 1 { (WIDTH, 400) } else { (WIDTH / COLUMNS as i32, 280) };
@@ -94,21 +91,17 @@ fn panel(chart: &Chart, (x, y): Pixel, (width, height): Pixel) -> Vec<Shape> {
         shapes.push(Shape::Line(vec![(x, top), (x, bottom + 5)], GRID.into()));
         shapes.push(Shape::Text(text.clone(), 14, HPos::Center, (x, bottom + 15)));
     }
-    for line in &chart.lines {
+    // A fit is a wide pale line beneath the curves, since thin dashes on top of them are lost in a bitmap.
+    let (fits, others): (Vec<_>, Vec<_>) = chart.lines.iter().partition(|line| line.stroke == Stroke::Fit);
+    for line in fits.into_iter().chain(others) {
         let ((positions, is_dotted), colour) = (chart.layout(line), colour(line.entry, chart.entries));
         let pixels = Vec::from_iter(positions.iter().map(|(x, y)| (across(x / chart::WIDTH), down(y / chart::HEIGHT))));
         match line.stroke {
             _ if is_dotted => shapes.extend(pixels.into_iter().map(|at| Shape::Dot(at, colour))),
-            Stroke::Fit => shapes.extend(dashes(pixels[0], pixels[1])),
+            Stroke::Fit => shapes.push(Shape::Line(pixels, FIT.stroke_width(7))),
             Stroke::WarmUp => shapes.push(Shape::Line(pixels, colour.mix(0.5).stroke_width(2))),
             _ => shapes.push(Shape::Line(pixels, colour.stroke_width(2))),
         }
     }
     shapes
-}
-
-fn dashes(from: Pixel, to: Pixel) -> impl Iterator<Item = Shape> {
-    let steps = (f64::from(to.0 - from.0).hypot(f64::from(to.1 - from.1)) / DASH) as i32;
-    let at = move |step: i32| (from.0 + (to.0 - from.0) * step / steps, from.1 + (to.1 - from.1) * step / steps);
-    (0..steps).step_by(2).map(move |step| Shape::Line(vec![at(step), at(step + 1)], INK.into()))
 }

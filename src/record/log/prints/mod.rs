@@ -5,7 +5,7 @@ mod scan;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
-use super::collector::{Collector, Place};
+use super::collector::{Collector, Position};
 use super::lines::{HeadLine, Line};
 use super::meaning::Meaning;
 use super::number::Decimal;
@@ -13,7 +13,7 @@ use super::{Options, Reader};
 use crate::model::Axis;
 use scan::{Found, Scanner};
 
-/// Beyond this, labels hold something that differs each time, such as a file's name.
+/// With more labels than this, they must contain something that differs each time, such as a file's name.
 const MAX_LABELS: usize = 20_000;
 
 pub struct Prints {
@@ -37,7 +37,7 @@ fn meaning(found: &Found) -> Meaning {
     let meaning = Meaning::of(&found.label);
     // `25M` is as often a count of parameters.
     let unit = found.quantity.unit.filter(|_| !found.is_unit_a_letter || meaning.names_memory);
-    // The loss on a line about memory is no size.
+    // A loss value on a line about memory is not a size.
     let is_named = !found.is_counter && Meaning::of(&found.label[found.own_from..]).names_memory;
     let names_memory = is_named || unit.is_some();
     Meaning { names_memory, ..meaning }.with_values_in(unit)
@@ -56,7 +56,7 @@ impl Reader for Prints {
                     let (meaning, name) = (meaning(found), if found.label.is_empty() { "size" } else { &found.label });
                     let is_wanted = into.wants(name, &meaning);
                     if is_wanted && into.is_full() {
-                        into.skip("with one label too many; choose with --column", line);
+                        into.skip("with more labels than can be judged; choose some with --column", line);
                         continue;
                     }
                     let id = is_wanted.then(|| into.open(name, "", &meaning, Axis::Samples)).transpose()?;
@@ -68,7 +68,7 @@ impl Reader for Prints {
             };
             if let Some(id) = id {
                 has_size = true;
-                into.add(id, found.quantity, Place::default(), line)?;
+                into.add(id, found.quantity, Position::default(), line)?;
             }
         }
         if !has_size {

@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use crate::record::log::is_any;
 use crate::record::log::number::{Decimal, Number, Quantity, leading};
 use crate::record::log::unit::Unit;
 
@@ -20,28 +21,24 @@ const MAX_WORDS: usize = 8;
 
 pub struct Found {
     pub label: String,
-    /// Where the words just before the number begin in it.
+    /// The offset in `label` of the words just before the number.
     pub own_from: usize,
     pub quantity: Quantity,
     pub is_unit_a_letter: bool,
     pub is_counter: bool,
 }
 
-/// Its buffers serve every line.
+/// Its buffers are reused for every line.
 pub struct Scanner {
     decimal: Decimal,
     found: Vec<Found>,
     count: usize,
-    /// What holds for the rest of the line.
+    /// The words that apply to the rest of the line.
     context: Vec<Range<usize>>,
-    /// Since the last number or separator.
+    /// The words since the last number or separator.
     words: Vec<Range<usize>>,
-    /// Those before the last counter, for `step 12: 46 MB`.
+    /// The words before the last counter, for `step 12: 46 MB`.
     counted: Vec<Range<usize>>,
-}
-
-fn is_any(word: &str, choices: &[&str]) -> bool {
-    choices.iter().any(|choice| word.eq_ignore_ascii_case(choice))
 }
 
 fn word_length(text: &str) -> usize {

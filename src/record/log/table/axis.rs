@@ -8,34 +8,34 @@ use super::layout::Layout;
 use crate::model::Axis;
 use crate::record::log::Options;
 use crate::record::log::clock::{Clock, DAY, is_time};
-use crate::record::log::collector::{Collector, Place};
+use crate::record::log::collector::{Collector, Position};
 use crate::record::log::number::{Decimal, any_quantity, evident_mark, leading};
 
 /// A spreadsheet's numbers for the days from 2000 to 2100.
 const SERIAL_DAYS: std::ops::Range<f64> = 36_526.0..73_050.0;
 
 enum Reading {
-    /// With the seconds that one stands for.
+    /// With the length of its unit in seconds.
     Number(Decimal, f64),
     Stamp(Clock),
 }
 
-struct Scale {
+struct AxisColumn {
     at: usize,
     reading: Reading,
 }
 
-impl Scale {
-    fn new(at: usize, column: &Column, layout: &Layout, options: &Options, marks: &[Decimal]) -> Scale {
+impl AxisColumn {
+    fn new(at: usize, column: &Column, layout: &Layout, options: &Options, marks: &[Decimal]) -> AxisColumn {
         let cells = || layout.cells(at);
         if cells().filter(|cell| any_quantity(cell).is_none() && is_time(cell)).count() * 2 > layout.rows.len() {
-            return Scale { at, reading: Reading::Stamp(Clock::new(options.dates, cells())) };
+            return AxisColumn { at, reading: Reading::Stamp(Clock::new(options.dates, cells())) };
         }
         let numbers: Vec<_> = cells().filter_map(|cell| Some(leading(cell, marks[at])?.0.value)).collect();
         let (first, last) = (numbers.first().copied().unwrap_or(0.0), numbers.last().copied().unwrap_or(0.0));
         let is_serial = SERIAL_DAYS.contains(&first) && last - first < 0.05 * numbers.len() as f64;
         let has = |words: &[&str]| column.words.has(words);
-        // Not the first, so that one garbled row does not decide the unit of all.
+        // The median is used, so that one garbled row does not decide the unit of all.
         let mut sorted = numbers.clone();
         sorted.sort_by(f64::total_cmp);
         let seconds = match sorted.get(sorted.len() / 2).copied().unwrap_or(0.0) {
@@ -51,7 +51,7 @@ impl Scale {
             _ if is_serial && !has(&["s", "seconds", "elapsed"]) => DAY,
             _ => 1.0,
         };
-        Scale { at, reading: Reading::Number(evident_mark(cells()).unwrap_or(marks[at]), seconds) }
+        AxisColumn { at, reading: Reading::Number(evident_mark(cells()).unwrap_or(marks[at]), seconds) }
     }
 
     fn read(&mut self, cell: &str) -> Result<Option<f64>> {
@@ -66,15 +66,15 @@ impl Scale {
 }
 
 pub struct Axes {
-    iteration: Option<Scale>,
-    time: Option<Scale>,
-    epoch: Option<Scale>,
-    /// Whether neighbours among the first rows share a place, or no row has one.
+    iteration: Option<AxisColumn>,
+    time: Option<AxisColumn>,
+    epoch: Option<AxisColumn>,
+    /// Whether the first rows repeat their iteration or time, or have neither.
     pub repeats: bool,
 }
 
 /// How often a column rises and falls from one of the first rows to the next.
-fn moves(mut scale: Scale, layout: &Layout) -> (usize, usize) {
+fn moves(mut scale: AxisColumn, layout: &Layout) -> (usize, usize) {
     let values = layout.cells(scale.at).filter_map(|cell| scale.read(cell).transpose());
     // An ambiguous date is still a date. It is reported when its row is read.
     let Ok(values) = values.collect::<Result<Vec<_>>>() else { return (layout.rows.len(), 0) };
@@ -101,7 +101,7 @@ impl Axes {
                 _ => {}
             }
         }
-        let scale = |at: usize| Scale::new(at, &columns[at], layout, options, marks);
+        let scale = |at: usize| AxisColumn::new(at, &columns[at], layout, options, marks);
         let of_role = |role: Role| (0..columns.len()).filter(|at| columns[*at].role == role).collect::<Vec<_>>();
         // `step_time` and `batch_size` sound like an axis, but do not keep rising.
         let best = |role: Role| {
@@ -120,10 +120,10 @@ impl Axes {
             for at in [Role::Iteration, Role::Time].into_iter().flat_map(of_role) {
                 let ((rises, falls), name) = (moves(scale(at), layout), &columns[at].name);
                 if falls > 4 * rises + 1 {
-                    bail!("`{name}` runs backwards; sort the rows so that the oldest comes first");
+                    bail!("`{name}` runs backwards. Sort the rows so that the oldest comes first");
                 }
                 let example = &layout.rows[0][at];
-                into.note(format!("`{name}` (such as `{example}`) is no rising count or time, so rows were counted. --x chooses the axis."));
+                into.note(format!("`{name}` (such as `{example}`) is not a rising count or time, so each row counts as one iteration. Pass --x to choose the column."));
             }
         }
         // The first rows of a long log may all be of one epoch.
@@ -145,14 +145,15 @@ impl Axes {
         [&self.iteration, &self.time].into_iter().flatten().any(|scale| scale.at == column)
     }
 
-    /// `None` if the row has no place on the axis.
-    pub fn place(&mut self, cells: &Cells) -> Result<Option<Place>> {
+    /// `None` if the row has no readable iteration or time.
+    pub fn place(&mut self, cells: &Cells) -> Result<Option<Position>> {
         let axis = self.axis();
-        let read = |scale: &mut Option<Scale>| scale.as_mut().map_or(Ok(None), |scale| scale.read(cells.get(scale.at)));
-        let mut place = Place { iteration: read(&mut self.iteration)?, ..Place::default() };
+        let read =
+            |scale: &mut Option<AxisColumn>| scale.as_mut().map_or(Ok(None), |scale| scale.read(cells.get(scale.at)));
+        let mut place = Position { iteration: read(&mut self.iteration)?, ..Position::default() };
         place.epoch.number = read(&mut self.epoch)?;
         place.seconds = match read(&mut self.time) {
-            // Beside iterations, a clock is not worth a refusal.
+            // With an iteration column, an unreadable time is not an error.
             Err(_) if axis == Axis::Iterations => None,
             seconds => seconds?,
         };

@@ -1,4 +1,4 @@
-//! One line of a table as cells. Lines are split one by one, so a stray quote spoils no other row.
+//! One line of a table as cells. Lines are split one by one, so a stray quote affects only its own row.
 
 use std::ops::Range;
 
@@ -83,7 +83,7 @@ impl Cells {
         (0..self.len()).map(|at| self.get(at))
     }
 
-    /// Whether it has this many cells, empty ones at the end aside.
+    /// Whether it has this many cells, not counting empty ones at the end.
     pub fn has_width(&self, width: usize) -> bool {
         self.len() >= width && (width..self.len()).all(|at| self.get(at).is_empty())
     }

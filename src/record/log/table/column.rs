@@ -1,6 +1,6 @@
 //! What each column of a table is for.
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
 
 use super::layout::Layout;
 use super::{dmon, headerless, nvidia_smi, psrecord, tensorboard, wandb};
@@ -14,7 +14,7 @@ pub enum Role {
     Iteration,
     Epoch,
     Time,
-    /// It says whose row this is. The word goes before its value in a series' name.
+    /// It names the row's GPU, process or run. The word precedes the cell's value in the name of the series.
     Owner(&'static str),
     Value,
     Ignored,
@@ -53,7 +53,7 @@ impl Column {
     }
 }
 
-/// The columns, as the tool that wrote them means them.
+/// Recognizes the tool that wrote the table, and gives each column its role.
 pub fn columns(layout: &Layout) -> Result<(Format, Vec<Column>)> {
     if layout.names.is_empty() {
         return headerless::columns(layout);
@@ -71,11 +71,8 @@ pub fn columns(layout: &Layout) -> Result<(Format, Vec<Column>)> {
 
 /// The column that the user named after `flag`.
 pub fn find(columns: &[Column], typed: &str, flag: &str) -> Result<usize> {
-    match columns.iter().position(|column| is_called(&column.name, typed)) {
-        Some(at) => Ok(at),
-        None => {
-            let names: Vec<_> = columns.iter().map(|column| &column.name).collect();
-            bail!("it has no column `{typed}` for {flag}; {}", suggest_or_list(typed, &names))
-        }
-    }
+    columns.iter().position(|column| is_called(&column.name, typed)).with_context(|| {
+        let names: Vec<_> = columns.iter().map(|column| &column.name).collect();
+        format!("it has no column `{typed}` for {flag}; {}", suggest_or_list(typed, &names))
+    })
 }

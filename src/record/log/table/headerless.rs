@@ -1,4 +1,4 @@
-//! A table with no header, such as nvidia-smi's with `noheader`, told by its cells alone.
+//! A table with no header, such as nvidia-smi's with `noheader`, whose columns are inferred from their cells.
 
 use anyhow::{Result, bail};
 
@@ -8,45 +8,31 @@ use crate::model::Layer;
 use crate::record::log::Format;
 use crate::record::log::clock::is_time;
 use crate::record::log::meaning::{CAPACITY, Meaning};
-use crate::record::log::number::any_quantity;
 use crate::record::log::unit::Unit;
 
 /// No machine has more GPUs.
 const MAX_GPUS: f64 = 16.0;
 
-fn numbers(layout: &Layout, at: usize) -> Vec<f64> {
-    layout.cells(at).filter_map(any_quantity).map(|quantity| quantity.number.value).collect()
-}
-
 fn role(layout: &Layout, at: usize) -> Role {
-    let (first, numbers) = (&layout.rows[0][at], numbers(layout, at));
+    let (first, numbers) = (&layout.rows[0][at], layout.numbers(at));
+    let is_rising = numbers.is_sorted_by(|a, b| a < b);
     let precedes_name = layout.rows[0].get(at + 1).is_some_and(|next| next.contains("python") || next.starts_with('/'));
     match () {
         _ if layout.unit_in_cells(at).is_some() || layout.width == 1 => Role::Value,
         _ if first.starts_with("GPU-") || first.starts_with("0000") && first.contains(':') => Role::Owner("GPU"),
-        _ if numbers.is_empty() => {
-            if is_time(first) {
-                Role::Time
-            } else {
-                Role::Value
-            }
-        }
+        _ if numbers.is_empty() && is_time(first) => Role::Time,
+        _ if numbers.is_empty() => Role::Value,
         _ if precedes_name => Role::Owner("pid"),
         _ if numbers.iter().all(|number| number.fract() == 0.0 && *number < MAX_GPUS) && is_cycle(&numbers) => {
             Role::Owner("GPU")
         }
-        _ if numbers.is_sorted_by(|a, b| a < b) => {
-            if numbers[0] > 1e9 {
-                Role::Time
-            } else {
-                Role::Iteration
-            }
-        }
+        _ if is_rising && numbers[0] > 1e9 => Role::Time,
+        _ if is_rising => Role::Iteration,
         _ => Role::Value,
     }
 }
 
-/// Such as 0, 1, 2, 0, 1, 2.
+/// Whether the numbers repeat, as in 0, 1, 2, 0, 1, 2.
 fn is_cycle(numbers: &[f64]) -> bool {
     let period = numbers.iter().skip(1).position(|number| *number == numbers[0]);
     period.is_some() && numbers.windows(2).all(|pair| pair[1] > pair[0] || pair[1] == numbers[0])
@@ -57,8 +43,8 @@ pub fn columns(layout: &Layout) -> Result<(Format, Vec<Column>)> {
     let sizes: Vec<_> = (0..layout.width).filter(is_size).collect();
     let is_nvidia_smi =
         sizes.iter().all(|&at| layout.rows[0][at].ends_with(" MiB") && !layout.rows[0][at].contains('.'));
-    let values: Vec<_> = sizes.iter().map(|&at| numbers(layout, at)).collect();
-    // A card's size is the largest on every row, and one of few.
+    let values: Vec<_> = sizes.iter().map(|&at| layout.numbers(at)).collect();
+    // A card's total memory is the largest size on every row, and repeats with the GPUs.
     let is_total = |own: &Vec<f64>| {
         let is_largest = values.iter().all(|other| own.iter().zip(other).all(|(own, other)| own >= other));
         let repeats =
@@ -68,7 +54,7 @@ pub fn columns(layout: &Layout) -> Result<(Format, Vec<Column>)> {
     let in_use: Vec<_> = sizes.iter().zip(&values).filter(|(_, own)| !is_total(own)).map(|(at, _)| *at).collect();
     let [used] = in_use[..] else {
         bail!(
-            "no header fits its rows, and `{}` does not show which is the memory in use. Name all {} columns, as in \
+            "it has no header, and the row `{}` does not show which column is the memory in use. Name all {} columns, as in \
              `--header 'timestamp,index,memory.used'` or `--header step,rss_mib`",
             layout.rows[0].join(", "),
             layout.width

@@ -103,7 +103,7 @@ impl Layout {
                 header_rows.push(units.cells[..width(&units.cells)].to_vec());
             }
             let (width, rows) = (names.len(), rows(below, names.len()));
-            // Else it is a message among the rows of a table that has no header.
+            // A header comes before the rows. Otherwise it is a message in a table that has no header.
             let leads = lines[..at].iter().filter(|line| line.fits(width) && line.values * 2 > width).count() * 2
                 < rows.len().min(8);
             let is_table = leads && !rows.is_empty() && rows.len() * 4 >= with_numbers(below);
@@ -124,18 +124,20 @@ impl Layout {
         widths.sort_unstable();
         let width = if options.header.is_empty() { *widths.get(widths.len() / 2)? } else { options.header.len() };
         let (names, rows) = (options.header.iter().map(|name| name.trim().into()).collect(), rows(&lines, width));
-        (rows.len() * 2 > lines.len()).then_some(Layout {
-            separator,
-            names,
-            header_rows: Vec::new(),
-            header_line: 0,
-            width,
-            rows,
-        })
+        let layout = Layout { separator, names, header_rows: Vec::new(), header_line: 0, width, rows };
+        (layout.rows.len() * 2 > lines.len()).then_some(layout)
     }
 
     pub fn cells(&self, column: usize) -> impl Iterator<Item = &str> + Clone {
         self.rows.iter().map(move |row| row[column].as_str())
+    }
+
+    pub fn numbers(&self, column: usize) -> Vec<f64> {
+        self.cells(column).filter_map(any_quantity).map(|quantity| quantity.number.value).collect()
+    }
+
+    pub fn has_numbers(&self, column: usize) -> bool {
+        self.cells(column).any(|cell| any_quantity(cell).is_some())
     }
 
     /// The unit that most of the column's cells state.
@@ -152,8 +154,7 @@ impl Layout {
     pub fn has_sizes(&self) -> bool {
         (0..self.width).any(|at| {
             let column = Column::named(self.names.get(at).map_or("", String::as_str), self.unit_in_cells(at));
-            let has_numbers = self.cells(at).any(|cell| any_quantity(cell).is_some());
-            column.role == Role::Value && column.meaning.objection.is_none() && has_numbers
+            column.role == Role::Value && column.meaning.objection.is_none() && self.has_numbers(at)
         })
     }
 }

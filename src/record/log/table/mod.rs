@@ -21,13 +21,14 @@ use super::collector::{CUT, Collector};
 use super::lines::Line;
 use super::meaning::{Meaning, NO_SIZE};
 use super::number::{Decimal, any_quantity, evident_mark, is_ambiguous, is_missing, quantity};
-use super::{Format, Options, Reader};
+use super::{Format, Options, Reader, is_any};
 use crate::util::units;
 use axis::Axes;
 use cells::{Cells, Separator};
 use column::{Column, Role};
 use owners::Owners;
 
+const SUMMARY_ROWS: [&str; 4] = ["total", "sum", "mean", "average"];
 const MISSING: &str = "with a value missing";
 
 /// A column that is judged.
@@ -38,7 +39,7 @@ struct Size {
     decimal: Decimal,
 }
 
-pub struct Table {
+pub struct TableReader {
     layout: Layout,
     cells: Cells,
     axes: Axes,
@@ -47,7 +48,7 @@ pub struct Table {
     /// For each owner, the series of each size.
     series: FxHashMap<String, Vec<usize>>,
     owner: String,
-    /// An empty cell is no loss where each run has its own columns.
+    /// Whether empty cells are normal, as they are when each run has its own columns.
     is_sparse: bool,
     headers: u64,
     rows: u64,
@@ -55,7 +56,7 @@ pub struct Table {
     misfits: (u64, u64),
 }
 
-/// Each column's decimal mark: by its own cells, else by the rest of the table.
+/// Each column's decimal mark, inferred from its own cells, or else from the rest of the table.
 fn marks(layout: &Layout, columns: &[Column], options: &Options, into: &Collector) -> Result<Vec<Decimal>> {
     let of_table = evident_mark(layout.rows.iter().flatten().map(String::as_str));
     let mark = |(at, column): (usize, &Column)| {
@@ -67,8 +68,8 @@ fn marks(layout: &Layout, columns: &[Column], options: &Options, into: &Collecto
             |cell: &&str| is_ambiguous(cell) && (cell.contains(',') || layout.separator == Separator::Byte(b';'));
         match layout.cells(at).find(is_open).filter(|_| known.is_none() && is_used) {
             Some(cell) => bail!(
-                "`{cell}` in `{}` may have a decimal mark or a thousands separator; pass `--decimal point` or \
-                 `--decimal comma` to say which sign marks decimals",
+                "`{cell}` in `{}` could have a decimal mark or a thousands separator. Pass `--decimal point` or \
+                 `--decimal comma` to say which the log uses for decimals",
                 column.name
             ),
             None => Ok(known.unwrap_or(Decimal::Point)),
@@ -77,16 +78,15 @@ fn marks(layout: &Layout, columns: &[Column], options: &Options, into: &Collecto
     columns.iter().enumerate().map(mark).collect()
 }
 
-impl Table {
-    pub fn new(layout: Layout, options: &Options, into: &mut Collector) -> Result<(Format, Table)> {
+impl TableReader {
+    pub fn new(layout: Layout, options: &Options, into: &mut Collector) -> Result<(Format, TableReader)> {
         let (format, mut columns) = column::columns(&layout)?;
         let marks = marks(&layout, &columns, options, into)?;
         let axes = Axes::choose(&mut columns, &layout, options, &marks, into)?;
         let owners = Owners::choose(&mut columns, &layout, format, options, axes.repeats)?;
 
-        let has_numbers = |at: usize| layout.cells(at).any(|cell| any_quantity(cell).is_some());
         let values: Vec<_> =
-            (0..columns.len()).filter(|&at| columns[at].role == Role::Value && has_numbers(at)).collect();
+            (0..columns.len()).filter(|&at| columns[at].role == Role::Value && layout.has_numbers(at)).collect();
         if let [only] = values[..]
             && columns[only].meaning.objection == Some(NO_SIZE)
             && columns[only].words.is(&["value", "size", "usage", "used"])
@@ -96,18 +96,18 @@ impl Table {
         }
         let mut sizes = Vec::new();
         for (at, Column { name, meaning, role, .. }) in columns.into_iter().enumerate() {
-            let is_candidate = role == Role::Value && (has_numbers(at) || meaning.objection.is_none());
+            let is_candidate = role == Role::Value && (layout.has_numbers(at) || meaning.objection.is_none());
             if (is_candidate || into.is_asked_for(&name) && !axes.uses(at)) && into.wants(&name, &meaning) {
                 sizes.push(Size { at, name, meaning, decimal: marks[at] });
             }
         }
         if let ([], [size]) = (&layout.names[..], &sizes[..]) {
             into.note(format!(
-                "There is no header, so {} was taken for the memory in use. --header names the columns.",
+                "There is no header, so {} was assumed to be the memory in use. Pass --header to name the columns.",
                 size.name
             ));
         }
-        let table = Table {
+        let table = TableReader {
             cells: Cells::new(layout.separator),
             layout,
             axes,
@@ -123,15 +123,15 @@ impl Table {
         Ok((format, table))
     }
 
-    /// Accounts for a line that is no row of data.
-    fn pass(&mut self, line: Line, into: &mut Collector) -> Result<()> {
+    /// Handles a line that is not a data row.
+    fn skip_line(&mut self, line: Line, into: &mut Collector) -> Result<()> {
         let is_same = |(cell, name): (&str, &String)| cell.eq_ignore_ascii_case(name);
         let is_header = |row: &Vec<String>| self.cells.has_width(row.len()) && self.cells.iter().zip(row).all(is_same);
         let is_name = |cell: &str| self.sizes.iter().any(|size| size.name.eq_ignore_ascii_case(cell));
         if self.layout.header_rows.iter().any(is_header) {
             self.headers += 1;
         } else if !line.may_be_cut && self.cells.len() > 1 && self.cells.iter().any(is_name) && self.rows > 0 {
-            bail!("line {} is a header with other columns than the first; split the file there", line.number);
+            bail!("line {} is a second header with different columns. Split the file there", line.number);
         } else if self.cells.iter().any(|cell| !cell.is_empty()) {
             if self.cells.iter().filter(|cell| any_quantity(cell).is_some()).count() * 2 >= self.cells.len() {
                 self.misfits = (self.misfits.0 + 1, if self.misfits.0 == 0 { line.number } else { self.misfits.1 });
@@ -143,15 +143,13 @@ impl Table {
 
     fn is_data(&self) -> bool {
         let starts_as_number = |size: &Size| self.cells.get(size.at).starts_with(|c: char| c.is_ascii_digit());
-        let is_summary =
-            || ["total", "sum", "mean", "average"].iter().any(|s| self.cells.get(0).eq_ignore_ascii_case(s));
         let has_numbers =
             || self.sizes.iter().any(starts_as_number) || self.cells.iter().any(|c| any_quantity(c).is_some());
-        self.cells.has_width(self.layout.width) && has_numbers() && !is_summary()
+        self.cells.has_width(self.layout.width) && has_numbers() && !is_any(self.cells.get(0), &SUMMARY_ROWS)
     }
 }
 
-impl Reader for Table {
+impl Reader for TableReader {
     fn read(&mut self, line: Line, into: &mut Collector) -> Result<()> {
         self.cells.split(line.text);
         if line.number < self.layout.header_line {
@@ -162,7 +160,7 @@ impl Reader for Table {
         }
         let place = if self.is_data() { self.axes.place(&self.cells) } else { Ok(None) };
         let Some(mut place) = place.with_context(|| format!("line {}", line.number))? else {
-            return self.pass(line, into);
+            return self.skip_line(line, into);
         };
         place.epoch.headers = self.headers;
         self.rows += 1;
@@ -186,7 +184,7 @@ impl Reader for Table {
         };
         for (size, &id) in self.sizes.iter().zip(ids) {
             let cell = self.cells.get(size.at);
-            // A cut can only have reached the last cell.
+            // Only the last cell of a line can be truncated.
             let line = Line { may_be_cut: line.may_be_cut && size.at + 1 == self.cells.len(), ..line };
             match quantity(cell, size.decimal) {
                 Some(quantity) => into.add(id, quantity, place, line)?,
@@ -203,7 +201,7 @@ impl Reader for Table {
         if misfits > 2 && misfits * 4 > self.rows {
             bail!(
                 "{} rows, from line {first_line} on, do not fit its {} columns or have no iteration or time that can be \
-                 read. Look for a separator inside numbers, or choose the axis with --x",
+                 read. Check for a separator inside the numbers, or choose the iteration or time column with --x",
                 units::count(misfits),
                 self.layout.width
             );

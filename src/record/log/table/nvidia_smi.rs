@@ -8,7 +8,7 @@ use crate::record::log::meaning::{Meaning, NO_SIZE};
 fn is_used_memory(column: &Column) -> bool {
     let name = column.name.to_lowercase();
     let field = name.split([' ', '[']).next().unwrap_or_default();
-    // A table of one's own may well have a `used_memory`, but not in these brackets.
+    // A user's own table may have a `used_memory` column too, but without `[MiB]`.
     matches!(field, "memory.used" | "used_gpu_memory")
         || name == "used_memory [mib]"
         || column.words.is(&["used_gpu_memory_mib"])
@@ -21,10 +21,8 @@ pub fn adopt(columns: &mut [Column]) -> Option<Format> {
     let names_gpu = ["index", "pci_bus_id", "gpu_bus_id", "uuid", "gpu_uuid", "serial", "gpu_serial"];
     let gpu = names_gpu.iter().find_map(|name| columns.iter().position(|column| column.words.is(&[name])));
     for (at, column) in columns.iter_mut().enumerate() {
-        let size = Meaning {
-            unit: column.meaning.unit.or(Meaning::in_mib(Layer::DeviceDriver).unit),
-            ..Meaning::in_mib(Layer::DeviceDriver)
-        };
+        let mut size = Meaning::in_mib(Layer::DeviceDriver);
+        size.unit = column.meaning.unit.or(size.unit);
         match () {
             _ if gpu == Some(at) => column.role = Role::Owner("GPU"),
             _ if column.words.is(&names_gpu) => column.role = Role::Ignored,

@@ -1,4 +1,4 @@
-//! Whose row it is: which GPU, process or phase.
+//! Finds which GPU, process or phase each row belongs to.
 
 use std::collections::HashSet;
 use std::fmt::Write;
@@ -12,10 +12,10 @@ use crate::record::log::clock::is_time;
 use crate::record::log::number::{any_quantity, is_missing};
 use crate::record::log::{Format, Options};
 
-/// Rows take turns among at most this many things.
+/// The most GPUs or labels that rows are expected to cycle through.
 const MAX_TURNS: usize = 16;
 
-/// Rows of one GPU differ this many times less than neighbouring rows do.
+/// Rows alternate between GPUs if neighbouring rows differ this many times more than rows of one GPU.
 const TURN_CONTRAST: f64 = 4.0;
 
 pub struct Owners {
@@ -25,7 +25,7 @@ pub struct Owners {
     rows: u64,
 }
 
-/// Whether the column goes round a few labels, or a few small numbers.
+/// Whether the column cycles through a few labels, or a few small numbers.
 fn takes_turns(layout: &Layout, at: usize) -> bool {
     let is_label = |cell: &str| match any_quantity(cell) {
         Some(_) => cell.parse::<usize>().is_ok_and(|number| number < MAX_TURNS),
@@ -39,7 +39,7 @@ fn takes_turns(layout: &Layout, at: usize) -> bool {
 
 /// The number of GPUs whose values alternate in this column, if they do.
 fn period(layout: &Layout, at: usize) -> Option<usize> {
-    let values: Vec<_> = layout.cells(at).filter_map(any_quantity).map(|quantity| quantity.number.value).collect();
+    let values = layout.numbers(at);
     let change = |lag: usize| values.iter().zip(&values[lag..]).map(|(one, next)| (next - one).abs()).sum::<f64>();
     (2..=MAX_TURNS.min(values.len() / 4)).find(|&lag| change(lag) * TURN_CONTRAST < change(1))
 }
@@ -69,8 +69,8 @@ impl Owners {
             let may_alternate = is_size && format == Format::NvidiaSmi && !has_owner && options.gpus.is_none();
             if let Some(gpus) = may_alternate.then(|| period(layout, at)).flatten() {
                 bail!(
-                    "its rows seem to be of {gpus} GPUs in turn, and no column says which. Pass `--gpus {gpus}`, or \
-                     `--gpus 1` if they are of one; next time, add `index` to the query"
+                    "its rows seem to alternate between {gpus} GPUs, and no column names the GPU. Pass `--gpus {gpus}`, or \
+                     `--gpus 1` if there is only one. To avoid this, add `index` to the nvidia-smi query"
                 );
             }
         }

@@ -2,15 +2,15 @@
 
 use super::column::Column;
 use crate::model::Layer;
-use crate::record::log::Format;
 use crate::record::log::meaning::{Meaning, NO_SIZE};
+use crate::record::log::{Format, is_any};
 
 /// The words of an aligned header as names: `Elapsed time`, `Read count` and `Real (MB)` are one each.
 pub fn aligned_names(words: &[String]) -> Vec<String> {
     let mut names: Vec<String> = Vec::new();
     for word in words {
-        let is_first_half = |name: &str| ["elapsed", "read", "write"].iter().any(|s| name.eq_ignore_ascii_case(s));
-        let is_second_half = ["time", "count", "bytes"].iter().any(|half| word.eq_ignore_ascii_case(half));
+        let is_first_half = |name: &str| is_any(name, &["elapsed", "read", "write"]);
+        let is_second_half = is_any(word, &["time", "count", "bytes"]);
         match names.last_mut() {
             Some(name) if word.starts_with(['(', '[']) || is_first_half(name) && is_second_half => {
                 *name += &format!(" {word}")

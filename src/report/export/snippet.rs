@@ -1,4 +1,4 @@
-//! A `setup` or `step`, which is a module of its own, as a block of a larger one with the same meaning.
+//! Rewrites a `setup` or `step`, which runs as a module of its own, to mean the same inside a larger script.
 
 use std::ops::Range;
 
@@ -12,16 +12,16 @@ use crate::scenario::{Code, literal};
 use crate::util::diagnostic::Diagnostic;
 use crate::util::terminal::printable;
 
-pub struct Block {
-    /// Has no control characters but tabs and newlines, and no `global` or `__future__` of the module's.
+pub struct Snippet {
+    /// The code, without top-level `global` and `__future__` statements, or control characters but tab and newline.
     pub text: String,
-    /// Those have to come first in the script.
+    /// The `__future__` imports, which must come first in the script.
     pub future_features: Vec<String>,
     parsed: Parsed<ModModule>,
 }
 
-impl Block {
-    pub fn new(code: &Code) -> Result<Block, Diagnostic> {
+impl Snippet {
+    pub fn new(code: &Code) -> Result<Snippet, Diagnostic> {
         let top_level = TopLevel::of(&code.parse()?);
         if let Some((range, mistake)) = top_level.mistakes.into_iter().next() {
             return Err(Diagnostic::new(format!("syntax error: {mistake}"), code.span_in_file(range)));
@@ -35,7 +35,7 @@ impl Block {
         // Python reads every line ending as `\n`, even in a string.
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
         let text = without_controls(&text, &parse(&text)?);
-        Ok(Block { parsed: parse(&text)?, text, future_features: top_level.future_features })
+        Ok(Snippet { parsed: parse(&text)?, text, future_features: top_level.future_features })
     }
 
     /// The names that are not attributes.
@@ -60,7 +60,7 @@ impl Block {
         self.indented_by("")
     }
 
-    /// As the body of a loop. A tab reaches to the next multiple of 8 columns, so only a tab can go before one.
+    /// The code as a loop body. Code with tabs is indented by a tab, since spaces before a tab may add no width.
     pub fn indented(&self) -> String {
         let has_tabs = self.lines().any(|(line, is_code)| is_code && indentation(line).contains('\t'));
         let body = self.indented_by(if has_tabs { "\t" } else { "    " });
@@ -72,7 +72,7 @@ impl Block {
         for (line, is_code) in self.lines() {
             match line {
                 _ if !is_code => body += line,
-                // It joins nothing, but once indented it would decide the indentation of the next line.
+                // A lone backslash joins nothing, but once indented it would set the indentation of the next line.
                 "\\\n" => {}
                 _ if line.trim().is_empty() => body += "\n",
                 _ => body += &format!("{prefix}{line}"),
@@ -85,7 +85,7 @@ impl Block {
         }
     }
 
-    /// Each with whether it starts outside a string.
+    /// Each line, and whether it starts outside a string.
     fn lines(&self) -> impl Iterator<Item = (&str, bool)> {
         let (mut strings, mut open) = (Vec::<Range<usize>>::new(), Vec::new());
         for token in self.parsed.tokens() {
@@ -120,7 +120,7 @@ fn replaced(text: &str, replacements: impl IntoIterator<Item = Replacement>) -> 
     result + &text[done..]
 }
 
-/// Only an unindented statement with lines of its own can go without leaving `pass`.
+/// A statement is replaced by `pass`, unless it is unindented and has its lines to itself.
 fn removal(text: &str, statement: Range<usize>) -> Replacement {
     let (before, after) = (&text[..statement.start], &text[statement.end..]);
     let starts_line = before.is_empty() || (before.ends_with('\n') && !before.trim_end().ends_with('\\'));
@@ -138,7 +138,7 @@ fn is_unprintable(character: char) -> bool {
     character.is_control() && !matches!(character, '\t' | '\n')
 }
 
-/// The script is shown on a terminal and pasted into a browser, and Python takes no NUL.
+/// Escapes control characters: the script is shown on a terminal and pasted into a browser, and Python rejects NUL.
 fn without_controls(text: &str, parsed: &Parsed<ModModule>) -> String {
     let (mut replacements, mut done) = (Vec::new(), 0);
     for token in parsed.tokens().iter().filter(|token| !matches!(token.kind(), TokenKind::Indent | TokenKind::Dedent)) {
@@ -170,7 +170,7 @@ fn without_controls(text: &str, parsed: &Parsed<ModModule>) -> String {
     replaced(text, replacements)
 }
 
-/// Indentation counts from the last form feed; elsewhere that is a space.
+/// Indentation counts from the last form feed; elsewhere a form feed is a space.
 fn without_form_feeds(space: &str, starts_line: bool) -> String {
     let line = |(number, line): (usize, &str)| match starts_line || number > 0 {
         true => line.rsplit('\x0c').next().unwrap_or_default().to_owned(),
