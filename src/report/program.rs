@@ -22,7 +22,7 @@ impl ProgramSummary {
             }
             let holder = case.memory.held_by.first().map(|holder| format!(", and `{}` holds that memory", holder.name));
             format!(
-                "The heap grows by {}{line}{}. So far that is too little to count as a leak.",
+                "The heap does grow by {}{line}{}. So far that is too little to count as a leak.",
                 case.axis.rate(rate),
                 holder.unwrap_or_default()
             )
