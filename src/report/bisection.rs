@@ -64,7 +64,7 @@ impl Boundary {
         let mut blocks = vec![Block::Table(Grid::new(["", &earlier, &later], 1..3, rows))];
 
         let method = change.pairs.map(|pairs| {
-            format!(" The range is a 95% confidence interval, from {pairs} pairs of processes that ran in turn.")
+            format!(" It comes from {pairs} pairs of processes that ran in turn, and any range is a 95% confidence interval.")
         });
         let sentences = [
             change.ratio_text().map(|ratio| {

@@ -78,7 +78,9 @@ fn chart(title: &str, note: String, traces: &[Option<&Trace>], axis: Axis, has_u
     let ((first, last), (low, high)) = (range(points().map(|p| p.at)), range(points().map(|p| p.bytes)));
     // The axis starts at zero so that a flat curve looks flat, unless that would hide small growth on a large base.
     let is_zoomed = entries == 1 && known().any(|trace| trace.verdict != Some(Verdict::Flat)) && low > high / 2.0;
-    let low = if is_zoomed { low } else { low.min(0.0) };
+    // The fit of a staircase starts below its first sample, and would get another slope if the axis cut it off.
+    let fit_starts = known().filter_map(|trace| Some(trace.fit?[0].bytes));
+    let low = if is_zoomed { fit_starts.fold(low, f64::min) } else { low.min(0.0) };
     let earliest = known().filter_map(|trace| Some((trace.fit?[0].at, trace))).min_by(|a, b| a.0.total_cmp(&b.0));
     Chart {
         title: title.into(),

@@ -52,7 +52,7 @@ impl Scale {
         let step = round_step((to - from) / size / (GAPS + 0.5), min_step);
         let decimals = (-step.log10() - 1e-9).ceil().clamp(0.0, 9.0) as usize;
         let label = |value: f64| match decimals {
-            0 if value >= 0.0 => units::count(value.round() as u64),
+            0 if (0.0..u64::MAX as f64).contains(&value) => units::count(value.round() as u64),
             _ if value == 0.0 => "0".into(),
             _ => format!("{value:.decimals$}"),
         };
@@ -91,6 +91,8 @@ mod tests {
             labels(&Scale::bytes(1e8, 1e8 + 20.0)),
             "100,000,000 100,000,005 100,000,010 100,000,015 100,000,020 B"
         );
+        let huge = Scale::rounded(0.0, 1e25, ("", 1.0), 1e-9);
+        assert!(huge.ticks.len() > 2 && huge.ticks.windows(2).all(|pair| pair[0].1 != pair[1].1));
         assert_eq!(labels(&Scale::along(Axis::Iterations, 0.0, 2.0)), "0 1 2 iteration");
         assert_eq!(labels(&Scale::along(Axis::Seconds, 0.0, 0.99)), "0 0.2 0.4 0.6 0.8 1.0 seconds");
         assert_eq!(labels(&Scale::along(Axis::Seconds, 0.0, 72_000.0)), "0 5 10 15 20 hours");

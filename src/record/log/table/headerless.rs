@@ -54,7 +54,7 @@ pub fn columns(layout: &Layout) -> Result<(Format, Vec<Column>)> {
     let in_use: Vec<_> = sizes.iter().zip(&values).filter(|(_, own)| !is_total(own)).map(|(at, _)| *at).collect();
     let [used] = in_use[..] else {
         bail!(
-            "it has no header, and the row `{}` does not show which column is the memory in use. Name all {} columns, as in \
+            "no header fits its rows, and the row `{}` does not show which column is the memory in use. Name all {} columns, as in \
              `--header 'timestamp,index,memory.used'` or `--header step,rss_mib`",
             layout.rows[0].join(", "),
             layout.width
