@@ -10,7 +10,7 @@ use super::lines::Line;
 use super::meaning::{FREE, Meaning, NO_SIZE, PERCENTAGE, is_called};
 use super::number::Quantity;
 use super::runs::split_runs;
-use super::track::{Epoch, Track};
+use super::track::{Position, Track};
 use super::unit::Unit;
 use crate::model::Axis;
 use crate::recording::{LogSample, Series};
@@ -49,13 +49,6 @@ pub struct Unjudged {
     pub reason: &'static str,
 }
 
-#[derive(Clone, Copy, Default)]
-pub struct Position {
-    pub iteration: Option<f64>,
-    pub seconds: Option<f64>,
-    pub epoch: Epoch,
-}
-
 struct PendingSeries {
     /// Its samples are in `track` until the log ends.
     series: Series,
@@ -63,9 +56,8 @@ struct PendingSeries {
     track: Track,
     readings: u64,
     unreadable: u64,
-    last_resolution: f64,
-    /// As its last cell stated it.
-    last_unit: Option<Unit>,
+    /// The last reading, scaled to bytes, with the unit that its cell stated.
+    last: Quantity,
 }
 
 #[derive(Default)]
@@ -128,16 +120,8 @@ impl Collector {
             left_out: Vec::new(),
             notes: Vec::new(),
         };
-        let (meaning, track) = (meaning.clone(), Track::default());
-        self.sources.push(PendingSeries {
-            series,
-            meaning,
-            track,
-            readings: 0,
-            unreadable: 0,
-            last_resolution: 0.0,
-            last_unit: None,
-        });
+        let (meaning, track, last) = (meaning.clone(), Track::default(), Quantity::default());
+        self.sources.push(PendingSeries { series, meaning, track, readings: 0, unreadable: 0, last });
         Ok(self.sources.len() - 1)
     }
 
@@ -155,15 +139,14 @@ impl Collector {
         let stated = quantity.unit.or(source.meaning.unit).map(|unit| if is_binary { unit.as_binary() } else { unit });
         self.has_decimal_units |= matches!(stated, Some(Unit::Decimal(_)));
         let size = stated.or(self.options.unit).and_then(Unit::bytes);
-        let (value, resolution) =
-            (quantity.number.value * size.unwrap_or(1.0), quantity.number.resolution * size.unwrap_or(1.0));
+        let (value, resolution) = (quantity.value * size.unwrap_or(1.0), quantity.resolution * size.unwrap_or(1.0));
         let at = place.iteration.or(place.seconds).unwrap_or(source.readings as f64);
 
         // A truncated number is always smaller than the whole one.
-        let lost_digits =
-            |last: LogSample| value < last.value / 2.0 || value < last.value && resolution > source.last_resolution;
-        let lost_unit = source.last_unit.is_some_and(|unit| quantity.unit != Some(unit));
-        if line.may_be_cut && source.track.last.is_some_and(|last| at < last.at || lost_unit || lost_digits(last)) {
+        let last = source.last;
+        let lost_digits = value < last.value / 2.0 || value < last.value && resolution > last.resolution;
+        let lost_unit = last.unit.is_some_and(|unit| quantity.unit != Some(unit));
+        if line.may_be_cut && source.track.last.is_some_and(|last| at < last.at || lost_unit || lost_digits) {
             self.skip(CUT, line);
             return Ok(());
         }
@@ -172,10 +155,10 @@ impl Collector {
             return Ok(());
         }
         (series.has_unit, series.resolution) = (size.is_some(), series.resolution.min(resolution));
-        (source.last_resolution, source.last_unit) = (resolution, quantity.unit);
+        source.last = Quantity { value, resolution, ..quantity };
         source.readings += 1;
         let sample = LogSample { at, seconds: place.seconds, value, highest: value, readings: 1 };
-        self.runs += usize::from(source.track.push(sample, series.axis, place.epoch));
+        self.runs += usize::from(source.track.push(sample, series.axis, place));
         if self.runs > MAX_SERIES {
             bail!(
                 "by line {}, its iteration or time has restarted {MAX_SERIES} times. Sort the rows, pass --by with \

@@ -77,7 +77,7 @@ pub struct Options {
 trait Reader {
     fn read(&mut self, line: Line, into: &mut Collector) -> Result<()>;
 
-    fn finish(&mut self, _into: &mut Collector) -> Result<()> {
+    fn finish(&self) -> Result<()> {
         Ok(())
     }
 }
@@ -97,6 +97,6 @@ pub fn read(input: impl Read, options: &Options) -> Result<Log> {
     while let Some(line) = lines.next()? {
         reader.read(line, &mut collector)?;
     }
-    reader.finish(&mut collector)?;
+    reader.finish()?;
     collector.finish(format)
 }

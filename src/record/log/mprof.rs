@@ -5,10 +5,11 @@ use std::collections::HashMap;
 use anyhow::Result;
 
 use super::Reader;
-use super::collector::{CUT, Collector, Position};
+use super::collector::{CUT, Collector};
 use super::lines::{HeadLine, Line};
 use super::meaning::Meaning;
 use super::number::{Quantity, any_quantity};
+use super::track::Position;
 use crate::model::{Axis, Layer};
 
 #[derive(Default)]
@@ -32,7 +33,7 @@ fn reading(text: &str) -> Option<(Option<u32>, Quantity, f64)> {
         _ => return None,
     };
     let (size, time) = (any_quantity(words.next()?)?, any_quantity(words.next()?)?);
-    words.next().is_none().then_some((child, size, time.number.value))
+    words.next().is_none().then_some((child, size, time.value))
 }
 
 impl Reader for Mprof {
@@ -58,8 +59,7 @@ impl Reader for Mprof {
                 *self.series.entry(child).or_insert(id.transpose()?)
             }
         };
-        let mut place = Position { seconds: Some(seconds), ..Position::default() };
-        place.epoch.headers = self.commands;
+        let place = Position { seconds: Some(seconds), headers: self.commands, ..Position::default() };
         id.map_or(Ok(()), |id| into.add(id, size, place, line))
     }
 }

@@ -13,24 +13,19 @@ pub enum Decimal {
     Comma,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Number {
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Quantity {
     pub value: f64,
     /// What its last digit is worth.
     pub resolution: f64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Quantity {
-    pub number: Number,
     pub unit: Option<Unit>,
 }
 
 /// No real size is larger, and below this the judge's sums of squares stay finite.
 const LARGEST: f64 = 1e30;
 
-/// The number that `text` starts with, and the rest.
-pub fn leading(text: &str, decimal: Decimal) -> Option<(Number, &str)> {
+/// The number that `text` starts with, without a unit, and the rest.
+pub fn leading(text: &str, decimal: Decimal) -> Option<(Quantity, &str)> {
     let bytes = text.as_bytes();
     let (mark, group_mark) = if decimal == Decimal::Point { (b'.', b',') } else { (b',', b'.') };
     let digits_at = |at: usize| bytes.iter().skip(at).take_while(|byte| byte.is_ascii_digit()).count();
@@ -64,14 +59,14 @@ pub fn leading(text: &str, decimal: Decimal) -> Option<(Number, &str)> {
     let scale = 10f64.powi(exponent.abs());
     let (size, resolution) = if exponent < 0 { (mantissa / scale, 1.0 / scale) } else { (mantissa * scale, scale) };
     let value = if bytes[0] == b'-' { -size } else { size };
-    (size < LARGEST).then(|| (Number { value, resolution }, &text[at..]))
+    (size < LARGEST).then(|| (Quantity { value, resolution, unit: None }, &text[at..]))
 }
 
 /// A whole cell: a number, and perhaps a unit.
 pub fn quantity(cell: &str, decimal: Decimal) -> Option<Quantity> {
     let (number, rest) = leading(cell, decimal)?;
     let unit = if rest.is_empty() { None } else { Some(Unit::parse(rest.trim_ascii_start())?) };
-    Some(Quantity { number, unit })
+    Some(Quantity { unit, ..number })
 }
 
 pub fn any_quantity(cell: &str) -> Option<Quantity> {

@@ -76,7 +76,7 @@ proptest! {
         let german = english.replace(',', "_").replace('.', ",").replace('_', ".");
         let expected = Some(((whole * 100 + hundredths) as f64 / 100.0, 0.01));
         for (text, decimal) in [(english, Decimal::Point), (german, Decimal::Comma)] {
-            prop_assert_eq!(quantity(&text, decimal).map(|q| (q.number.value, q.number.resolution)), expected);
+            prop_assert_eq!(quantity(&text, decimal).map(|q| (q.value, q.resolution)), expected);
         }
     }
 

@@ -58,13 +58,14 @@ impl RunSamples {
     }
 }
 
-/// What the log itself says about a row and the one before.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Epoch {
+/// When a reading was taken, as far as the log says.
+#[derive(Clone, Copy, Default)]
+pub struct Position {
+    pub iteration: Option<f64>,
+    pub seconds: Option<f64>,
+    pub epoch: Option<f64>,
     /// How many headers came before.
     pub headers: u64,
-    /// From a column of epochs.
-    pub number: Option<f64>,
 }
 
 #[derive(Default)]
@@ -74,15 +75,15 @@ pub struct Track {
     pub epochs_joined: u64,
     /// The latest sample, before `offset` was added.
     pub last: Option<LogSample>,
-    epoch: Epoch,
+    position: Position,
     offset: f64,
     stride: f64,
 }
 
 impl Track {
     /// Whether the sample began a run.
-    pub fn push(&mut self, sample: LogSample, axis: Axis, epoch: Epoch) -> bool {
-        let begins_run = self.last.is_none_or(|last| self.ends_run(last, sample, axis, epoch));
+    pub fn push(&mut self, sample: LogSample, axis: Axis, position: Position) -> bool {
+        let begins_run = self.last.is_none_or(|last| self.ends_run(last, sample, axis, position));
         if begins_run {
             self.runs.push(RunSamples::default());
             self.offset = 0.0;
@@ -94,17 +95,17 @@ impl Track {
                 self.stride = sample.at - last.at;
             }
         }
-        (self.last, self.epoch) = (Some(sample), epoch);
+        (self.last, self.position) = (Some(sample), position);
         self.runs.last_mut().expect("a run has begun").push(LogSample { at: sample.at + self.offset, ..sample });
         begins_run
     }
 
     /// A counter also restarts with each epoch, and the log also pauses for validation. Splitting there
     /// would hide a leak of one object per epoch, so a new run needs more evidence, such as memory that drops.
-    fn ends_run(&self, last: LogSample, next: LogSample, axis: Axis, epoch: Epoch) -> bool {
+    fn ends_run(&self, last: LogSample, next: LogSample, axis: Axis, position: Position) -> bool {
         let run = &self.runs[self.runs.len() - 1];
         let first = run.samples[0];
-        let follows_header = epoch.headers != self.epoch.headers;
+        let follows_header = position.headers != self.position.headers;
         let fell_back = next.value <= (first.value + last.value) / 2.0;
         match axis {
             Axis::Seconds if next.at < last.at => last.at - next.at > JITTER_SECONDS || next.at <= first.at,
@@ -116,7 +117,7 @@ impl Track {
                 is_pause && (follows_header || fell_back)
             }
             _ if next.at >= last.at => false,
-            _ => match self.epoch.number.zip(epoch.number) {
+            _ => match self.position.epoch.zip(position.epoch) {
                 Some((before, now)) => now <= before,
                 None => follows_header || fell_back || next.seconds < last.seconds,
             },

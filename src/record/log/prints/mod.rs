@@ -5,10 +5,11 @@ mod scan;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
-use super::collector::{Collector, Position};
+use super::collector::Collector;
 use super::lines::{HeadLine, Line};
 use super::meaning::Meaning;
 use super::number::Decimal;
+use super::track::Position;
 use super::{Options, Reader};
 use crate::model::Axis;
 use scan::{Found, Scanner};

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use crate::record::log::is_any;
-use crate::record::log::number::{Decimal, Number, Quantity, leading};
+use crate::record::log::number::{Decimal, Quantity, leading};
 use crate::record::log::unit::Unit;
 
 /// A number after one of these says whose memory it is.
@@ -103,7 +103,7 @@ impl Scanner {
     }
 
     /// The number at the start of `text`, its unit as written, and the rest.
-    fn quantity(text: &str, decimal: Decimal) -> Option<(Number, &str, &str)> {
+    fn quantity(text: &str, decimal: Decimal) -> Option<(Quantity, &str, &str)> {
         let (number, rest) = leading(text, decimal)?;
         let spaced = rest.trim_ascii_start();
         let length = spaced.bytes().take_while(u8::is_ascii_alphabetic).count().max(spaced.starts_with('%').into());
@@ -158,7 +158,7 @@ impl Scanner {
         let is_counter = unit.is_empty() && is_any(word, &COUNTERS) && !between.contains(':');
         let end = end + self.take_trailing_word(line, end, !is_bare);
         if !unit.is_empty() || !self.words.is_empty() || !self.counted.is_empty() {
-            let quantity = Quantity { number, unit: Unit::parse(unit) };
+            let quantity = Quantity { unit: Unit::parse(unit), ..number };
             let is_unit_a_letter = unit.len() == 1 && !["B", "%"].contains(&unit);
             self.record(line, Found { label: String::new(), own_from: 0, quantity, is_unit_a_letter, is_counter });
         }

@@ -8,8 +8,9 @@ use super::layout::Layout;
 use crate::model::Axis;
 use crate::record::log::Options;
 use crate::record::log::clock::{Clock, DAY, is_time};
-use crate::record::log::collector::{Collector, Position};
+use crate::record::log::collector::Collector;
 use crate::record::log::number::{Decimal, any_quantity, evident_mark, leading};
+use crate::record::log::track::Position;
 
 /// A spreadsheet's numbers for the days from 2000 to 2100.
 const SERIAL_DAYS: std::ops::Range<f64> = 36_526.0..73_050.0;
@@ -26,12 +27,12 @@ struct AxisColumn {
 }
 
 impl AxisColumn {
-    fn new(at: usize, column: &Column, layout: &Layout, options: &Options, marks: &[Decimal]) -> AxisColumn {
+    fn new(at: usize, column: &Column, layout: &Layout, options: &Options) -> AxisColumn {
         let cells = || layout.cells(at);
         if cells().filter(|cell| any_quantity(cell).is_none() && is_time(cell)).count() * 2 > layout.rows.len() {
             return AxisColumn { at, reading: Reading::Stamp(Clock::new(options.dates, cells())) };
         }
-        let numbers: Vec<_> = cells().filter_map(|cell| Some(leading(cell, marks[at])?.0.value)).collect();
+        let numbers: Vec<_> = cells().filter_map(|cell| Some(leading(cell, column.decimal)?.0.value)).collect();
         let (first, last) = (numbers.first().copied().unwrap_or(0.0), numbers.last().copied().unwrap_or(0.0));
         let is_serial = SERIAL_DAYS.contains(&first) && last - first < 0.05 * numbers.len() as f64;
         let has = |words: &[&str]| column.words.has(words);
@@ -51,7 +52,7 @@ impl AxisColumn {
             _ if is_serial && !has(&["s", "seconds", "elapsed"]) => DAY,
             _ => 1.0,
         };
-        AxisColumn { at, reading: Reading::Number(evident_mark(cells()).unwrap_or(marks[at]), seconds) }
+        AxisColumn { at, reading: Reading::Number(evident_mark(cells()).unwrap_or(column.decimal), seconds) }
     }
 
     fn read(&mut self, cell: &str) -> Result<Option<f64>> {
@@ -83,13 +84,7 @@ fn moves(mut scale: AxisColumn, layout: &Layout) -> (usize, usize) {
 }
 
 impl Axes {
-    pub fn choose(
-        columns: &mut [Column],
-        layout: &Layout,
-        options: &Options,
-        marks: &[Decimal],
-        into: &mut Collector,
-    ) -> Result<Axes> {
+    pub fn choose(columns: &mut [Column], layout: &Layout, options: &Options, into: &mut Collector) -> Result<Axes> {
         let counts_rows = options.x.as_ref().is_some_and(|typed| typed == "row");
         let chosen =
             options.x.as_ref().filter(|_| !counts_rows).map(|typed| find(columns, typed, "--x")).transpose()?;
@@ -101,7 +96,7 @@ impl Axes {
                 _ => {}
             }
         }
-        let scale = |at: usize| AxisColumn::new(at, &columns[at], layout, options, marks);
+        let scale = |at: usize| AxisColumn::new(at, &columns[at], layout, options);
         let of_role = |role: Role| (0..columns.len()).filter(|at| columns[*at].role == role).collect::<Vec<_>>();
         // `step_time` and `batch_size` sound like an axis, but do not keep rising.
         let best = |role: Role| {
@@ -146,22 +141,21 @@ impl Axes {
     }
 
     /// `None` if the row has no readable iteration or time.
-    pub fn place(&mut self, cells: &Cells) -> Result<Option<Position>> {
+    pub fn place(&mut self, cells: &Cells, headers: u64) -> Result<Option<Position>> {
         let axis = self.axis();
         let read =
             |scale: &mut Option<AxisColumn>| scale.as_mut().map_or(Ok(None), |scale| scale.read(cells.get(scale.at)));
-        let mut place = Position { iteration: read(&mut self.iteration)?, ..Position::default() };
-        place.epoch.number = read(&mut self.epoch)?;
-        place.seconds = match read(&mut self.time) {
+        let (iteration, epoch) = (read(&mut self.iteration)?, read(&mut self.epoch)?);
+        let seconds = match read(&mut self.time) {
             // With an iteration column, an unreadable time is not an error.
             Err(_) if axis == Axis::Iterations => None,
             seconds => seconds?,
         };
         let is_placed = match axis {
-            Axis::Iterations => place.iteration.is_some(),
-            Axis::Seconds => place.seconds.is_some(),
+            Axis::Iterations => iteration.is_some(),
+            Axis::Seconds => seconds.is_some(),
             _ => true,
         };
-        Ok(is_placed.then_some(place))
+        Ok(is_placed.then_some(Position { iteration, seconds, epoch, headers }))
     }
 }

@@ -6,6 +6,7 @@ use super::layout::Layout;
 use super::{dmon, headerless, nvidia_smi, psrecord, tensorboard, wandb};
 use crate::record::log::Format;
 use crate::record::log::meaning::{Meaning, Words, is_called};
+use crate::record::log::number::Decimal;
 use crate::record::log::unit::Unit;
 use crate::util::diagnostic::suggest_or_list;
 
@@ -25,6 +26,7 @@ pub struct Column {
     pub words: Words,
     pub role: Role,
     pub meaning: Meaning,
+    pub decimal: Decimal,
 }
 
 impl Column {
@@ -45,7 +47,7 @@ impl Column {
             _ if words.is(&["device", "host", "hostname", "node"]) => Role::Owner(""),
             _ => Role::Value,
         };
-        Column { name: name.into(), words, role, meaning }
+        Column { name: name.into(), words, role, meaning, decimal: Decimal::Point }
     }
 
     pub fn is_known(&self) -> bool {

@@ -133,7 +133,7 @@ impl Layout {
     }
 
     pub fn numbers(&self, column: usize) -> Vec<f64> {
-        self.cells(column).filter_map(any_quantity).map(|quantity| quantity.number.value).collect()
+        self.cells(column).filter_map(any_quantity).map(|quantity| quantity.value).collect()
     }
 
     pub fn has_numbers(&self, column: usize) -> bool {

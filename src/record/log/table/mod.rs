@@ -19,7 +19,7 @@ pub use layout::Layout;
 
 use super::collector::{CUT, Collector};
 use super::lines::Line;
-use super::meaning::{Meaning, NO_SIZE};
+use super::meaning::NO_SIZE;
 use super::number::{Decimal, any_quantity, evident_mark, is_ambiguous, is_missing, quantity};
 use super::{Format, Options, Reader, is_any};
 use crate::util::units;
@@ -31,20 +31,13 @@ use owners::Owners;
 const SUMMARY_ROWS: [&str; 4] = ["total", "sum", "mean", "average"];
 const MISSING: &str = "with a value missing";
 
-/// A column that is judged.
-struct Size {
-    at: usize,
-    name: String,
-    meaning: Meaning,
-    decimal: Decimal,
-}
-
 pub struct TableReader {
     layout: Layout,
     cells: Cells,
     axes: Axes,
     owners: Owners,
-    sizes: Vec<Size>,
+    /// The columns that are judged, with their indices.
+    sizes: Vec<(usize, Column)>,
     /// For each owner, the series of each size.
     series: FxHashMap<String, Vec<usize>>,
     owner: String,
@@ -56,10 +49,10 @@ pub struct TableReader {
     misfits: (u64, u64),
 }
 
-/// Each column's decimal mark, inferred from its own cells, or else from the rest of the table.
-fn marks(layout: &Layout, columns: &[Column], options: &Options, into: &Collector) -> Result<Vec<Decimal>> {
+/// Infers each column's decimal mark from its own cells, or else from the rest of the table.
+fn set_marks(layout: &Layout, columns: &mut [Column], options: &Options, into: &Collector) -> Result<()> {
     let of_table = evident_mark(layout.rows.iter().flatten().map(String::as_str));
-    let mark = |(at, column): (usize, &Column)| {
+    for (at, column) in columns.iter_mut().enumerate() {
         let known = options.decimal.or_else(|| evident_mark(layout.cells(at))).or(of_table);
         let is_used =
             column.role == Role::Iteration || column.meaning.objection.is_none() || into.is_asked_for(&column.name);
@@ -72,17 +65,17 @@ fn marks(layout: &Layout, columns: &[Column], options: &Options, into: &Collecto
                  `--decimal comma` to say which the log uses for decimals",
                 column.name
             ),
-            None => Ok(known.unwrap_or(Decimal::Point)),
+            None => column.decimal = known.unwrap_or(Decimal::Point),
         }
-    };
-    columns.iter().enumerate().map(mark).collect()
+    }
+    Ok(())
 }
 
 impl TableReader {
     pub fn new(layout: Layout, options: &Options, into: &mut Collector) -> Result<(Format, TableReader)> {
         let (format, mut columns) = column::columns(&layout)?;
-        let marks = marks(&layout, &columns, options, into)?;
-        let axes = Axes::choose(&mut columns, &layout, options, &marks, into)?;
+        set_marks(&layout, &mut columns, options, into)?;
+        let axes = Axes::choose(&mut columns, &layout, options, into)?;
         let owners = Owners::choose(&mut columns, &layout, format, options, axes.repeats)?;
 
         let values: Vec<_> =
@@ -94,14 +87,12 @@ impl TableReader {
         {
             columns[only].meaning.objection = None;
         }
-        let mut sizes = Vec::new();
-        for (at, Column { name, meaning, role, .. }) in columns.into_iter().enumerate() {
-            let is_candidate = role == Role::Value && (layout.has_numbers(at) || meaning.objection.is_none());
-            if (is_candidate || into.is_asked_for(&name) && !axes.uses(at)) && into.wants(&name, &meaning) {
-                sizes.push(Size { at, name, meaning, decimal: marks[at] });
-            }
-        }
-        if let ([], [size]) = (&layout.names[..], &sizes[..]) {
+        let mut sizes = Vec::from_iter(columns.into_iter().enumerate());
+        sizes.retain(|(at, Column { name, meaning, role, .. })| {
+            let is_candidate = *role == Role::Value && (layout.has_numbers(*at) || meaning.objection.is_none());
+            (is_candidate || into.is_asked_for(name) && !axes.uses(*at)) && into.wants(name, meaning)
+        });
+        if let ([], [(_, size)]) = (&layout.names[..], &sizes[..]) {
             into.note(format!(
                 "There is no header, so {} was assumed to be the memory in use. Pass --header to name the columns.",
                 size.name
@@ -127,7 +118,7 @@ impl TableReader {
     fn skip_line(&mut self, line: Line, into: &mut Collector) -> Result<()> {
         let is_same = |(cell, name): (&str, &String)| cell.eq_ignore_ascii_case(name);
         let is_header = |row: &Vec<String>| self.cells.has_width(row.len()) && self.cells.iter().zip(row).all(is_same);
-        let is_name = |cell: &str| self.sizes.iter().any(|size| size.name.eq_ignore_ascii_case(cell));
+        let is_name = |cell: &str| self.sizes.iter().any(|(_, size)| size.name.eq_ignore_ascii_case(cell));
         if self.layout.header_rows.iter().any(is_header) {
             self.headers += 1;
         } else if !line.may_be_cut && self.cells.len() > 1 && self.cells.iter().any(is_name) && self.rows > 0 {
@@ -142,7 +133,7 @@ impl TableReader {
     }
 
     fn is_data(&self) -> bool {
-        let starts_as_number = |size: &Size| self.cells.get(size.at).starts_with(|c: char| c.is_ascii_digit());
+        let starts_as_number = |(at, _): &(usize, _)| self.cells.get(*at).starts_with(|c: char| c.is_ascii_digit());
         let has_numbers =
             || self.sizes.iter().any(starts_as_number) || self.cells.iter().any(|c| any_quantity(c).is_some());
         self.cells.has_width(self.layout.width) && has_numbers() && !is_any(self.cells.get(0), &SUMMARY_ROWS)
@@ -158,11 +149,10 @@ impl Reader for TableReader {
             }
             return Ok(());
         }
-        let place = if self.is_data() { self.axes.place(&self.cells) } else { Ok(None) };
-        let Some(mut place) = place.with_context(|| format!("line {}", line.number))? else {
+        let place = if self.is_data() { self.axes.place(&self.cells, self.headers) } else { Ok(None) };
+        let Some(place) = place.with_context(|| format!("line {}", line.number))? else {
             return self.skip_line(line, into);
         };
-        place.epoch.headers = self.headers;
         self.rows += 1;
         if self.owners.is_missing(&self.cells) {
             into.skip(MISSING, line);
@@ -177,15 +167,16 @@ impl Reader for TableReader {
             }
             None if self.sizes.is_empty() => return Ok(()),
             None => {
-                let open = |size: &Size| into.open(&size.name, &self.owner, &size.meaning, self.axes.axis());
+                let open =
+                    |(_, size): &(_, Column)| into.open(&size.name, &self.owner, &size.meaning, self.axes.axis());
                 let ids = self.sizes.iter().map(open).collect::<Result<_>>()?;
                 self.series.entry(self.owner.clone()).or_insert(ids)
             }
         };
-        for (size, &id) in self.sizes.iter().zip(ids) {
-            let cell = self.cells.get(size.at);
+        for ((at, size), &id) in self.sizes.iter().zip(ids) {
+            let cell = self.cells.get(*at);
             // Only the last cell of a line can be truncated.
-            let line = Line { may_be_cut: line.may_be_cut && size.at + 1 == self.cells.len(), ..line };
+            let line = Line { may_be_cut: line.may_be_cut && at + 1 == self.cells.len(), ..line };
             match quantity(cell, size.decimal) {
                 Some(quantity) => into.add(id, quantity, place, line)?,
                 None if cell.is_empty() && self.is_sparse => {}
@@ -196,7 +187,7 @@ impl Reader for TableReader {
         Ok(())
     }
 
-    fn finish(&mut self, _into: &mut Collector) -> Result<()> {
+    fn finish(&self) -> Result<()> {
         let (misfits, first_line) = self.misfits;
         if misfits > 2 && misfits * 4 > self.rows {
             bail!(
