@@ -35,12 +35,12 @@ impl Analyze {
         let log = if is_stdin { log::read(stdin().lock(), &self.options) } else { self.read_file() };
         let log = log.with_context(|| format!("cannot analyze {}", path.display())).map_err(Invalid::Flags)?;
         let (analysis, saved) =
-            report::log::write(path, log, &self.options, self.out.as_deref()).map_err(Invalid::Flags)?;
+            report::log::write(path, &log, &self.options, self.out.as_deref()).map_err(Invalid::Flags)?;
         if self.json {
-            analysis.caveats().iter().for_each(|caveat| terminal::warn(caveat));
-            print_json(&analysis)?
+            report::log::caveats(&log).for_each(|caveat| terminal::warn(&caveat));
+            print_json(&analysis.summary)?
         } else {
-            terminal::print(analysis.account.render(analysis.run_dir.as_ref()))
+            terminal::print(analysis.account.render(&analysis.folder))
         }
         Ok(despite(saved, analysis.account.exit()))
     }

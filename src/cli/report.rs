@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use clap::Args;
-use serde_json::Value;
 
 use self::redo::Redo;
 use super::{Outcome, despite, print_json};
@@ -74,8 +73,7 @@ impl Report {
         };
         let damage = summary.damage();
         comparison.warnings.iter().chain(&damage).for_each(|warning| terminal::warn(warning));
-        let parts = [serde_json::to_value(&comparison)?, serde_json::to_value(&summary)?];
-        let both = Value::from_iter(parts.iter().filter_map(Value::as_object).flat_map(Clone::clone));
+        let both = report::merged([serde_json::to_value(&comparison)?, serde_json::to_value(&summary)?]);
         self.print(&both, comparison.render(Some(summary.run_dir.as_ref())))?;
         Ok(despite(saved, if damage.is_empty() { comparison.exit() } else { Exit::BadInput }))
     }

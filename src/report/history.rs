@@ -44,12 +44,10 @@ impl History {
             if !differences.is_empty() {
                 text += &format!(" These changed at the same time: {}.", Vec::from_iter(differences).join("; "));
             }
-            let is_doubtful = points.iter().any(|point| point.outcome == Outcome::Inconclusive);
-            text + if is_doubtful {
-                " The change in time may therefore come from the machine, not the code."
-            } else {
-                ""
+            if points.iter().any(|point| point.outcome == Outcome::Inconclusive) {
+                text += " The change in time may therefore come from the machine, not the code.";
             }
+            text
         };
         let are_together =
             |a: &ChangePoint, b: &ChangePoint| a.night == b.night && a.previous_started == b.previous_started;

@@ -20,7 +20,8 @@ impl Serialize for Summary {
     }
 }
 
-fn joined<const N: usize>(objects: [Value; N]) -> Value {
+/// One object with the fields of all.
+pub fn merged<const N: usize>(objects: [Value; N]) -> Value {
     objects.iter().filter_map(Value::as_object).flat_map(Clone::clone).collect()
 }
 
@@ -71,7 +72,7 @@ fn of_case(case: &CaseSummary) -> Value {
             "slight_growth": Value::from_iter(memory.below_threshold.iter().map(allocation)), "notes": program.notes,
         }})
     });
-    joined([identity, figures, details, program.unwrap_or_default()])
+    merged([identity, figures, details, program.unwrap_or_default()])
 }
 
 /// One series of a log, with the fields of a run's case wherever a log can fill them.
@@ -102,7 +103,7 @@ pub fn of_series(scenario: &str, Judged { series, trend, doubt }: &Judged, folde
         "torch": null, "engine": null, "device": null, "reason": null, "unreachable_bytes": null,
         "allocated_at": [], "held_by": [], "notes": series.notes, "folder": folder,
     });
-    joined([identity, figures, details])
+    merged([identity, figures, details])
 }
 
 /// `amount` is what sizes are counted in, and `place` spells a place on the axis.

@@ -24,6 +24,7 @@ use anyhow::Result;
 
 pub use bisection::show_probe;
 pub use comparison::{COMPARISON, Overlays};
+pub use json::merged;
 pub use page::PAGE;
 pub use table::render;
 

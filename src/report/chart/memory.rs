@@ -111,3 +111,16 @@ fn lines(trace: &Trace, entry: usize, entries: usize) -> Vec<Polyline> {
     }
     lines
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_zoomed_axis_holds_a_fit_that_starts_below_the_curve() {
+        let points = [(0.0, 1000.0), (9.0, 1000.0), (10.0, 1100.0)].map(|(at, bytes)| Point { at, bytes });
+        let fit = Some([Point { at: 0.0, bytes: 910.0 }, Point { at: 10.0, bytes: 1010.0 }]);
+        let trace = Trace { points: points.into(), fit, verdict: Some(Verdict::Leak) };
+        assert_eq!(chart("", String::new(), &[Some(&trace)], Axis::Iterations, true).y.from, 900.0);
+    }
+}

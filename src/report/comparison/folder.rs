@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::compare::{Change, Comparison, Metric, Outcome};
@@ -64,17 +64,11 @@ impl Comparison {
     }
 
     pub fn open(folder: &Path) -> Result<Comparison> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            format: u32,
-        }
         let path = folder.join(COMPARISON);
-        let Versioned { format } = read_json(&path)?;
-        let shown = path.display();
-        anyhow::ensure!(
-            format <= FORMAT,
-            "{shown} is in format {format}, from a newer torchleak; update torchleak to open it"
-        );
+        let format = read_json::<serde_json::Value>(&path)?["format"].as_u64().unwrap_or_default();
+        if format > u64::from(FORMAT) {
+            bail!("{} is in format {format}, from a newer torchleak; update torchleak to open it", path.display());
+        }
         read_json(&path)
     }
 

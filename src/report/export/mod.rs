@@ -41,7 +41,7 @@ pub fn script(scenario: &Scenario, variant: &Variant, device: Option<Placement>)
     let body = [
         settings(variant, device, &names),
         literal::assignments(&variant.params) + first_iteration,
-        setup.unindented(),
+        setup.indented_by(""),
         format!("for i in {measure_name}({count}):\n{}", step.indented()),
     ];
     let batch = if names.may_use("Batch") { batch(&names) } else { String::new() };

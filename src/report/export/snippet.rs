@@ -56,10 +56,6 @@ impl Snippet {
             .any(|pair| [pair[0].kind(), pair[1].kind()] == [TokenKind::Import, TokenKind::Star])
     }
 
-    pub fn unindented(&self) -> String {
-        self.indented_by("")
-    }
-
     /// The code as a loop body. Code with tabs is indented by a tab, since spaces before a tab may add no width.
     pub fn indented(&self) -> String {
         let has_tabs = self.lines().any(|(line, is_code)| is_code && indentation(line).contains('\t'));
@@ -67,7 +63,7 @@ impl Snippet {
         if self.parsed.suite().is_empty() { body + "    pass\n" } else { body }
     }
 
-    fn indented_by(&self, prefix: &str) -> String {
+    pub fn indented_by(&self, prefix: &str) -> String {
         let mut body = String::new();
         for (line, is_code) in self.lines() {
             match line {

@@ -11,9 +11,9 @@ use crate::recording::{MANIFEST, folder_of};
 use crate::report::chart::Trace;
 use crate::report::document::{Block, Grid, plain};
 use crate::report::{page, with_paths};
-use crate::util::files::{read_json, write_text};
+use crate::util::files::read_json;
 
-const ACCOUNT: &str = "account.json";
+pub const ACCOUNT: &str = "account.json";
 
 #[derive(Serialize, Deserialize)]
 pub struct Account {
@@ -60,10 +60,6 @@ impl Account {
             let log = manifest["analyzed"].as_str().unwrap_or("the log");
             format!("this analysis cannot be opened; run `torchleak analyze` on {log} again")
         })
-    }
-
-    pub(super) fn save(&self, folder: &Path) -> Result<()> {
-        write_text(&folder.join(ACCOUNT), &serde_json::to_string(self)?)
     }
 
     pub fn write_page(&self, folder: &Path) -> Result<()> {

@@ -3,39 +3,34 @@
 mod account;
 mod text;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::{chart, json, plot};
 use crate::judge::{Judged, assess_log};
 use crate::model::Axis;
-use crate::record::log::{Format, Log, Options, Skipped, Unjudged};
+use crate::record::log::{Log, Options};
 use crate::recording::{FORMAT, MANIFEST, Series, claim_folder, new_folder, safe_name};
-use crate::util::files::{write_csv, write_json};
+use crate::util::files::{write_csv, write_json, write_text};
+use account::ACCOUNT;
 pub use account::{Account, SeriesAccount};
+pub use text::caveats;
 
-/// `summary.json`, which `--json` also prints.
-#[derive(Serialize)]
 pub struct Analysis {
-    format: u32,
-    pub run_dir: String,
-    log_format: Format,
-    cases: Vec<serde_json::Value>,
-    skipped: Vec<Skipped>,
-    not_judged: Vec<Unjudged>,
-    notes: Vec<String>,
-    #[serde(skip)]
+    pub folder: PathBuf,
+    /// `summary.json`, which `--json` also prints.
+    pub summary: Value,
     pub account: Account,
 }
 
 /// The analysis is returned even if saving it fails, so that a full disk does not lose the verdicts.
-pub fn write(path: &Path, log: Log, options: &Options, out: Option<&Path>) -> Result<(Analysis, Result<()>)> {
+pub fn write(path: &Path, log: &Log, options: &Options, out: Option<&Path>) -> Result<(Analysis, Result<()>)> {
     let judged = assess_log(&log.series);
-    let account = Account::new(path, &log, &judged);
+    let account = Account::new(path, log, &judged);
     let folder = claim_folder(out, MANIFEST)?;
-    let manifest = serde_json::json!({
+    let manifest = json!({
         "format": FORMAT,
         "torchleak": env!("CARGO_PKG_VERSION"),
         "analyzed": path.display().to_string(),
@@ -55,22 +50,17 @@ pub fn write(path: &Path, log: Log, options: &Options, out: Option<&Path>) -> Re
         let own = saved.is_ok().then(|| save((judged, series)).map_err(|error| saved = Err(error)).ok());
         json::of_series(&stem, judged, &own.flatten().unwrap_or_default())
     };
-    let analysis = Analysis {
-        format: FORMAT,
-        run_dir: folder.display().to_string(),
-        log_format: log.format,
-        cases: judged.iter().zip(&account.series).map(case).collect(),
-        skipped: log.skipped,
-        not_judged: log.unjudged,
-        notes: log.notes,
-        account,
-    };
-    let saved = saved.and_then(|()| {
-        write_json(&folder.join("summary.json"), &analysis)?;
-        analysis.account.save(&folder)?;
-        analysis.account.write_page(&folder)
+    let cases = Vec::from_iter(judged.iter().zip(&account.series).map(case));
+    let summary = json!({
+        "format": FORMAT, "run_dir": folder.display().to_string(), "log_format": log.format, "cases": cases,
+        "skipped": log.skipped, "not_judged": log.unjudged, "notes": log.notes,
     });
-    Ok((analysis, saved))
+    let saved = saved.and_then(|()| {
+        write_json(&folder.join("summary.json"), &summary)?;
+        write_text(&folder.join(ACCOUNT), &serde_json::to_string(&account)?)?;
+        account.write_page(&folder)
+    });
+    Ok((Analysis { folder, summary, account }, saved))
 }
 
 fn folder_name(series: &Series) -> String {

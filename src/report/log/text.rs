@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Account, Analysis, SeriesAccount};
+use super::{Account, SeriesAccount};
 use crate::judge::Judged;
 use crate::model::{Axis, Point, Verdict};
 use crate::record::log::{Log, Skipped, Unjudged};
@@ -92,14 +92,10 @@ fn not_judged(others: &[Unjudged]) -> Option<String> {
     (!names.is_empty()).then(|| format!("Not judged: {}. To judge one of these, pass --column NAME.", names.join(", ")))
 }
 
-impl Analysis {
-    /// The warnings that go to stderr with `--json`.
-    pub fn caveats(&self) -> Vec<String> {
-        let unitless = self.account.series.iter().any(|series| !series.has_unit);
-        let unit = unitless
-            .then(|| "Some values have no unit, so their results are not in bytes. Pass --unit to give one.".into());
-        skipped_rows(&self.skipped).into_iter().chain(unit).collect()
-    }
+/// The warnings that go to stderr with `--json`.
+pub fn caveats(log: &Log) -> impl Iterator<Item = String> {
+    let unit = "Some values have no unit, so their results are not in bytes. Pass --unit to give one.";
+    skipped_rows(&log.skipped).into_iter().chain(log.series.iter().any(|series| !series.has_unit).then(|| unit.into()))
 }
 
 impl Account {

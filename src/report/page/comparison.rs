@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use maud::{Markup, html};
 
 use super::blocks::{badge, block, figures, table};
-use super::findings::{Card, cards, tallies};
+use super::findings::{card, cards, tallies};
 use super::{Page, Section, chart};
 use crate::analysis::compare::{Change, Comparison, Metric, Outcome};
 use crate::model::{Axis, Placement};
@@ -36,39 +36,31 @@ fn tally(outcome: Outcome) -> Cell {
 pub fn page(comparison: &Comparison, evidence: Vec<Section>, link: impl Fn(&Change) -> Option<String>) -> Page {
     let (pairs, mut cases) = (comparison.pairs(), Vec::from_iter(comparison.cases()));
     cases.sort_by_key(|changes| Outcome::BY_URGENCY.iter().position(|known| *known == outcome(changes)));
-    let card = |changes: &&[Change]| {
+    let case_card = |changes: &[Change]| {
         let span = |change: &Change| plain(change.figures().map(|figure| figure.unwrap_or(ABSENT.into())).join(" → "));
         let spans: Vec<_> = changes
             .iter()
             .map(|change| (if change.metric == Metric::Leak { "verdict" } else { change.metric.name() }, span(change)))
             .collect();
-        Card {
-            verdict: outcome(changes).cell(),
-            title: changes[0].title(pairs.len() > 1),
-            link: link(&changes[0]),
-            remarks: paragraphs(changes),
-            figures: figures(spans.iter().map(|(metric, span)| (*metric, span))),
-        }
+        let (first, figures) = (&changes[0], figures(spans.iter().map(|(metric, span)| (*metric, span))));
+        card(outcome(changes).cell(), &first.title(pairs.len() > 1), link(first), &paragraphs(changes), figures)
     };
-    let (mut shown, mut in_doubt) = (Vec::new(), IndexMap::<_, usize>::new());
+    let (mut shown, mut unchanged, mut in_doubt) = (Vec::new(), Vec::new(), IndexMap::<_, usize>::new());
+    let is_short = cases.len() <= MAX_CASES_IN_FULL;
     for changes in &cases {
-        let is_unchanged = outcome(changes) == Outcome::Unchanged;
         match doubt_on_time_alone(changes) {
-            _ if cases.len() <= MAX_CASES_IN_FULL => shown.push(card(changes)),
-            Some(why) => *in_doubt.entry(why).or_default() += 1,
-            None if is_unchanged && (pairs.len() > 1 || !leaks_on_both_sides(changes)) => {}
-            None => shown.push(card(changes)),
+            Some(why) if !is_short => *in_doubt.entry(why).or_default() += 1,
+            _ if outcome(changes) != Outcome::Unchanged => shown.push(case_card(changes)),
+            _ if is_short || pairs.len() == 1 && leaks_on_both_sides(changes) => unchanged.push(case_card(changes)),
+            _ => {}
         }
     }
-    let doubts = in_doubt.into_iter().map(|(why, count)| Card {
-        verdict: Outcome::Inconclusive.cell(),
-        title: format!("The timing of {}", counted(count, "case")),
-        link: Some("figures".into()),
-        remarks: vec![format!("Memory is unchanged. The time could not be compared: {why}.")],
-        figures: html! {},
-    });
-    let changed = shown.partition_point(|card| card.verdict.0 != Outcome::Unchanged.name());
-    shown.splice(changed..changed, doubts);
+    for (why, count) in in_doubt {
+        let title = format!("The timing of {}", counted(count, "case"));
+        let remark = format!("Memory is unchanged. The time could not be compared: {why}.");
+        shown.push(card(Outcome::Inconclusive.cell(), &title, Some("figures".into()), &[remark], html! {}));
+    }
+    shown.extend(unchanged);
     let findings = html! {
         (cards(&shown))
         @if shown.is_empty() && !cases.is_empty() { p { "No case changed in leak rate, peak memory or time." } }

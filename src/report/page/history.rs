@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::blocks::{prose, scrolling};
-use super::findings::Card;
+use super::findings::card;
 use crate::analysis::compare::{Metric, Outcome};
 use crate::analysis::history::History;
 use crate::report::chart::history::chart;
@@ -14,45 +14,35 @@ const METRICS: [(Metric, &str); 3] = [(Metric::Time, "time"), (Metric::Leak, "gr
 const MAX_STEADY_CHARTED: usize = 6;
 const MAX_CHARTED: usize = 40;
 
-/// The indices of the histories that get charts, latest change first.
-fn charted(histories: &[History]) -> Vec<usize> {
-    let last_change = |at: usize| histories[at].change_points.last().map(|point| &point.started);
-    let mut indices: Vec<_> =
-        (0..histories.len()).filter(|at| histories.len() <= MAX_STEADY_CHARTED || last_change(*at).is_some()).collect();
-    indices.sort_by_key(|at| std::cmp::Reverse(last_change(*at)));
-    indices.truncate(MAX_CHARTED);
-    indices
+/// With their indices, latest change first.
+fn by_change(histories: &[History]) -> Vec<(usize, &History)> {
+    let mut sorted = Vec::from_iter(histories.iter().enumerate());
+    sorted.sort_by_key(|&(_, history)| std::cmp::Reverse(history.change_points.last().map(|point| &point.started)));
+    sorted
 }
 
-/// One for each case that changed, latest change first.
-pub fn cards(histories: &[History]) -> Vec<Card> {
-    let charted = charted(histories);
-    let card = |(at, history): (usize, &History)| {
+/// One for each case that changed.
+pub fn cards(histories: &[History]) -> Vec<Markup> {
+    let card = |(rank, (at, history)): (usize, (usize, &History))| {
         let last = history.change_points.last()?;
         let mut that_night = history.change_points.iter().filter(|point| point.night == last.night);
         let outcome = that_night.find(|point| point.outcome == Outcome::Regression).unwrap_or(last).outcome;
-        let card = Card {
-            verdict: outcome.cell(),
-            title: history.title(),
-            link: charted.contains(&at).then(|| format!("history-{at}")),
-            remarks: history.sentences(),
-            figures: html! {},
-        };
-        Some((last.started.clone(), card))
+        let link = (rank < MAX_CHARTED).then(|| format!("history-{at}"));
+        Some(card(outcome.cell(), &history.title(), link, &history.sentences(), html! {}))
     };
-    let mut cards: Vec<_> = histories.iter().enumerate().filter_map(card).collect();
-    cards.sort_by(|a, b| b.0.cmp(&a.0));
-    cards.into_iter().map(|(_, card)| card).collect()
+    by_change(histories).into_iter().enumerate().filter_map(card).collect()
 }
 
 pub fn section(histories: &[History]) -> Markup {
-    let charted = charted(histories);
+    let mut charted = by_change(histories);
+    charted.retain(|(_, history)| histories.len() <= MAX_STEADY_CHARTED || !history.change_points.is_empty());
+    charted.truncate(MAX_CHARTED);
     html! {
         p { (prose(&tally(histories).unwrap_or_default())) }
-        @for at in &charted {
-            h3 id={ "history-" (at) } { (histories[*at].title()) }
+        @for (at, history) in &charted {
+            h3 id={ "history-" (at) } { (history.title()) }
             div.charts.nights {
-                @for chart in METRICS.into_iter().filter_map(|metric| chart(&histories[*at], metric)) { (chart.markup()) }
+                @for chart in METRICS.into_iter().filter_map(|metric| chart(history, metric)) { (chart.markup()) }
             }
         }
         @if charted.len() < histories.len() { h3 { "Every case" } div.tall { (scrolling(table(histories))) } }

@@ -4,7 +4,7 @@ use maud::html;
 
 use super::blocks::block;
 use super::chart::panels;
-use super::findings::{Card, Count, cards, row_figures, tallies};
+use super::findings::{card, cards, headline, row_figures, tallies};
 use super::{Page, Section};
 use crate::model::Verdict;
 use crate::report::chart::memory;
@@ -15,12 +15,9 @@ pub fn of_log(account: &Account) -> Page {
     let (table, mut urgent) = (account.table(), Vec::from_iter(account.series.iter().enumerate()));
     let order = [Verdict::Leak, Verdict::Inconclusive, Verdict::Plateau, Verdict::Flat];
     urgent.sort_by_key(|(_, series)| order.iter().position(|verdict| *verdict == series.verdict));
-    let card = |&(row, series): &(usize, &SeriesAccount)| Card {
-        verdict: series.verdict.cell(),
-        title: series.name.clone(),
-        link: None,
-        remarks: series.assurance.iter().chain(&series.remarks).cloned().collect(),
-        figures: row_figures(&table, row),
+    let card = |&(row, series): &(usize, &SeriesAccount)| {
+        let remarks = Vec::from_iter(series.assurance.iter().chain(&series.remarks).cloned());
+        card(series.verdict.cell(), &series.name, None, &remarks, row_figures(&table, row))
     };
     let findings = html! { (cards(&Vec::from_iter(urgent.iter().map(card)))) (block(&account.reading())) };
     let charts = Vec::from_iter(urgent.iter().flat_map(|(_, series)| memory::of_log(series)));
@@ -29,10 +26,10 @@ pub fn of_log(account: &Account) -> Page {
     sections.extend((urgent.len() > 1).then(|| Section::new("series", "Series", block(&Block::Table(table)))));
 
     let count = |verdict| urgent.iter().filter(|(_, series)| series.verdict == verdict).count();
-    let count = Count { all: urgent.len(), leaking: count(Verdict::Leak), unanswered: count(Verdict::Inconclusive) };
+    let only = urgent.first().map_or("", |(_, series)| &series.name);
     Page {
         subject: account.log.clone(),
-        headline: count.headline(urgent.first().map_or("", |(_, series)| &series.name), "series"),
+        headline: headline(urgent.len(), count(Verdict::Leak), count(Verdict::Inconclusive), only, "series"),
         tallies: tallies(urgent.iter().map(|(_, series)| series.verdict.cell())),
         sections,
     }

@@ -5,7 +5,7 @@ use maud::{Markup, html};
 
 use super::blocks::{badge, block, table};
 use super::case::{CaseRow, Urgency};
-use super::findings::{Card, Count, cards, row_figures, tallies};
+use super::findings::{self, card, cards, row_figures, tallies};
 use super::{Page, Section, comparison, history, matrix, scenario};
 use crate::analysis::Summary;
 use crate::analysis::compare::Comparison;
@@ -95,13 +95,8 @@ fn findings(summary: &Summary, rows: &[CaseRow], overview: &Grid) -> Markup {
     indices.retain(|at| rows[*at].last().summary.cause != Some(Cause::NoLibtorch));
     let card = |at: &usize| {
         let case = rows[*at].last().summary;
-        Card {
-            verdict: case.verdict_cell(),
-            title: case.title(),
-            link: rows[*at].id.clone(),
-            remarks: remarks(case, false).into_iter().chain(on_other_builds(&rows[*at], rows)).collect(),
-            figures: row_figures(overview, *at),
-        }
+        let remarks = Vec::from_iter(remarks(case, false).into_iter().chain(on_other_builds(&rows[*at], rows)));
+        card(case.verdict_cell(), &case.title(), rows[*at].id.clone(), &remarks, row_figures(overview, *at))
     };
     // A change point in the history comes before the expected results.
     let (surprises, others) = indices.split_at(indices.partition_point(|at| rows[*at].urgency() <= Urgency::NoAnswer));
@@ -135,17 +130,14 @@ fn headline(summary: &Summary) -> String {
     let is_unanswered = |case: &&CaseSummary| {
         case.status == Status::Failed || matches!(case.memory.verdict, None | Some(Verdict::Inconclusive))
     };
-    let count = Count {
-        all: tried().count(),
-        leaking: tried().filter(|case| case.memory.verdict == Some(Verdict::Leak)).count(),
-        unanswered: tried().filter(is_unanswered).count(),
-    };
+    let leaking = tried().filter(|case| case.memory.verdict == Some(Verdict::Leak)).count();
+    let unanswered = tried().filter(is_unanswered).count();
     let only = tried().next().map(|case| match summary.cases.len() {
         1 if case.variant == "default" => case.scenario.clone(),
         _ => case.title(),
     });
-    let headline = count.headline(&only.unwrap_or_default(), "cases");
-    if summary.gaps.is_empty() && !summary.cases.iter().any(|case| case.is_damaged && count.leaking > 0) {
+    let headline = findings::headline(tried().count(), leaking, unanswered, &only.unwrap_or_default(), "cases");
+    if summary.gaps.is_empty() && !summary.cases.iter().any(|case| case.is_damaged && leaking > 0) {
         headline
     } else {
         format!("{headline}, in an incomplete run")
