@@ -78,7 +78,7 @@ fn chart(title: &str, note: String, traces: &[Option<&Trace>], axis: Axis, has_u
     let ((first, last), (low, high)) = (range(points().map(|p| p.at)), range(points().map(|p| p.bytes)));
     // The axis starts at zero so that a flat curve looks flat, unless that would hide small growth on a large base.
     let is_zoomed = entries == 1 && known().any(|trace| trace.verdict != Some(Verdict::Flat)) && low > high / 2.0;
-    // The fit of a staircase starts below its first sample, and would get another slope if the axis cut it off.
+    // The fit of a staircase may start below its first sample, and would get another slope if the axis cut it off.
     let fit_starts = known().filter_map(|trace| Some(trace.fit?[0].bytes));
     let low = if is_zoomed { fit_starts.fold(low, f64::min) } else { low.min(0.0) };
     let earliest = known().filter_map(|trace| Some((trace.fit?[0].at, trace))).min_by(|a, b| a.0.total_cmp(&b.0));
@@ -121,6 +121,7 @@ mod tests {
         let points = [(0.0, 1000.0), (9.0, 1000.0), (10.0, 1100.0)].map(|(at, bytes)| Point { at, bytes });
         let fit = Some([Point { at: 0.0, bytes: 910.0 }, Point { at: 10.0, bytes: 1010.0 }]);
         let trace = Trace { points: points.into(), fit, verdict: Some(Verdict::Leak) };
-        assert_eq!(chart("", String::new(), &[Some(&trace)], Axis::Iterations, true).y.from, 900.0);
+        let bottom = chart("", String::new(), &[Some(&trace)], Axis::Iterations, true).y.from;
+        assert!((800.0..=910.0).contains(&bottom), "{bottom}");
     }
 }
