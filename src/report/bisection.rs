@@ -1,7 +1,8 @@
 //! A bisect's result as a Markdown report, to paste into a bug tracker.
 
 use super::comparison::figure;
-use super::document::{Block, Column, markdown, plain};
+use super::document::{Block, Grid, markdown, plain};
+use super::words::joined;
 use crate::analysis::bisect::{Answer, Bisection, Boundary, Probe, Question};
 use crate::analysis::compare::{KernelChange, Metric};
 use crate::record::scenario::Case;
@@ -21,7 +22,7 @@ fn answer_name(answer: Answer) -> String {
 pub fn show_probe(probe: &Probe, question: &Question) {
     let parts =
         [probe.outcome.map(answer_name), figure(question.metric, probe.value, probe.verdict), probe.reason.clone()];
-    let line = format!("{}: {}", probe.build, parts.into_iter().flatten().collect::<Vec<_>>().join("; "));
+    let line = format!("{}: {}", probe.build, joined(parts, "; "));
     terminal::note(terminal::printable(&question.about(&probe.variant, line)));
 }
 
@@ -36,7 +37,7 @@ impl Boundary {
         };
         match self.is_fix {
             true => format!("{subject} was fixed between {bad} and {good}"),
-            false => format!("{subject} came between {good} and {bad}"),
+            false => format!("{subject} appeared between {good} and {bad}"),
         }
     }
 
@@ -49,25 +50,30 @@ impl Boundary {
         let what = match change.metric {
             Metric::Leak => "memory",
             Metric::Time => "time per iteration",
-            Metric::Peak => "peak of live bytes",
+            Metric::Peak => "peak memory in use",
         };
-        let row = |name: String, sides| [plain(name)].into_iter().chain(self.earlier_first(sides).map(plain)).collect();
+        let row = |name: String, sides| {
+            let [earlier, later] = self.earlier_first(sides);
+            [Some(name), earlier, later].map(plain)
+        };
         let kernel_row = |KernelChange { kernel, base, new, .. }: &KernelChange| {
             row(format!("{kernel}, self time"), [base, new].map(|seconds| seconds.map(units::seconds)))
         };
-        let mut rows = vec![row(what.into(), change.figures())];
-        rows.extend(change.kernels.iter().map(kernel_row));
+        let rows = [row(what.into(), change.figures())].into_iter().chain(change.kernels.iter().map(kernel_row));
         let [earlier, later] = self.earlier_first([format!("{good} (good)"), format!("{bad} (bad)")]);
-        let mut blocks =
-            vec![Block::Table(vec![Column::text(""), Column::number(&earlier), Column::number(&later)], rows)];
+        let mut blocks = vec![Block::Table(Grid::new(["", &earlier, &later], 1..3, rows))];
 
-        let method =
-            change.pairs.map(|pairs| format!(", with its 95% interval, from {pairs} pairs of alternating processes"));
+        let method = change.pairs.map(|pairs| {
+            format!(" It comes from {pairs} pairs of processes that ran in turn, and any range is a 95% confidence interval.")
+        });
         let sentences = [
-            change.ratio_text().map(|ratio| format!("Bad over good is {ratio}{}.", method.unwrap_or_default())),
+            change.ratio_text().map(|ratio| {
+                format!("The ratio of the bad build to the good one is {ratio}.{}", method.unwrap_or_default())
+            }),
             change.note.clone(),
-            (!self.untested.is_empty())
-                .then(|| format!("Between the two, these could not be run: {}.", self.untested.join(", "))),
+            (!self.untested.is_empty()).then(|| {
+                format!("These builds lie between the two, but could not be run: {}.", self.untested.join(", "))
+            }),
         ];
         blocks.extend(sentences.into_iter().flatten().map(Block::Paragraph));
         blocks.push(Block::Paragraph(match self.builds.is_empty() {
@@ -88,27 +94,23 @@ impl Bisection {
             true => format!("{} (variant {})", boundary.headline(), boundary.variant),
             false => boundary.headline(),
         };
-        let mut blocks = vec![Block::Heading(
-            1,
-            match &self.boundaries[..] {
-                [] => format!("{name}: no boundary found by {}", self.metric.name()),
-                [boundary] => format!("{name}: {}", headline(boundary)),
-                several => format!("{name}: {} boundaries by {}", several.len(), self.metric.name()),
-            },
-        )];
+        let summary = match &self.boundaries[..] {
+            [] => format!("no change in {} found", self.metric.name()),
+            [boundary] => headline(boundary),
+            several => format!("{} changes in {}", several.len(), self.metric.name()),
+        };
+        let mut blocks = vec![Block::Heading(1, format!("{name}: {summary}"))];
         for (number, boundary) in (1..).zip(&self.boundaries) {
-            blocks.extend(
-                (self.boundaries.len() > 1)
-                    .then(|| Block::Heading(2, format!("Boundary {number}: {}", headline(boundary)))),
-            );
+            if self.boundaries.len() > 1 {
+                blocks.push(Block::Heading(2, format!("Change {number}: {}", headline(boundary))));
+            }
             blocks.extend(boundary.blocks());
         }
         blocks.extend(self.notes.iter().cloned().map(Block::Paragraph));
         blocks.extend([Block::Heading(2, "Builds tried".into()), self.probe_table(cases)]);
 
         let is_simulated = cases.iter().any(|case| case.variant.device == DeviceChoice::Cuda) && !self.device.is_gpu();
-        let system =
-            [&machine.os, &machine.kernel].into_iter().flatten().cloned().collect::<Vec<_>>().join(", kernel ");
+        let system = joined([machine.os.clone(), machine.kernel.clone()], ", kernel ");
         blocks.extend([
             Block::Heading(2, "To reproduce".into()),
             Block::Code("sh", command.into()),
@@ -134,14 +136,9 @@ impl Bisection {
         probes.sort_by_key(|probe| (cases.iter().position(|case| case.variant.name == probe.variant), probe.place));
         let row = |probe: &Probe| {
             let result = figure(self.metric, probe.value, probe.verdict).or(probe.reason.clone());
-            let variant = (cases.len() > 1).then(|| plain(probe.variant.clone()));
-            variant
-                .into_iter()
-                .chain([plain(probe.build.clone()), plain(probe.outcome.map(answer_name)), plain(result)])
-                .collect()
+            [Some(probe.variant.clone()), Some(probe.build.clone()), probe.outcome.map(answer_name), result].map(plain)
         };
-        let headings =
-            ["variant", "build", "outcome", self.metric.name()].into_iter().skip(usize::from(cases.len() == 1));
-        Block::Table(headings.map(Column::text).collect(), probes.into_iter().map(row).collect())
+        let grid = Grid::new(["variant", "build", "outcome", self.metric.name()], 0..0, probes.into_iter().map(row));
+        Block::Table(grid.with_column_if("variant", cases.len() > 1))
     }
 }

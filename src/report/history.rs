@@ -1,10 +1,11 @@
-//! Histories as people read them.
+//! A case's history over many recordings, in sentences.
 
 use indexmap::IndexSet;
 
 use crate::analysis::compare::{Metric, Outcome};
 use crate::analysis::history::{BUILD, ChangePoint, History, MIN_NIGHTS};
 use crate::report::document::Block;
+use crate::report::words::counted;
 use crate::util::units;
 
 /// A start time, to the minute.
@@ -41,10 +42,12 @@ impl History {
                 text += &format!(" The build went from {base_build} to {new_build}.");
             }
             if !differences.is_empty() {
-                text += &format!(" What changed with it: {}.", Vec::from_iter(differences).join("; "));
+                text += &format!(" These changed at the same time: {}.", Vec::from_iter(differences).join("; "));
             }
-            let is_doubtful = points.iter().any(|point| point.outcome == Outcome::Inconclusive);
-            text + if is_doubtful { " So the change in time may be the machine's." } else { "" }
+            if points.iter().any(|point| point.outcome == Outcome::Inconclusive) {
+                text += " The change in time may therefore come from the machine, not the code.";
+            }
+            text
         };
         let are_together =
             |a: &ChangePoint, b: &ChangePoint| a.night == b.night && a.previous_started == b.previous_started;
@@ -70,25 +73,19 @@ pub fn tally(histories: &[History]) -> Option<String> {
     let most = histories.iter().map(|history| history.nights.len()).max()?;
     let up_to = if histories.iter().all(|history| history.nights.len() == most) { "" } else { "up to " };
     let cases = if histories.len() == 1 { "1 case was".into() } else { format!("{} cases were", histories.len()) };
-    let points = match histories.iter().map(|history| history.change_points.len()).sum() {
-        0 => "no change point".into(),
-        1 => "1 change point".into(),
-        count => format!("{count} change points"),
-    };
+    let points = counted(histories.iter().map(|history| history.change_points.len()).sum::<usize>(), "change point");
     let mut text = format!(
-        "{cases} recorded {up_to}{most} times from {from} to {to} UTC, with {points}. Verdicts are those of the latest recording."
+        "{cases} recorded {up_to}{most} times from {from} to {to} UTC, with {points}. The verdicts come from the latest recording."
     );
     if most < 2 * MIN_NIGHTS {
-        text += &format!(" A change in time takes {MIN_NIGHTS} recordings on each side to show; `compare` weighs two.");
+        text += &format!(
+            " Detecting a change in time needs {MIN_NIGHTS} recordings before it and {MIN_NIGHTS} after. To compare just two, use `torchleak compare`."
+        );
     }
     Some(text)
 }
 
 pub fn blocks(histories: &[History]) -> Vec<Block> {
-    let changes = |history: &History| Block::Remarks(format!("History of {}", history.title()), history.sentences());
-    let overall = tally(histories).map(|tally| Block::Remarks("History".into(), vec![tally]));
-    overall
-        .into_iter()
-        .chain(histories.iter().filter(|history| !history.change_points.is_empty()).map(changes))
-        .collect()
+    let changes = |history: &History| Block::remarks(format!("History of {}", history.title()), history.sentences());
+    Block::remarks("History", tally(histories)).into_iter().chain(histories.iter().filter_map(changes)).collect()
 }

@@ -3,6 +3,7 @@
 use clap::ValueEnum;
 use serde::Serialize;
 
+use super::is_any;
 use super::unit::Unit;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, ValueEnum)]
@@ -12,24 +13,19 @@ pub enum Decimal {
     Comma,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Number {
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Quantity {
     pub value: f64,
     /// What its last digit is worth.
     pub resolution: f64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Quantity {
-    pub number: Number,
     pub unit: Option<Unit>,
 }
 
-/// Nothing that is logged here is larger, and the verdict's sums of squares stay finite.
+/// No real size is larger, and below this the judge's sums of squares stay finite.
 const LARGEST: f64 = 1e30;
 
-/// The number that `text` starts with, and the rest.
-pub fn leading(text: &str, decimal: Decimal) -> Option<(Number, &str)> {
+/// The number that `text` starts with, without a unit, and the rest.
+pub fn leading(text: &str, decimal: Decimal) -> Option<(Quantity, &str)> {
     let bytes = text.as_bytes();
     let (mark, group_mark) = if decimal == Decimal::Point { (b'.', b',') } else { (b',', b'.') };
     let digits_at = |at: usize| bytes.iter().skip(at).take_while(|byte| byte.is_ascii_digit()).count();
@@ -63,21 +59,21 @@ pub fn leading(text: &str, decimal: Decimal) -> Option<(Number, &str)> {
     let scale = 10f64.powi(exponent.abs());
     let (size, resolution) = if exponent < 0 { (mantissa / scale, 1.0 / scale) } else { (mantissa * scale, scale) };
     let value = if bytes[0] == b'-' { -size } else { size };
-    (size < LARGEST).then(|| (Number { value, resolution }, &text[at..]))
+    (size < LARGEST).then(|| (Quantity { value, resolution, unit: None }, &text[at..]))
 }
 
 /// A whole cell: a number, and perhaps a unit.
 pub fn quantity(cell: &str, decimal: Decimal) -> Option<Quantity> {
     let (number, rest) = leading(cell, decimal)?;
     let unit = if rest.is_empty() { None } else { Some(Unit::parse(rest.trim_ascii_start())?) };
-    Some(Quantity { number, unit })
+    Some(Quantity { unit, ..number })
 }
 
 pub fn any_quantity(cell: &str) -> Option<Quantity> {
     quantity(cell, Decimal::Point).or_else(|| quantity(cell, Decimal::Comma))
 }
 
-/// The mark that most of these cells can only be read with.
+/// The decimal mark with which more of these cells can be read.
 pub fn evident_mark<'a>(cells: impl Iterator<Item = &'a str>) -> Option<Decimal> {
     let reads = |cell, decimal| i64::from(quantity(cell, decimal).is_some());
     match cells.map(|cell| reads(cell, Decimal::Point) - reads(cell, Decimal::Comma)).sum::<i64>() {
@@ -91,8 +87,8 @@ pub fn is_ambiguous(cell: &str) -> bool {
     quantity(cell, Decimal::Point).zip(quantity(cell, Decimal::Comma)).is_some_and(|(point, comma)| point != comma)
 }
 
-/// A cell in which its writer says that it has no value.
+/// Whether the cell is a placeholder for a missing value.
 pub fn is_missing(cell: &str) -> bool {
     let is_bracketed = cell.starts_with('[') && cell.ends_with(']');
-    is_bracketed || ["", "-", "n/a", "na", "nan", "null", "none", "#n/a"].iter().any(|s| cell.eq_ignore_ascii_case(s))
+    is_bracketed || is_any(cell, &["", "-", "n/a", "na", "nan", "null", "none", "#n/a"])
 }

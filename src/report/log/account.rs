@@ -1,4 +1,4 @@
-//! `account.json`: the words and curves of an analysis. The log may be gone, so `report` works from this.
+//! `account.json`: the text and curves of an analysis. The log may have been deleted, so `report` works from this.
 
 use std::path::{Path, PathBuf};
 
@@ -8,13 +8,12 @@ use serde_json::Value;
 
 use crate::model::{Axis, Exit, Layer, Verdict};
 use crate::recording::{MANIFEST, folder_of};
-use crate::report::curve::Trace;
-use crate::report::document::{Block, Cell, Column, for_terminal, plain};
-use crate::report::page;
-use crate::util::files::{read_json, write_text};
-use crate::util::terminal::{BAD, DOUBTFUL, GOOD};
+use crate::report::chart::Trace;
+use crate::report::document::{Block, Grid, plain};
+use crate::report::{page, with_paths};
+use crate::util::files::read_json;
 
-const ACCOUNT: &str = "account.json";
+pub const ACCOUNT: &str = "account.json";
 
 #[derive(Serialize, Deserialize)]
 pub struct Account {
@@ -31,12 +30,12 @@ pub struct SeriesAccount {
     pub name: String,
     pub verdict: Verdict,
     pub layer: Option<Layer>,
-    /// In a few words, for a plot.
+    /// The result in a few words, for a chart.
     pub outcome: String,
     /// Growth, detection limit, peak and samples.
     pub figures: [Option<String>; 4],
     pub remarks: Vec<String>,
-    /// A flat verdict in words, which the terminal leaves to its table.
+    /// A sentence about a flat verdict, for the page. The terminal shows only the table row.
     pub assurance: Option<String>,
     #[serde(rename = "per", serialize_with = "Axis::serialize_unit")]
     pub axis: Axis,
@@ -44,24 +43,8 @@ pub struct SeriesAccount {
     pub trace: Trace,
 }
 
-impl SeriesAccount {
-    pub fn verdict_cell(&self) -> Cell {
-        let style = match self.verdict {
-            Verdict::Leak => BAD,
-            Verdict::Flat => GOOD,
-            _ => DOUBTFUL,
-        };
-        (self.verdict.to_string(), style)
-    }
-
-    pub fn row(&self) -> Vec<Cell> {
-        let names = [plain(self.name.clone()), self.verdict_cell(), plain(self.layer.map(|layer| layer.to_string()))];
-        names.into_iter().chain(self.figures.clone().map(plain)).collect()
-    }
-}
-
 impl Account {
-    /// The folder of the analysis that `path` stands for. Either of two files tells it, since one may be damaged.
+    /// The analysis's folder, if `path` is that folder or a file in it. Two files are checked, as one may be damaged.
     pub fn folder_at(path: &Path) -> Option<PathBuf> {
         let has_key = |file: PathBuf, key: &str| read_json::<Value>(&file).is_ok_and(|json| json.get(key).is_some());
         let is_analysis = |folder: &PathBuf| {
@@ -71,23 +54,12 @@ impl Account {
         Some(folder_of(path)).filter(is_analysis)
     }
 
-    /// The log that this manifest is of, if it is that of an analysis.
-    fn log_of(manifest: &Path) -> Option<String> {
-        #[derive(Deserialize)]
-        struct Stamp {
-            analyzed: String,
-        }
-        read_json(manifest).ok().map(|Stamp { analyzed }| analyzed)
-    }
-
     pub fn open(folder: &Path) -> Result<Account> {
-        let log = || Account::log_of(&folder.join(MANIFEST)).unwrap_or("the log".into());
-        read_json(&folder.join(ACCOUNT))
-            .with_context(|| format!("`torchleak analyze` on {} must redo this analysis", log()))
-    }
-
-    pub(super) fn save(&self, folder: &Path) -> Result<()> {
-        write_text(&folder.join(ACCOUNT), &serde_json::to_string(self)?)
+        read_json(&folder.join(ACCOUNT)).with_context(|| {
+            let manifest: Value = read_json(&folder.join(MANIFEST)).unwrap_or_default();
+            let log = manifest["analyzed"].as_str().unwrap_or("the log");
+            format!("this analysis cannot be opened; run `torchleak analyze` on {log} again")
+        })
     }
 
     pub fn write_page(&self, folder: &Path) -> Result<()> {
@@ -98,14 +70,14 @@ impl Account {
         self.series.iter().map(|series| series.verdict.exit()).max().unwrap_or(Exit::NoAnswer)
     }
 
-    pub fn columns() -> Vec<Column> {
-        let mut columns = Vec::from(["series", "verdict", "layer"].map(Column::text));
-        columns.extend(["growth", "detection limit", "peak", "samples"].map(Column::number));
-        columns
-    }
-
-    pub fn table(&self) -> Block {
-        Block::Table(Account::columns(), self.series.iter().map(SeriesAccount::row).collect())
+    pub fn table(&self) -> Grid {
+        let row = |series: &SeriesAccount| {
+            let [growth, limit, peak, samples] = series.figures.clone().map(plain);
+            let layer = plain(series.layer.map(|layer| layer.to_string()));
+            [plain(series.name.clone()), series.verdict.cell(), layer, growth, limit, peak, samples]
+        };
+        let headings = ["series", "verdict", "layer", "growth", "detection limit", "peak", "samples"];
+        Grid::new(headings, 3..7, self.series.iter().map(row))
     }
 
     pub fn reading(&self) -> Block {
@@ -114,12 +86,9 @@ impl Account {
     }
 
     pub fn render(&self, folder: &Path) -> String {
-        let with_remarks = self.series.iter().filter(|series| !series.remarks.is_empty());
-        let mut blocks = vec![self.table()];
-        blocks.extend(with_remarks.map(|series| Block::Remarks(series.name.clone(), series.remarks.clone())));
+        let mut blocks = vec![Block::Table(self.table())];
+        blocks.extend(self.series.iter().filter_map(|series| Block::remarks(&series.name, series.remarks.clone())));
         blocks.push(self.reading());
-        blocks.extend(page::pointer(folder));
-        blocks.push(Block::Paragraph(format!("Results: {}", folder.display())));
-        for_terminal(&blocks)
+        with_paths(blocks, "Results", folder)
     }
 }

@@ -1,20 +1,17 @@
 //! `index.html`: one file that needs no network, and reads well without its script.
 //!
-//! maud escapes all that is spliced into a template. Only the style sheet and the script pass as they are.
+//! maud escapes everything that is spliced into a template. Only the style sheet and the script are not escaped.
 
 mod blocks;
 mod case;
 mod chart;
 mod comparison;
-mod curves;
-mod detail;
 mod findings;
-mod grid;
 mod history;
 mod kernels;
 mod log;
+mod matrix;
 mod run;
-mod scale;
 mod scenario;
 mod source;
 
@@ -26,11 +23,9 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use sha2::{Digest, Sha256};
 
 pub use comparison::of_recordings;
-pub use detail::Detail;
 pub use log::of_log;
 pub use run::of_run;
 
-use super::document::Block;
 use crate::util::files::write_text;
 
 pub const PAGE: &str = "index.html";
@@ -105,13 +100,7 @@ impl Page {
     }
 }
 
-/// For the terminal, if the folder has a page.
-pub fn pointer(folder: &Path) -> Option<Block> {
-    let page = folder.join(PAGE);
-    page.is_file().then(|| Block::Paragraph(format!("Page: {}", page.display())))
-}
-
-/// Spells out what HTML cannot hold, and what would turn the text around it backwards.
+/// Escapes the characters that HTML cannot hold, and those that reverse the direction of text.
 fn without_controls(html: &str) -> String {
     let is_unsafe = |c: char| {
         c.is_control() && !matches!(c, '\n' | '\t')

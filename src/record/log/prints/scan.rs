@@ -5,7 +5,8 @@
 
 use std::ops::Range;
 
-use crate::record::log::number::{Decimal, Number, Quantity, leading};
+use crate::record::log::is_any;
+use crate::record::log::number::{Decimal, Quantity, leading};
 use crate::record::log::unit::Unit;
 
 /// A number after one of these says whose memory it is.
@@ -20,28 +21,24 @@ const MAX_WORDS: usize = 8;
 
 pub struct Found {
     pub label: String,
-    /// Where the words just before the number begin in it.
+    /// The offset in `label` of the words just before the number.
     pub own_from: usize,
     pub quantity: Quantity,
     pub is_unit_a_letter: bool,
     pub is_counter: bool,
 }
 
-/// Its buffers serve every line.
+/// Its buffers are reused for every line.
 pub struct Scanner {
     decimal: Decimal,
     found: Vec<Found>,
     count: usize,
-    /// What holds for the rest of the line.
+    /// The words that apply to the rest of the line.
     context: Vec<Range<usize>>,
-    /// Since the last number or separator.
+    /// The words since the last number or separator.
     words: Vec<Range<usize>>,
-    /// Those before the last counter, for `step 12: 46 MB`.
+    /// The words before the last counter, for `step 12: 46 MB`.
     counted: Vec<Range<usize>>,
-}
-
-fn is_any(word: &str, choices: &[&str]) -> bool {
-    choices.iter().any(|choice| word.eq_ignore_ascii_case(choice))
 }
 
 fn word_length(text: &str) -> usize {
@@ -106,7 +103,7 @@ impl Scanner {
     }
 
     /// The number at the start of `text`, its unit as written, and the rest.
-    fn quantity(text: &str, decimal: Decimal) -> Option<(Number, &str, &str)> {
+    fn quantity(text: &str, decimal: Decimal) -> Option<(Quantity, &str, &str)> {
         let (number, rest) = leading(text, decimal)?;
         let spaced = rest.trim_ascii_start();
         let length = spaced.bytes().take_while(u8::is_ascii_alphabetic).count().max(spaced.starts_with('%').into());
@@ -161,7 +158,7 @@ impl Scanner {
         let is_counter = unit.is_empty() && is_any(word, &COUNTERS) && !between.contains(':');
         let end = end + self.take_trailing_word(line, end, !is_bare);
         if !unit.is_empty() || !self.words.is_empty() || !self.counted.is_empty() {
-            let quantity = Quantity { number, unit: Unit::parse(unit) };
+            let quantity = Quantity { unit: Unit::parse(unit), ..number };
             let is_unit_a_letter = unit.len() == 1 && !["B", "%"].contains(&unit);
             self.record(line, Found { label: String::new(), own_from: 0, quantity, is_unit_a_letter, is_counter });
         }

@@ -1,11 +1,12 @@
 //! What each column of a table is for.
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
 
 use super::layout::Layout;
 use super::{dmon, headerless, nvidia_smi, psrecord, tensorboard, wandb};
 use crate::record::log::Format;
 use crate::record::log::meaning::{Meaning, Words, is_called};
+use crate::record::log::number::Decimal;
 use crate::record::log::unit::Unit;
 use crate::util::diagnostic::suggest_or_list;
 
@@ -14,7 +15,7 @@ pub enum Role {
     Iteration,
     Epoch,
     Time,
-    /// It says whose row this is. The word goes before its value in a series' name.
+    /// It names the row's GPU, process or run. The word precedes the cell's value in the name of the series.
     Owner(&'static str),
     Value,
     Ignored,
@@ -25,6 +26,7 @@ pub struct Column {
     pub words: Words,
     pub role: Role,
     pub meaning: Meaning,
+    pub decimal: Decimal,
 }
 
 impl Column {
@@ -45,7 +47,7 @@ impl Column {
             _ if words.is(&["device", "host", "hostname", "node"]) => Role::Owner(""),
             _ => Role::Value,
         };
-        Column { name: name.into(), words, role, meaning }
+        Column { name: name.into(), words, role, meaning, decimal: Decimal::Point }
     }
 
     pub fn is_known(&self) -> bool {
@@ -53,7 +55,7 @@ impl Column {
     }
 }
 
-/// The columns, as the tool that wrote them means them.
+/// Recognizes the tool that wrote the table, and gives each column its role.
 pub fn columns(layout: &Layout) -> Result<(Format, Vec<Column>)> {
     if layout.names.is_empty() {
         return headerless::columns(layout);
@@ -71,11 +73,8 @@ pub fn columns(layout: &Layout) -> Result<(Format, Vec<Column>)> {
 
 /// The column that the user named after `flag`.
 pub fn find(columns: &[Column], typed: &str, flag: &str) -> Result<usize> {
-    match columns.iter().position(|column| is_called(&column.name, typed)) {
-        Some(at) => Ok(at),
-        None => {
-            let names: Vec<_> = columns.iter().map(|column| &column.name).collect();
-            bail!("it has no column `{typed}` for {flag}; {}", suggest_or_list(typed, &names))
-        }
-    }
+    columns.iter().position(|column| is_called(&column.name, typed)).with_context(|| {
+        let names: Vec<_> = columns.iter().map(|column| &column.name).collect();
+        format!("it has no column `{typed}` for {flag}; {}", suggest_or_list(typed, &names))
+    })
 }
