@@ -87,7 +87,7 @@ fn embed(folder: &Path, files: &[PathBuf]) -> String {
     code + "]"
 }
 
-/// The functions that tch's header declares, less the callbacks that Rust defines.
+/// The functions that tch's header declares, except the callbacks that Rust defines.
 fn core_functions(header: &str) -> Vec<&str> {
     let declarations = header.lines().filter(|line| line.starts_with(|c: char| c.is_ascii_lowercase()));
     declarations

@@ -1,36 +1,36 @@
 //! The releases that lie between two builds, for a bisection.
 
-use super::{Cache, Catalogue, Cuda, Flavor, Libtorch, Release, Source, Spec, Version};
+use super::{Cache, Catalogue, Cuda, Flavor, Libtorch, Publisher, Release, Spec, Version};
 
 pub struct Candidate {
     pub name: String,
-    /// Or why this release cannot be had in the ends' family.
+    /// The error says why this release has no build of the same kind as the two endpoints.
     pub spec: Result<Spec, String>,
 }
 
 #[derive(Clone, Copy)]
-struct End {
+struct Endpoint {
     version: Version,
     /// None for a path.
     flavor: Option<Flavor>,
 }
 
 /// Every known release strictly between the two, in order from `from` to `to`. There are none if an
-/// end is a path with no libtorch.
+/// endpoint is a path with no libtorch.
 pub fn between(cache: &Cache, from: &Spec, to: &Spec) -> Vec<Candidate> {
-    match (End::of(from), End::of(to)) {
+    match (Endpoint::of(from), Endpoint::of(to)) {
         (Some(from), Some(to)) => candidates(&Catalogue::load(cache), from, to),
         _ => Vec::new(),
     }
 }
 
-impl End {
-    fn of(spec: &Spec) -> Option<End> {
+impl Endpoint {
+    fn of(spec: &Spec) -> Option<Endpoint> {
         let version = match spec {
             Spec::Path(path) => Libtorch::at(path).ok()?.version,
             _ => spec.version()?,
         };
-        Some(End { version, flavor: spec.release().map(|release| release.flavor) })
+        Some(Endpoint { version, flavor: spec.release().map(|release| release.flavor) })
     }
 }
 
@@ -40,7 +40,7 @@ impl From<Release> for Candidate {
     }
 }
 
-fn candidates(catalogue: &Catalogue, from: End, to: End) -> Vec<Candidate> {
+fn candidates(catalogue: &Catalogue, from: Endpoint, to: Endpoint) -> Vec<Candidate> {
     if let (Some(Flavor::Cuda(first)), Some(Flavor::Cuda(last))) = (from.flavor, to.flavor) {
         if from.version == to.version {
             let known = catalogue.of_version(from.version).filter_map(|release| release.flavor.cuda());
@@ -67,12 +67,12 @@ fn candidates(catalogue: &Catalogue, from: End, to: End) -> Vec<Candidate> {
 
 fn nearest_cuda_build(catalogue: &Catalogue, version: Version, [first, last]: [Cuda; 2]) -> Candidate {
     let known = catalogue.of_version(version).filter_map(|release| release.flavor.cuda());
-    // Ties go by value, so that the direction of a search does not change its builds.
+    // The lower CUDA version wins a tie, so that the direction of a search does not change its builds.
     match known.min_by_key(|cuda| (cuda.distance(first).min(cuda.distance(last)), *cuda)) {
         Some(cuda) => Release { version, flavor: Flavor::Cuda(cuda) }.into(),
         None => Candidate {
             name: version.to_string(),
-            spec: Err(catalogue.explain_absence(version, Source::CondaForge, "CUDA build")),
+            spec: Err(catalogue.explain_absence(version, Publisher::CondaForge, "CUDA build")),
         },
     }
 }
@@ -90,11 +90,11 @@ mod tests {
     use super::*;
 
     fn find(from: &str, to: &str) -> Vec<Candidate> {
-        let [from, to] = [from, to].map(|name| End::of(&name.parse().unwrap()).unwrap());
+        let [from, to] = [from, to].map(|name| Endpoint::of(&name.parse().unwrap()).unwrap());
         candidates(&Catalogue::built_in(), from, to)
     }
 
-    /// Those that cannot be had are in brackets.
+    /// Releases that are not available are in brackets.
     fn names(from: &str, to: &str) -> String {
         let show = |found: Candidate| if found.spec.is_ok() { found.name } else { format!("[{}]", found.name) };
         find(from, to).into_iter().map(show).collect::<Vec<_>>().join(" ")

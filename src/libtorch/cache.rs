@@ -12,6 +12,7 @@ use crate::util::terminal;
 
 pub(super) const LIBRARIES: &str = "libtorch";
 pub(super) const WITH_PYTHON: &str = "pytorch";
+const HOW_TO_MOVE: &str = "set TORCHLEAK_HOME to use another folder";
 
 pub struct Cache {
     pub root: PathBuf,
@@ -22,10 +23,10 @@ impl Cache {
     pub fn locate() -> Result<Cache> {
         let chosen = std::env::var_os("TORCHLEAK_HOME").filter(|path| !path.is_empty());
         let root = chosen.map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("torchleak")));
-        let root = root.context("there is no home folder for the cache; set TORCHLEAK_HOME")?;
+        let root = root.context("there is no home folder to put the cache in; set TORCHLEAK_HOME to a folder")?;
         let root = std::path::absolute(root)?;
         // conda writes the path into its packages' text files, and a worker gets it as JSON.
-        ensure!(root.to_str().is_some(), "the cache's path, {}, is not UTF-8; TORCHLEAK_HOME moves it", root.display());
+        ensure!(root.to_str().is_some(), "the cache's path, {}, is not UTF-8; {HOW_TO_MOVE}", root.display());
         Ok(Cache { root })
     }
 
@@ -38,7 +39,7 @@ impl Cache {
         }
     }
 
-    /// Unpacked conda packages, of which installations hold hard links.
+    /// Unpacked conda packages, to which the installations hold hard links.
     pub(super) fn packages(&self) -> PathBuf {
         self.root.join("packages")
     }
@@ -52,7 +53,7 @@ impl Cache {
         folder.with_added_extension(suffix)
     }
 
-    /// Keeps other processes from filling `folder` until the result is dropped or we die.
+    /// Keeps other processes from filling `folder` until the result is dropped or this process ends.
     pub fn lock(folder: &Path) -> Result<File> {
         let file = Cache::lock_file(folder)?;
         if let Err(TryLockError::WouldBlock) = file.try_lock() {
@@ -62,7 +63,7 @@ impl Cache {
         Ok(file)
     }
 
-    /// Keeps out a `lock`, but not another `share`.
+    /// A shared lock: it blocks `lock`, but not another `share`.
     pub(super) fn share(folder: &Path) -> Result<File> {
         let file = Cache::lock_file(folder)?;
         if let Err(TryLockError::WouldBlock) = file.try_lock_shared() {
@@ -72,7 +73,7 @@ impl Cache {
         Ok(file)
     }
 
-    /// Never deleted: a process that waits on it would then lock a file that no other can see.
+    /// Lock files are never deleted. A process that was waiting on one would lock a file that no other can see.
     pub(super) fn lock_file(folder: &Path) -> Result<File> {
         let path = Cache::sibling(folder, "lock");
         fs::create_dir_all(path.with_file_name(""))
@@ -80,7 +81,7 @@ impl Cache {
             .with_context(|| Cache::cannot_write(folder))
     }
 
-    /// A reader sees the old text or the new, never a part.
+    /// Writes atomically, and creates the folder if it is missing.
     pub(super) fn write(path: &Path, text: &str) -> Result<()> {
         fs::create_dir_all(path.with_file_name(""))
             .and_then(|()| write_whole(path, |file| file.write_all(text.as_bytes())))
@@ -96,7 +97,7 @@ impl Cache {
         }
     }
 
-    /// An empty folder, in place of whatever an interrupted run left there.
+    /// Creates an empty folder, replacing whatever an interrupted run left there.
     pub fn fresh_folder(folder: &Path) -> Result<PathBuf> {
         Cache::remove_folder(folder)?;
         fs::create_dir_all(folder).with_context(|| Cache::cannot_write(folder))?;
@@ -104,11 +105,11 @@ impl Cache {
     }
 
     pub fn cannot_write(path: &Path) -> String {
-        format!("cannot write to the cache at {}; TORCHLEAK_HOME moves it", path.display())
+        format!("cannot write to the cache at {}; {HOW_TO_MOVE}", path.display())
     }
 }
 
-/// What a folder holds, or nothing if it cannot be read.
+/// A folder's entries in sorted order, or none if it cannot be read.
 pub(super) fn entries(folder: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
     paths.sort();

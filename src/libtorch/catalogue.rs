@@ -1,4 +1,4 @@
-//! Which releases exist: the indexes' lists, kept in the cache so that they are quick and work offline.
+//! The releases that exist. The indexes' lists are cached, so that looking one up is quick and works offline.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -7,17 +7,18 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{Cache, Flavor, Installation, Release, Source, Version, download};
+use super::{Cache, Flavor, Installation, Publisher, Release, Version, download};
 
 const BUILT_IN: &str = include_str!("releases.txt");
-const SOURCES: [Source; 2] = [Source::CondaForge, Source::PyPi];
+const PUBLISHERS: [Publisher; 2] = [Publisher::CondaForge, Publisher::PyPi];
 
 const LIST_LIFETIME: Duration = Duration::from_secs(24 * 3600);
-/// An index that did not answer is left alone for this long, so that only one command waits for it.
+/// An index that did not answer is not queried again for this long, so that only one command waits for it.
 const FAILURE_LIFETIME: Duration = Duration::from_secs(3600);
-/// For a list that is merely useful, and for one that the user asked for.
-const SHORT_WAIT: Duration = Duration::from_secs(10);
-const LONG_WAIT: Duration = Duration::from_secs(120);
+/// For a command that can do without a fresh list.
+const SHORT_TIMEOUT: Duration = Duration::from_secs(10);
+/// For a command that the user ran in order to see the list.
+const LONG_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct Catalogue {
     /// What the indexes offer, and what is installed.
@@ -25,53 +26,51 @@ pub struct Catalogue {
 }
 
 impl Catalogue {
-    /// From lists of up to a day's age. Older ones serve if their index is out of reach.
+    /// Refreshes the lists that are more than a day old. If an index cannot be reached, its old list is used.
     pub fn load(cache: &Cache) -> Catalogue {
-        let is_due = |source: &Source| {
-            let list = list_path(cache, *source);
+        let is_stale = |source| {
+            let list = list_path(cache, source);
             !is_younger(&list, LIST_LIFETIME) && !is_younger(&Cache::sibling(&list, "failed"), FAILURE_LIFETIME)
         };
-        Catalogue::after_asking(cache, SOURCES.into_iter().filter(is_due), SHORT_WAIT).0
+        Catalogue::build(cache, &|source| is_stale(source).then_some(SHORT_TIMEOUT)).0
     }
 
-    /// Asks the indexes now. Also says why any of them did not answer.
+    /// Queries every index. Also returns the errors of those that did not answer.
     pub fn refresh(cache: &Cache) -> (Catalogue, Vec<anyhow::Error>) {
-        Catalogue::after_asking(cache, SOURCES.into_iter(), LONG_WAIT)
+        Catalogue::build(cache, &|_| Some(LONG_TIMEOUT))
     }
 
-    /// Asks no index.
+    /// Uses the cached lists alone.
     #[cfg(feature = "install")]
     pub(super) fn last_seen(cache: &Cache) -> Catalogue {
-        Catalogue::after_asking(cache, std::iter::empty(), Duration::ZERO).0
+        Catalogue::build(cache, &|_| None).0
     }
 
-    fn after_asking(
+    /// Queries, in parallel, each index for which `timeout` gives a limit.
+    fn build(
         cache: &Cache,
-        asked: impl Iterator<Item = Source>,
-        patience: Duration,
+        timeout: &(dyn Fn(Publisher) -> Option<Duration> + Sync),
     ) -> (Catalogue, Vec<anyhow::Error>) {
-        let mut answers: Vec<_> = std::thread::scope(|scope| {
-            let asking: Vec<_> =
-                asked.map(|source| (source, scope.spawn(move || ask(cache, source, patience)))).collect();
-            asking.into_iter().filter_map(|(source, thread)| Some((source, thread.join().ok()?))).collect()
+        let answers = std::thread::scope(|scope| {
+            let threads = PUBLISHERS.map(|source| scope.spawn(move || Some(query(cache, source, timeout(source)?))));
+            threads.map(|thread| thread.join().ok().flatten())
         });
         let (mut releases, mut failures) = (BTreeSet::new(), Vec::new());
-        for source in SOURCES {
-            match answers.extract_if(.., |(asked, _)| *asked == source).next() {
-                Some((_, Ok(list))) => releases.extend(list),
-                unanswered => {
-                    failures.extend(unanswered.and_then(|(_, answer)| answer.err()));
-                    let text = fs::read_to_string(list_path(cache, source)).unwrap_or_else(|_| BUILT_IN.into());
-                    releases.extend(parse(&text).filter(|release| release.flavor.source() == source));
-                }
+        for (source, answer) in PUBLISHERS.into_iter().zip(answers) {
+            if let Some(Ok(list)) = answer {
+                releases.extend(list);
+                continue;
             }
+            failures.extend(answer.and_then(Result::err));
+            let text = fs::read_to_string(list_path(cache, source)).unwrap_or_else(|_| BUILT_IN.into());
+            releases.extend(parse(&text).filter(|release| release.flavor.source() == source));
         }
         releases.extend(Installation::all(cache).iter().filter(|found| found.is_whole()).map(|found| found.release));
         (Catalogue { releases }, failures)
     }
 
-    /// A cache that cannot be written costs only time, so that is no failure here.
-    pub(super) fn remember(cache: &Cache, source: Source, offered: &BTreeSet<Release>) {
+    /// A failure to write is ignored, because it only means that the index is queried again.
+    pub(super) fn remember(cache: &Cache, source: Publisher, offered: &BTreeSet<Release>) {
         let text: String = offered.iter().map(|release| format!("{release}\n")).collect();
         let _ = Cache::write(&list_path(cache, source), &text);
     }
@@ -86,9 +85,9 @@ impl Catalogue {
     }
 
     /// Says that `what` (such as "CPU build") is missing, and names the forms of that version which exist.
-    pub(super) fn explain_absence(&self, version: Version, source: Source, what: &str) -> String {
+    pub(super) fn explain_absence(&self, version: Version, source: Publisher, what: &str) -> String {
         let mut clauses = vec![format!("{source} has no {what} of it")];
-        for other in SOURCES {
+        for other in PUBLISHERS {
             let forms = self.of_version(version).filter(|release| release.flavor.source() == other);
             let names: Vec<_> = forms.map(|release| release.to_string()).collect();
             if !names.is_empty() {
@@ -99,7 +98,7 @@ impl Catalogue {
         clauses.join("; ")
     }
 
-    /// For a release that its index, which offers `offered`, does not have.
+    /// Says that `wanted` is not among the releases that its index has `offered`, and names the nearest ones.
     #[cfg(feature = "install")]
     pub(super) fn explain_unknown(mut self, wanted: Release, offered: &BTreeSet<Release>) -> String {
         const NEAREST_SHOWN_EACH_WAY: usize = 3;
@@ -108,13 +107,14 @@ impl Catalogue {
         self.releases.extend(offered);
         let absence = self.explain_absence(wanted.version, source, &wanted.flavor.noun());
 
-        let is_alike = |release: &&Release| {
+        let is_same_kind = |release: &&Release| {
             std::mem::discriminant(&release.flavor) == std::mem::discriminant(&wanted.flavor)
                 && release.version != wanted.version
         };
-        let mut nearest: Vec<_> = offered.range(..wanted).rev().filter(is_alike).take(NEAREST_SHOWN_EACH_WAY).collect();
+        let mut nearest: Vec<_> =
+            offered.range(..wanted).rev().filter(is_same_kind).take(NEAREST_SHOWN_EACH_WAY).collect();
         nearest.reverse();
-        nearest.extend(offered.range(wanted..).filter(is_alike).take(NEAREST_SHOWN_EACH_WAY));
+        nearest.extend(offered.range(wanted..).filter(is_same_kind).take(NEAREST_SHOWN_EACH_WAY));
         let nearest: Vec<_> = nearest.iter().map(ToString::to_string).collect();
         if nearest.is_empty() { absence } else { format!("{absence}; the nearest are {}", nearest.join(", ")) }
     }
@@ -130,8 +130,8 @@ impl Flavor {
     }
 }
 
-fn ask(cache: &Cache, source: Source, patience: Duration) -> Result<BTreeSet<Release>> {
-    let answer = download::releases(cache, source, patience);
+fn query(cache: &Cache, source: Publisher, timeout: Duration) -> Result<BTreeSet<Release>> {
+    let answer = download::releases(cache, source, timeout);
     match &answer {
         Ok(list) => Catalogue::remember(cache, source, list),
         Err(_) => drop(Cache::write(&Cache::sibling(&list_path(cache, source), "failed"), "")),
@@ -139,7 +139,7 @@ fn ask(cache: &Cache, source: Source, patience: Duration) -> Result<BTreeSet<Rel
     answer.map_err(|error| error.context(format!("cannot list the releases on {source}")))
 }
 
-fn list_path(cache: &Cache, source: Source) -> PathBuf {
+fn list_path(cache: &Cache, source: Publisher) -> PathBuf {
     cache.root.join("releases").join(source.key())
 }
 

@@ -1,4 +1,4 @@
-//! Damage to an installed build, and the way out of it.
+//! Detects a damaged build in the cache, and tells the user how to repair it.
 
 use std::fs::File;
 use std::io::Read;
@@ -14,29 +14,29 @@ const ELF_START: &[u8] = b"\x7fELF\x02\x01";
 const ELF_HEADER_BYTES: usize = 64;
 
 impl Libtorch {
-    /// A cut library kills the process that touches its missing end, which may be in the middle of a case.
+    /// A truncated library loads, but crashes the process that reads its missing end, perhaps in the middle of a case.
     pub fn refuse_if_cut(&self) -> Result<()> {
         let Some(remedy) = self.remedy() else { return Ok(()) };
         let mut files = self.library_folders().into_iter().flat_map(|folder| entries(&folder));
-        match files.find(|file| file_name(file).contains(".so") && !file.is_symlink() && is_cut(file)) {
+        match files.find(|file| file_name(file).contains(".so") && !file.is_symlink() && is_truncated(file)) {
             Some(file) => bail!("libtorch {} is damaged: {} is cut short; {remedy}", self.name, file.display()),
             None => Ok(()),
         }
     }
 
-    /// To append to an error that damage would explain. Empty for a build that we did not install.
+    /// A hint to append to an error that a damaged cache could cause. It is empty for a build that we did not install.
     pub fn hint_at_damage(&self) -> String {
         self.remedy().map(|remedy| format!("; if the cache is damaged, {remedy}")).unwrap_or_default()
     }
 
     fn remedy(&self) -> Option<String> {
-        let remedy = format!("`torchleak torch remove {}` makes the next run fetch it anew", self.name);
+        let remedy = format!("run `torchleak torch remove {}`, and the next run will download it again", self.name);
         (!self.packages.is_empty()).then_some(remedy)
     }
 }
 
 /// An ELF file's header gives the place of its section table, which linkers put last.
-fn is_cut(library: &Path) -> bool {
+fn is_truncated(library: &Path) -> bool {
     let mut header = Vec::new();
     let read = |file: File| (&file).take(ELF_HEADER_BYTES as u64).read_to_end(&mut header).and(file.metadata());
     let Ok(metadata) = File::open(library).and_then(read) else { return false };
@@ -53,10 +53,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_library_is_cut_wherever_it_ends_early_and_a_linker_script_is_not() {
+    fn a_library_is_truncated_wherever_it_ends_early_and_a_linker_script_is_not() {
         let (file, whole) = (tempfile::NamedTempFile::new().unwrap(), std::fs::read("/bin/sh").unwrap());
-        let is_cut = |bytes: &[u8]| std::fs::write(&file, bytes).map(|()| is_cut(file.path())).unwrap();
-        assert!([0, 3, 63, 64, whole.len() / 2, whole.len() - 1].iter().all(|length| is_cut(&whole[..*length])));
-        assert!(!is_cut(&whole) && !is_cut(b"INPUT(libc.so.6)"));
+        let is_truncated = |bytes: &[u8]| std::fs::write(&file, bytes).map(|()| is_truncated(file.path())).unwrap();
+        assert!([0, 3, 63, 64, whole.len() / 2, whole.len() - 1].iter().all(|length| is_truncated(&whole[..*length])));
+        assert!(!is_truncated(&whole) && !is_truncated(b"INPUT(libc.so.6)"));
     }
 }

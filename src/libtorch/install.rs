@@ -1,6 +1,6 @@
 //! Installs a release into the cache, once.
 //!
-//! One process at a time fills a folder. The list of packages is written last, so it marks the folder as whole.
+//! One process at a time fills a folder. The list of packages is written last, so it marks the folder as complete.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -23,7 +23,7 @@ pub enum Contents<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub struct Order<'a> {
+pub struct Installable<'a> {
     pub release: Release,
     pub contents: Contents<'a>,
 }
@@ -37,17 +37,17 @@ impl Contents<'_> {
     }
 }
 
-impl Order<'_> {
-    pub fn new(release: Release, contents: Contents) -> Order {
+impl Installable<'_> {
+    pub fn new(release: Release, contents: Contents) -> Installable {
         // Before 2.1 conda-forge has one package for both, so the libraries come with their interpreter.
         let is_one_package = release.flavor != Flavor::Wheel && !release.version.is_at_least(2, 1);
-        Order {
+        Installable {
             release,
             contents: if is_one_package && contents == Contents::Python { Contents::Libraries } else { contents },
         }
     }
 
-    /// What is being fetched, in words.
+    /// Names what is being downloaded, for messages.
     pub(super) fn subject(self) -> String {
         let what = match self.contents.has_python() {
             true if self.is_python_for_wheels() => "a Python for",
@@ -64,8 +64,8 @@ impl Order<'_> {
     pub(super) fn find(self, cache: &Cache) -> Option<Libtorch> {
         let own = self.installed_in(&self.folder(cache));
         let Contents::Exactly(packages) = self.contents else { return own };
-        let ordinary = [Contents::Libraries, Contents::Python].map(|contents| Order::new(self.release, contents));
-        ordinary.iter().filter_map(|order| order.find(cache)).chain(own).find(|torch| torch.packages == packages)
+        let standard = [Contents::Libraries, Contents::Python].map(|contents| Installable::new(self.release, contents));
+        standard.iter().filter_map(|wanted| wanted.find(cache)).chain(own).find(|torch| torch.packages == packages)
     }
 
     pub fn fetch(self, cache: &Cache) -> Result<Libtorch> {
@@ -81,7 +81,7 @@ impl Order<'_> {
         let installed =
             self.fill(cache, wheels.as_ref(), &folder).with_context(|| format!("cannot get {}", self.subject()));
         if installed.is_err() {
-            // The first error is the one to report; what stays behind is never taken for whole.
+            // Report the first error. Anything left behind has no package list, so it does not count as installed.
             let _ = Cache::remove_folder(&folder);
         }
         installed
@@ -89,14 +89,16 @@ impl Order<'_> {
 
     fn fetch_wheels(self, cache: &Cache) -> Result<Libtorch> {
         match self.contents {
-            Contents::Exactly(all) => Order::new(self.release, Contents::Exactly(&wheels_among(all))).fetch(cache),
-            _ => Order::new(self.release, Contents::Libraries).fetch(cache),
+            Contents::Exactly(all) => {
+                Installable::new(self.release, Contents::Exactly(&wheels_among(all))).fetch(cache)
+            }
+            _ => Installable::new(self.release, Contents::Libraries).fetch(cache),
         }
     }
 
     fn fill(self, cache: &Cache, wheels: Option<&Libtorch>, folder: &Path) -> Result<Libtorch> {
         let uses_conda = self.release.flavor != Flavor::Wheel || wheels.is_some();
-        // Until our list names them, `torch remove` would take the packages that we unpack for unused.
+        // Until our list names them, `torch remove` would delete the packages that we unpack as unused.
         let _packages = uses_conda.then(|| Cache::share(&cache.packages())).transpose()?;
         Package::remove_list(folder)?;
         let mut packages = download::install(cache, self, wheels, folder)?;
@@ -138,7 +140,7 @@ impl Order<'_> {
         let mut torch = Libtorch::at(&self.libraries_in(folder)).ok().filter(|torch| torch.lease.is_some())?;
         let packages = Package::read_list(folder)?;
         if self.is_python_for_wheels() {
-            // The wheels may have been deleted since, and fetched anew for another Python.
+            // The wheels may have been deleted since, and downloaded again for another Python.
             Package::read_list(&torch.prefix).filter(|wheels| *wheels == wheels_among(&packages))?;
             torch.python = Some(folder.join(PYTHON));
         }

@@ -18,7 +18,7 @@ pub(super) struct Lease {
 }
 
 impl Lease {
-    /// None unless `folder` is a whole installation.
+    /// None unless `folder` is a complete installation.
     pub fn take(folder: &Path) -> Option<Lease> {
         let path = Package::list_path(folder);
         let list = File::open(&path).ok()?;
@@ -34,12 +34,12 @@ pub struct Installation {
     /// Empty if the install was interrupted, or is running.
     pub packages: Vec<Package>,
     pub has_python: bool,
-    /// Made for a manifest whose packages differ from the ordinary installation's.
+    /// Made for a manifest whose packages differ from those of the standard installation.
     pub is_from_manifest: bool,
 }
 
 impl Installation {
-    /// Oldest first, whole or not.
+    /// Oldest first, including incomplete ones.
     pub fn all(cache: &Cache) -> Vec<Installation> {
         let describe = |folder: PathBuf, has_python| {
             let (name, packages) = (file_name(&folder), Package::read_list(&folder).unwrap_or_default());
@@ -64,7 +64,7 @@ impl Installation {
         !self.packages.is_empty()
     }
 
-    /// A wheel's is that of the runtime which came with it.
+    /// For a wheel, this is the version of the CUDA runtime that was installed with it.
     pub fn cuda(&self) -> Option<Cuda> {
         self.release.flavor.cuda().or_else(|| {
             let runtime = self.packages.iter().find(|package| package.name.starts_with("nvidia-cuda-runtime"))?;
@@ -72,7 +72,7 @@ impl Installation {
         })
     }
 
-    /// With the files that it shares with other builds.
+    /// Includes the files that it shares with other builds.
     pub fn bytes(&self) -> u64 {
         files(&self.folder).map(|file| file.len()).sum()
     }
@@ -80,7 +80,8 @@ impl Installation {
     /// Removes these with their bridges and the packages that no other build has, or none of them if
     /// one is busy. Returns the bytes freed.
     pub fn remove(cache: &Cache, installations: &[&Installation]) -> Result<u64> {
-        let _claims = installations.iter().map(|installation| installation.claim()).collect::<Result<Vec<_>>>()?;
+        let _locks =
+            installations.iter().map(|installation| installation.lock_for_removal()).collect::<Result<Vec<_>>>()?;
         let mut freed = 0;
         for Installation { folder, .. } in installations {
             Package::remove_list(folder)?;
@@ -96,16 +97,16 @@ impl Installation {
         Ok(freed)
     }
 
-    /// The locks that keep installs and runs away.
-    fn claim(&self) -> Result<(File, Option<File>)> {
+    /// Takes the locks that block other processes from installing or using this build.
+    fn lock_for_removal(&self) -> Result<(File, Option<File>)> {
         let is_busy = |file: &File| matches!(file.try_lock(), Err(TryLockError::WouldBlock));
         let lock = Cache::lock_file(&self.folder)?;
         if is_busy(&lock) {
-            bail!("{} is being installed by another torchleak; remove it when that has ended", self.release);
+            bail!("{} is being installed by another torchleak; try again when that has finished", self.release);
         }
         let list = File::options().append(true).open(Package::list_path(&self.folder)).ok();
         if list.as_ref().is_some_and(is_busy) {
-            bail!("{} is in use by another torchleak; remove it when that has ended", self.release);
+            bail!("{} is in use by another torchleak; try again when that has finished", self.release);
         }
         Ok((lock, list))
     }
@@ -126,14 +127,14 @@ fn delete(path: &Path) -> Result<u64> {
     Ok(freed)
 }
 
-/// Told by their links to its libraries, so that bridges of earlier torchleak versions go too.
+/// A bridge is recognised by its links to the build's libraries, which also finds those of other torchleak versions.
 fn bridges_to(cache: &Cache, folder: &Path) -> Vec<PathBuf> {
     let Ok(folder) = folder.canonicalize() else { return Vec::new() };
     let leads_there = |link: &PathBuf| link.read_link().is_ok_and(|target| target.starts_with(&folder));
     entries(&cache.bridges()).into_iter().filter(|bridge| entries(bridge).iter().any(leads_there)).collect()
 }
 
-/// Also those of the `removed` builds that another build has too, if they are damaged.
+/// Also deletes any damaged package of the `removed` builds, even if another build uses it.
 fn delete_unused_packages(cache: &Cache, removed: &[&Installation]) -> Result<u64> {
     let _no_install_runs = Cache::lock(&cache.packages())?;
     let name = |p: &Package| format!("{}-{}-{}", p.name, p.version, p.build);

@@ -1,4 +1,5 @@
-//! Asks a Python interpreter where its `torch` is. Only it knows its user site, `.pth` files and import hooks.
+//! Asks a Python interpreter where its `torch` is.
+//! Only the interpreter knows its user site, `.pth` files and import hooks.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -11,7 +12,7 @@ use super::cache::file_name;
 
 /// Finds the package without importing it, which takes seconds, and never in the current folder.
 /// Each answer follows a NUL, which sets it apart from whatever a start-up hook prints.
-const QUESTION: &str = "
+const FIND_TORCH: &str = "
 import sys
 sys.path = [folder for folder in sys.path if folder]
 import importlib.util, os
@@ -29,9 +30,9 @@ weight.sum().backward()
 optimizer.step()
 ";
 
-/// Also has Python compile torch's modules now, and not within the first measurement.
+/// Checks that the installation works. Python also compiles torch's modules here, not during the first measurement.
 pub fn try_training(python: &Path) -> Result<()> {
-    let _progress = crate::util::terminal::spinner("Trying its Python".into());
+    let _progress = crate::util::terminal::spinner("Checking that its Python can train a model".into());
     run(python, &["-I", "-c", TRAINING], "train with torch").map(drop)
 }
 
@@ -39,9 +40,9 @@ fn run(python: &Path, arguments: &[&str], purpose: &str) -> Result<Vec<u8>> {
     let shown = python.display();
     let output = Command::new(python).args(arguments).stdin(Stdio::null()).output();
     let output = output.with_context(|| format!("cannot run {shown}"))?;
-    let complaint = String::from_utf8_lossy(&output.stderr);
-    let complaint = complaint.lines().last().unwrap_or_default();
-    ensure!(output.status.success(), "{shown} failed to {purpose} ({}): {complaint}", output.status);
+    let message = String::from_utf8_lossy(&output.stderr);
+    let message = message.lines().last().unwrap_or_default();
+    ensure!(output.status.success(), "{shown} failed to {purpose} ({}): {message}", output.status);
     Ok(output.stdout)
 }
 
@@ -58,7 +59,7 @@ impl Interpreter {
             file_name(python).starts_with("python"),
             "there is no libtorch at {shown}: it is neither a folder nor a Python interpreter"
         );
-        let answer = run(python, &["-c", QUESTION], "look for `torch`")?;
+        let answer = run(python, &["-c", FIND_TORCH], "look for `torch`")?;
         let mut parts = answer.split(|byte| *byte == 0).collect::<Vec<_>>().into_iter().skip(1);
         parts.next_back();
         let mut folders = parts.map(|part| PathBuf::from(OsStr::from_bytes(part)));

@@ -28,7 +28,7 @@ pub struct Libtorch {
     pub python: Option<PathBuf>,
     /// Empty unless we installed it.
     pub packages: Vec<Package>,
-    /// Keeps `torch remove` away from a build in the cache.
+    /// Stops `torch remove` from deleting a cached build while it is in use.
     pub(super) lease: Option<Arc<Lease>>,
 }
 
@@ -42,7 +42,7 @@ impl Libtorch {
             false => prefix_and_root_of_interpreter(&std::path::absolute(path)?)?,
         };
         let version = read_version(&root.join("include"))
-            .with_context(|| format!("the headers under {} give no version", root.display()))?;
+            .with_context(|| format!("the headers under {} do not state a version", root.display()))?;
         if version < OLDEST_VERSION {
             bail!("libtorch {version} is older than {OLDEST_VERSION}, the oldest supported");
         }
@@ -72,7 +72,7 @@ impl Libtorch {
         folders
     }
 
-    /// Its headers leave out a nightly's date and a source build's commit. A release's name says it all.
+    /// The version with a nightly's date or a source build's commit, which the headers omit. `None` for a release.
     pub fn full_version(&self) -> Option<String> {
         let read = |root: &PathBuf| {
             let of_package = || {
@@ -96,7 +96,7 @@ impl Libtorch {
         fs::read_to_string(self.root.join("include/ATen/RegistrationDeclarations.h")).ok()
     }
 
-    /// Told by the mangled name of a function that takes a `std::string`.
+    /// Detected from the mangled name of a function that takes a `std::string`.
     pub fn uses_cxx11_abi(&self) -> bool {
         let library = fs::read(self.root.join("lib/libc10.so")).unwrap_or_default();
         memchr::memmem::find(&library, b"_ZN3c105ErrorC1ENS_14SourceLocationESs").is_none()
@@ -118,7 +118,7 @@ fn python_in(environment: &Path) -> Option<PathBuf> {
     ["bin/python", "bin/python3"].into_iter().map(|name| environment.join(name)).find(|python| python.is_file())
 }
 
-/// conda-forge's package links to the libraries of its environment, where they find their own.
+/// conda-forge's package links to the libraries in its environment, and they find their dependencies only from there.
 fn linked_root(package: &Path) -> Option<PathBuf> {
     Some(package.join(MAIN_LIBRARY).canonicalize().ok()?.ancestors().nth(2)?.to_owned())
 }
@@ -152,7 +152,7 @@ fn root_in_folder(prefix: &Path) -> Result<PathBuf> {
     if let Some(root) = built.find(|root| root.join(MAIN_LIBRARY).is_file()) {
         bail!(
             "{} has libtorch's libraries but not its headers; install the build \
-             (`pip install -e .` or `cmake --install`) and name that folder",
+             (`pip install -e .` or `cmake --install`) and pass that folder to --torch",
             root.display()
         );
     }

@@ -19,11 +19,11 @@ mod wheel_python;
 pub use between::{Candidate, between};
 pub use cache::Cache;
 pub use catalogue::Catalogue;
-use install::{Contents, Order};
+use install::{Contents, Installable};
 pub use installation::Installation;
 pub use locate::Libtorch;
 pub use package::Package;
-pub use release::{Cuda, Flavor, Release, Source};
+pub use release::{Cuda, Flavor, Publisher, Release};
 pub use spec::Spec;
 
 use crate::model::Version;
@@ -40,15 +40,15 @@ mod download {
 
     use anyhow::{Result, bail};
 
-    use super::{Cache, Libtorch, Order, Package, Release, Source};
+    use super::{Cache, Installable, Libtorch, Package, Publisher, Release};
 
-    const ABSENT: &str = "this torchleak was built without its `install` feature";
+    const NO_INSTALL_FEATURE: &str = "this torchleak was built without its `install` feature";
 
-    pub fn install(_: &Cache, _: Order, _: Option<&Libtorch>, _: &Path) -> Result<Vec<Package>> {
-        bail!("{ABSENT}; give --torch a path")
+    pub fn install(_: &Cache, _: Installable, _: Option<&Libtorch>, _: &Path) -> Result<Vec<Package>> {
+        bail!("{NO_INSTALL_FEATURE}, so it cannot download libtorch; pass --torch a path")
     }
 
-    pub fn releases(_: &Cache, _: Source, _: Duration) -> Result<BTreeSet<Release>> {
-        bail!(ABSENT)
+    pub fn releases(_: &Cache, _: Publisher, _: Duration) -> Result<BTreeSet<Release>> {
+        bail!(NO_INSTALL_FEATURE)
     }
 }

@@ -12,7 +12,7 @@ use super::Version;
 
 const LIST_NAME: &str = "packages.txt";
 
-/// Holds no address, so that it stays valid on any mirror.
+/// Holds no URL, so that it stays valid on any mirror.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Package {
     pub name: String,
@@ -23,7 +23,7 @@ pub struct Package {
 }
 
 impl Package {
-    /// Refuses anything that could act as a path, an address or a pattern.
+    /// Refuses anything that could act as a path, a URL or a pattern.
     pub(super) fn validate(&self) -> Result<()> {
         for word in [&self.name, &self.version, &self.build] {
             let is_plain = word.chars().all(|c| c.is_ascii_alphanumeric() || "._-+!".contains(c));
@@ -72,18 +72,18 @@ impl Package {
         folder.join(LIST_NAME)
     }
 
-    /// None if it is garbled, so that the build is installed again.
+    /// `None` if the list is damaged, so that the build is installed again.
     pub(super) fn read_list(folder: &Path) -> Option<Vec<Package>> {
         let packages = Package::parse_list(&fs::read_to_string(Package::list_path(folder)).ok()?)?;
-        let is_sound = !packages.is_empty() && packages.iter().all(|package| package.validate().is_ok());
-        is_sound.then_some(packages)
+        let is_valid = !packages.is_empty() && packages.iter().all(|package| package.validate().is_ok());
+        is_valid.then_some(packages)
     }
 
     pub(super) fn write_list(folder: &Path, packages: &[Package]) -> Result<()> {
         super::Cache::write(&Package::list_path(folder), &Package::format_list(packages))
     }
 
-    /// Comes before any other change to an installation, which may be interrupted.
+    /// Call this before changing an installation, so that an interruption leaves it marked as incomplete.
     pub(super) fn remove_list(folder: &Path) -> Result<()> {
         match fs::remove_file(Package::list_path(folder)) {
             Err(error) if error.kind() != ErrorKind::NotFound => {

@@ -10,7 +10,7 @@ use super::cache::file_name;
 use super::interpreter::Interpreter;
 
 /// Lower is better. The first choice is one that the release supports in full, and it seldom changes,
-/// so that a bisect does not take a new Python for a new PyTorch.
+/// so that a bisect does not blame PyTorch for a change in Python.
 #[cfg(feature = "install")]
 pub(super) fn rank(torch: super::Version, python_minor: u32) -> (u32, u32) {
     (python_minor.abs_diff(usual_minor(torch)), python_minor)
@@ -26,14 +26,14 @@ pub(super) fn usual_minor(torch: super::Version) -> u32 {
     }
 }
 
-/// What a release imports without requiring it. These compare `torch.__version__` with `packaging`.
+/// Packages that a release imports but does not declare. Old releases compare `torch.__version__` with `packaging`.
 #[cfg(feature = "install")]
 pub(super) fn undeclared_needs(torch: super::Version) -> &'static [&'static str] {
     if torch.is_at_least(2, 3) { &[] } else { &["packaging"] }
 }
 
 impl Libtorch {
-    /// With an interpreter that has been seen to find this very torch.
+    /// Sets `python` to an interpreter that was checked to import exactly this torch.
     pub(super) fn with_python(self) -> Result<Libtorch> {
         let name = &self.name;
         if let Some(python) = &self.python {
@@ -42,7 +42,7 @@ impl Libtorch {
                 Ok(found) if found.has_libraries_of(&self) => return Ok(self),
                 Ok(found) => bail!(
                     "{shown} imports the torch {} in {}, not that of {name}; \
-                     check PYTHONPATH, or name that interpreter with --torch",
+                     check PYTHONPATH, or pass that interpreter to --torch",
                     found.version,
                     found.root.display()
                 ),
@@ -52,7 +52,7 @@ impl Libtorch {
         if !self.root.join("__init__.py").is_file() {
             bail!(
                 "{name} is a libtorch without PyTorch's Python package; \
-                 give --torch an interpreter that has torch, or a release such as {}",
+                 pass --torch an interpreter that has torch, or a release such as {}",
                 self.version
             );
         }
@@ -61,19 +61,19 @@ impl Libtorch {
             Some(python) => Ok(Libtorch { python: Some(python), ..self }),
             None => bail!(
                 "no interpreter beside {name}, in the active environment or on PATH imports that torch; \
-                 name the one that does with --torch"
+                 pass the one that does to --torch"
             ),
         }
     }
 
-    /// As `watch` comes to know it: by the folder that its Python imports.
+    /// This libtorch as `watch` identifies it, by the folder that its Python imports.
     pub fn as_imported(&self) -> Result<Libtorch> {
         let python = self.python.as_ref().context("this libtorch has no Python")?;
         let folders = Interpreter::ask(python)?.torch_folders;
         Libtorch::at(folders.first().with_context(|| format!("{} has no `torch` package", python.display()))?)
     }
 
-    /// Of the environment around a site-packages, of one inside a source tree, and then the user's own.
+    /// Those of the enclosing environment first, then of one inside the source tree, then the user's own.
     fn likely_interpreters(&self) -> Vec<PathBuf> {
         let library = self.root.ancestors().nth(2).filter(|folder| file_name(folder).starts_with("python3"));
         let around = library.and_then(|library| library.ancestors().nth(2)).map(Path::to_owned);

@@ -24,7 +24,7 @@ pub struct Cuda(u16);
 
 /// Who publishes a build.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Source {
+pub enum Publisher {
     CondaForge,
     PyPi,
 }
@@ -47,10 +47,10 @@ impl fmt::Display for Cuda {
 }
 
 impl Flavor {
-    pub fn source(self) -> Source {
+    pub fn source(self) -> Publisher {
         match self {
-            Flavor::Cpu | Flavor::Cuda(_) => Source::CondaForge,
-            Flavor::Wheel => Source::PyPi,
+            Flavor::Cpu | Flavor::Cuda(_) => Publisher::CondaForge,
+            Flavor::Wheel => Publisher::PyPi,
         }
     }
 
@@ -62,27 +62,27 @@ impl Flavor {
     }
 }
 
-impl Source {
-    /// As in JSON and file names.
+impl Publisher {
+    /// The spelling used in JSON and in file names.
     pub fn key(self) -> &'static str {
         match self {
-            Source::CondaForge => "conda-forge",
-            Source::PyPi => "pypi",
+            Publisher::CondaForge => "conda-forge",
+            Publisher::PyPi => "pypi",
         }
     }
 }
 
-impl fmt::Display for Source {
+impl fmt::Display for Publisher {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.pad(match self {
-            Source::CondaForge => "conda-forge",
-            Source::PyPi => "PyPI",
+            Publisher::CondaForge => "conda-forge",
+            Publisher::PyPi => "PyPI",
         })
     }
 }
 
 impl Release {
-    /// Has no colon, at which the dynamic loader would split an rpath.
+    /// The name has no colon, because the dynamic loader would split an rpath there.
     pub fn folder_name(self) -> String {
         self.to_string().replace(':', "-")
     }

@@ -6,8 +6,7 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
 
-use super::install::Order;
-use super::{Cache, Contents, Flavor, Libtorch, PINNED_VERSION, Package, Release, Version};
+use super::{Cache, Contents, Flavor, Installable, Libtorch, PINNED_VERSION, Package, Release, Version};
 use crate::util::terminal;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -23,7 +22,7 @@ impl FromStr for Spec {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Spec, String> {
-        // A path that is missing is no usage error: under `git bisect run`, that commit failed to build.
+        // A missing path is not a usage error: under `git bisect run` it means that the commit failed to build.
         let is_path = || text.contains('/') || text.starts_with('.') || Path::new(text).exists();
         match text.parse() {
             Ok(release) => Ok(Spec::Release(release)),
@@ -77,7 +76,7 @@ impl Spec {
         }
     }
 
-    /// None for a path, whose version is known only by looking.
+    /// `None` for a path, whose version has to be read from its headers.
     pub fn version(&self) -> Option<Version> {
         self.release().map(|release| release.version)
     }
@@ -86,23 +85,20 @@ impl Spec {
     pub fn find(&self, cache: &Cache) -> Result<Option<Libtorch>> {
         match self {
             Spec::Path(path) => Libtorch::at(path).map(Some),
-            Spec::Release(release) => Ok(Order::new(*release, Contents::Libraries).find(cache)),
-            Spec::Pinned(release, packages) => Ok(Order::new(*release, Contents::Exactly(packages)).find(cache)),
+            Spec::Release(release) => Ok(Installable::new(*release, Contents::Libraries).find(cache)),
+            Spec::Pinned(release, packages) => Ok(Installable::new(*release, Contents::Exactly(packages)).find(cache)),
         }
     }
 
-    /// Its `python` is set, and imports this very torch.
+    /// The result's `python` is set, and imports exactly this torch.
     pub fn fetch_with_python(&self, cache: &Cache) -> Result<Libtorch> {
         let torch = match self {
-            Spec::Path(_) => self.fetch(cache),
-            Spec::Pinned(_, packages) if Contents::Exactly(packages).has_python() => self.fetch(cache),
-            Spec::Pinned(release, _) => {
-                terminal::warn(&format!(
-                    "that run had no Python, so the packages of {release} may differ from its own"
-                ));
-                Order::new(*release, Contents::Python).fetch(cache)
+            Spec::Release(release) => Installable::new(*release, Contents::Python).fetch(cache),
+            Spec::Pinned(release, packages) if !Contents::Exactly(packages).has_python() => {
+                terminal::warn(&format!("the recorded run had no Python, so the packages of {release} may differ"));
+                Installable::new(*release, Contents::Python).fetch(cache)
             }
-            Spec::Release(release) => Order::new(*release, Contents::Python).fetch(cache),
+            _ => self.fetch(cache),
         };
         torch?.with_python()
     }
@@ -110,8 +106,8 @@ impl Spec {
     pub fn fetch(&self, cache: &Cache) -> Result<Libtorch> {
         match self {
             Spec::Path(path) => Libtorch::at(path),
-            Spec::Release(release) => Order::new(*release, Contents::Libraries).fetch(cache),
-            Spec::Pinned(release, packages) => Order::new(*release, Contents::Exactly(packages)).fetch(cache),
+            Spec::Release(release) => Installable::new(*release, Contents::Libraries).fetch(cache),
+            Spec::Pinned(release, packages) => Installable::new(*release, Contents::Exactly(packages)).fetch(cache),
         }
     }
 }
@@ -162,7 +158,7 @@ mod tests {
     }
 
     #[test]
-    fn a_pinned_build_is_of_the_version_that_it_names() {
+    fn a_pinned_build_has_the_version_that_it_names() {
         let error = Spec::pinned("2.9.1", &[package("libtorch", "2.14.1", "cpu_0")]).unwrap_err();
         assert!(error.to_string().contains("do not include PyTorch 2.9.1"));
     }

@@ -1,5 +1,5 @@
 //! An interpreter for a wheel: a small environment from conda-forge that imports the wheels where they
-//! are installed already. So both engines share their gigabytes, and one bridge.
+//! are installed already. Both engines then share one copy of the wheels, and one bridge.
 
 use std::fs;
 use std::path::{Path, PathBuf};

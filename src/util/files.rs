@@ -10,14 +10,14 @@ use serde::de::DeserializeOwned;
 
 use super::text::decode;
 
-/// Whole or not at all: a reader never meets half a file.
+/// Writes atomically, so that a reader never sees half a file.
 pub fn write_whole(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
     let partial = path.with_added_extension(format!("{}.partial", std::process::id()));
     let written = File::create(&partial).and_then(|mut file| fill(&mut file)).and_then(|()| fs::rename(&partial, path));
     written.inspect_err(|_| {
         let _ = fs::remove_file(&partial);
-        // An empty file here claimed the folder, and would pass for a damaged result.
-        if path.metadata().is_ok_and(|claim| claim.len() == 0) {
+        // An empty file here only reserved the folder. If it stayed, it would look like a damaged result.
+        if path.metadata().is_ok_and(|file| file.len() == 0) {
             let _ = fs::remove_file(path);
         }
     })
@@ -31,7 +31,7 @@ pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     write_text(path, &serde_json::to_string_pretty(value)?)
 }
 
-/// However an editor saved it: manifests travel through bug reports.
+/// Accepts any text encoding, because a manifest from a bug report may have been saved by an editor.
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
     let read = || {
         let text = decode(&fs::read(path)?).context("it is not a text file")?;

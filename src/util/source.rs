@@ -16,9 +16,9 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 pub struct Source {
     /// The scenario's name: its file's stem.
     pub name: String,
-    /// As the user gave it.
+    /// The path as the user typed it.
     pub path: String,
-    /// With `\n` for every line ending.
+    /// Every line ends in `\n`, whatever the file had.
     pub text: String,
 }
 
@@ -47,14 +47,14 @@ impl Source {
         Path::new(&self.path).file_name().unwrap_or_default().to_string_lossy().into_owned()
     }
 
-    /// Both count from 1; the column counts characters.
+    /// Both start at 1. The column counts characters, not bytes.
     pub fn line_and_column(&self, offset: usize) -> (usize, usize) {
         let before = &self.text[..self.text.floor_char_boundary(offset)];
         let line_start = before.rfind('\n').map_or(0, |newline| newline + 1);
         (before.matches('\n').count() + 1, before[line_start..].chars().count() + 1)
     }
 
-    /// The line's text, without the space around it.
+    /// The byte range of a line, without the space around it.
     pub fn span_of_line(&self, number: u32) -> Option<Range<usize>> {
         let earlier = self.text.split_inclusive('\n').take(number.checked_sub(1)? as usize);
         let line = self.line(number).trim_end();

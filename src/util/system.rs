@@ -28,7 +28,7 @@ const TUNING_PREFIXES: [&str; 14] = [
     "CUDA_MODULE_",
 ];
 
-/// Run folders get attached to bug reports, so nothing that may be a secret or a path counts.
+/// Run folders get attached to bug reports, so a variable that may hold a secret or a path is left out.
 pub fn is_tuning(name: &str, value: &str) -> bool {
     let is_private =
         value.contains('/') || ["TOKEN", "KEY", "SECRET", "PASSWORD"].iter().any(|word| name.contains(word));
@@ -48,7 +48,7 @@ pub struct Machine {
     pub architecture: String,
     pub os: Option<String>,
     pub kernel: Option<String>,
-    /// A container's limit, where that is lower.
+    /// The machine's RAM, or the container's limit if that is lower.
     pub memory_bytes: u64,
     pub available_memory_bytes: u64,
     pub gpus: Vec<String>,
@@ -87,14 +87,14 @@ impl Machine {
         Ok(available_bytes(&System::new_with_specifics(wanted).context("cannot read /proc")?))
     }
 
-    /// The parts that decide how fast it is.
+    /// Describes the parts that decide the machine's speed.
     pub fn hardware(&self) -> String {
         let gpus = self.gpus.iter().map(|gpu| format!(", {gpu}"));
         format!("{} ({}, {} cores){}", self.cpu, self.architecture, self.cores, String::from_iter(gpus))
     }
 }
 
-/// A container's "free" leaves out page cache, which it would give back.
+/// A container's own figure for free memory counts the page cache as used, although that can be reclaimed.
 fn available_bytes(system: &System) -> u64 {
     let container = system.cgroup_limits().filter(|limits| limits.total_memory < system.total_memory());
     container.map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss)).min(system.available_memory())
@@ -109,7 +109,7 @@ impl Resident {
         File::open(format!("/proc/{process}/status")).map(Resident)
     }
 
-    /// Allocates nothing, so it can run between two iterations.
+    /// Runs between two measured iterations, so it must not allocate, as procfs would.
     pub fn bytes(&self) -> Option<i64> {
         let mut buffer = [0; 4096];
         let length = self.0.read_at(&mut buffer, 0).ok()?;
@@ -118,8 +118,8 @@ impl Resident {
     }
 }
 
-/// The bytes on a line such as `RssAnon:   1024 kB`.
-pub fn kib_field(text: &[u8], label: &str) -> Option<i64> {
+/// The value, in bytes, of a line such as `RssAnon:   1024 kB`.
+fn kib_field(text: &[u8], label: &str) -> Option<i64> {
     let rest = text[memchr::memmem::find(text, label.as_bytes())? + label.len()..].trim_ascii_start();
     let digits = rest.split(|byte| !byte.is_ascii_digit()).next()?;
     Some(str::from_utf8(digits).ok()?.parse::<i64>().ok()? * 1024)

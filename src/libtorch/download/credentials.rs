@@ -1,5 +1,5 @@
-//! Keeps passwords and tokens out of addresses, which get printed and written to the cache, and puts
-//! them into each request as it leaves.
+//! Keeps passwords and tokens out of URLs, which get printed and written to the cache, and adds
+//! them to each request as it is sent.
 
 use std::sync::LazyLock;
 
@@ -19,7 +19,7 @@ static LOGIN: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"://[^/\s]*@").expe
 static QUERY: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(://[^?\s]*)\?[^\s)]*").expect("a valid pattern"));
 
 pub struct Credentials {
-    /// `user:password` for the server of each address.
+    /// `user:password` for the server of each URL.
     logins: Vec<(Url, Vec<u8>)>,
     /// Each channel without its token, and its path with it.
     tokens: Vec<(Url, String)>,
@@ -41,7 +41,7 @@ impl Credentials {
             return;
         }
         let login = format!("{}:{}", url.username(), url.password().unwrap_or_default());
-        // These fail only for an address that can have no login.
+        // These fail only for a URL that cannot have a login.
         let _ = (url.set_username(""), url.set_password(None));
         self.logins.push((url.clone(), percent_decode_str(&login).collect()));
     }
@@ -85,7 +85,7 @@ impl Credentials {
     }
 }
 
-/// Hides logins, tokens and signatures in the addresses that a message quotes.
+/// Hides logins, tokens and signatures in the URLs that a message quotes.
 pub fn redact(message: &str) -> String {
     let message = LOGIN.replace_all(message, "://");
     let message = QUERY.replace_all(&message, "$1");

@@ -1,4 +1,4 @@
-//! Everything that reaches the network: conda-forge and PyPI, each as its own client is configured.
+//! Everything that reaches the network: conda-forge and PyPI, with the user's conda and pip settings.
 
 mod conda;
 mod credentials;
@@ -13,36 +13,36 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use tokio::runtime::Runtime;
 
-use super::{Cache, Libtorch, Order, Package, Release, Source};
+use super::{Cache, Installable, Libtorch, Package, Publisher, Release};
 
-/// Fills `folder`, whatever it held, and says with what. Every download is checked against its sha256.
-/// With `wheels`, it gets only the interpreter and the Python packages that those need.
-pub fn install(cache: &Cache, order: Order, wheels: Option<&Libtorch>, folder: &Path) -> Result<Vec<Package>> {
-    let (runtime, needs) = (Runtime::new()?, wheels.map(pip::Needs::of).transpose()?);
-    let packages = match (order.release.flavor.source(), &needs) {
-        (Source::PyPi, None) => runtime.block_on(pip::install(cache, order, folder)),
-        _ => runtime.block_on(conda::install(cache, order, needs.as_ref(), folder)),
+/// Replaces the contents of `folder`, and returns the packages installed. Every download is checked against its sha256.
+/// With `wheels`, it installs only the interpreter and the Python packages that those need.
+pub fn install(cache: &Cache, wanted: Installable, wheels: Option<&Libtorch>, folder: &Path) -> Result<Vec<Package>> {
+    let (runtime, needs) = (Runtime::new()?, wheels.map(pip::PythonDependencies::of).transpose()?);
+    let packages = match (wanted.release.flavor.source(), &needs) {
+        (Publisher::PyPi, None) => runtime.block_on(pip::install(cache, wanted, folder)),
+        _ => runtime.block_on(conda::install(cache, wanted, needs.as_ref(), folder)),
     };
-    packages.map_err(presentable)
+    packages.map_err(tidy_error)
 }
 
 /// What a source offers for this machine.
-pub fn releases(cache: &Cache, source: Source, patience: Duration) -> Result<BTreeSet<Release>> {
+pub fn releases(cache: &Cache, source: Publisher, timeout: Duration) -> Result<BTreeSet<Release>> {
     let runtime = Runtime::new()?;
     let listing = async {
         match source {
-            Source::CondaForge => conda::releases(cache).await,
-            Source::PyPi => pip::releases().await,
+            Publisher::CondaForge => conda::releases(cache).await,
+            Publisher::PyPi => pip::releases().await,
         }
     };
-    let answer = runtime.block_on(async { tokio::time::timeout(patience, listing).await });
-    // A name look-up cannot be cancelled, and dropping the runtime would wait for it.
+    let answer = runtime.block_on(async { tokio::time::timeout(timeout, listing).await });
+    // A DNS query cannot be cancelled, and dropping the runtime would wait for it.
     runtime.shutdown_background();
-    answer.map_err(|_| anyhow!("no answer in {} s", patience.as_secs()))?.map_err(presentable)
+    answer.map_err(|_| anyhow!("the server did not answer within {} s", timeout.as_secs()))?.map_err(tidy_error)
 }
 
-/// The HTTP libraries repeat their causes, and quote addresses that may hold a secret.
-fn presentable(error: anyhow::Error) -> anyhow::Error {
+/// The HTTP libraries repeat their causes, and quote URLs that may hold a secret.
+fn tidy_error(error: anyhow::Error) -> anyhow::Error {
     let mut causes: Vec<String> = Vec::new();
     for cause in error.chain().map(ToString::to_string) {
         if !causes.iter().any(|earlier| earlier.contains(&cause)) {

@@ -20,7 +20,7 @@ pub const EVERY_HOST: &str = "*";
 
 #[derive(Default)]
 pub struct Network {
-    /// Each with what it is for: `scheme://host`, a scheme, or `all`. They come before the environment's.
+    /// Each proxy with what it serves: `scheme://host`, a scheme, or `all`. These override the environment's.
     pub proxies: Vec<(String, Url)>,
     /// A file or folder of certificates, trusted beside the system's.
     pub certificates: Option<PathBuf>,
@@ -32,27 +32,30 @@ pub struct Network {
 }
 
 /// A proxy may be given without its scheme. The error does not quote it, as it may hold a password.
-pub fn proxy_address(text: &str) -> Result<Url> {
+pub fn proxy_url(text: &str) -> Result<Url> {
     let url = if text.contains("://") { Url::parse(text) } else { Url::parse(&format!("http://{text}")) };
-    let url = url.context("it is not a proxy's address")?;
+    let url = url.context("it is not a valid proxy URL")?;
     ensure!(["http", "https"].contains(&url.scheme()), "only http and https proxies are supported");
     Ok(url)
 }
 
 impl Network {
     pub fn client(self, credentials: Credentials) -> Result<ClientWithMiddleware> {
+        // This fails only if an earlier client has installed it.
+        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but compiles much faster than aws-lc")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
         let from_environment =
             || ["REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"].into_iter().find_map(settings::path_variable);
         let bundle = self.certificates.clone().or_else(from_environment);
         let certificates = bundle.as_deref().map(read_certificates).transpose()?.unwrap_or_default();
         let verifying = self.builder()?.tls_certs_merge(certificates).build().context("cannot set up TLS")?;
-        let gate = Gate {
+        let policy = RequestPolicy {
             credentials,
-            trusting: self.builder()?.tls_danger_accept_invalid_certs(true).build()?,
+            unverified_client: self.builder()?.tls_danger_accept_invalid_certs(true).build()?,
             unverified_hosts: self.unverified_hosts,
             is_offline: self.is_offline,
         };
-        Ok(ClientBuilder::new(verifying).with(gate).build())
+        Ok(ClientBuilder::new(verifying).with(policy).build())
     }
 
     fn builder(&self) -> Result<reqwest::ClientBuilder> {
@@ -69,7 +72,7 @@ impl Network {
         proxies.extend(["http", "https", "all"].into_iter().filter_map(|scheme| {
             let name = format!("{scheme}_proxy");
             let text = settings::variable(&name).or_else(|| settings::variable(&name.to_uppercase()))?;
-            Some((scheme.to_owned(), proxy_address(&text).ok()?))
+            Some((scheme.to_owned(), proxy_url(&text).ok()?))
         }));
         proxies.into_iter().try_fold(builder, |builder, (target, address)| Ok(builder.proxy(proxy(target, address)?)))
     }
@@ -99,16 +102,16 @@ fn read_certificates(path: &Path) -> Result<Vec<Certificate>> {
 }
 
 /// Every request passes through here, rattler's included.
-struct Gate {
+struct RequestPolicy {
     credentials: Credentials,
     /// Accepts any certificate.
-    trusting: Client,
+    unverified_client: Client,
     unverified_hosts: Vec<String>,
     is_offline: bool,
 }
 
 #[async_trait::async_trait]
-impl Middleware for Gate {
+impl Middleware for RequestPolicy {
     async fn handle(
         &self,
         mut request: Request,
@@ -123,7 +126,7 @@ impl Middleware for Gate {
         let is_unverified = self.unverified_hosts.iter().any(|name| [EVERY_HOST, &host, &with_port].contains(&&**name));
         self.credentials.authorize(&mut request);
         match is_unverified {
-            true => Ok(self.trusting.execute(request).await?),
+            true => Ok(self.unverified_client.execute(request).await?),
             false => next.run(request, extensions).await,
         }
     }

@@ -1,4 +1,4 @@
-//! What reading conda's settings and pip's has in common.
+//! Helpers for reading both conda's settings and pip's.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+
+use crate::util::text::decode;
 
 /// None if it is unset or empty.
 pub fn variable(name: &str) -> Option<String> {
@@ -26,7 +28,8 @@ pub fn read_text(file: &Path) -> Result<Option<String>> {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(None),
         read => read.with_context(|| format!("cannot read {}", file.display()))?,
     };
-    Ok(Some(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n")))
+    let text = decode(&bytes).with_context(|| format!("{} is not a text file", file.display()))?;
+    Ok(Some(text.replace("\r\n", "\n")))
 }
 
 pub fn boolean(text: &str) -> Option<bool> {

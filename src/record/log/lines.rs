@@ -1,24 +1,25 @@
-//! A stream of bytes as lines of plain text, whatever saved it.
+//! Splits a stream of bytes into lines of plain text, in any encoding and with any line ending.
 
-use std::io::{ErrorKind, Read};
+use std::io::Read;
 
 use anyhow::{Result, bail};
-use encoding_rs::{Decoder, UTF_8, WINDOWS_1252};
 
-use crate::util::text::unicode_encoding;
+use crate::util::text::{transcode, utf8_or_windows_1252};
 
-const CHUNK_BYTES: usize = 1 << 16;
+const CHUNK_BYTES: u64 = 1 << 16;
+/// A binary file is recognised by this many of its first bytes.
+const SIGNATURE_BYTES: usize = 512;
 /// A longer line is broken up, so that memory stays bounded.
-const LONGEST_LINE: usize = 1 << 20;
+const MAX_LINE_BYTES: usize = 1 << 20;
 const HEAD_LINES: usize = 2000;
 const HEAD_BYTES: usize = 4 << 20;
 
-/// Never blank.
+/// A line that is not blank.
 #[derive(Clone, Copy)]
 pub struct Line<'a> {
     pub number: u64,
     pub text: &'a str,
-    /// It has no line ending, so its writer may have been stopped within it.
+    /// It has no line ending, so the program may have been stopped while writing it.
     pub may_be_cut: bool,
 }
 
@@ -34,38 +35,33 @@ impl HeadLine {
     }
 }
 
-pub struct Lines<R> {
-    input: R,
-    utf16: Option<Decoder>,
+pub struct Lines<'a> {
+    input: Box<dyn Read + 'a>,
     buffer: Vec<u8>,
     start: usize,
-    is_drained: bool,
+    is_at_end: bool,
     follows_return: bool,
     number: u64,
     cleaned: String,
 }
 
-impl<R: Read> Lines<R> {
-    pub fn new(mut input: R) -> Result<Lines<R>> {
-        let mut first = Vec::new();
-        input.by_ref().take(512).read_to_end(&mut first)?;
-        let (encoding, mark_length) = unicode_encoding(&first).unwrap_or((UTF_8, 0));
+impl<'a> Lines<'a> {
+    pub fn new(input: impl Read + 'a) -> Result<Lines<'a>> {
         let mut lines = Lines {
-            input,
-            utf16: (encoding != UTF_8).then(|| encoding.new_decoder_without_bom_handling()),
+            input: Box::new(transcode(input)?),
             buffer: Vec::new(),
             start: 0,
-            is_drained: false,
+            is_at_end: false,
             follows_return: false,
             number: 0,
             cleaned: String::new(),
         };
-        lines.append(&first[mark_length..]);
-        refuse_binary(&lines.buffer)?;
+        lines.refill()?;
+        refuse_binary(&lines.buffer[..lines.buffer.len().min(SIGNATURE_BYTES)])?;
         Ok(lines)
     }
 
-    /// The lines that a format is detected from.
+    /// The first lines, from which the format is detected.
     pub fn head(&mut self) -> Result<Vec<HeadLine>> {
         let (mut head, mut bytes) = (Vec::new(), 0);
         while head.len() < HEAD_LINES && bytes < HEAD_BYTES {
@@ -80,7 +76,7 @@ impl<R: Read> Lines<R> {
         loop {
             let rest = &self.buffer[self.start..];
             let ending = memchr::memchr2(b'\n', b'\r', rest);
-            if ending.is_none() && !self.is_drained && rest.len() < LONGEST_LINE {
+            if ending.is_none() && !self.is_at_end && rest.len() < MAX_LINE_BYTES {
                 self.refill()?;
                 continue;
             }
@@ -108,22 +104,8 @@ impl<R: Read> Lines<R> {
     fn refill(&mut self) -> Result<()> {
         self.buffer.drain(..self.start);
         self.start = 0;
-        let mut chunk = [0; CHUNK_BYTES];
-        match self.input.read(&mut chunk) {
-            Ok(0) => self.is_drained = true,
-            Ok(length) => self.append(&chunk[..length]),
-            Err(error) if error.kind() == ErrorKind::Interrupted => {}
-            Err(error) => return Err(error.into()),
-        }
+        self.is_at_end = self.input.by_ref().take(CHUNK_BYTES).read_to_end(&mut self.buffer)? == 0;
         Ok(())
-    }
-
-    fn append(&mut self, bytes: &[u8]) {
-        let Some(decoder) = &mut self.utf16 else { return self.buffer.extend_from_slice(bytes) };
-        let end = self.buffer.len();
-        self.buffer.resize(end + decoder.max_utf8_buffer_length(bytes.len()).expect("a chunk is small"), 0);
-        let (_, _, written, _) = decoder.decode_to_utf8(bytes, &mut self.buffer[end..], false);
-        self.buffer.truncate(end + written);
     }
 }
 
@@ -141,9 +123,9 @@ fn refuse_binary(first: &[u8]) -> Result<()> {
     }
 }
 
-/// Without colours and the byte-order marks of appended files, and with typographic forms as ASCII.
+/// Removes colour codes and the byte-order marks of appended files, and turns typographic characters into ASCII.
 fn cleaned(bytes: &[u8]) -> String {
-    let text = str::from_utf8(bytes).map_or_else(|_| WINDOWS_1252.decode_without_bom_handling(bytes).0, Into::into);
+    let text = utf8_or_windows_1252(bytes);
     let characters: Vec<_> = anstream::adapter::strip_str(&text).flat_map(str::chars).collect();
     let is_digit = |at: usize| characters.get(at).is_some_and(char::is_ascii_digit);
     let groups_thousands = |at: usize| is_digit(at.wrapping_sub(1)) && (1..=3).all(|ahead| is_digit(at + ahead));

@@ -5,42 +5,27 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use procfs::{Current, Meminfo};
 
 use crate::judge::estimate::after_exit::{CONFIRMING_PROCESSES, FIRST_PROCESSES, missing};
 use crate::model::{AfterExit, UnownedMemory, Verdict};
 use crate::util::statistics::median;
-use crate::util::system::kib_field;
 
 /// The files are not read at one instant, so each figure is the median of several readings.
 const READINGS: usize = 5;
 const BETWEEN_READINGS: Duration = Duration::from_millis(2);
 
-/// All that the kernel can name. `MemAvailable` and `MemFree` alone swing by a hundred megabytes.
-const ACCOUNTED: [&str; 11] = [
-    "MemFree",
-    "Buffers",
-    "Cached",
-    "SwapCached",
-    "AnonPages",
-    "Slab",
-    "PageTables",
-    "SecPageTables",
-    "VmallocUsed",
-    "Percpu",
-    "Hugetlb",
-];
-
-/// `run_process` starts a process and returns when it has gone. `read_card` gives the GPU's bytes that no process owns.
+/// `run_process` starts a process and returns when it has ended. `read_gpu` gives the GPU's bytes that no process owns.
 pub fn measure<E: From<anyhow::Error>>(
-    read_card: impl Fn() -> Option<i64>,
+    read_gpu: impl Fn() -> Option<i64>,
     mut run_process: impl FnMut() -> Result<(), E>,
 ) -> Result<AfterExit, E> {
     let mut changes = AfterExit { has_card: true, ..AfterExit::default() };
     let mut change_across = |action: &mut dyn FnMut() -> Result<(), E>, is_pause: bool| {
-        let (before, card_before) = (read_host()?, read_card());
+        let (before, gpu_before) = (read_host()?, read_gpu());
         action()?;
-        let (after, card_after) = (read_host()?, read_card());
-        let card = card_after.zip(card_before).map(|(after, before)| after - before);
+        let (after, gpu_after) = (read_host()?, read_gpu());
+        let card = gpu_after.zip(gpu_before).map(|(after, before)| after - before);
         let host = UnownedMemory::from_parts(std::array::from_fn(|part| after[part] - before[part]));
         changes.has_card &= card.is_some();
         let list = if is_pause { &mut changes.pauses } else { &mut changes.processes };
@@ -49,7 +34,7 @@ pub fn measure<E: From<anyhow::Error>>(
     };
     let mut duration = Duration::ZERO;
     for number in 1..=FIRST_PROCESSES + CONFIRMING_PROCESSES {
-        // Something else on the machine may be losing memory; it would do so in a pause too.
+        // A pause is the control: if something else on the machine loses memory, it does so then too.
         if number > FIRST_PROCESSES {
             let mut pause = || {
                 sleep(duration);
@@ -71,28 +56,28 @@ fn read_host() -> Result<[i64; 5]> {
     let mut readings = Vec::new();
     for _ in 0..READINGS {
         sleep(BETWEEN_READINGS);
-        let [meminfo, zoneinfo] = ["/proc/meminfo", "/proc/zoneinfo"]
-            .map(|path| fs::read_to_string(path).context(format!("cannot read {path}")));
-        let host = parse(&meminfo?, &zoneinfo?, crate::native::process::page_bytes());
-        readings.push(host.context("/proc/meminfo has no MemTotal")?.parts());
+        let meminfo = Meminfo::current().context("cannot read /proc/meminfo")?;
+        let zoneinfo = fs::read_to_string("/proc/zoneinfo").context("cannot read /proc/zoneinfo")?;
+        readings.push(unowned(&meminfo, &zoneinfo, procfs::page_size()).parts());
     }
     Ok(std::array::from_fn(|part| median(readings.iter().map(|reading| reading[part] as f64)) as i64))
 }
 
-fn parse(meminfo: &str, zoneinfo: &str, page_bytes: i64) -> Option<UnownedMemory> {
-    let meminfo = format!("\n{meminfo}");
-    let field = |name: &str| kib_field(meminfo.as_bytes(), &format!("\n{name}:"));
-    let or_zero = |name: &str| field(name).unwrap_or(0);
-    // Free pages on the per-CPU lists are in no line of meminfo.
-    let listed_pages: i64 =
-        zoneinfo.lines().filter_map(|line| line.trim().strip_prefix("count:")?.trim().parse::<i64>().ok()).sum();
-    Some(UnownedMemory {
-        unaccounted: field("MemTotal")? - ACCOUNTED.map(or_zero).iter().sum::<i64>() - listed_pages * page_bytes,
-        shared: or_zero("Shmem"),
-        unreclaimable_slab: or_zero("SUnreclaim"),
-        vmalloc: or_zero("VmallocUsed"),
+/// Subtracts every use of memory that the kernel reports. `MemAvailable` or `MemFree` alone varies by 100 MB.
+fn unowned(info: &Meminfo, zoneinfo: &str, page_bytes: u64) -> UnownedMemory {
+    // meminfo leaves out the free pages on the per-CPU lists.
+    let listed_pages: u64 =
+        zoneinfo.lines().filter_map(|line| line.trim().strip_prefix("count:")?.trim().parse::<u64>().ok()).sum();
+    let required = [info.mem_free, info.buffers, info.cached, info.swap_cached, info.slab, info.vmalloc_used];
+    let optional = [info.anon_pages, info.page_tables, info.secondary_page_tables, info.per_cpu, info.hugetlb];
+    let accounted = required.iter().chain(optional.iter().flatten()).sum::<u64>() + listed_pages * page_bytes;
+    UnownedMemory {
+        unaccounted: info.mem_total as i64 - accounted as i64,
+        shared: info.shmem.unwrap_or(0) as i64,
+        unreclaimable_slab: info.s_unreclaim.unwrap_or(0) as i64,
+        vmalloc: info.vmalloc_used as i64,
         card: 0,
-    })
+    }
 }
 
 #[cfg(test)]
@@ -100,12 +85,14 @@ mod tests {
     use std::io::Write;
     use std::sync::Mutex;
 
+    use procfs::FromBufRead;
+
     use super::*;
     use crate::judge::Missing;
 
     const MIB: usize = 1 << 20;
 
-    /// The controls would disturb each other.
+    /// These tests measure the whole machine, so they would disturb each other.
     static ALONE: Mutex<()> = Mutex::new(());
 
     fn judge_control(mut leave_behind: impl FnMut()) -> Missing {
@@ -125,7 +112,10 @@ mod tests {
     #[test]
     fn free_pages_on_per_cpu_lists_are_not_missing() {
         let meminfo = "MemTotal: 1000 kB\nMemFree: 500 kB\nCached: 300 kB\nSwapCached: 100 kB\nShmem: 8 kB\n";
-        let parsed = parse(meminfo, "  cpu: 0\n   count: 10\n  cpu: 1\n   count: 5\n", 4096).unwrap();
+        let required = "Buffers Active Inactive SwapTotal SwapFree Dirty Writeback Mapped Slab Committed_AS \
+            VmallocTotal VmallocUsed VmallocChunk ";
+        let meminfo = Meminfo::from_buf_read((required.replace(' ', ": 0 kB\n") + meminfo).as_bytes()).unwrap();
+        let parsed = unowned(&meminfo, "  cpu: 0\n   count: 10\n  cpu: 1\n   count: 5\n", 4096);
         assert_eq!((parsed.unaccounted, parsed.shared), (40 * 1024, 8 * 1024));
     }
 
@@ -152,7 +142,7 @@ mod tests {
     }
 
     #[test]
-    fn memory_left_on_the_card_is_found() {
+    fn memory_left_on_the_gpu_is_found() {
         let lost = std::cell::Cell::new(0);
         let lose = || {
             lost.set(lost.get() + (64 << 20));

@@ -1,9 +1,8 @@
-//! JUnit XML: a test for each case. A finding is a failure, and no answer is an error.
+//! JUnit XML, with one test for each case. A finding is a failure, and a case without a verdict is an error.
 
-use std::io;
+use std::time::Duration;
 
-use quick_xml::Writer;
-use quick_xml::events::{BytesDecl, BytesText, Event};
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::named;
 use crate::analysis::Summary;
@@ -12,86 +11,52 @@ use crate::model::Exit;
 use crate::report::remarks::remarks;
 use crate::util::terminal::printable;
 
-struct Test {
-    class: String,
-    name: String,
-    seconds: f64,
-    /// The element that says how it did not pass, and its message.
-    fault: Option<(&'static str, String)>,
-    details: Vec<String>,
-}
-
-impl Test {
-    fn of((name, case): (String, &CaseSummary)) -> Test {
-        let verdict = case.memory.verdict.map(|verdict| match case.memory.layer() {
-            Some(layer) => format!("{verdict} in {layer}"),
-            None => verdict.to_string(),
-        });
-        let why = || case.reason.clone().or(verdict.clone()).unwrap_or_default();
-        let fault = match case.exit() {
-            None => Some(("skipped", why())),
-            Some(Exit::Clean) => None,
-            Some(Exit::Finding) => {
-                let expected = case.expected.map_or("no leak".into(), |expected| expected.to_string());
-                Some(("failure", format!("expected {expected}, found {}", verdict.clone().unwrap_or_default())))
-            }
-            Some(_) => Some(("error", why())),
-        };
-        let seconds = case.seconds_per_iteration.unwrap_or(0.0) * case.iterations as f64;
-        Test { class: case.scenario.clone(), name, seconds, fault, details: remarks(case, false) }
-    }
-
-    fn write(&self, writer: &mut Writer<Vec<u8>>) -> io::Result<()> {
-        let attributes =
-            [("classname", legal(&self.class)), ("name", legal(&self.name)), ("time", format!("{:.3}", self.seconds))];
-        let details = self.details.iter().map(|line| legal(line)).collect::<Vec<_>>().join("\n");
-        let element = writer
-            .create_element("testcase")
-            .with_attributes(attributes.iter().map(|(key, value)| (*key, value.as_str())));
-        element.write_inner_content(|writer| {
-            let inner = match &self.fault {
-                Some((kind, message)) => {
-                    writer.create_element(*kind).with_attribute(("message", legal(message).as_str()))
-                }
-                None => writer.create_element("system-out"),
-            };
-            inner.write_text_content(BytesText::new(&details)).map(drop)
-        })?;
-        Ok(())
-    }
-}
-
-/// XML has no way to write control characters, or these two.
-fn legal(text: &str) -> String {
-    printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
-}
-
 pub fn render(summary: &Summary) -> anyhow::Result<String> {
-    let mut tests: Vec<_> = named(summary).into_iter().map(Test::of).collect();
-    tests.extend(summary.gaps.iter().map(|gap| Test {
-        class: "shards".into(),
-        name: gap.shard.map_or("a damaged run".into(), |shard| format!("shard {shard}")),
-        seconds: 0.0,
-        fault: Some(("error", gap.text.clone())),
-        details: Vec::new(),
+    let mut suite = TestSuite::new("torchleak");
+    suite.add_test_cases(named(summary).into_iter().map(|(name, case)| test_of_case(&name, case)));
+    suite.add_test_cases(summary.gaps.iter().map(|gap| {
+        let name = gap.shard.map_or("a damaged run".into(), |shard| format!("shard {shard}"));
+        test("shards", &name, TestCaseStatus::non_success(NonSuccessKind::Error), &gap.text, 0.0)
     }));
-    let count =
-        |kind| tests.iter().filter(|test| test.fault.as_ref().is_some_and(|fault| fault.0 == kind)).count().to_string();
-    let totals = [
-        ("name", "torchleak".into()),
-        ("tests", tests.len().to_string()),
-        ("failures", count("failure")),
-        ("errors", count("error")),
-        ("time", format!("{:.3}", tests.iter().map(|test| test.seconds).sum::<f64>())),
-    ];
-    let (totals, skipped) = (totals.iter().map(|(key, value)| (*key, value.as_str())), count("skipped"));
+    let time = suite.test_cases.iter().filter_map(|test| test.time).fold(Duration::ZERO, Duration::saturating_add);
+    suite.set_time(time);
+    Ok(Report::new("torchleak").set_time(time).add_test_suite(suite).to_string()?)
+}
 
-    let mut writer = Writer::new_with_indent(Vec::new(), b' ', 2);
-    writer.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
-    writer.create_element("testsuites").with_attributes(totals.clone()).write_inner_content(|writer| {
-        let suite =
-            writer.create_element("testsuite").with_attributes(totals).with_attribute(("skipped", skipped.as_str()));
-        suite.write_inner_content(|writer| tests.iter().try_for_each(|test| test.write(writer))).map(drop)
-    })?;
-    Ok(String::from_utf8(writer.into_inner())?)
+fn test_of_case(name: &str, case: &CaseSummary) -> TestCase {
+    let verdict = case.memory.verdict.map_or(String::new(), |verdict| match case.memory.layer() {
+        Some(layer) => format!("{verdict} in {layer}"),
+        None => verdict.to_string(),
+    });
+    let reason = case.reason.clone().unwrap_or(verdict.clone());
+    let (status, message) = match case.exit() {
+        None => (TestCaseStatus::skipped(), reason),
+        Some(Exit::Clean) => (TestCaseStatus::success(), reason),
+        Some(Exit::Finding) => {
+            let expected = case.expected.map_or("no leak".into(), |expected| expected.to_string());
+            (TestCaseStatus::non_success(NonSuccessKind::Failure), format!("expected {expected}, found {verdict}"))
+        }
+        Some(_) => (TestCaseStatus::non_success(NonSuccessKind::Error), reason),
+    };
+    let seconds = case.seconds_per_iteration.unwrap_or(0.0) * case.iterations as f64;
+    let mut test = test(&case.scenario, name, status, &message, seconds);
+    let details = remarks(case, false).iter().map(|line| xml_safe(line)).collect::<Vec<_>>().join("\n");
+    match test.status {
+        TestCaseStatus::Success { .. } => test.system_out = Some(details.into()),
+        _ => _ = test.status.set_description(details),
+    }
+    test
+}
+
+/// A test that passed has no place for `message`.
+fn test(class: &str, name: &str, mut status: TestCaseStatus, message: &str, seconds: f64) -> TestCase {
+    status.set_message(xml_safe(message));
+    let mut test = TestCase::new(xml_safe(name), status);
+    test.set_classname(xml_safe(class)).set_time(Duration::try_from_secs_f64(seconds).unwrap_or_default());
+    test
+}
+
+/// XML cannot hold control characters, U+FFFE or U+FFFF.
+fn xml_safe(text: &str) -> String {
+    printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }

@@ -67,7 +67,7 @@ fn two_runs_at_once_build_one_bridge() {
 }
 
 #[test]
-fn a_cut_conda_download_is_never_taken_for_whole() {
+fn a_truncated_conda_download_is_never_treated_as_complete() {
     let user = User::new();
     user.server.state().cuts = usize::MAX;
     user.torch("install 2.6.0").exits(3).says(&["cannot get libtorch 2.6.0"]);
@@ -91,11 +91,11 @@ fn a_full_cache_is_named_and_serves_again_once_there_is_room() {
 fn a_read_only_cache_that_lacks_a_build_or_its_bridge_says_how_to_move_it() {
     let user = User::new();
     let install = || with_read_only(&user.home.path("cache"), &mut user.command("install 2.6.0"));
-    install().exits(3).says(&["Read-only file system", "TORCHLEAK_HOME moves it"]);
+    install().exits(3).says(&["Read-only file system", "set TORCHLEAK_HOME to use another folder"]);
     user.torch("install 2.6.0").exits(0);
     install().exits(0);
     fs::write(user.cached("bridges", "probe.so"), "").unwrap();
-    install().exits(3).says(&["is damaged", "Read-only file system", "TORCHLEAK_HOME moves it"]);
+    install().exits(3).says(&["is damaged", "Read-only file system", "set TORCHLEAK_HOME to use another folder"]);
 }
 
 #[test]
@@ -116,7 +116,7 @@ fn a_damaged_bridge_is_built_again() {
 }
 
 #[test]
-fn a_garbled_package_list_is_installed_again() {
+fn a_corrupt_package_list_is_installed_again() {
     let (user, list) = (User::new(), "cache/libtorch/2.6.0/packages.txt");
     user.torch("install 2.6.0").exits(0);
     let whole = user.home.read(list);
@@ -128,7 +128,7 @@ fn a_garbled_package_list_is_installed_again() {
 }
 
 #[test]
-fn a_cut_library_names_the_command_that_mends_it_though_another_build_shares_it() {
+fn a_truncated_library_names_the_command_that_repairs_it_though_another_build_shares_it() {
     let (user, library) = (User::new(), "cache/libtorch/2.6.0/lib/mkl.so");
     user.torch("install 2.6.0 2.10.0").exits(0);
     user.home.write(library, b"\x7fELF");
@@ -147,7 +147,7 @@ fn a_libtorch_that_does_not_load_names_that_command_too() {
 }
 
 #[test]
-fn a_garbled_index_is_fetched_again() {
+fn a_corrupt_index_is_fetched_again() {
     let user = User::new();
     user.torch("install 2.6.0").exits(0);
     let releases = user.names("--available");

@@ -127,7 +127,7 @@ fn a_bare_libtorch_has_no_python() {
 }
 
 #[test]
-fn a_path_with_no_libtorch_is_no_answer_and_junk_is_bad_usage() {
+fn a_path_with_no_libtorch_exits_with_3_and_junk_is_bad_usage() {
     let user = User::new();
     user.torch("install ./not-built").exits(3).says(&["there is no libtorch at ./not-built"]);
     user.torch("install ./c++").exits(3).says(&["neither a folder nor a Python interpreter"]);

@@ -57,7 +57,8 @@ impl Server {
         assert!(made.expect("this test needs openssl").status.success());
         let certificate = CertificateDer::from_pem_file(folder.join("cert.pem")).unwrap();
         let key = PrivateKeyDer::from_pem_file(folder.join("key.pem")).unwrap();
-        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        #[allow(deprecated, reason = "the client uses ring too")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
         let config = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
         let config = config.with_no_client_auth().with_single_cert(vec![certificate], key);
         Server::listen(Some(Arc::new(config.unwrap())))

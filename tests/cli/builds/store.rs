@@ -111,7 +111,7 @@ fn two_installs_at_once_download_once_and_keep_remove_away() {
 }
 
 #[test]
-fn a_killed_install_is_not_taken_for_whole() {
+fn a_killed_install_is_not_treated_as_complete() {
     for spec in ["pip:2.9.0", "2.6.0"] {
         let user = User::new();
         user.server.state().is_stalled = true;

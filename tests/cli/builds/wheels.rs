@@ -62,7 +62,7 @@ fn a_wrong_checksum_is_refused() {
 }
 
 #[test]
-fn a_cut_download_goes_on_where_it_stopped() {
+fn a_truncated_download_goes_on_where_it_stopped() {
     let user = User::new();
     user.server.state().cuts = 1;
     user.torch("install pip:2.9.0").exits(0);
@@ -71,10 +71,10 @@ fn a_cut_download_goes_on_where_it_stopped() {
 }
 
 #[test]
-fn a_download_that_is_always_cut_is_given_up() {
+fn a_download_that_is_always_interrupted_is_given_up() {
     let user = User::new();
     user.server.state().cuts = usize::MAX;
-    user.torch("install pip:2.9.0").exits(3).says(&["the download was cut"]);
+    user.torch("install pip:2.9.0").exits(3).says(&["the download was interrupted"]);
     assert_eq!(user.names(""), [""; 0]);
 }
 

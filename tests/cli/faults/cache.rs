@@ -42,5 +42,7 @@ fn paths_may_hold_spaces_colons_accents_and_bytes_that_are_not_utf8() {
     assert_eq!(case["scenario"], "caf\u{fffd}: é 1");
     assert_eq!(Output::of(sandbox.command(&["report", "--json", "--compact"]).arg(out)).exits(1).case(), case);
 
-    Output::of(run.env("TORCHLEAK_HOME", out)).exits(3).says(&["is not UTF-8; TORCHLEAK_HOME moves it"]);
+    Output::of(run.env("TORCHLEAK_HOME", out))
+        .exits(3)
+        .says(&["is not UTF-8; set TORCHLEAK_HOME to use another folder"]);
 }

@@ -6,16 +6,16 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail};
 use rattler_conda_types::ChannelConfig;
 use reqwest::Url;
-use serde_yaml::Value;
+use yaml_serde::Value;
 
 use crate::libtorch::cache::{entries, file_name};
-use crate::libtorch::download::network::{EVERY_HOST, Network, proxy_address};
+use crate::libtorch::download::network::{EVERY_HOST, Network, proxy_url};
 use crate::libtorch::download::settings::{self, path_variable};
 
 const CHANNEL: &str = "conda-forge";
 
-/// Those that a variable can set: `offline` is `CONDA_OFFLINE`.
-const PLAIN_KEYS: [&str; 6] =
+/// The keys that an environment variable can set: `offline` is `CONDA_OFFLINE`.
+const ENVIRONMENT_KEYS: [&str; 6] =
     ["channels", "channel_alias", "ssl_verify", "offline", "remote_connect_timeout_secs", "remote_read_timeout_secs"];
 
 #[derive(Default)]
@@ -34,7 +34,7 @@ impl Condarc {
             let text = settings::read_text(&file)?.unwrap_or_default();
             condarc.apply_file(&text).with_context(|| format!("{} is broken", file.display()))?;
         }
-        for key in PLAIN_KEYS {
+        for key in ENVIRONMENT_KEYS {
             let name = format!("CONDA_{}", key.to_uppercase());
             if let Some(text) = settings::variable(&name) {
                 let value = if key == "channels" { text.split(',').map(str::trim).collect() } else { text.into() };
@@ -44,7 +44,7 @@ impl Condarc {
         Ok(condarc)
     }
 
-    /// The addresses of conda-forge, to be tried in turn.
+    /// The URLs of conda-forge, to be tried in turn.
     pub fn channels(&self) -> Vec<Url> {
         let below = |base: &Url| {
             let mut url = base.clone();
@@ -62,7 +62,7 @@ impl Condarc {
     }
 
     fn apply_file(&mut self, text: &str) -> Result<()> {
-        let mapping = match serde_yaml::from_str(text)? {
+        let mapping = match yaml_serde::from_str(text)? {
             Value::Null => return Ok(()),
             Value::Mapping(mapping) => mapping,
             _ => bail!("it should hold `key: value` lines"),
@@ -95,7 +95,7 @@ impl Condarc {
             }
             "proxy_servers" => {
                 for (target, proxy) in table(value)?.iter().filter(|(_, proxy)| !proxy.is_null()) {
-                    self.network.proxies.insert(0, (target.clone(), proxy_address(&text(proxy)?)?));
+                    self.network.proxies.insert(0, (target.clone(), proxy_url(&text(proxy)?)?));
                 }
             }
             "ssl_verify" | "verify_ssl" => {
@@ -120,7 +120,7 @@ fn names_channel(url: &Url) -> bool {
     url.path().trim_end_matches('/').rsplit('/').next().is_some_and(|name| name.contains(CHANNEL))
 }
 
-/// With `$NAME` replaced, which is how tokens are kept out of these files.
+/// Expands `$NAME`, which is how users keep tokens out of these files.
 fn text(value: &Value) -> Result<String> {
     match value {
         Value::String(text) => Ok(shellexpand::env_with_context_no_errors(text, settings::variable).into_owned()),
@@ -135,14 +135,14 @@ fn list(value: &Value) -> Result<&Vec<Value>> {
 }
 
 fn table(value: &Value) -> Result<BTreeMap<String, Value>> {
-    serde_yaml::from_value(value.clone()).map_err(|_| anyhow!("it should hold `name: value` lines"))
+    yaml_serde::from_value(value.clone()).map_err(|_| anyhow!("it should hold `name: value` lines"))
 }
 
 fn address(value: &Value) -> Result<Url> {
     let text = text(value)?;
     let url = Url::from_file_path(settings::path(&text)).or_else(|()| Url::parse(&text));
     let is_supported = |url: &Url| ["http", "https", "file"].contains(&url.scheme());
-    url.ok().filter(is_supported).context("it should be an http, https or file address")
+    url.ok().filter(is_supported).context("it should be an http, https or file URL")
 }
 
 /// conda's search path with mamba's additions. Later files win.

@@ -10,7 +10,7 @@ use super::condarc::Condarc;
 use crate::libtorch::Cache;
 use crate::libtorch::download::credentials::Credentials;
 
-pub struct Index {
+pub struct CondaIndex {
     pub client: ClientWithMiddleware,
     pub platform: Subdir,
     gateway: Gateway,
@@ -23,8 +23,8 @@ pub fn match_spec(text: &str) -> Result<MatchSpec> {
     Ok(MatchSpec::from_str(text, ParseStrictness::Lenient)?)
 }
 
-impl Index {
-    pub fn new(cache: &Cache) -> Result<Index> {
+impl CondaIndex {
+    pub fn new(cache: &Cache) -> Result<CondaIndex> {
         let (condarc, mut credentials) = (Condarc::read()?, Credentials::from_netrc()?);
         let mut mirrors = Vec::new();
         for mut url in condarc.channels() {
@@ -42,7 +42,7 @@ impl Index {
             .with_channel_config(ChannelConfig { default, ..ChannelConfig::default() })
             .finish();
         let platform = Subdir::current().context("conda-forge has no builds for this platform")?;
-        Ok(Index { client, platform, gateway, mirrors, is_offline })
+        Ok(CondaIndex { client, platform, gateway, mirrors, is_offline })
     }
 
     pub async fn query(&mut self, specs: &[MatchSpec], with_dependencies: bool) -> Result<Vec<RepoData>> {

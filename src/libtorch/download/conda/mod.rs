@@ -10,12 +10,12 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use rattler::install::{IndicatifReporter, Installer};
 use rattler::package_cache::PackageCache;
-use rattler_conda_types::{RepoDataRecord, Subdir};
+use rattler_conda_types::{PackageName, RepoDataRecord, Subdir};
 use rattler_repodata_gateway::RepoData;
 
-use self::index::{Index, match_spec};
-use super::pip::Needs;
-use crate::libtorch::{Cache, Contents, Flavor, Order, PINNED_VERSION, Package, Release, python};
+use self::index::{CondaIndex, match_spec};
+use super::pip::PythonDependencies;
+use crate::libtorch::{Cache, Contents, Flavor, Installable, PINNED_VERSION, Package, Release, python};
 use crate::util::terminal;
 use crate::util::units::{self, hex};
 
@@ -25,27 +25,31 @@ const PINNED_PLATFORM: Subdir = Subdir::Linux64;
 
 /// Packages that were unpacked before an interruption are used again.
 /// With the `needs` of a wheel, it installs those in place of a PyTorch.
-pub async fn install(cache: &Cache, order: Order<'_>, needs: Option<&Needs>, folder: &Path) -> Result<Vec<Package>> {
-    let (release, subject) = (order.release, order.subject());
-    let mut index = Index::new(cache)?;
+pub async fn install(
+    cache: &Cache,
+    wanted: Installable<'_>,
+    needs: Option<&PythonDependencies>,
+    folder: &Path,
+) -> Result<Vec<Package>> {
+    let (release, subject) = (wanted.release, wanted.subject());
+    let mut index = CondaIndex::new(cache)?;
     let progress = terminal::task(format!("Looking up {subject} on conda-forge"));
-    let records = match (order.contents, needs) {
-        (Contents::Exactly(packages), None) => {
-            let names = ["libtorch", "pytorch"].iter().chain(python::undeclared_needs(release.version));
-            needed_by(names.map(ToString::to_string).collect(), exactly(&mut index, packages).await?)
-        }
-        (Contents::Exactly(packages), Some(needs)) => {
-            let others: Vec<_> = packages.iter().filter(|package| !package.is_wheel()).cloned().collect();
-            needed_by(
-                needs.packages.iter().map(|(name, _)| name.clone()).collect(),
-                exactly(&mut index, &others).await?,
-            )
+    let records = match (wanted.contents, needs) {
+        (Contents::Exactly(packages), _) => {
+            let of_torch = ["libtorch", "pytorch"].iter().chain(python::undeclared_needs(release.version));
+            let names = match needs {
+                Some(needs) => needs.packages.iter().map(|(name, _)| name.clone()).collect(),
+                None => of_torch.map(ToString::to_string).collect(),
+            };
+            let of_conda = packages.iter().filter(|package| needs.is_none() || !package.is_wheel());
+            needed_by(names, pinned_records(&mut index, &Vec::from_iter(of_conda.cloned())).await?)
         }
         (_, Some(needs)) => solve::interpreter(&mut index, release, needs).await?,
         (Contents::Libraries, None) if (release, index.platform) == (PINNED_RELEASE, PINNED_PLATFORM) => {
-            exactly(&mut index, &Package::parse_list(PINNED_PACKAGES).context("pinned.txt is malformed")?).await?
+            pinned_records(&mut index, &Package::parse_list(PINNED_PACKAGES).context("pinned.txt is malformed")?)
+                .await?
         }
-        _ => solve::release(cache, &mut index, order).await?,
+        _ => solve::release(cache, &mut index, wanted).await?,
     };
     drop(progress);
     let packages = records.iter().map(describe).collect::<Result<Vec<_>>>()?;
@@ -70,18 +74,18 @@ pub async fn install(cache: &Cache, order: Order<'_>, needs: Option<&Needs>, fol
 }
 
 pub async fn releases(cache: &Cache) -> Result<BTreeSet<Release>> {
-    let builds = solve::builds(&mut Index::new(cache)?).await?;
+    let builds = solve::builds(&mut CondaIndex::new(cache)?).await?;
     Ok(builds.iter().map(|build| build.release).collect())
 }
 
 fn describe(record: &RepoDataRecord) -> Result<Package> {
     let record = &record.package_record;
     let name = record.name.as_normalized().to_owned();
-    let sha256 = record.sha256.with_context(|| format!("{name} comes without a checksum"))?;
+    let sha256 = record.sha256.with_context(|| format!("the index gives no checksum for {name}"))?;
     Ok(Package { name, version: record.version.to_string(), build: record.build.to_string(), sha256: hex(&sha256) })
 }
 
-async fn exactly(index: &mut Index, packages: &[Package]) -> Result<Vec<RepoDataRecord>> {
+async fn pinned_records(index: &mut CondaIndex, packages: &[Package]) -> Result<Vec<RepoDataRecord>> {
     let specs = packages.iter().map(|p| match_spec(&format!("{} =={}", p.name, p.version)));
     let found = index.query(&specs.collect::<Result<Vec<_>>>()?, false).await?;
     let record_of = |package: &Package| {
@@ -95,15 +99,13 @@ async fn exactly(index: &mut Index, packages: &[Package]) -> Result<Vec<RepoData
     packages.iter().map(record_of).collect()
 }
 
-/// A stranger's manifest must not bring in some other package, whose libraries would then be loaded.
+/// Keeps only `names` and their dependencies. Otherwise a manifest could add any library and have it loaded.
 fn needed_by(mut names: Vec<String>, mut records: Vec<RepoDataRecord>) -> Vec<RepoDataRecord> {
     let mut needed = Vec::new();
     while let Some(name) = names.pop() {
         for record in records.extract_if(.., |record| record.package_record.name.as_normalized() == name) {
             let dependencies = record.package_record.depends.iter();
-            names.extend(
-                dependencies.filter_map(|text| text.split([' ', '[', '<', '>', '=', '!']).next()).map(Into::into),
-            );
+            names.extend(dependencies.map(|spec| PackageName::normalized_name_from_matchspec_str(spec).into_owned()));
             needed.push(record);
         }
     }

@@ -6,21 +6,23 @@ use rattler_repodata_gateway::RepoData;
 use rattler_solve::{SolverImpl, SolverTask, resolvo};
 use rattler_virtual_packages::{Override, VirtualPackage, VirtualPackageOverrides};
 
-use super::index::{Index, match_spec};
-use crate::libtorch::download::pip::Needs;
-use crate::libtorch::{Cache, Catalogue, Contents, Cuda, Flavor, OLDEST_VERSION, Order, Release, Source, python};
+use super::index::{CondaIndex, match_spec};
+use crate::libtorch::download::pip::PythonDependencies;
+use crate::libtorch::{
+    Cache, Catalogue, Contents, Cuda, Flavor, Installable, OLDEST_VERSION, Publisher, Release, python,
+};
 
-pub struct Build {
+pub struct CondaBuild {
     pub release: Release,
     package: String,
-    /// How its build string starts: `cpu`, `cpu_mkl`, `cuda129_mkl`.
+    /// The start of its build string: `cpu`, `cpu_mkl`, `cuda129_mkl`.
     label: String,
     /// None for `libtorch`.
     python_minor: Option<u32>,
 }
 
-impl Build {
-    fn of(record: &RepoDataRecord) -> Option<Build> {
+impl CondaBuild {
+    fn of(record: &RepoDataRecord) -> Option<CondaBuild> {
         let record = &record.package_record;
         let build = record.build.as_str();
         let (device, rest) = build.split_once('_').unwrap_or((build, ""));
@@ -35,7 +37,7 @@ impl Build {
         let python_minor = build
             .split_once("py3")
             .and_then(|(_, rest)| rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok());
-        Some(Build {
+        Some(CondaBuild {
             release: Release { version, flavor },
             package: record.name.as_normalized().into(),
             label,
@@ -48,26 +50,26 @@ impl Build {
     }
 }
 
-pub async fn builds(index: &mut Index) -> Result<Vec<Build>> {
+pub async fn builds(index: &mut CondaIndex) -> Result<Vec<CondaBuild>> {
     let found = index.query(&[match_spec("libtorch")?, match_spec("pytorch")?], false).await?;
-    Ok(found.iter().flat_map(RepoData::iter).filter_map(Build::of).collect())
+    Ok(found.iter().flat_map(RepoData::iter).filter_map(CondaBuild::of).collect())
 }
 
-pub async fn release(cache: &Cache, index: &mut Index, order: Order<'_>) -> Result<Vec<RepoDataRecord>> {
-    let (release, mut builds) = (order.release, builds(index).await?);
+pub async fn release(cache: &Cache, index: &mut CondaIndex, wanted: Installable<'_>) -> Result<Vec<RepoDataRecord>> {
+    let (release, mut builds) = (wanted.release, builds(index).await?);
     let offered = builds.iter().map(|build| build.release).collect();
-    // A mirror's index can be too large to read in the time that a mere listing allows.
-    Catalogue::remember(cache, Source::CondaForge, &offered);
+    // A mirror's index can be too large to read within the timeout for listing releases, so save the list here.
+    Catalogue::remember(cache, Publisher::CondaForge, &offered);
     if !offered.contains(&release) {
         bail!(Catalogue::last_seen(cache).explain_unknown(release, &offered));
     }
-    let serves = |build: &Build| order.contents != Contents::Python || build.package == "pytorch";
+    let serves = |build: &CondaBuild| wanted.contents != Contents::Python || build.package == "pytorch";
     builds.retain(|build| build.release == release && serves(build));
     // Before 2.1 there is no `libtorch` package. MKL is what PyTorch's own releases use on x86.
     let best = builds.iter().max_by_key(|build| (build.package == "libtorch", build.label.ends_with("_mkl")));
     let best = best.context("conda-forge has its libtorch, but not its package for Python")?;
-    let alike = builds.iter().filter(|build| (&build.package, &build.label) == (&best.package, &best.label));
-    let mut pythons: Vec<_> = alike.map(|build| build.python_minor).collect();
+    let same_kind = builds.iter().filter(|build| (&build.package, &build.label) == (&best.package, &best.label));
+    let mut pythons: Vec<_> = same_kind.map(|build| build.python_minor).collect();
     pythons.sort_by_key(|minor| minor.map(|minor| python::rank(release.version, minor)));
     pythons.dedup();
 
@@ -80,11 +82,15 @@ pub async fn release(cache: &Cache, index: &mut Index, order: Order<'_>) -> Resu
     let available = index.query(&specs, true).await?;
     // A mirror may lack a part of what one Python's build needs.
     let mut attempts = pythons.into_iter().map(|minor| solve(&available, &specs, release, minor));
-    let first = attempts.next().expect("the best build is among its like");
+    let first = attempts.next().expect("the list includes the best build");
     first.or_else(|error| attempts.find(Result::is_ok).unwrap_or(Err(error)))
 }
 
-pub async fn interpreter(index: &mut Index, release: Release, needs: &Needs) -> Result<Vec<RepoDataRecord>> {
+pub async fn interpreter(
+    index: &mut CondaIndex,
+    release: Release,
+    needs: &PythonDependencies,
+) -> Result<Vec<RepoDataRecord>> {
     let specs = needs.packages.iter().map(|(name, versions)| match_spec(format!("{name} {versions}").trim_end()));
     let specs = specs.collect::<Result<Vec<_>>>()?;
     let available = index.query(&specs, true).await?;
@@ -107,7 +113,7 @@ fn solve(
     if !release.version.is_at_least(2, 3) {
         bounds.extend(["numpy <2".into(), "setuptools <70".into()]);
     }
-    // The driver of this machine must not decide: it may have none, as a cluster's login node.
+    // Ignore this machine's GPU driver. A cluster's login node has none, but installs builds for nodes that do.
     let mut overrides = VirtualPackageOverrides::default();
     overrides.cuda = Some(Override::String(release.flavor.cuda().map(|cuda| cuda.to_string()).unwrap_or_default()));
     let system = VirtualPackage::detect(&overrides, None)?;

@@ -34,7 +34,7 @@ impl Archive {
         unpacked.with_context(|| format!("cannot unpack {}", self.file_name))
     }
 
-    /// Makes no links, so no entry can lead a later one out of the folder.
+    /// Creates no symbolic links, so that no entry can redirect a later one out of the folder.
     fn unpack_entry(&mut self, index: usize, site_packages: &Path) -> Result<()> {
         let mut entry = self.zip.by_index(index)?;
         let name = entry.enclosed_name().context("it has a file outside its own folder")?;
@@ -50,8 +50,8 @@ impl Archive {
     }
 }
 
-/// None for what belongs outside site-packages, such as scripts, and for loose modules, one of which
-/// could pass for our list of packages.
+/// `None` for files that belong outside site-packages, such as scripts. Also `None` for top-level files,
+/// because one of them could overwrite our list of packages.
 fn installed_name(name: &Path) -> Option<PathBuf> {
     let top = name.iter().next()?;
     let installed = match top.to_string_lossy().ends_with(".data") {

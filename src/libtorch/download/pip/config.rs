@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use configparser::ini::Ini;
 use reqwest::Url;
 
-use crate::libtorch::download::network::{Network, proxy_address};
+use crate::libtorch::download::network::{Network, proxy_url};
 use crate::libtorch::download::settings::{self, path_variable};
 
 const DEFAULT_INDEX: &str = "https://pypi.org/simple";
@@ -64,7 +64,7 @@ impl PipConfig {
     }
 
     pub fn indexes(&self) -> Vec<Url> {
-        let main = self.index.clone().unwrap_or_else(|| DEFAULT_INDEX.parse().expect("a valid address"));
+        let main = self.index.clone().unwrap_or_else(|| DEFAULT_INDEX.parse().expect("a valid URL"));
         if self.no_index { Vec::new() } else { [vec![main], self.extra_indexes.clone()].concat() }
     }
 
@@ -77,7 +77,7 @@ impl PipConfig {
             "find-links" => self.find_links = addresses()?,
             "no-index" => self.no_index = settings::boolean(value).context("it should be true or false")?,
             "cert" => self.network.certificates = Some(settings::path(value)),
-            "proxy" => self.network.proxies = vec![("all".into(), proxy_address(value)?)],
+            "proxy" => self.network.proxies = vec![("all".into(), proxy_url(value)?)],
             "trusted-host" => self.network.unverified_hosts = value.split_whitespace().map(str::to_lowercase).collect(),
             _ => {
                 let timeout = Some(settings::seconds(value).context("it should be a number of seconds")?);
@@ -93,7 +93,7 @@ fn parse(text: String) -> Result<Ini> {
     let mut ini = Ini::new();
     ini.set_default_section(NO_SECTION);
     ini.set_multiline(true);
-    // Addresses hold `#` and `;`.
+    // URLs may contain `#` and `;`.
     ini.set_inline_comment_symbols(Some(&[]));
     for (section, entries) in ini.read(text).map_err(anyhow::Error::msg)? {
         ensure!(section != NO_SECTION, "its settings should follow a line such as [global]");
@@ -109,7 +109,7 @@ fn address(text: &str) -> Result<Url> {
     }
     match Url::parse(text) {
         Ok(url) if ["http", "https", "file"].contains(&url.scheme()) => Ok(url),
-        _ => bail!("it should be an http, https or file address, or a path"),
+        _ => bail!("it should be an http, https or file URL, or a path"),
     }
 }
 

@@ -15,33 +15,38 @@ use super::config::PipConfig;
 use super::wheel::{Link, Platform, Wheel};
 use crate::libtorch::cache::entries;
 use crate::libtorch::download::credentials::{Credentials, redact};
-use crate::libtorch::download::{presentable, settings};
+use crate::libtorch::download::{settings, tidy_error};
 use crate::util::terminal;
 
 const ACCEPTED: &str =
     "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1";
 
-pub struct Index {
+pub struct PipIndex {
     pub client: ClientWithMiddleware,
     indexes: Vec<Url>,
     find_links: Vec<Url>,
     platform: Platform,
 }
 
-impl Index {
-    pub fn new() -> Result<Index> {
+impl PipIndex {
+    pub fn new() -> Result<PipIndex> {
         let (config, mut credentials) = (PipConfig::read()?, Credentials::from_netrc()?);
         let (mut indexes, mut find_links) = (config.indexes(), config.find_links);
         ensure!(!indexes.is_empty() || !find_links.is_empty(), "pip's `no-index` is on, and it has no `find-links`");
         indexes.iter_mut().chain(&mut find_links).for_each(|url| credentials.take_login(url));
-        Ok(Index { client: config.network.client(credentials)?, indexes, find_links, platform: Platform::current()? })
+        Ok(PipIndex {
+            client: config.network.client(credentials)?,
+            indexes,
+            find_links,
+            platform: Platform::current()?,
+        })
     }
 
-    pub fn places(&self) -> String {
+    pub fn locations(&self) -> String {
         self.indexes.iter().chain(&self.find_links).map(Url::as_str).collect::<Vec<_>>().join(" or ")
     }
 
-    /// Those that run on this machine. As with pip, one place may fail if another has the project.
+    /// The project's wheels that run on this machine. As with pip, an index may fail if another has the project.
     pub async fn wheels(&self, project: &str) -> Result<Vec<Wheel>> {
         let page_of = |index: &Url| {
             let mut page = index.clone();
@@ -60,7 +65,7 @@ impl Index {
             return Err(failures.remove(0));
         }
         for failure in failures {
-            terminal::note(terminal::printable(&format!("warning: {}", presentable(failure))));
+            terminal::note(terminal::printable(&format!("warning: {}", tidy_error(failure))));
         }
         wheels.retain(|wheel| self.platform.runs(wheel));
         Ok(wheels)
@@ -106,18 +111,18 @@ fn link_to(url: Url) -> Link {
     }
 }
 
-/// A page from the network has no business naming a file on this machine.
+/// A page from the network must not link to a file on this machine.
 fn resolve(base: &Url, reference: &str) -> Option<Url> {
     base.join(reference).ok().filter(|url| url.scheme() != "file" || base.scheme() == "file")
 }
 
 fn json_links(text: &str, base: &Url) -> Result<Vec<Link>> {
     #[derive(Deserialize)]
-    struct Page {
-        files: Vec<File>,
+    struct JsonPage {
+        files: Vec<JsonFile>,
     }
     #[derive(Deserialize)]
-    struct File {
+    struct JsonFile {
         filename: String,
         url: String,
         #[serde(default)]
@@ -126,8 +131,8 @@ fn json_links(text: &str, base: &Url) -> Result<Vec<Link>> {
         #[serde(default)]
         yanked: Value,
     }
-    let page: Page = serde_json::from_str(text).context("it is not a package index's page")?;
-    let link = |file: File| {
+    let page: JsonPage = serde_json::from_str(text).context("it is not a package index's page")?;
+    let link = |file: JsonFile| {
         Some(Link {
             url: resolve(base, &file.url)?,
             file_name: file.filename,

@@ -19,17 +19,21 @@ use indicatif::MultiProgress;
 use pep440_rs::{VersionSpecifier, VersionSpecifiers};
 use tokio::task::{JoinHandle, spawn_blocking};
 
-use self::index::Index;
-pub use self::needs::Needs;
-use self::requirement::{Requirement, native_requirements};
+use self::index::PipIndex;
+pub use self::needs::PythonDependencies;
+use self::requirement::{WheelRequirement, native_requirements};
 use self::wheel::Wheel;
-use crate::libtorch::{Cache, Catalogue, Contents, Order, Package, Release, python};
+use crate::libtorch::{Cache, Catalogue, Contents, Installable, Package, Release, python};
 use crate::util::terminal;
 
-const DOWNLOADS_AT_ONCE: usize = 5;
+const MAX_CONCURRENT_DOWNLOADS: usize = 5;
 
-pub async fn install(cache: &Cache, Order { release, contents }: Order<'_>, folder: &Path) -> Result<Vec<Package>> {
-    let index = Index::new()?;
+pub async fn install(
+    cache: &Cache,
+    Installable { release, contents }: Installable<'_>,
+    folder: &Path,
+) -> Result<Vec<Package>> {
+    let index = PipIndex::new()?;
     let progress = terminal::task(format!("Looking up {release} on PyPI"));
     let recorded = if let Contents::Exactly(packages) = contents { packages } else { &[] };
     let torch = match recorded.iter().find(|package| package.name == "torch") {
@@ -40,7 +44,7 @@ pub async fn install(cache: &Cache, Order { release, contents }: Order<'_>, fold
     terminal::note(format!("Fetching libtorch {release} (once), into {}", folder.display()));
     Cache::fresh_folder(folder)?;
     let bars = MultiProgress::new();
-    let mut site = Site { index, folder, recorded, bars, packages: Vec::new(), unpacking: Vec::new() };
+    let mut site = SitePackages { index, folder, recorded, bars, packages: Vec::new(), unpacking: Vec::new() };
     let python_minor = torch.python_minor().unwrap_or(python::usual_minor(release.version));
     let metadata = site.add(&[torch]).await?;
     site.add_dependencies(&metadata[0], python_minor).await?;
@@ -52,7 +56,7 @@ pub async fn install(cache: &Cache, Order { release, contents }: Order<'_>, fold
 }
 
 pub async fn releases() -> Result<BTreeSet<Release>> {
-    Ok(offered(&Index::new()?.wheels("torch").await?))
+    Ok(offered(&PipIndex::new()?.wheels("torch").await?))
 }
 
 fn release_of(wheel: &Wheel) -> Option<Release> {
@@ -63,16 +67,16 @@ fn offered(wheels: &[Wheel]) -> BTreeSet<Release> {
     wheels.iter().filter(|wheel| !wheel.link.is_yanked).filter_map(release_of).collect()
 }
 
-async fn torch_wheel(cache: &Cache, index: &Index, release: Release) -> Result<Wheel> {
+async fn torch_wheel(cache: &Cache, index: &PipIndex, release: Release) -> Result<Wheel> {
     let wheels = index.wheels("torch").await?;
-    ensure!(!wheels.is_empty(), "there is no torch wheel for this machine at {}", index.places());
+    ensure!(!wheels.is_empty(), "there is no torch wheel for this machine at {}", index.locations());
     match Wheel::best(&wheels, &format!("=={}", release.version).parse()?) {
         Some(best) => Ok(best.for_python(&wheels, |minor| python::rank(release.version, minor)).clone()),
         None => bail!(Catalogue::last_seen(cache).explain_unknown(release, &offered(&wheels))),
     }
 }
 
-async fn recorded_wheel(index: &Index, package: &Package) -> Result<Wheel> {
+async fn recorded_wheel(index: &PipIndex, package: &Package) -> Result<Wheel> {
     let Package { name, version, build, sha256 } = package;
     let is_recorded = |wheel: &Wheel| {
         let may_have_checksum = wheel.link.sha256.as_ref().is_none_or(|listed| listed == sha256);
@@ -85,33 +89,33 @@ async fn recorded_wheel(index: &Index, package: &Package) -> Result<Wheel> {
     Ok(wheel)
 }
 
-/// Keeps the order of `items`, without letting a slow one hold up those after it.
-async fn at_once<I, T, F: Future<Output = Result<T>>>(
+/// Works on several items at once, so that a slow one does not hold up the rest. Results keep the order of `items`.
+async fn concurrently<I, T, F: Future<Output = Result<T>>>(
     items: impl IntoIterator<Item = I>,
     work: impl Fn(I) -> F,
 ) -> Result<Vec<T>> {
     let numbered = items.into_iter().map(work).enumerate();
     let jobs = numbered.map(|(number, job)| async move { anyhow::Ok((number, job.await?)) });
-    let results: BTreeMap<_, _> = stream::iter(jobs).buffer_unordered(DOWNLOADS_AT_ONCE).try_collect().await?;
+    let results: BTreeMap<_, _> = stream::iter(jobs).buffer_unordered(MAX_CONCURRENT_DOWNLOADS).try_collect().await?;
     Ok(results.into_values().collect())
 }
 
 /// A site-packages folder that is being filled.
-struct Site<'a> {
-    index: Index,
+struct SitePackages<'a> {
+    index: PipIndex,
     folder: &'a Path,
-    /// A manifest's choice among the versions of what torch requires. It cannot add a wheel.
+    /// The packages of a manifest. They pin the versions of what torch requires, but cannot add a wheel.
     recorded: &'a [Package],
     bars: MultiProgress,
     packages: Vec<Package>,
     unpacking: Vec<JoinHandle<Result<()>>>,
 }
 
-impl Site<'_> {
-    /// Returns each one's metadata. Unpacking goes on meanwhile.
+impl SitePackages<'_> {
+    /// Downloads the wheels and returns their metadata. Unpacking continues in the background.
     async fn add(&mut self, wheels: &[Wheel]) -> Result<Vec<String>> {
         let site = &*self;
-        let fetched = at_once(wheels, |wheel| async move {
+        let fetched = concurrently(wheels, |wheel| async move {
             if wheel.link.is_yanked {
                 site.bars.suspend(|| terminal::note(format!("warning: {} was yanked", wheel.link.file_name)));
             }
@@ -128,8 +132,8 @@ impl Site<'_> {
         Ok(metadata)
     }
 
-    /// PyTorch pins NVIDIA's wheels, itself or through a meta-package, and those name each other loosely.
-    /// So meta-packages are read first, and no choice ever needs to be taken back.
+    /// PyTorch pins NVIDIA's wheels, directly or through a meta-package, and they require each other with loose bounds.
+    /// Reading meta-packages first therefore avoids any need to backtrack.
     async fn add_dependencies(&mut self, torch_metadata: &str, python_minor: u32) -> Result<()> {
         let mut pending = native_requirements(torch_metadata, python_minor, &[])?;
         let mut added: BTreeMap<String, (Wheel, String)> = BTreeMap::new();
@@ -139,13 +143,14 @@ impl Site<'_> {
             let round: Vec<_> = pending.extract_if(.., |wanted| wanted.extras.is_empty() != has_meta_package).collect();
 
             let new_names: BTreeSet<_> = round.iter().map(|r| &r.name).filter(|n| !added.contains_key(*n)).collect();
-            let wheels = at_once(new_names, |name| self.choose(name, round.iter().chain(&pending).collect())).await?;
+            let wheels =
+                concurrently(new_names, |name| self.choose(name, round.iter().chain(&pending).collect())).await?;
             let metadata = self.add(&wheels).await?;
             added.extend(wheels.into_iter().zip(metadata).map(|(wheel, text)| (wheel.name.clone(), (wheel, text))));
 
-            for Requirement { name, extras, versions } in round {
+            for WheelRequirement { name, extras, versions } in round {
                 let (Wheel { version, .. }, metadata) = &added[&name];
-                ensure!(versions.contains(version), "its wheels disagree: they need {name} {version} and {versions}");
+                ensure!(versions.contains(version), "its wheels require both {name} {version} and {name}{versions}");
                 if followed.insert((name, extras.clone())) {
                     pending.extend(native_requirements(metadata, python_minor, &extras)?);
                 }
@@ -154,7 +159,7 @@ impl Site<'_> {
         Ok(())
     }
 
-    async fn choose(&self, name: &str, requirements: Vec<&Requirement>) -> Result<Wheel> {
+    async fn choose(&self, name: &str, requirements: Vec<&WheelRequirement>) -> Result<Wheel> {
         if let Some(package) = self.recorded.iter().find(|package| package.name == name) {
             return recorded_wheel(&self.index, package).await;
         }
@@ -164,7 +169,7 @@ impl Site<'_> {
         let wheels = self.index.wheels(name).await?;
         let best = Wheel::best(&wheels, &versions).cloned();
         best.with_context(|| {
-            format!("it needs {name}{versions}, of which pip's indexes have no wheel for this machine")
+            format!("it needs {name}{versions}, but pip's indexes have no such wheel for this machine")
         })
     }
 }

@@ -9,14 +9,14 @@ use super::wheel::python_minor_of;
 use crate::libtorch::cache::{entries, file_name};
 use crate::libtorch::{Libtorch, python};
 
-pub struct Needs {
+pub struct PythonDependencies {
     pub python_minor: u32,
     /// Names and ranges of versions, the interpreter's included.
     pub packages: Vec<(String, String)>,
 }
 
-impl Needs {
-    pub fn of(wheels: &Libtorch) -> Result<Needs> {
+impl PythonDependencies {
+    pub fn of(wheels: &Libtorch) -> Result<PythonDependencies> {
         let torch = wheels.packages.iter().find(|package| package.name == "torch");
         let python_minor = torch.and_then(|torch| python_minor_of(&torch.build));
         let python_minor = python_minor.unwrap_or(python::usual_minor(wheels.version));
@@ -30,6 +30,6 @@ impl Needs {
         for wanted in python_requirements(&metadata, python_minor)? {
             packages.push((wanted.name, wanted.versions.to_string().replace(' ', "")));
         }
-        Ok(Needs { python_minor, packages })
+        Ok(PythonDependencies { python_minor, packages })
     }
 }

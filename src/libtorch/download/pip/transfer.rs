@@ -1,4 +1,4 @@
-//! Downloads a wheel, checks it, and picks up where a cut connection stopped.
+//! Downloads a wheel, checks it, and resumes after a dropped connection.
 
 use std::fs::File;
 use std::io::{Read, Seek, Write};
@@ -18,23 +18,23 @@ use crate::libtorch::Package;
 use crate::util::units::hex;
 
 const ATTEMPTS: u32 = 4;
-/// Grows by this much with each attempt.
+/// The pause before a retry grows by this much with each attempt.
 const PAUSE: Duration = Duration::from_millis(250);
 
-enum Failure {
-    Passing(anyhow::Error),
-    Final(anyhow::Error),
+enum TransferError {
+    Transient(anyhow::Error),
+    Permanent(anyhow::Error),
 }
 
 struct Transfer {
-    /// Has no name, so that no interruption can leave it behind.
+    /// The file has no name, so that no interruption can leave it behind.
     file: File,
     digest: Sha256,
     bytes: u64,
     bar: ProgressBar,
 }
 
-/// `scratch` is a folder with room for it.
+/// `scratch` is a folder with room for the wheel.
 pub async fn download(
     client: &ClientWithMiddleware,
     wheel: &Wheel,
@@ -91,34 +91,42 @@ impl Transfer {
         loop {
             match self.attempt(client, wheel).await {
                 Ok(()) => return Ok(()),
-                Err(Failure::Passing(_)) if attempt < ATTEMPTS => tokio::time::sleep(PAUSE * attempt).await,
-                Err(Failure::Passing(error)) => return Err(error.context(format!("gave up after {ATTEMPTS} tries"))),
-                Err(Failure::Final(error)) => return Err(error),
+                Err(TransferError::Transient(_)) if attempt < ATTEMPTS => tokio::time::sleep(PAUSE * attempt).await,
+                Err(TransferError::Transient(error)) => {
+                    return Err(error.context(format!("gave up after {ATTEMPTS} tries")));
+                }
+                Err(TransferError::Permanent(error)) => return Err(error),
             }
             attempt += 1;
         }
     }
 
-    async fn attempt(&mut self, client: &ClientWithMiddleware, wheel: &Wheel) -> Result<(), Failure> {
+    async fn attempt(&mut self, client: &ClientWithMiddleware, wheel: &Wheel) -> Result<(), TransferError> {
         let mut request = client.get(wheel.link.url.clone()).header(ACCEPT_ENCODING, "identity");
         if self.bytes > 0 {
             request = request.header(RANGE, format!("bytes={}-", self.bytes));
         }
-        let mut response = request.send().await.map_err(|error| Failure::Passing(error.into()))?;
+        let mut response = request.send().await.map_err(|error| TransferError::Transient(error.into()))?;
         match response.status() {
             StatusCode::PARTIAL_CONTENT => {}
-            StatusCode::OK => self.restart().map_err(Failure::Final)?,
+            StatusCode::OK => self.restart().map_err(TransferError::Permanent)?,
             status => {
-                let may_pass = status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS;
+                let is_transient = status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS;
                 let error = anyhow!("the server answered {status}");
-                return Err(if may_pass { Failure::Passing(error) } else { Failure::Final(error) });
+                return Err(if is_transient {
+                    TransferError::Transient(error)
+                } else {
+                    TransferError::Permanent(error)
+                });
             }
         }
         if let Some(remaining) = response.content_length() {
             self.bar.set_length(self.bytes + remaining);
         }
-        while let Some(chunk) = response.chunk().await.context("the download was cut").map_err(Failure::Passing)? {
-            self.append(&chunk).map_err(Failure::Final)?;
+        while let Some(chunk) =
+            response.chunk().await.context("the download was interrupted").map_err(TransferError::Transient)?
+        {
+            self.append(&chunk).map_err(TransferError::Permanent)?;
         }
         Ok(())
     }

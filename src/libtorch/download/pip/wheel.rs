@@ -46,7 +46,7 @@ impl Wheel {
         self.build.rsplit('-').nth(from_end).unwrap_or_default()
     }
 
-    /// Holds Python code alone, if anything.
+    /// Whether the wheel has no native code.
     pub fn is_pure(&self) -> bool {
         self.tag(0) == "any"
     }
@@ -56,8 +56,8 @@ impl Wheel {
         python_minor_of(&self.build)
     }
 
-    /// Of the files that differ from this one in their Python alone, that of the lowest rank. A free-threaded
-    /// or debug build has more in its ABI tag than in its Python tag.
+    /// Among the files that differ from this one only in their Python, the one with the lowest rank. Free-threaded
+    /// and debug builds, whose ABI tag differs from their Python tag, are skipped.
     pub fn for_python<'a, R: Ord>(&'a self, wheels: &'a [Wheel], rank: impl Fn(u32) -> R) -> &'a Wheel {
         let is_alike = |other: &&Wheel| {
             (&other.version, other.link.is_yanked, other.tag(3)) == (&self.version, self.link.is_yanked, self.tag(3))
@@ -66,16 +66,16 @@ impl Wheel {
         ordinary.min_by_key(|wheel| wheel.python_minor().map(&rank)).unwrap_or(self)
     }
 
-    /// The newest that `wanted` admits. A yanked file or a pre-release serves only where it is asked for by name.
+    /// The newest wheel that matches `wanted`. A yanked file or a pre-release is used only if it is asked for exactly.
     pub fn best<'a>(wheels: &'a [Wheel], wanted: &VersionSpecifiers) -> Option<&'a Wheel> {
         let is_exact = wanted.iter().any(|clause| matches!(clause.operator(), Operator::Equal | Operator::ExactEqual));
-        let admitted = wheels.iter().filter(|wheel| wanted.contains(&wheel.version));
-        // libtorch is the same for every Python. Of equals, the first listed is taken.
-        admitted.filter(|wheel| is_exact || !wheel.link.is_yanked).rev().max_by_key(|wheel| {
+        let matching = wheels.iter().filter(|wheel| wanted.contains(&wheel.version));
+        // libtorch is the same for every Python. In a tie, the first listed wins.
+        matching.filter(|wheel| is_exact || !wheel.link.is_yanked).rev().max_by_key(|wheel| {
             let is_free_threaded = wheel.tag(1).ends_with('t');
             let build_number: u32 = wheel.tag(3).parse().unwrap_or(0);
-            let standing = (!wheel.link.is_yanked, !wheel.version.any_prerelease());
-            (standing, &wheel.version, !wheel.is_pure(), !is_free_threaded, wheel.python_minor(), build_number)
+            let is_preferred = (!wheel.link.is_yanked, !wheel.version.any_prerelease());
+            (is_preferred, &wheel.version, !wheel.is_pure(), !is_free_threaded, wheel.python_minor(), build_number)
         })
     }
 }
