@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use clap::Args;
 
-use super::{Outcome, despite, print_json};
+use super::{CommandResult, despite, print_json};
 use crate::record::log::{self, Log, Options};
 use crate::record::scenario::Invalid;
 use crate::report;
@@ -29,7 +29,7 @@ pub struct Analyze {
 }
 
 impl Analyze {
-    pub fn execute(self) -> Outcome {
+    pub fn execute(self) -> CommandResult {
         let is_stdin = self.file == Path::new("-");
         let path = if is_stdin { Path::new("stdin") } else { &self.file };
         let log = if is_stdin { log::read(stdin().lock(), &self.options) } else { self.read_file() };

@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 use clap::Args;
 
 use super::flags::{MeasureFlags, own_executable, percentage};
-use super::{Outcome, despite, print_json};
+use super::{CommandResult, despite, show};
 use crate::analysis::bisect::{Bisection, Bisector, Question, Row};
 use crate::analysis::compare::Metric;
 use crate::libtorch::{Cache, Spec};
@@ -48,7 +48,7 @@ pub struct Bisect {
 }
 
 impl Bisect {
-    pub fn execute(self) -> Outcome {
+    pub fn execute(self) -> CommandResult {
         let machine = Machine::describe()?;
         self.flags.refuse_what_cannot_run()?;
         if !self.flags.torch.given.is_empty() {
@@ -76,11 +76,7 @@ impl Bisect {
         let report = bisector.found.markdown(&question.cases, &machine, &command_line());
         // The folder is claimed last, so that an interrupted try leaves it free for the one that resumes.
         let saved = self.save(&mut bisector.found, &report);
-        if self.flags.json {
-            print_json(&bisector.found)?
-        } else {
-            terminal::print(&report)
-        }
+        show(self.flags.json, &bisector.found, || &report)?;
         Ok(match saved {
             Ok(path) => {
                 terminal::note(format!("Report: {}", terminal::printable(&path)));

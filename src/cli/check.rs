@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::Outcome;
+use super::CommandResult;
 use super::flags::TorchFlag;
 use crate::model::Exit;
 use crate::record::scenario::{Choices, Invalid, Plan};
@@ -25,7 +25,7 @@ pub struct Check {
 }
 
 impl Check {
-    pub fn execute(self) -> Outcome {
+    pub fn execute(self) -> CommandResult {
         let selected = select(&self.scenarios).map_err(Invalid::Flags)?;
         let overrides = Overrides { engine: self.engine, ..Overrides::default() };
         let plan = Plan::new(&selected, &Choices { overrides, ..Choices::default() }, &self.torch.specs()?)?;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 
 use super::flags::{MeasureFlags, percentage, runtime};
-use super::{Outcome, despite, print_json};
+use super::{CommandResult, despite, show};
 use crate::analysis::compare::{self, Comparison, Live};
 use crate::record::scenario::{Invalid, Limits, Matrix, Runtime};
 use crate::recording::{Manifest, Run, RunFolder, Shard, claim_folder};
@@ -29,7 +29,7 @@ pub struct Compare {
 }
 
 impl Compare {
-    pub fn execute(self) -> Outcome {
+    pub fn execute(self) -> CommandResult {
         match (&self.targets[..], self.flags.torch.given.len()) {
             ([base, new], 0) if base.extension().is_none_or(|extension| extension != "toml") => {
                 self.of_recordings([base, new])
@@ -39,13 +39,9 @@ impl Compare {
         }
     }
 
-    fn show(&self, comparison: &Comparison, folder: Option<&Path>, saved: Result<()>) -> Outcome {
+    fn show(&self, comparison: &Comparison, folder: Option<&Path>, saved: Result<()>) -> CommandResult {
         comparison.warnings.iter().for_each(|warning| terminal::warn(warning));
-        if self.flags.json {
-            print_json(comparison)?
-        } else {
-            terminal::print(comparison.render(folder))
-        }
+        show(self.flags.json, comparison, || comparison.render(folder))?;
         Ok(despite(saved, comparison.exit()))
     }
 
@@ -60,7 +56,7 @@ impl Compare {
     }
 
     /// Writes nothing unless `--out` is given.
-    fn of_recordings(&self, [base, new]: [&PathBuf; 2]) -> Outcome {
+    fn of_recordings(&self, [base, new]: [&PathBuf; 2]) -> CommandResult {
         if self.flags.choices(false).overrides != Default::default() {
             return Err(Invalid::Flags(anyhow!("--set, -n and --engine cannot change a recording; {USAGE}")).into());
         }
@@ -78,7 +74,7 @@ impl Compare {
         self.show(&comparison, folder.as_deref(), folder.iter().try_for_each(save))
     }
 
-    fn measure_now(&self) -> Outcome {
+    fn measure_now(&self) -> CommandResult {
         let (machine, specs) = (Machine::describe()?, &self.flags.torch.given);
         self.flags.refuse_what_cannot_run()?;
         let cases = self.flags.plan(&self.targets, &self.flags.choices(false), specs)?.cases;

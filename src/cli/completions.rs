@@ -3,7 +3,7 @@
 use clap::{Args, Command, CommandFactory};
 use clap_complete::Shell;
 
-use super::{Cli, Outcome};
+use super::{Cli, CommandResult};
 use crate::model::Exit;
 use crate::util::terminal;
 
@@ -14,7 +14,7 @@ pub struct Completions {
 }
 
 impl Completions {
-    pub fn execute(self) -> Outcome {
+    pub fn execute(self) -> CommandResult {
         // The generators would offer the hidden commands too.
         let (whole, name) = (Cli::command(), env!("CARGO_PKG_NAME"));
         let shown = whole.get_subcommands().filter(|command| !command.is_hide_set()).cloned();

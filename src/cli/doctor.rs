@@ -8,7 +8,7 @@ use serde_json::json;
 use sysinfo::Disks;
 
 use super::flags::{TorchFlag, own_executable, runtime};
-use super::{Outcome, print_json};
+use super::{CommandResult, print_json};
 use crate::libtorch::{Cache, Flavor, Spec};
 use crate::model::{Exit, Gpu};
 use crate::native::cuda_driver::Trouble;
@@ -37,7 +37,7 @@ pub struct Doctor {
 }
 
 impl Doctor {
-    pub fn execute(self) -> Outcome {
+    pub fn execute(self) -> CommandResult {
         let (machine, cache) = (Machine::describe()?, Cache::locate()?);
         let specs = self.torch.specs()?;
         let needed_bytes =

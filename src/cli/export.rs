@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::anyhow;
 use clap::Args;
 
-use super::Outcome;
+use super::CommandResult;
 use super::flags::device;
 use crate::libtorch::PINNED_VERSION;
 use crate::model::{Exit, Placement, Verdict};
@@ -36,7 +36,7 @@ pub struct Export {
 }
 
 impl Export {
-    pub fn execute(self) -> Outcome {
+    pub fn execute(self) -> CommandResult {
         if self.scenario.is_dir() {
             let folder = self.scenario.display();
             return Err(Invalid::Flags(anyhow!("{folder} is a folder; `export` takes one scenario")).into());

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 
-use super::{Outcome, print_json};
+use super::{CommandResult, print_json};
 use crate::model::Exit;
 use crate::record::scenario::Invalid;
 use crate::recording::FORMAT;
@@ -25,7 +25,7 @@ pub struct List {
 }
 
 impl List {
-    pub fn execute(self) -> Outcome {
+    pub fn execute(self) -> CommandResult {
         let selected =
             if self.scenarios.is_empty() { built_in() } else { select(&self.scenarios).map_err(Invalid::Flags)? };
         let parse = |source: &Source| {

@@ -17,6 +17,7 @@ mod schema;
 mod torch;
 mod watch;
 
+use std::fmt::Display;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -93,10 +94,15 @@ impl From<anyhow::Error> for Failure {
     }
 }
 
-type Outcome = Result<Exit, Failure>;
+type CommandResult = Result<Exit, Failure>;
 
 fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
     terminal::print(serde_json::to_string_pretty(value)?);
+    Ok(())
+}
+
+fn show<T: Display>(as_json: bool, value: &impl serde::Serialize, as_text: impl FnOnce() -> T) -> anyhow::Result<()> {
+    terminal::print(if as_json { serde_json::to_string_pretty(value)? } else { as_text().to_string() });
     Ok(())
 }
 

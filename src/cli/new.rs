@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::anyhow;
 use clap::Args;
 
-use super::Outcome;
+use super::CommandResult;
 use crate::model::Exit;
 use crate::record::scenario::Invalid;
 use crate::util::terminal::{self, printable};
@@ -22,7 +22,7 @@ pub struct New {
 }
 
 impl New {
-    pub fn execute(self) -> Outcome {
+    pub fn execute(self) -> CommandResult {
         let has_extension = self.path.extension().is_some_and(|extension| extension == "toml");
         let path = if has_extension { self.path } else { self.path.with_added_extension("toml") };
         let shown = printable(&path.display().to_string());

@@ -8,7 +8,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::flags::{MeasureFlags, runtime};
-use super::{Failure, Outcome, despite, print_json};
+use super::{CommandResult, Failure, despite, print_json};
 use crate::analysis::reduce::{Reducer, Reduction, Trial};
 use crate::judge::CaseSummary;
 use crate::model::{Exit, Verdict};
@@ -31,7 +31,7 @@ pub struct Reduce {
 }
 
 impl Reduce {
-    pub fn execute(self) -> Outcome {
+    pub fn execute(self) -> CommandResult {
         let (machine, specs) = (Machine::describe()?, self.flags.torch.specs()?);
         self.flags.refuse_what_cannot_run()?;
         let plan = self.flags.plan_one(&self.scenario, "reduce", &specs)?;
@@ -75,7 +75,7 @@ impl Reduce {
         Err(Failure::NoAnswer(anyhow!("there is no leak to reduce\n{}", refusals.join("\n"))))
     }
 
-    fn finish(&self, baseline: &CaseSummary, reduction: Reduction) -> Outcome {
+    fn finish(&self, baseline: &CaseSummary, reduction: Reduction) -> CommandResult {
         let name = format!("{}-reduced.toml", safe_name(&baseline.scenario));
         let saved = claim_folder(self.flags.out.as_deref(), &name).and_then(|folder| {
             let path = folder.join(&name);

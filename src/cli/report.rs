@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 use clap::Args;
 
 use self::redo::Redo;
-use super::{Outcome, despite, print_json};
+use super::{CommandResult, despite, print_json};
 use crate::analysis::Summary;
 use crate::analysis::compare::Comparison;
 use crate::model::Exit;
@@ -38,7 +38,7 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn execute(self) -> Outcome {
+    pub fn execute(self) -> CommandResult {
         let (mut paths, mut others) = (Vec::new(), Vec::new());
         for path in self.paths() {
             match Redo::at(&path) {

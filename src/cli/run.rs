@@ -9,7 +9,7 @@ use clap::Args;
 
 use self::agenda::{Agenda, Prepared};
 use super::flags::MeasureFlags;
-use super::{Failure, Outcome, despite, print_json};
+use super::{CommandResult, Failure, despite, show};
 use crate::analysis::Summary;
 use crate::judge::CaseSummary;
 use crate::model::{Exit, Placement};
@@ -46,7 +46,7 @@ struct Unsaved {
 }
 
 impl Run {
-    pub fn execute(self) -> Outcome {
+    pub fn execute(self) -> CommandResult {
         let outcome = match self.measure() {
             Err(Failure::NoAnswer(error)) => {
                 terminal::note(terminal::error(&error));
@@ -61,7 +61,7 @@ impl Run {
         }
     }
 
-    fn measure(&self) -> Outcome {
+    fn measure(&self) -> CommandResult {
         let machine = Machine::describe()?;
         self.flags.refuse_what_cannot_run()?;
         let agenda = Agenda::new(self, machine)?;
@@ -82,11 +82,7 @@ impl Run {
                 (summary, Err(error))
             }
         };
-        if self.flags.json {
-            print_json(&summary)?
-        } else {
-            terminal::print(report::render(&summary))
-        }
+        show(self.flags.json, &summary, || report::render(&summary))?;
         Ok(despite(saved, summary.exit()))
     }
 }

@@ -5,7 +5,7 @@ use clap::Subcommand;
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Outcome, print_json};
+use super::{CommandResult, print_json};
 use crate::libtorch::{Cache, Catalogue, Installation, Release, Spec};
 use crate::model::{Exit, Version};
 use crate::native;
@@ -43,7 +43,7 @@ pub enum Torch {
 }
 
 impl Torch {
-    pub fn execute(self) -> Outcome {
+    pub fn execute(self) -> CommandResult {
         let cache = Cache::locate()?;
         match self {
             Torch::List { available, json } => list(&cache, available, json)?,

@@ -9,7 +9,7 @@ use anyhow::anyhow;
 use clap::Args;
 
 use super::flags::{duration, size};
-use super::{Outcome, despite, print_json};
+use super::{CommandResult, despite, print_json};
 use crate::analysis::Summary;
 use crate::libtorch::Cache;
 use crate::native::Injected;
@@ -47,7 +47,7 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub fn execute(self) -> Outcome {
+    pub fn execute(self) -> CommandResult {
         let target = self.pid.map_or_else(|| Target::Command(self.command.clone()), Target::Process);
         let (name, text) = (target.name(), target.describe());
         let mut watcher = Watcher::new(name.clone())?;

@@ -4,9 +4,9 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(into = "String", try_from = "String")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, SerializeDisplay, DeserializeFromStr)]
 pub enum Placement {
     #[default]
     Cpu,
@@ -55,20 +55,6 @@ impl FromStr for Placement {
             (_, Some(index @ 0..)) => Ok(Placement::Cuda(index)),
             _ => Err("expected cpu, cuda or cuda:N"),
         }
-    }
-}
-
-impl TryFrom<String> for Placement {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Placement, Self::Error> {
-        text.parse()
-    }
-}
-
-impl From<Placement> for String {
-    fn from(placement: Placement) -> String {
-        placement.to_string()
     }
 }
 

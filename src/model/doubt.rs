@@ -5,40 +5,20 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 /// Why a curve is inconclusive. `needed` is the length of a run that is likely to settle it.
+/// No curve shows `CacheFilling`: that takes a replay of the same inputs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", tag = "reason")]
 pub enum Doubt {
-    TooShort {
-        needed: u64,
-    },
-    TooNoisy {
-        needed: u64,
-    },
-    TooSlight {
-        needed: u64,
-    },
-    FewSteps {
-        needed: u64,
-    },
-    JustStarted {
-        needed: u64,
-    },
-    JustStopped {
-        needed: u64,
-    },
-    Slowing {
-        needed: u64,
-    },
-    ReleasedBefore {
-        needed: u64,
-    },
-    MayBeSettling {
-        needed: u64,
-    },
-    /// Only a cache grows. No curve shows that; it takes a replay of the same inputs.
-    CacheFilling {
-        needed: u64,
-    },
+    TooShort { needed: u64 },
+    TooNoisy { needed: u64 },
+    TooSlight { needed: u64 },
+    FewSteps { needed: u64 },
+    JustStarted { needed: u64 },
+    JustStopped { needed: u64 },
+    Slowing { needed: u64 },
+    ReleasedBefore { needed: u64 },
+    MayBeSettling { needed: u64 },
+    CacheFilling { needed: u64 },
 }
 
 impl Doubt {

@@ -1,11 +1,11 @@
 //! The ways in which memory is counted.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
+use strum::{Display, IntoStaticStr};
 
 /// A way of counting memory, from the innermost to the outermost.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 pub enum Layer {
     /// Live tensor storage on the host.
@@ -39,16 +39,7 @@ impl Layer {
     ];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Tensor => "tensor",
-            Self::Heap => "heap",
-            Self::StepPeak => "step_peak",
-            Self::Resident => "resident",
-            Self::DeviceTensor => "device_tensor",
-            Self::DeviceReserved => "device_reserved",
-            Self::DeviceDriver => "device_driver",
-            Self::AfterExit => "after_exit",
-        }
+        self.into()
     }
 
     /// Whether it counts, to the byte, what is in use between iterations.
@@ -58,11 +49,5 @@ impl Layer {
 
     pub fn is_on_device(self) -> bool {
         matches!(self, Self::DeviceTensor | Self::DeviceReserved | Self::DeviceDriver)
-    }
-}
-
-impl fmt::Display for Layer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
     }
 }

@@ -1,12 +1,12 @@
 //! A curve of memory, and what is said about it.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
+use strum::{Display, IntoStaticStr};
 
 use super::Doubt;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Hash, Serialize, Deserialize, Display, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     /// No growth after warm-up, down to the detection limit.
@@ -24,18 +24,7 @@ impl Verdict {
     pub const ALL: [Verdict; 4] = [Self::Flat, Self::Plateau, Self::Leak, Self::Inconclusive];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Flat => "flat",
-            Self::Plateau => "plateau",
-            Self::Leak => "leak",
-            Self::Inconclusive => "inconclusive",
-        }
-    }
-}
-
-impl fmt::Display for Verdict {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
+        self.into()
     }
 }
 

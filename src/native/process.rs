@@ -29,7 +29,7 @@ pub fn memory_file() -> io::Result<File> {
 
 /// Runs `experiment` in a fork of this process, where it may free anything, and returns its result.
 /// Returns `None` if the fork could not start, or crashed.
-pub fn in_a_copy(experiment: impl FnOnce() -> Vec<i64>) -> Option<Vec<i64>> {
+pub fn in_a_fork(experiment: impl FnOnce() -> Vec<i64>) -> Option<Vec<i64>> {
     let (mut reader, mut writer) = io::pipe().ok()?;
     // SAFETY: the fork has only this thread. libtorch's other threads are idle between steps and hold no
     // lock, and the fork only frees memory, which glibc keeps safe across a fork.

@@ -47,17 +47,7 @@ pub(super) fn case_folders(run: &Path) -> impl Iterator<Item = PathBuf> {
 impl Manifest {
     /// From what the cases below `run` say of themselves. The scenarios' text, the machine and the date are lost.
     pub(super) fn salvage(run: &Path) -> Manifest {
-        let machine = Machine {
-            cpu: UNKNOWN.into(),
-            cores: 0,
-            architecture: UNKNOWN.into(),
-            os: None,
-            kernel: None,
-            memory_bytes: 0,
-            available_memory_bytes: 0,
-            gpus: Vec::new(),
-            gpu_driver: None,
-        };
+        let machine = Machine { cpu: UNKNOWN.into(), architecture: UNKNOWN.into(), ..Machine::default() };
         let mut manifest =
             Manifest { started: String::new(), environment: Default::default(), ..Manifest::new(machine) };
         for folder in case_folders(run) {

@@ -11,7 +11,7 @@ use crate::scenario::Overrides;
 use crate::util::Source;
 use crate::util::system::{Machine, tuning_variables};
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Manifest {
     pub format: u32,
     pub torchleak: String,
@@ -130,15 +130,7 @@ impl Manifest {
             started: jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string(),
             machine,
             environment: tuning_variables(),
-            limits: ChosenLimits::default(),
-            device: None,
-            shares: Vec::new(),
-            damage: Vec::new(),
-            torch: Vec::new(),
-            is_of_watch: false,
-            is_of_compare: false,
-            scenarios: Vec::new(),
-            cases: Vec::new(),
+            ..Manifest::default()
         }
     }
 

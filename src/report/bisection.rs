@@ -3,25 +3,19 @@
 use super::comparison::figure;
 use super::document::{Block, Grid, markdown, plain};
 use super::words::joined;
-use crate::analysis::bisect::{Answer, Bisection, Boundary, Probe, Question};
+use crate::analysis::bisect::{Bisection, Boundary, Probe, Question};
 use crate::analysis::compare::{KernelChange, Metric};
 use crate::record::scenario::Case;
 use crate::scenario::DeviceChoice;
 use crate::util::system::Machine;
 use crate::util::{terminal, units};
 
-fn answer_name(answer: Answer) -> String {
-    match answer {
-        Answer::Good => "good",
-        Answer::Bad => "bad",
-        Answer::Untested => "untested",
-    }
-    .into()
-}
-
 pub fn show_probe(probe: &Probe, question: &Question) {
-    let parts =
-        [probe.outcome.map(answer_name), figure(question.metric, probe.value, probe.verdict), probe.reason.clone()];
+    let parts = [
+        probe.outcome.map(|answer| answer.to_string()),
+        figure(question.metric, probe.value, probe.verdict),
+        probe.reason.clone(),
+    ];
     let line = format!("{}: {}", probe.build, joined(parts, "; "));
     terminal::note(terminal::printable(&question.about(&probe.variant, line)));
 }
@@ -95,9 +89,9 @@ impl Bisection {
             false => boundary.headline(),
         };
         let summary = match &self.boundaries[..] {
-            [] => format!("no change in {} found", self.metric.name()),
+            [] => format!("no change in {} found", self.metric),
             [boundary] => headline(boundary),
-            several => format!("{} changes in {}", several.len(), self.metric.name()),
+            several => format!("{} changes in {}", several.len(), self.metric),
         };
         let mut blocks = vec![Block::Heading(1, format!("{name}: {summary}"))];
         for (number, boundary) in (1..).zip(&self.boundaries) {
@@ -136,9 +130,16 @@ impl Bisection {
         probes.sort_by_key(|probe| (cases.iter().position(|case| case.variant.name == probe.variant), probe.place));
         let row = |probe: &Probe| {
             let result = figure(self.metric, probe.value, probe.verdict).or(probe.reason.clone());
-            [Some(probe.variant.clone()), Some(probe.build.clone()), probe.outcome.map(answer_name), result].map(plain)
+            [
+                Some(probe.variant.clone()),
+                Some(probe.build.clone()),
+                probe.outcome.map(|answer| answer.to_string()),
+                result,
+            ]
+            .map(plain)
         };
-        let grid = Grid::new(["variant", "build", "outcome", self.metric.name()], 0..0, probes.into_iter().map(row));
+        let grid =
+            Grid::new(["variant", "build", "outcome", &self.metric.to_string()], 0..0, probes.into_iter().map(row));
         Block::Table(grid.with_column_if("variant", cases.len() > 1))
     }
 }

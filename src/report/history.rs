@@ -61,7 +61,7 @@ impl History {
             Some(0.0) => format!("a leak of {base} ended"),
             Some(ratio) => {
                 let verb = if ratio > 1.0 { "rose" } else { "fell" };
-                format!("the {} {verb} from {base} to {new} ({})", point.metric.name(), units::ratio(ratio))
+                format!("the {} {verb} from {base} to {new} ({})", point.metric, units::ratio(ratio))
             }
         }
     }

@@ -42,7 +42,7 @@ impl Outcome {
             Outcome::Inconclusive => DOUBTFUL,
             Outcome::Unchanged => Style::new(),
         };
-        (self.name().into(), style)
+        (self.to_string(), style)
     }
 }
 

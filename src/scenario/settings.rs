@@ -4,6 +4,7 @@ use std::str::FromStr;
 
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
+use strum::Display;
 use toml::Value;
 
 use super::Variant;
@@ -22,7 +23,8 @@ pub struct Overrides {
     pub after_exit: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum, Display)]
+#[strum(serialize_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
 pub enum Engine {
     /// Runs a subset of Python directly on libtorch, and needs no Python installation
@@ -30,15 +32,6 @@ pub enum Engine {
     Libtorch,
     /// Runs any Python code in real PyTorch, so the scenario can do anything that a script can
     Python,
-}
-
-impl Engine {
-    pub fn name(self) -> &'static str {
-        match self {
-            Engine::Libtorch => "libtorch",
-            Engine::Python => "python",
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

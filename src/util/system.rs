@@ -41,7 +41,7 @@ pub fn tuning_variables() -> IndexMap<String, String> {
     all.filter(|(name, value)| is_tuning(name, value)).collect()
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Machine {
     pub cpu: String,
     pub cores: usize,

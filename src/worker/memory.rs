@@ -101,7 +101,7 @@ impl Recorder {
     }
 
     pub fn unheld_heap(&mut self) -> anyhow::Result<Vec<(Site, i64)>> {
-        let heap = process::in_a_copy(|| self.heap_without_variables())
+        let heap = process::in_a_fork(|| self.heap_without_variables())
             .context("cannot fork the worker to measure its heap")?;
         Ok((1..=Site::MAX).zip(heap).collect())
     }

@@ -42,7 +42,7 @@ fn a_leak_is_found_past_builds_that_do_not_run_and_the_report_says_so() {
     assert_eq!(json!([probes[0]["build"], probes[1]["build"]]), json!(["n/0", "n/9"]));
     let report = sandbox.read("out/bisect.md");
     for part in
-        ["a leak came between n/3 and n/6", "1,024 B/iter", "`kept[*]`", "n/4, n/5", "kept.append", "--builds n/0"]
+        ["a leak appeared between n/3 and n/6", "1,024 B/iter", "`kept[*]`", "n/4, n/5", "kept.append", "--builds n/0"]
     {
         assert!(report.contains(part), "no {part} in\n{report}");
     }

@@ -65,7 +65,11 @@ fn shards_merge_into_the_whole_matrix_and_a_missing_one_is_noticed() {
 
     let junit = sandbox.read("all/junit.xml");
     assert!(
-        junit.contains("tests=\"4\" failures=\"1\" errors=\"0\"")
+        ["tests=\"4\"", "failures=\"1\"", "errors=\"0\""].iter().all(|count| junit
+            .lines()
+            .nth(1)
+            .unwrap()
+            .contains(count))
             && junit.contains("expected no leak, found leak in tensor")
     );
     let mut reader = quick_xml::Reader::from_str(&junit);

@@ -137,7 +137,7 @@ fn a_few_stairs_are_not_flat_and_a_leak_after_the_iterations_is_found() {
 fn a_list_of_losses_and_a_large_last_evaluation_are_mentioned_and_are_no_leak() {
     assert_eq!(train("none").exits(0).case()["program"]["slight_growth"], json!([]));
     assert_eq!(
-        train("floats").exits(0).says(&["The heap does gain", "After the last iteration"]).case()["verdict"],
+        train("floats").exits(0).says(&["The heap does grow by", "After the last iteration"]).case()["verdict"],
         "flat"
     );
 }

@@ -75,7 +75,7 @@ impl Bisector<'_> {
         };
         self.log(places[0], answers[0], change.base, change.base_verdict, None);
         self.log(places[1], answers[1], change.new, change.new_verdict, None);
-        let ([good, bad], metric) = (places.map(|at| &row[at].name), metric.name());
+        let [good, bad] = places.map(|at| &row[at].name);
         match (change.outcome, change.base, change.new) {
             (Outcome::Regression, Some(good), Some(bad)) => Ok([good, bad]),
             (Outcome::Improvement, ..) => Err(format!(

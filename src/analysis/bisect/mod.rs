@@ -66,18 +66,8 @@ impl<'a> Bisector<'a> {
         if journal.inherited > 0 {
             terminal::note(format!("Resuming an interrupted bisect. Measurements kept from it: {}", journal.inherited));
         }
-        let (boundaries, probes, notes) = Default::default();
-        let scenario = source.name.clone();
-        let found = Bisection {
-            format: FORMAT,
-            scenario,
-            metric: *metric,
-            device: Placement::Cpu,
-            boundaries,
-            probes,
-            notes,
-            report: None,
-        };
+        let found =
+            Bisection { format: FORMAT, scenario: source.name.clone(), metric: *metric, ..Bisection::default() };
         let prober = Prober {
             row,
             case,

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::journal::Journal;
 use crate::analysis::compare::{self, Change, Metric, Paired, Reading};
 use crate::libtorch::Candidate;
-use crate::model::{Layer, Placement, Status};
+use crate::model::{Doubt, Layer, Placement, Status};
 use crate::record::scenario::{Case, Limits, Runtime, record, record_memory};
 use crate::recording::Build;
 use crate::util::system::Machine;
@@ -82,7 +82,10 @@ impl Prober<'_> {
             if self.metric != Metric::Leak || !(reading.leak_rate().is_none() || is_blind || is_noisy) {
                 break;
             }
-            let longer = reading.iterations.saturating_mul(LONGER.into()).max(reading.iterations_needed.unwrap_or(0));
+            let longer = reading
+                .iterations
+                .saturating_mul(LONGER.into())
+                .max(reading.trend.doubt.map_or(0, Doubt::iterations_needed));
             case.variant.iterations = case.variant.iterations.map(|_| longer);
             limits.budget = limits.budget.saturating_mul(LONGER);
             // A scenario may not be able to run past its own `iterations`.

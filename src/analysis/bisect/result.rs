@@ -6,7 +6,7 @@ use super::Answer;
 use crate::analysis::compare::{BuildChange, Change, Metric};
 use crate::model::{Exit, Placement, Verdict};
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Bisection {
     pub format: u32,
     pub scenario: String,

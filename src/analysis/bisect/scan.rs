@@ -19,8 +19,7 @@ impl Bisector<'_> {
         });
         if all_places.is_empty() {
             return Err(format!(
-                "No build differs from the next by {}. {} of {} builds ran.",
-                metric.name(),
+                "No build differs from the next by {metric}. {} of {} builds ran.",
                 running.len(),
                 row.len()
             ));

@@ -23,7 +23,7 @@ pub fn leak(base: &Reading, new: &Reading) -> Change {
         (true, false) => Outcome::Improvement,
         (true, true) => {
             let bounds = |side: &Reading, rate: f64| {
-                side.interval.map_or((rate, rate), |(low, high)| (low.max(rate / 1000.0), high))
+                side.trend.interval.map_or((rate, rate), |(low, high)| (low.max(rate / 1000.0), high))
             };
             let ((base_low, base_high), (new_low, new_high)) = (bounds(base, base_rate), bounds(new, new_rate));
             let ratio = Ratio { estimate: new_rate / base_rate, low: new_low / base_high, high: new_high / base_low };
@@ -47,7 +47,7 @@ pub fn leak(base: &Reading, new: &Reading) -> Change {
 impl Reading {
     /// The rate of a leak that this run would have missed, if it shows none.
     pub fn blind_below(&self) -> Option<f64> {
-        self.detection_limit.filter(|_| self.leak_rate() == Some(0.0))
+        self.trend.detection_limit.filter(|_| self.leak_rate() == Some(0.0))
     }
 }
 
@@ -71,10 +71,10 @@ pub fn peak(base: &Reading, new: &Reading, threshold: f64) -> Change {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Status, Verdict};
+    use crate::model::{Status, Trend, Verdict};
 
     fn reading(verdict: Verdict, rate: f64) -> Reading {
-        Reading { verdict: Some(verdict), bytes_per_iteration: Some(rate), ..Reading::default() }
+        Reading { verdict: Some(verdict), trend: Trend { rate: Some(rate), ..Trend::default() }, ..Reading::default() }
     }
 
     #[test]
@@ -94,7 +94,10 @@ mod tests {
     #[test]
     fn a_run_that_could_not_have_shown_the_leak_proves_no_fix() {
         let leaking = reading(Verdict::Leak, 8.0);
-        let noisy = Reading { detection_limit: Some(100.0), ..reading(Verdict::Flat, 0.0) };
+        let noisy = Reading {
+            trend: Trend { detection_limit: Some(100.0), ..Trend::default() },
+            ..reading(Verdict::Flat, 0.0)
+        };
         let crashed = Reading { status: Status::Failed, ..reading(Verdict::Flat, 0.0) };
         for blind in [noisy, crashed, reading(Verdict::Inconclusive, 0.0)] {
             assert_eq!([leak(&leaking, &blind).outcome, leak(&blind, &leaking).outcome], [Outcome::Inconclusive; 2]);

@@ -11,6 +11,7 @@ mod time;
 
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
+use strum::{Display, IntoStaticStr};
 
 pub use builds::{BuildChange, Difference};
 pub use kernels::KernelChange;
@@ -24,10 +25,12 @@ pub use time::{UNPAIRED_MARGIN, of_pairs as time};
 use crate::model::{Exit, Placement, Status};
 use crate::recording::FORMAT;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ValueEnum, Display, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
 pub enum Metric {
     /// Bytes leaked per iteration
+    #[default]
     Leak,
     /// Seconds per iteration
     Time,
@@ -35,42 +38,25 @@ pub enum Metric {
     Peak,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, Display)]
+#[strum(serialize_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
 pub enum Outcome {
     Regression,
     Improvement,
     Unchanged,
+    #[default]
     Inconclusive,
 }
 
-impl Metric {
-    pub fn name(self) -> &'static str {
-        match self {
-            Metric::Leak => "leak",
-            Metric::Time => "time",
-            Metric::Peak => "peak",
-        }
-    }
-}
-
 impl Outcome {
-    pub fn name(self) -> &'static str {
-        match self {
-            Outcome::Regression => "regression",
-            Outcome::Improvement => "improvement",
-            Outcome::Unchanged => "unchanged",
-            Outcome::Inconclusive => "inconclusive",
-        }
-    }
-
     pub fn is_change(self) -> bool {
         matches!(self, Outcome::Regression | Outcome::Improvement)
     }
 }
 
 /// One metric of one case. A figure that was not measured is `None`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Change {
     pub scenario: String,
     pub variant: String,
@@ -102,18 +88,12 @@ impl Change {
             variant: new.variant.clone(),
             device: new.device,
             metric,
-            base: None,
-            new: None,
-            ratio: None,
-            interval: None,
-            outcome: Outcome::Inconclusive,
             base_build: base.build.clone(),
             new_build: new.build.clone(),
             base_verdict: base.verdict,
             new_verdict: new.verdict,
             note: new.failure().or_else(|| base.failure()),
-            pairs: None,
-            kernels: Vec::new(),
+            ..Change::default()
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::judge::CaseSummary;
-use crate::model::{Batch, Doubt, Layer, Placement, Status, Verdict};
+use crate::model::{Batch, Layer, Placement, Status, Trend, Verdict};
 use crate::recording::Recording;
 use crate::util::Source;
 use crate::util::system::Machine;
@@ -24,11 +24,7 @@ pub struct Reading {
     pub iterations: u64,
     pub verdict: Option<Verdict>,
     pub layer: Option<Layer>,
-    pub bytes_per_iteration: Option<f64>,
-    pub interval: Option<(f64, f64)>,
-    pub detection_limit: Option<f64>,
-    /// Of an inconclusive verdict.
-    pub iterations_needed: Option<u64>,
+    pub trend: Trend,
     /// The finding behind the verdict, or the doubt about it.
     pub explanation: Option<String>,
     /// Each iteration that set a new peak, with that peak.
@@ -68,10 +64,7 @@ impl Reading {
             iterations: case.iterations,
             verdict: memory.verdict,
             layer: memory.layer(),
-            bytes_per_iteration: memory.trend().rate,
-            interval: memory.trend().interval,
-            detection_limit: memory.trend().detection_limit,
-            iterations_needed: trend.doubt.map(Doubt::iterations_needed),
+            trend: trend.clone(),
             explanation: (trend.doubt.map(|doubt| doubt.to_string()))
                 .or(memory.findings.first().map(|first| first.text.clone())),
             record_peaks,
@@ -83,7 +76,7 @@ impl Reading {
     /// Bytes per iteration, and 0 where it does not leak. A run that broke off can show a leak, but not its absence.
     pub fn leak_rate(&self) -> Option<f64> {
         match self.verdict? {
-            Verdict::Leak => self.bytes_per_iteration,
+            Verdict::Leak => self.trend.rate,
             Verdict::Flat | Verdict::Plateau if self.status == Status::Measured => Some(0.0),
             _ => None,
         }

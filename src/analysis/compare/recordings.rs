@@ -98,7 +98,7 @@ fn read(run: &Run, case: &CaseEntry, recording: &Recording) -> (Reading, Circums
         ("device", facts.gpu.as_ref().map_or(facts.device.kind().into(), |gpu| gpu.name.clone())),
         (TEXT, source.text.clone()),
         (ENVIRONMENT, listed(&manifest.environment)),
-        ("the engine", facts.engine.name().into()),
+        ("the engine", facts.engine.to_string()),
         ("params", listed(&facts.params)),
         ("threads", facts.threads.to_string()),
         ("seed", facts.seed.to_string()),

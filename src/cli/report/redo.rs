@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::Report;
 use crate::analysis::compare::Comparison;
-use crate::cli::{despite, print_json};
+use crate::cli::{despite, show};
 use crate::model::Exit;
 use crate::recording::{Run, claim_folder};
 use crate::report::log::Account;
@@ -51,11 +51,9 @@ impl Report {
             Redo::Analysis(own) => {
                 let (account, folder) = (Account::open(own)?, place(own)?);
                 let saved = account.write_page(&folder);
-                if self.json {
-                    print_json(&read_json::<serde_json::Value>(&own.join("summary.json"))?)?
-                } else {
-                    terminal::print(account.render(&folder))
-                }
+                show(self.json, &read_json::<serde_json::Value>(&own.join("summary.json"))?, || {
+                    account.render(&folder)
+                })?;
                 Ok(despite(saved, account.exit()))
             }
             Redo::Comparison(own) => {

@@ -14,7 +14,7 @@ use super::Session;
 use super::value::{Module, Value, cycles};
 use crate::model::{Growth, HolderCandidate, HolderWeights, Layer, SearchBounds};
 use crate::native::counter::Counter;
-use crate::native::process::in_a_copy;
+use crate::native::process::in_a_fork;
 
 struct Experiments<'a> {
     globals: &'static Module,
@@ -49,7 +49,7 @@ impl Experiments<'_> {
 
     /// Each growing site's bytes when only the values at these paths are left.
     fn bytes_left_with(&self, paths: &[Path]) -> Option<Vec<i64>> {
-        in_a_copy(|| {
+        in_a_fork(|| {
             let mut levels: Vec<_> = paths.iter().map(|path| path.levels(self.globals)).collect();
             let kept: Vec<_> = levels.iter_mut().map(Vec::pop).collect();
             // Emptied, or a part that refers back to its owner would keep all the other parts too.

@@ -56,7 +56,7 @@ impl Change {
     }
 
     fn cells(&self) -> [Cell; 8] {
-        let names = [self.scenario.clone(), self.variant.clone(), self.builds(), self.metric.name().into()];
+        let names = [self.scenario.clone(), self.variant.clone(), self.builds(), self.metric.to_string()];
         let ([case, variant, torch, metric], [base, new]) = (names.map(plain), self.figures().map(plain));
         [case, variant, torch, metric, base, new, plain(self.ratio_text()), self.outcome.cell()]
     }
@@ -153,7 +153,7 @@ impl Comparison {
         }
         let counts = Outcome::BY_URGENCY.map(|outcome| {
             let count = self.changes.iter().filter(|change| change.outcome == outcome).count();
-            if outcome.is_change() { counted(count, outcome.name()) } else { format!("{count} {}", outcome.name()) }
+            if outcome.is_change() { counted(count, &outcome.to_string()) } else { format!("{count} {outcome}") }
         });
         format!("{}{}.", builds.map(|builds| format!("On {builds}: ")).unwrap_or_default(), counts.join(", "))
     }

@@ -68,7 +68,7 @@ pub fn paragraphs(changes: &[Change]) -> Vec<String> {
     }
     let mut doubts = IndexMap::<_, Vec<_>>::new();
     for change in changes.iter().filter(|change| change.outcome == Outcome::Inconclusive) {
-        doubts.entry(&change.note).or_default().push(change.metric.name());
+        doubts.entry(&change.note).or_default().push(change.metric.to_string());
     }
     paragraphs.extend(doubts.iter().map(|(note, metrics)| {
         let why = note.as_ref().map(|note| format!(": {}", note.trim_end_matches('.'))).unwrap_or_default();

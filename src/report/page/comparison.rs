@@ -40,7 +40,7 @@ pub fn page(comparison: &Comparison, evidence: Vec<Section>, link: impl Fn(&Chan
         let span = |change: &Change| plain(change.figures().map(|figure| figure.unwrap_or(ABSENT.into())).join(" → "));
         let spans: Vec<_> = changes
             .iter()
-            .map(|change| (if change.metric == Metric::Leak { "verdict" } else { change.metric.name() }, span(change)))
+            .map(|change| (if change.metric == Metric::Leak { "verdict" } else { change.metric.into() }, span(change)))
             .collect();
         let (first, figures) = (&changes[0], figures(spans.iter().map(|(metric, span)| (*metric, span))));
         card(outcome(changes).cell(), &first.title(pairs.len() > 1), link(first), &paragraphs(changes), figures)

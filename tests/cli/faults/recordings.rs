@@ -65,9 +65,12 @@ fn a_cut_file_costs_its_own_case_and_no_other() {
         assert!(sandbox.read(format!("{merged}/{file}")).contains("out/case/a/memory.csv: it is cut short"), "{file}");
     }
     assert_eq!(report(&sandbox, &[merged]).exits(2).json()["cases"], summary["cases"]);
-    sandbox.torchleak(&["report", "out", "--compact"]).exits(2).says(&["memory.csv", "makes no baseline"]);
+    sandbox.torchleak(&["report", "out", "--compact"]).exits(2).says(&["memory.csv", "cannot be a baseline"]);
 
-    sandbox.torchleak(&["compare", "out", "out"]).exits(2).says(&["On a simulated device, and not on CUDA: case/b."]);
+    sandbox
+        .torchleak(&["compare", "out", "out"])
+        .exits(2)
+        .says(&["These ran on a simulated device, not on CUDA: case/b."]);
     let compared = sandbox.torchleak(&["compare", "out", "out", "--json"]).exits(2).json();
     assert!(compared["changes"].as_array().unwrap().iter().map(|change| &change["variant"]).eq(["b"; 3]));
     let left_out = json!([{"scenario": "case", "variant": "a", "build": "2.14.1",
