@@ -5,10 +5,11 @@ use serde::{Deserialize, Serialize, Serializer};
 use crate::util::units;
 
 /// The first four are those of a watched program, from the last resort to the first choice.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Axis {
     /// One tick of `SECONDS_PER_TICK`.
+    #[default]
     Clock,
     /// A call of the outermost `nn.Module`.
     Module,

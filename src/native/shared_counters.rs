@@ -15,6 +15,9 @@ const HEAD_BYTES: usize = 1 << 16;
 const SLOT_BYTES: usize = 8 << 20;
 const SITES: usize = 1 << 16;
 const AXES: usize = 4;
+/// The bits of a slot's capabilities.
+pub const COUNTS_HEAP: i64 = 1;
+pub const COUNTS_TENSORS: i64 = 4;
 
 #[repr(C)]
 struct Head {
@@ -90,13 +93,6 @@ impl SharedCounters {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Capabilities {
-    pub counts_heap: bool,
-    pub has_agent: bool,
-    pub counts_tensors: bool,
-}
-
 /// A line of a file, which is known by a hash of its path. Both are 0 for no line.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Deserialize)]
 pub struct Place {
@@ -121,9 +117,8 @@ impl Slot {
         self.counts().claim.load(Ordering::Relaxed)
     }
 
-    pub fn capabilities(&self) -> Capabilities {
-        let bits = self.counts().capabilities.load(Ordering::Relaxed);
-        Capabilities { counts_heap: bits & 1 != 0, has_agent: bits & 2 != 0, counts_tensors: bits & 4 != 0 }
+    pub fn capabilities(&self) -> i64 {
+        self.counts().capabilities.load(Ordering::Relaxed)
     }
 
     pub fn ask_for_check(&self) {

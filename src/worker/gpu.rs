@@ -7,7 +7,7 @@ use crate::native::gpu::nvml::{BETWEEN_READINGS, Card, Meter};
 use crate::util::Throttle;
 
 pub struct GpuSampler {
-    meter: Meter,
+    pub meter: Meter,
     driver_throttle: Throttle,
 }
 
@@ -21,17 +21,13 @@ impl GpuSampler {
         Ok(GpuSampler { meter, driver_throttle: Throttle::every(BETWEEN_READINGS) })
     }
 
-    pub fn scope(&self) -> &Scope {
-        self.meter.scope()
-    }
-
     pub fn sample(&mut self, wants_driver: bool) -> Option<DeviceSample> {
         let stats = cuda::allocator_stats().ok()?;
         if wants_driver {
             self.driver_throttle.make_due();
         }
         let used = self.driver_throttle.run(|| uncounted(|| self.meter.bytes())).flatten();
-        let is_ours = *self.scope() == Scope::Process;
+        let is_ours = *self.meter.scope() == Scope::Process;
         Some(DeviceSample {
             reserved: stats.reserved,
             driver: used.filter(|_| is_ours),

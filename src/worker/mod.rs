@@ -75,7 +75,7 @@ fn serve(job: &Job, driver: &mut Driver) -> Result<(), Stop> {
             let is_simulated = job.placement == Placement::Simulated;
             probe::call("count_tensors", Inputs::new().int(is_simulated.into())).context("cannot count tensors")?;
             let gpu_sampler = gpu.map(|index| GpuSampler::attach(index, &job.gpu_uuid)).transpose()?;
-            gpu_sampler.iter().for_each(|gpu_sampler| driver.send(&Reply::DriverReading(gpu_sampler.scope().clone())));
+            gpu_sampler.iter().for_each(|sampler| driver.send(&Reply::DriverReading(sampler.meter.scope().clone())));
             serve_memory(Recorder::start(session, counter, ring, gpu_sampler, max_bytes)?, driver)
         }
         Pass::Timing => serve_timing(Timer::new(session, gpu, &ring.shared().device_bytes), driver),

@@ -162,10 +162,8 @@ class GrowthChecker:
         return native.tl_kernels_compiled(site) - self.first_kernels.get(site, 0) >= MIN_KERNELS
 
     def weigh_holders(self, growth: list[Growth]) -> dict[str, Any] | None:
-        weights = holders.weigh(growth, SEARCH_BOUNDS, self.variables(), self.is_users, self.probe)
-        for found in weights["candidates"] + weights.get("reversed", []) if weights else []:
-            found["name"] = found["name_by_class"]
-        return weights
+        tiers = self.variables()
+        return holders.weigh(growth, SEARCH_BOUNDS, tiers, self.is_users, self.probe, by_class=True)
 
     def is_users(self, module: str) -> bool:
         path = getattr(sys.modules.get(module), "__dict__", {}).get("__file__")

@@ -11,7 +11,7 @@ from typing import Any, Callable, NamedTuple
 LAYERS = ("tensor", "heap", "device_tensor")
 TENSOR, HEAP, DEVICE_TENSOR = range(3)
 NO_LINE = 1
-HAS_AGENT, COUNTS_TENSORS = 2, 4
+COUNTS_TENSORS = 4
 SEND_IF_DUE, SEND_NOW, SEND_LATER = range(3)
 
 

@@ -17,10 +17,7 @@ POLL_SECONDS = 0.005
 
 def post(kind: str, content: object = None, sender: int | None = None) -> None:
     """If the driver has exited, the message is dropped."""
-    envelope = {
-        "pid": sender or os.getpid(),
-        "message": kind if content is None else {kind: content},
-    }
+    envelope = [sender or os.getpid(), kind if content is None else {kind: content}]
     with contextlib.suppress(OSError), open(MAILBOX, "ab", buffering=0) as mailbox:
         mailbox.write(json.dumps(envelope, ensure_ascii=False).encode(errors="replace") + b"\n")
 

@@ -25,12 +25,13 @@ def weigh(
     tiers: list[Roots],
     is_ours: Callable[[str], bool],
     probe: Probe | None,
+    by_class: bool = False,
 ) -> Json | None:
     """Returns `HolderWeights`. `tiers` are the variables to search from, likeliest first."""
 
     def search(order: int) -> Json | None:
         ordered = [roots[::order] for roots in tiers]
-        return forks.answer(lambda: Search(growth, bounds, probe).run(ordered, is_ours))
+        return forks.answer(lambda: Search(growth, bounds, probe, by_class).run(ordered, is_ours))
 
     weights = search(1)
     if weights and not all(found["is_elsewhere"] for found in weights["candidates"]):
@@ -39,8 +40,10 @@ def weigh(
 
 
 class Search:
-    def __init__(self, growth: list[Growth], bounds: Json, probe: Probe | None) -> None:
-        self.growth, self.bounds = growth, bounds
+    def __init__(
+        self, growth: list[Growth], bounds: Json, probe: Probe | None, by_class: bool
+    ) -> None:
+        self.growth, self.bounds, self.names_by_class = growth, bounds, by_class
         self.tree = ObjectTree(growth, probe)
         self.layers = list(dict.fromkeys(site.layer for site in growth))
 
@@ -188,8 +191,7 @@ class Search:
         made = counter.name_of(split(native.tl_object_block(id(value)))[0])
         is_stored = storing.file == counter.name_of(main_site).file and storing.line != made.line
         return {
-            "name": variable,
-            "name_by_class": by_class,
+            "name": by_class if self.names_by_class else variable,
             "path": path,
             "line": storing.line if storing.line and is_stored else None,
             "layer": LAYERS[layer],

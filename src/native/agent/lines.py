@@ -21,14 +21,10 @@ def follow() -> None:
     for name, module in list(sys.modules.items()):
         if name.startswith("_torchleak.") and name != "_torchleak.batch":
             for code in _codes_in(vars(module).values(), name):
-                _register(code, 0, None)
-    _register(sys.modules["_frozen_importlib"]._find_and_load.__code__, 0, None)
+                register(code, 0, None)
+    register(sys.modules["_frozen_importlib"]._find_and_load.__code__, 0, None)
     fields = array.array("i", layout.measure())
     native.tl_follow_frames(fields.buffer_info()[0])
-
-
-def register(code: CodeType, file: int, line_in_file: Callable[[int], int] = int) -> None:
-    _register(code, file, line_in_file)
 
 
 def _codes_in(values: Iterable[object], module: str) -> Iterable[CodeType]:
@@ -41,7 +37,7 @@ def _codes_in(values: Iterable[object], module: str) -> Iterable[CodeType]:
             yield from _codes_in(vars(value).values(), module)
 
 
-def _register(code: CodeType, file: int, line_in_file: Callable[[int], int] | None) -> None:
+def register(code: CodeType, file: int, line_in_file: Callable[[int], int] | None = int) -> None:
     lines = array.array("i")
     if line_in_file:
         starts, line = dict(dis.findlinestarts(code)), code.co_firstlineno
@@ -52,4 +48,4 @@ def _register(code: CodeType, file: int, line_in_file: Callable[[int], int] | No
         _registered.append(code)
         for constant in code.co_consts:
             if isinstance(constant, CodeType):
-                _register(constant, file, line_in_file)
+                register(constant, file, line_in_file)

@@ -44,7 +44,6 @@ class Agent:
             note("This Python's objects cannot be counted, so they appear only in `resident`.")
         free_lists.keep_full()
         native.tl_listen(*map(id, self.listeners))
-        native.tl_announce(counter.HAS_AGENT)
         atexit.register(self.stop)
         os.register_at_fork(after_in_child=self.on_fork)
         if "torch" in sys.modules:
@@ -70,14 +69,10 @@ class Agent:
         if path not in self.files:
             if not self.is_users(path):
                 return
+            absolute = os.path.abspath(path)
             # The same in every process, which `hash` is not.
-            self.files[path] = int.from_bytes(os.fsencode(os.path.abspath(path)), "little") % (
-                2**61 - 1
-            )
-            post(
-                "File",
-                {"id": self.files[path], "path": path if path[0] == "<" else os.path.abspath(path)},
-            )
+            self.files[path] = int.from_bytes(os.fsencode(absolute), "little") % (2**61 - 1)
+            post("File", [self.files[path], path if path[0] == "<" else absolute])
         elif path.startswith("<"):
             return
         lines.register(code, self.files[path])

@@ -9,7 +9,7 @@ use super::loops::MIN_LOOP_ITERATIONS;
 use super::trace::Trace;
 use crate::judge::{Assessment, Decision, assess, caches};
 use crate::model::{Axis, Cause, Layer, Placement, Site, SiteName, Verdict};
-use crate::native::shared_counters::Place;
+use crate::native::shared_counters::{COUNTS_HEAP, COUNTS_TENSORS, Place};
 use crate::recording::{Build, Ending, Facts, GpuFacts, Memory, ProgramState, Recording, Watched};
 use crate::util::units;
 
@@ -175,7 +175,7 @@ impl Watcher {
         let gpu = self.gpu.clone().or_else(|| self.meter.card()).filter(|_| uses_gpu);
         let failure = state.failure().map(|how| Cause::ProgramFailed.because(format!("the program {how}")));
         let mut notes = Vec::from_iter(self.notes.iter().cloned());
-        if !self.processes.capabilities.counts_heap && notes.is_empty() {
+        if !self.processes.has_capability(COUNTS_HEAP) && notes.is_empty() {
             notes.push(
                 "The heap could not be measured, because the program is linked statically, has its own malloc, or \
                  runs setuid."
@@ -223,11 +223,11 @@ impl Watcher {
 
         let name =
             |place: Place| SiteName { file: self.file_name(place.file), line: place.line, operator: String::new() };
-        let capabilities = self.processes.capabilities;
+        let counts_heap = self.processes.has_capability(COUNTS_HEAP);
         let is_counted = [
-            (Layer::Tensor, capabilities.counts_tensors),
-            (Layer::Heap, capabilities.counts_heap),
-            (Layer::StepPeak, capabilities.counts_heap && main_loop.is_some()),
+            (Layer::Tensor, self.processes.has_capability(COUNTS_TENSORS)),
+            (Layer::Heap, counts_heap),
+            (Layer::StepPeak, counts_heap && main_loop.is_some()),
             (Layer::DeviceTensor, trace.has_allocator),
             (Layer::DeviceReserved, trace.has_allocator),
         ];

@@ -29,7 +29,7 @@ pub struct Clock {
     pending: Option<Sample>,
     /// These have not gone into a row yet.
     outer: (Option<i64>, Option<i64>),
-    resident_bytes: Option<i64>,
+    pub resident_bytes: Option<i64>,
     resident_throttle: Throttle,
     tick: u64,
     stage: Option<Stage>,
@@ -66,10 +66,6 @@ impl Clock {
             self.trace.read_sites(self.tick, processes.slots().map(|(_, slot)| slot));
         }
         self.readings += 1;
-    }
-
-    pub fn resident_bytes(&self) -> Option<i64> {
-        self.resident_bytes
     }
 
     /// Starting Python and importing torch take time and memory, which is not growth.

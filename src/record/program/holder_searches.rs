@@ -26,9 +26,6 @@ pub struct HolderSearch {
     compiling: Vec<Site>,
     trimmed_bytes: i64,
     weights: Option<HolderWeights>,
-    /// Judged from `weights` on arrival.
-    #[serde(skip)]
-    ownership: Option<Ownership>,
 }
 
 #[derive(Default)]
@@ -48,8 +45,7 @@ impl HolderSearch {
 }
 
 impl HolderSearches {
-    pub fn add(&mut self, pid: u32, mut search: HolderSearch) {
-        search.ownership = search.weights.take().map(|weights| weights.judge(&search.growth));
+    pub fn add(&mut self, pid: u32, search: HolderSearch) {
         let is_own = |(owner, known): &(u32, HolderSearch)| *owner == pid && known.axis == search.axis;
         let own = || self.0.iter().filter(|entry| is_own(entry)).map(|(_, known)| known);
         if own().count() >= KEPT_FOR_EACH_PROCESS {
@@ -129,7 +125,7 @@ impl OfProcess<'_> {
     }
 
     fn translated(&self, search: &HolderSearch) -> Option<Ownership> {
-        let ownership = search.ownership.as_ref()?;
+        let ownership = search.weights.as_ref()?.judge(&search.growth);
         let growth = |sites: &[Growth]| {
             sites
                 .iter()
@@ -173,7 +169,9 @@ impl OfProcess<'_> {
     fn garbage(&self) -> Vec<Growth> {
         let mut by_site = BTreeMap::new();
         for search in self.searches.iter().filter(|search| !search.is_last && search.collects) {
-            let Some(ownership) = &search.ownership else { continue };
+            let Some(ownership) = search.weights.as_ref().map(|weights| weights.judge(&search.growth)) else {
+                continue;
+            };
             for grown in &search.growth {
                 let is_garbage = ownership.is_garbage(grown, &search.growth);
                 if let Some(site) = self.site(search, grown.site) {

@@ -19,6 +19,7 @@ pub const MIN_LOOP_ITERATIONS: u64 = 8;
 /// Of the loops that have ended, only this many of the longest are kept.
 const MAX_ENDED: usize = 16;
 
+#[derive(Default)]
 pub struct Loop {
     pub pid: u32,
     /// Its slot's, which tells it from a later program of the same process.
@@ -45,7 +46,7 @@ impl Loops {
     pub fn drain(&mut self, processes: &Processes) {
         for (pid, slot) in processes.slots().filter(|(_, slot)| slot.has_iterations()) {
             if self.0.iter().all(|looping| looping.claim != slot.claim()) {
-                self.0.push(Loop::new(pid, slot.claim()));
+                self.0.push(Loop { pid, claim: slot.claim(), rank: tree::rank(pid), ..Loop::default() });
             }
         }
         let slots = || processes.slots().map(|(_, slot)| slot).chain(&processes.replaced);
@@ -94,22 +95,6 @@ impl Loops {
 }
 
 impl Loop {
-    fn new(pid: u32, claim: i64) -> Loop {
-        let (traces, resident, driver_bytes, resident_throttle) = Default::default();
-        let rank = tree::rank(pid);
-        Loop {
-            pid,
-            claim,
-            rank,
-            traces,
-            last_axis: Axis::Clock,
-            is_alive: true,
-            resident,
-            driver_bytes,
-            resident_throttle,
-        }
-    }
-
     /// The best axis that it has, with its samples and its count of iterations.
     pub fn chosen(&self) -> Option<(Axis, &Trace, u64)> {
         let all = self.traces.iter().map(|(axis, (trace, iterations))| (*axis, trace, *iterations));

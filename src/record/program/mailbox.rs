@@ -16,11 +16,8 @@ use crate::native::python_probe;
 
 #[derive(Deserialize)]
 pub enum Message {
-    /// One of the user's, with the hash that sites know it by.
-    File {
-        id: i64,
-        path: String,
-    },
+    /// One of the user's: the hash that sites know it by, and its path.
+    File(i64, String),
     Note(String),
     /// Its version.
     Torch(String),
@@ -34,12 +31,6 @@ pub enum Message {
     HolderSearch(HolderSearch),
     /// What follows is the interpreter's teardown.
     Exiting,
-}
-
-#[derive(Deserialize)]
-struct Envelope {
-    pid: u32,
-    message: Message,
 }
 
 /// Two files in memory, to which lines of JSON are appended. Unlike a pipe, they never block a writer.
@@ -69,8 +60,7 @@ impl Mailbox {
         discard_start(&self.inbox, self.bytes_read);
         let whole = memchr::memrchr(b'\n', &self.unfinished).map_or(0, |newline| newline + 1);
         let lines: Vec<_> = self.unfinished.drain(..whole).collect();
-        let inbox = lines.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok());
-        inbox.map(|Envelope { pid, message }| (pid, message)).collect()
+        lines.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect()
     }
 
     /// On another thread, since it may have to be compiled while other processes go on.

@@ -31,6 +31,7 @@ use self::mailbox::{Mailbox, Message};
 use self::processes::Processes;
 use crate::model::{Axis, SearchBounds, Stop, Version};
 use crate::native::gpu::nvml::ProcessMeter;
+use crate::native::process::{path_through_proc, signal};
 use crate::native::shared_counters::Place;
 use crate::recording::{Build, LiveFolder, ProgramState, Recording};
 use crate::util::system::Machine;
@@ -92,7 +93,8 @@ impl Watcher {
 
     /// The variables through which the program's processes reach the driver.
     pub fn environment(&self) -> Vec<(&'static str, OsString)> {
-        let paths = [self.processes.variable()].into_iter().chain(self.mailbox.variables());
+        let counters = ("TORCHLEAK_SHARED_COUNTERS", path_through_proc(&self.processes.counters.file));
+        let paths = [counters].into_iter().chain(self.mailbox.variables());
         let bounds = ("TORCHLEAK_SEARCH_BOUNDS", serde_json::json!(SearchBounds::POLICY).to_string().into());
         paths.map(|(name, path)| (name, path.into())).chain([bounds]).collect()
     }
@@ -131,10 +133,14 @@ impl Watcher {
             }
             saving.run(|| {
                 if let Err(error) = folder.save(&self.build(), &self.cases(state, false)) {
-                    self.note_failed_save(&error);
+                    // Noted once, though a full disk stops each save at another file.
+                    self.note(format!(
+                        "The recording could not be saved while the program ran: {}",
+                        error.root_cause()
+                    ));
                 }
                 if let Ok(spare) = Machine::available_memory_bytes() {
-                    self.processes.set_spare_bytes(spare);
+                    self.processes.counters.set_spare_bytes(spare);
                 }
             });
             std::thread::sleep(Duration::from_secs_f64(Axis::SECONDS_PER_TICK));
@@ -144,13 +150,8 @@ impl Watcher {
             let _ = folder.save(&self.build(), &self.cases(state, true));
             self.wait_for_searches(program);
         }
-        self.forks.iter().for_each(|fork| crate::native::process::signal(*fork, libc::SIGKILL));
+        self.forks.iter().for_each(|fork| signal(*fork, libc::SIGKILL));
         (self.build(), self.cases(state, true))
-    }
-
-    /// Once, though a full disk stops each save at another file.
-    fn note_failed_save(&mut self, error: &anyhow::Error) {
-        self.note(format!("The recording could not be saved while the program ran: {}", error.root_cause()));
     }
 
     fn poll(&mut self, root: u32, is_running: bool) {
@@ -171,7 +172,7 @@ impl Watcher {
         self.forks.retain(|fork| tree::is_alive(*fork));
         for (pid, message) in self.mailbox.read() {
             match message {
-                Message::File { id, path } => _ = self.files.insert(id, path.into()),
+                Message::File(id, path) => _ = self.files.insert(id, path.into()),
                 Message::Note(text) => self.note(text),
                 Message::Torch(name) => {
                     let numbers = name.split(|c: char| !c.is_ascii_digit() && c != '.').next();
@@ -193,7 +194,7 @@ impl Watcher {
     }
 
     fn enforce(&mut self, limits: WatchLimits, program: &mut Program) {
-        let is_over = |most: &u64| self.clock.resident_bytes().is_some_and(|bytes| bytes as u64 > *most);
+        let is_over = |most: &u64| self.clock.resident_bytes.is_some_and(|bytes| bytes as u64 > *most);
         if let Some(most) = limits.max_memory_bytes.filter(is_over) {
             self.stop.get_or_insert(Stop::over_memory(most));
             program.end();

@@ -2,12 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use super::tree;
-use crate::native::process::path_through_proc;
-use crate::native::shared_counters::{Capabilities, SharedCounters, Slot};
+use crate::native::shared_counters::{SharedCounters, Slot};
 use crate::util::Throttle;
 use crate::util::system::Machine;
 
@@ -24,13 +22,13 @@ pub struct Process {
 }
 
 pub struct Processes {
-    counters: SharedCounters,
+    pub counters: SharedCounters,
     pub all: BTreeMap<u32, Process>,
     /// The slots that a process had before its `exec`.
     pub replaced: Vec<Slot>,
     scan: Throttle,
     /// Of all processes so far.
-    pub capabilities: Capabilities,
+    capabilities: i64,
     pub max_at_once: usize,
 }
 
@@ -42,12 +40,8 @@ impl Processes {
         Ok(Processes { counters, all, replaced, scan, capabilities, max_at_once: 0 })
     }
 
-    pub fn variable(&self) -> (&'static str, PathBuf) {
-        ("TORCHLEAK_SHARED_COUNTERS", path_through_proc(&self.counters.file))
-    }
-
-    pub fn set_spare_bytes(&self, bytes: u64) {
-        self.counters.set_spare_bytes(bytes);
+    pub fn has_capability(&self, bit: i64) -> bool {
+        self.capabilities & bit != 0
     }
 
     pub fn slots(&self) -> impl Iterator<Item = (u32, &Slot)> {
@@ -80,10 +74,7 @@ impl Processes {
         self.max_at_once = self.max_at_once.max(self.all.len());
         for process in self.all.values_mut() {
             let Some(slot) = &process.slot else { continue };
-            let own = slot.capabilities();
-            self.capabilities.counts_heap |= own.counts_heap;
-            self.capabilities.has_agent |= own.has_agent;
-            self.capabilities.counts_tensors |= own.counts_tensors;
+            self.capabilities |= slot.capabilities();
             if process.born.elapsed() >= process.check_at {
                 process.check_at = process.born.elapsed().mul_f64(CHECK_RATIO);
                 slot.ask_for_check();

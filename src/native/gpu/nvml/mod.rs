@@ -20,16 +20,9 @@ pub const BETWEEN_READINGS: Duration = Duration::from_millis(100);
 
 pub struct Meter {
     scope: Scope,
-    source: Option<Source>,
-}
-
-enum Source {
-    /// `pid` is NVML's number for this process, which need not be our own.
-    Entry {
-        card: Card,
-        pid: u32,
-    },
-    Whole(Card),
+    card: Option<Card>,
+    /// NVML's number for this process, which need not be our own. Without it the whole card is read.
+    pid: Option<u32>,
 }
 
 impl Meter {
@@ -47,9 +40,9 @@ impl Meter {
         hold(0)?;
         let pid = before.and_then(|before| identify::own_entry(&card, &before, |bytes| hold(bytes).is_ok()));
         Ok(match pid {
-            Ok(pid) => Meter { scope: Scope::Process, source: Some(Source::Entry { card, pid }) },
+            Ok(pid) => Meter { scope: Scope::Process, card: Some(card), pid: Some(pid) },
             Err(reason) => match card.used_bytes() {
-                Ok(_) => Meter { scope: Scope::Card(reason), source: Some(Source::Whole(card)) },
+                Ok(_) => Meter { scope: Scope::Card(reason), card: Some(card), pid: None },
                 Err(second) if second == reason => Meter::unavailable(reason),
                 Err(second) => Meter::unavailable(format!("{reason}, and {second}")),
             },
@@ -57,7 +50,7 @@ impl Meter {
     }
 
     fn unavailable(reason: String) -> Meter {
-        Meter { scope: Scope::Unavailable(reason), source: None }
+        Meter { scope: Scope::Unavailable(reason), card: None, pid: None }
     }
 
     pub fn scope(&self) -> &Scope {
@@ -67,9 +60,10 @@ impl Meter {
     /// What nvidia-smi would show for this process, or for the card under [`Scope::Card`].
     /// `None` if this reading failed: another scope's figure would be a step in the curve.
     pub fn bytes(&self) -> Option<i64> {
-        match self.source.as_ref()? {
-            Source::Entry { card, pid } => card.compute_processes().ok()?.bytes_of(*pid),
-            Source::Whole(card) => card.used_bytes().ok(),
+        let card = self.card.as_ref()?;
+        match self.pid {
+            Some(pid) => card.compute_processes().ok()?.bytes_of(pid),
+            None => card.used_bytes().ok(),
         }
     }
 }
