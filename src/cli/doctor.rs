@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use serde_json::json;
 use sysinfo::Disks;
@@ -102,17 +102,11 @@ fn check_cache(cache: &Cache, needed_bytes: u64) -> Result<String> {
         .with_context(|| format!("cannot write to {}; TORCHLEAK_HOME moves the cache", existing.display()))?;
     let (existing, disks) = (existing.canonicalize()?, Disks::new_with_refreshed_list()?);
     let holding = disks.iter().filter(|disk| existing.starts_with(disk.mount_point()));
-    let Some(free) = holding.max_by_key(|disk| disk.mount_point().as_os_str().len()).map(|disk| disk.available_space())
-    else {
-        return Ok(cache.root.display().to_string());
-    };
+    let disk = holding.max_by_key(|disk| disk.mount_point().as_os_str().len());
+    let Some(free) = disk.map(|disk| disk.available_space()) else { return Ok(cache.root.display().to_string()) };
     let description = format!("{}, {} free", cache.root.display(), units::bytes(free as f64));
-    if free < needed_bytes {
-        bail!(
-            "{description}, but libtorch takes about {}; TORCHLEAK_HOME moves the cache",
-            units::bytes(needed_bytes as f64)
-        );
-    }
+    let needed = units::bytes(needed_bytes as f64);
+    ensure!(free >= needed_bytes, "{description}, but libtorch takes about {needed}; TORCHLEAK_HOME moves the cache");
     Ok(description)
 }
 
@@ -130,10 +124,7 @@ fn check_libtorch(spec: &Spec, cache: &Cache, machine: &Machine) -> Result<Strin
     if let Some(stop) = recording.stop() {
         bail!("{found} does not run: {}", stop.diagnostic.one_line(&case.scenario.source));
     }
-    match recording.memory.samples.last().map(|sample| sample.live.tensor + sample.live.device_tensor) {
-        Some(SELF_TEST_BYTES) => {
-            Ok(format!("{found}; it runs on {}, and a known leak is counted to the byte", recording.facts.device))
-        }
-        counted => bail!("{found} runs, but {} of {SELF_TEST_BYTES} bytes were counted", counted.unwrap_or(0)),
-    }
+    let counted = recording.memory.samples.last().map_or(0, |sample| sample.live.tensor + sample.live.device_tensor);
+    ensure!(counted == SELF_TEST_BYTES, "{found} runs, but {counted} of {SELF_TEST_BYTES} bytes were counted");
+    Ok(format!("{found}; it runs on {}, and a known leak is counted to the byte", recording.facts.device))
 }

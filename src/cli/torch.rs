@@ -2,12 +2,11 @@
 
 use anyhow::anyhow;
 use clap::Subcommand;
-use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{CommandResult, print_json};
 use crate::libtorch::{Cache, Catalogue, Installation, Release, Spec};
-use crate::model::{Exit, Version};
+use crate::model::Exit;
 use crate::native;
 use crate::record::scenario::Invalid;
 use crate::recording::FORMAT;
@@ -97,60 +96,44 @@ fn remove(cache: &Cache, specs: &[Spec]) -> Result<(), super::Failure> {
     Ok(())
 }
 
-#[derive(Serialize)]
-struct Row {
-    #[serde(skip)]
+/// A release, with its installation if it has one.
+struct Row<'a> {
     release: Release,
-    name: String,
-    version: Version,
-    source: &'static str,
-    cuda: Option<String>,
-    installed: bool,
-    bytes: Option<u64>,
-    folder: Option<String>,
-    python: bool,
-    from_manifest: bool,
+    installed: Option<&'a Installation>,
 }
 
-impl Row {
-    fn available(release: Release) -> Row {
-        Row {
-            release,
-            name: release.to_string(),
-            version: release.version,
-            source: release.flavor.source().key(),
-            cuda: release.flavor.cuda().map(|cuda| cuda.to_string()),
-            installed: false,
-            bytes: None,
-            folder: None,
-            python: false,
-            from_manifest: false,
-        }
+impl Row<'_> {
+    fn cuda(&self) -> Option<String> {
+        self.installed.map_or(self.release.flavor.cuda(), Installation::cuda).map(|cuda| cuda.to_string())
     }
 
-    fn installed(installation: &Installation) -> Row {
-        Row {
-            cuda: installation.cuda().map(|cuda| cuda.to_string()),
-            installed: true,
-            bytes: Some(installation.bytes()),
-            folder: Some(installation.folder.display().to_string()),
-            python: installation.has_python,
-            from_manifest: installation.is_from_manifest,
-            ..Row::available(installation.release)
-        }
+    fn json(&self) -> Value {
+        let Row { release, installed } = *self;
+        json!({
+            "name": release.to_string(),
+            "version": release.version,
+            "source": release.flavor.source().key(),
+            "cuda": self.cuda(),
+            "installed": installed.is_some(),
+            "bytes": installed.map(Installation::bytes),
+            "folder": installed.map(|found| found.folder.display().to_string()),
+            "python": installed.is_some_and(|found| found.has_python),
+            "from_manifest": installed.is_some_and(|found| found.is_from_manifest),
+        })
     }
 
     fn line(&self) -> String {
-        let size = self.bytes.map(|bytes| units::bytes(bytes as f64)).unwrap_or_default();
-        let remark = match (self.python, self.from_manifest) {
-            (true, true) => " (with Python, from a manifest)",
-            (true, false) => " (with Python)",
-            (false, true) => " (from a manifest)",
-            (false, false) => "",
+        let Row { release, installed } = *self;
+        let size = installed.map(|found| units::bytes(found.bytes() as f64)).unwrap_or_default();
+        let remark = match installed.map(|found| (found.has_python, found.is_from_manifest)) {
+            Some((true, true)) => " (with Python, from a manifest)",
+            Some((true, false)) => " (with Python)",
+            Some((false, true)) => " (from a manifest)",
+            _ => "",
         };
-        let folder = printable(self.folder.as_deref().unwrap_or_default()) + remark;
-        let source = self.release.flavor.source().to_string();
-        columns([&self.name, &source, self.cuda.as_deref().unwrap_or_default(), &size, &folder])
+        let folder = installed.map(|found| printable(&found.folder.to_string_lossy())).unwrap_or_default() + remark;
+        let (name, source) = (release.to_string(), release.flavor.source().to_string());
+        columns([&name, &source, &self.cuda().unwrap_or_default(), &size, &folder])
     }
 }
 
@@ -160,7 +143,7 @@ fn columns([name, source, cuda, size, folder]: [&str; 5]) -> String {
 
 fn list(cache: &Cache, available: bool, as_json: bool) -> anyhow::Result<()> {
     let (whole, unfinished): (Vec<_>, Vec<_>) = Installation::all(cache).into_iter().partition(Installation::is_whole);
-    let mut rows: Vec<_> = whole.iter().map(Row::installed).collect();
+    let mut rows: Vec<_> = whole.iter().map(|found| Row { release: found.release, installed: Some(found) }).collect();
     if available {
         let _progress = terminal::spinner("Asking conda-forge and PyPI".into());
         let (catalogue, failures) = Catalogue::refresh(cache);
@@ -168,11 +151,11 @@ fn list(cache: &Cache, available: bool, as_json: bool) -> anyhow::Result<()> {
             terminal::warn(&format!("showing the last list known: {failure:#}"));
         }
         let is_absent = |release: &Release| whole.iter().all(|found| found.release != *release);
-        rows.extend(catalogue.releases.into_iter().filter(is_absent).map(Row::available));
+        rows.extend(catalogue.releases.into_iter().filter(is_absent).map(|release| Row { release, installed: None }));
         rows.sort_by_key(|row| row.release);
     }
     if as_json {
-        print_json(&json!({"format": FORMAT, "builds": rows}))?;
+        print_json(&json!({"format": FORMAT, "builds": Vec::from_iter(rows.iter().map(Row::json))}))?;
     } else if rows.is_empty() {
         terminal::print("No libtorch is installed; `torchleak torch list --available` shows the releases.");
     } else {

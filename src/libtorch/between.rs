@@ -59,7 +59,7 @@ fn candidates(catalogue: &Catalogue, from: Endpoint, to: Endpoint) -> Vec<Candid
         if catalogue.releases.contains(&release) {
             return release.into();
         }
-        let reason = catalogue.explain_absence(version, flavor.source(), &flavor.noun());
+        let reason = catalogue.explain_absence(version, flavor.source(), &flavor.to_string());
         Candidate { name: release.to_string(), spec: Err(reason) }
     };
     strictly_between(catalogue.versions(), from.version, to.version).map(candidate).collect()

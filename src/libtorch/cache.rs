@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Contents, Package, Release};
 use crate::util::files::write_whole;
 use crate::util::terminal;
 
@@ -28,15 +27,6 @@ impl Cache {
         // conda writes the path into its packages' text files, and a worker gets it as JSON.
         ensure!(root.to_str().is_some(), "the cache's path, {}, is not UTF-8; {HOW_TO_MOVE}", root.display());
         Ok(Cache { root })
-    }
-
-    pub(super) fn release(&self, release: Release, contents: Contents) -> PathBuf {
-        let name = release.folder_name();
-        match contents {
-            Contents::Libraries => self.root.join(LIBRARIES).join(name),
-            Contents::Python => self.root.join(WITH_PYTHON).join(name),
-            Contents::Exactly(list) => self.root.join(LIBRARIES).join(format!("{name}@{}", Package::digest(list))),
-        }
     }
 
     /// Unpacked conda packages, to which the installations hold hard links.

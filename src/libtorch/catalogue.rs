@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{Cache, Flavor, Installation, Publisher, Release, Version, download};
+use super::{Cache, Installation, Publisher, Release, Version, download};
 
 const BUILT_IN: &str = include_str!("releases.txt");
 const PUBLISHERS: [Publisher; 2] = [Publisher::CondaForge, Publisher::PyPi];
@@ -38,12 +38,6 @@ impl Catalogue {
     /// Queries every index. Also returns the errors of those that did not answer.
     pub fn refresh(cache: &Cache) -> (Catalogue, Vec<anyhow::Error>) {
         Catalogue::build(cache, &|_| Some(LONG_TIMEOUT))
-    }
-
-    /// Uses the cached lists alone.
-    #[cfg(feature = "install")]
-    pub(super) fn last_seen(cache: &Cache) -> Catalogue {
-        Catalogue::build(cache, &|_| None).0
     }
 
     /// Queries, in parallel, each index for which `timeout` gives a limit.
@@ -100,12 +94,12 @@ impl Catalogue {
 
     /// Says that `wanted` is not among the releases that its index has `offered`, and names the nearest ones.
     #[cfg(feature = "install")]
-    pub(super) fn explain_unknown(mut self, wanted: Release, offered: &BTreeSet<Release>) -> String {
+    pub(super) fn explain_unknown(cache: &Cache, wanted: Release, offered: &BTreeSet<Release>) -> String {
         const NEAREST_SHOWN_EACH_WAY: usize = 3;
-        let source = wanted.flavor.source();
-        self.releases.retain(|release| release.flavor.source() != source);
-        self.releases.extend(offered);
-        let absence = self.explain_absence(wanted.version, source, &wanted.flavor.noun());
+        let (mut cached, source) = (Catalogue::build(cache, &|_| None).0, wanted.flavor.source());
+        cached.releases.retain(|release| release.flavor.source() != source);
+        cached.releases.extend(offered);
+        let absence = cached.explain_absence(wanted.version, source, &wanted.flavor.to_string());
 
         let is_same_kind = |release: &&Release| {
             std::mem::discriminant(&release.flavor) == std::mem::discriminant(&wanted.flavor)
@@ -117,16 +111,6 @@ impl Catalogue {
         nearest.extend(offered.range(wanted..).filter(is_same_kind).take(NEAREST_SHOWN_EACH_WAY));
         let nearest: Vec<_> = nearest.iter().map(ToString::to_string).collect();
         if nearest.is_empty() { absence } else { format!("{absence}; the nearest are {}", nearest.join(", ")) }
-    }
-}
-
-impl Flavor {
-    pub(super) fn noun(self) -> String {
-        match self {
-            Flavor::Cpu => "CPU build".into(),
-            Flavor::Cuda(cuda) => format!("CUDA {cuda} build"),
-            Flavor::Wheel => "wheel".into(),
-        }
     }
 }
 

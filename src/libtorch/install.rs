@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
+use super::cache::{LIBRARIES, WITH_PYTHON};
 use super::wheel_python::{self, wheels_among};
 use super::{Cache, Flavor, Libtorch, Package, Release, download, interpreter};
 
@@ -41,10 +42,8 @@ impl Installable<'_> {
     pub fn new(release: Release, contents: Contents) -> Installable {
         // Before 2.1 conda-forge has one package for both, so the libraries come with their interpreter.
         let is_one_package = release.flavor != Flavor::Wheel && !release.version.is_at_least(2, 1);
-        Installable {
-            release,
-            contents: if is_one_package && contents == Contents::Python { Contents::Libraries } else { contents },
-        }
+        let contents = if is_one_package && contents == Contents::Python { Contents::Libraries } else { contents };
+        Installable { release, contents }
     }
 
     /// Names what is being downloaded, for messages.
@@ -88,12 +87,11 @@ impl Installable<'_> {
     }
 
     fn fetch_wheels(self, cache: &Cache) -> Result<Libtorch> {
-        match self.contents {
-            Contents::Exactly(all) => {
-                Installable::new(self.release, Contents::Exactly(&wheels_among(all))).fetch(cache)
-            }
-            _ => Installable::new(self.release, Contents::Libraries).fetch(cache),
-        }
+        let contents = match self.contents {
+            Contents::Exactly(all) => Contents::Exactly(&wheels_among(all)),
+            _ => Contents::Libraries,
+        };
+        Installable::new(self.release, contents).fetch(cache)
     }
 
     fn fill(self, cache: &Cache, wheels: Option<&Libtorch>, folder: &Path) -> Result<Libtorch> {
@@ -129,7 +127,12 @@ impl Installable<'_> {
     }
 
     fn folder(self, cache: &Cache) -> PathBuf {
-        cache.release(self.release, self.contents)
+        let name = self.release.folder_name();
+        match self.contents {
+            Contents::Libraries => cache.root.join(LIBRARIES).join(name),
+            Contents::Python => cache.root.join(WITH_PYTHON).join(name),
+            Contents::Exactly(list) => cache.root.join(LIBRARIES).join(format!("{name}@{}", Package::digest(list))),
+        }
     }
 
     fn libraries_in(self, folder: &Path) -> PathBuf {

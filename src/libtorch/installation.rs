@@ -12,20 +12,13 @@ use super::cache::{LIBRARIES, WITH_PYTHON, entries, file_name};
 use super::{Cache, Cuda, Flavor, Package, Release};
 
 /// A shared lock on an installation's list of packages, which works in a read-only cache too.
-#[derive(Debug)]
-pub(super) struct Lease {
-    _list: File,
-}
-
-impl Lease {
-    /// None unless `folder` is a complete installation.
-    pub fn take(folder: &Path) -> Option<Lease> {
-        let path = Package::list_path(folder);
-        let list = File::open(&path).ok()?;
-        // Some cluster file systems have no locks, and a run is better unprotected than refused.
-        let _ = list.lock_shared();
-        path.exists().then_some(Lease { _list: list })
-    }
+/// `None` unless `folder` is a complete installation.
+pub(super) fn take_lease(folder: &Path) -> Option<File> {
+    let path = Package::list_path(folder);
+    let list = File::open(&path).ok()?;
+    // Some cluster file systems have no locks, and a run is better unprotected than refused.
+    let _ = list.lock_shared();
+    path.exists().then_some(list)
 }
 
 pub struct Installation {

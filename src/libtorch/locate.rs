@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, bail};
 
 use super::cache::{entries, file_name};
-use super::installation::Lease;
+use super::installation::take_lease;
 use super::interpreter::Interpreter;
 use super::{OLDEST_VERSION, Package, Version};
 
@@ -29,28 +29,26 @@ pub struct Libtorch {
     /// Empty unless we installed it.
     pub packages: Vec<Package>,
     /// Stops `torch remove` from deleting a cached build while it is in use.
-    pub(super) lease: Option<Arc<Lease>>,
+    pub(super) lease: Option<Arc<File>>,
 }
 
 impl Libtorch {
     /// `path` is a libtorch folder, a source build, an environment or a Python interpreter.
     pub fn at(path: &Path) -> Result<Libtorch> {
         let resolved = path.canonicalize().with_context(|| format!("there is no libtorch at {}", path.display()))?;
-        let (prefix, root) = match resolved.is_dir() {
-            true => (resolved.clone(), root_in_folder(&resolved)?),
-            // Not resolved: a virtual environment's interpreter is a link out of it.
-            false => prefix_and_root_of_interpreter(&std::path::absolute(path)?)?,
+        // Not resolved: a virtual environment's interpreter is a link out of it.
+        let interpreter = (!resolved.is_dir()).then(|| std::path::absolute(path)).transpose()?;
+        let (prefix, root) = match &interpreter {
+            None => (resolved.clone(), root_in_folder(&resolved)?),
+            Some(python) => prefix_and_root_of_interpreter(python)?,
         };
         let version = read_version(&root.join("include"))
             .with_context(|| format!("the headers under {} do not state a version", root.display()))?;
         if version < OLDEST_VERSION {
             bail!("libtorch {version} is older than {OLDEST_VERSION}, the oldest supported");
         }
-        let lease = Lease::take(&prefix).map(Arc::new);
-        let python = match resolved.is_dir() {
-            true => python_in(&prefix).or_else(|| python_in(&root)),
-            false => Some(std::path::absolute(path)?),
-        };
+        let lease = take_lease(&prefix).map(Arc::new);
+        let python = interpreter.or_else(|| python_in(&prefix)).or_else(|| python_in(&root));
         Ok(Libtorch { name: path.display().to_string(), version, prefix, root, python, packages: Vec::new(), lease })
     }
 
@@ -138,10 +136,8 @@ fn candidate_roots(prefix: &Path) -> Vec<PathBuf> {
 
 fn root_in_folder(prefix: &Path) -> Result<PathBuf> {
     let candidates = candidate_roots(prefix);
-    if let Some(root) = candidates.iter().find(|root| is_libtorch(root)) {
-        return Ok(root.clone());
-    }
-    if let Some(root) = candidates.iter().filter_map(|root| linked_root(root)).find(|root| is_libtorch(root)) {
+    let linked = candidates.iter().filter_map(|root| linked_root(root));
+    if let Some(root) = candidates.iter().cloned().chain(linked).find(|root| is_libtorch(root)) {
         return Ok(root);
     }
     // An editable install, or the system's packages seen from a virtual environment.

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use strum::Display;
+
 use super::{OLDEST_VERSION, Version};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -11,10 +13,13 @@ pub struct Release {
     pub flavor: Flavor,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Flavor {
+    #[strum(to_string = "CPU build")]
     Cpu,
+    #[strum(to_string = "CUDA {0} build")]
     Cuda(Cuda),
+    #[strum(to_string = "wheel")]
     Wheel,
 }
 
@@ -23,9 +28,11 @@ pub enum Flavor {
 pub struct Cuda(u16);
 
 /// Who publishes a build.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Display, PartialEq)]
 pub enum Publisher {
+    #[strum(to_string = "conda-forge")]
     CondaForge,
+    #[strum(to_string = "PyPI")]
     PyPi,
 }
 
@@ -64,20 +71,8 @@ impl Flavor {
 
 impl Publisher {
     /// The spelling used in JSON and in file names.
-    pub fn key(self) -> &'static str {
-        match self {
-            Publisher::CondaForge => "conda-forge",
-            Publisher::PyPi => "pypi",
-        }
-    }
-}
-
-impl fmt::Display for Publisher {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.pad(match self {
-            Publisher::CondaForge => "conda-forge",
-            Publisher::PyPi => "PyPI",
-        })
+    pub fn key(self) -> String {
+        self.to_string().to_lowercase()
     }
 }
 

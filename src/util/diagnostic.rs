@@ -41,13 +41,9 @@ impl Diagnostic {
     /// `file:line:column: message`, for a table or JSON.
     pub fn one_line(&self, source: &Source) -> String {
         let message = self.message.split_whitespace().collect::<Vec<_>>().join(" ");
-        match &self.span {
-            Some(span) => {
-                let (line, column) = source.line_and_column(span.start);
-                format!("{}:{line}:{column}: {message}", source.path)
-            }
-            None => format!("{}: {message}", source.path),
-        }
+        let place = self.span.as_ref().map(|span| source.line_and_column(span.start));
+        let place = place.map(|(line, column)| format!(":{line}:{column}")).unwrap_or_default();
+        format!("{}{place}: {message}", source.path)
     }
 
     /// Formats the error for a terminal, in colour, with the source line quoted and marked.

@@ -11,6 +11,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use reqwest::Url;
 use tokio::runtime::Runtime;
 
 use super::{Cache, Installable, Libtorch, Package, Publisher, Release};
@@ -18,7 +19,7 @@ use super::{Cache, Installable, Libtorch, Package, Publisher, Release};
 /// Replaces the contents of `folder`, and returns the packages installed. Every download is checked against its sha256.
 /// With `wheels`, it installs only the interpreter and the Python packages that those need.
 pub fn install(cache: &Cache, wanted: Installable, wheels: Option<&Libtorch>, folder: &Path) -> Result<Vec<Package>> {
-    let (runtime, needs) = (Runtime::new()?, wheels.map(pip::PythonDependencies::of).transpose()?);
+    let (runtime, needs) = (Runtime::new()?, wheels.map(pip::PythonDependencies::of).transpose().map_err(tidy_error)?);
     let packages = match (wanted.release.flavor.source(), &needs) {
         (Publisher::PyPi, None) => runtime.block_on(pip::install(cache, wanted, folder)),
         _ => runtime.block_on(conda::install(cache, wanted, needs.as_ref(), folder)),
@@ -39,6 +40,12 @@ pub fn releases(cache: &Cache, source: Publisher, timeout: Duration) -> Result<B
     // A DNS query cannot be cancelled, and dropping the runtime would wait for it.
     runtime.shutdown_background();
     answer.map_err(|_| anyhow!("the server did not answer within {} s", timeout.as_secs()))?.map_err(tidy_error)
+}
+
+fn url_below(base: &Url, name: &str) -> Url {
+    let mut url = base.clone();
+    url.set_path(&format!("{}/{name}", base.path().trim_end_matches('/')));
+    url
 }
 
 /// The HTTP libraries repeat their causes, and quote URLs that may hold a secret.

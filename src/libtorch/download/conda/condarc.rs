@@ -11,6 +11,7 @@ use yaml_serde::Value;
 use crate::libtorch::cache::{entries, file_name};
 use crate::libtorch::download::network::{EVERY_HOST, Network, proxy_url};
 use crate::libtorch::download::settings::{self, path_variable};
+use crate::libtorch::download::url_below;
 
 const CHANNEL: &str = "conda-forge";
 
@@ -46,11 +47,7 @@ impl Condarc {
 
     /// The URLs of conda-forge, to be tried in turn.
     pub fn channels(&self) -> Vec<Url> {
-        let below = |base: &Url| {
-            let mut url = base.clone();
-            url.set_path(&format!("{}/{CHANNEL}", base.path().trim_end_matches('/')));
-            url
-        };
+        let below = |base: &Url| url_below(base, CHANNEL);
         match self {
             Condarc { mirrors, .. } if !mirrors.is_empty() => mirrors.clone(),
             Condarc { listed: Some(url), .. } => vec![url.clone()],

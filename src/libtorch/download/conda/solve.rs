@@ -61,7 +61,7 @@ pub async fn release(cache: &Cache, index: &mut CondaIndex, wanted: Installable<
     // A mirror's index can be too large to read within the timeout for listing releases, so save the list here.
     Catalogue::remember(cache, Publisher::CondaForge, &offered);
     if !offered.contains(&release) {
-        bail!(Catalogue::last_seen(cache).explain_unknown(release, &offered));
+        bail!(Catalogue::explain_unknown(cache, release, &offered));
     }
     let serves = |build: &CondaBuild| wanted.contents != Contents::Python || build.package == "pytorch";
     builds.retain(|build| build.release == release && serves(build));

@@ -15,7 +15,7 @@ use super::config::PipConfig;
 use super::wheel::{Link, Platform, Wheel};
 use crate::libtorch::cache::entries;
 use crate::libtorch::download::credentials::{Credentials, redact};
-use crate::libtorch::download::{settings, tidy_error};
+use crate::libtorch::download::{settings, tidy_error, url_below};
 use crate::util::terminal;
 
 const ACCEPTED: &str =
@@ -34,12 +34,8 @@ impl PipIndex {
         let (mut indexes, mut find_links) = (config.indexes(), config.find_links);
         ensure!(!indexes.is_empty() || !find_links.is_empty(), "pip's `no-index` is on, and it has no `find-links`");
         indexes.iter_mut().chain(&mut find_links).for_each(|url| credentials.take_login(url));
-        Ok(PipIndex {
-            client: config.network.client(credentials)?,
-            indexes,
-            find_links,
-            platform: Platform::current()?,
-        })
+        let client = config.network.client(credentials)?;
+        Ok(PipIndex { client, indexes, find_links, platform: Platform::current()? })
     }
 
     pub fn locations(&self) -> String {
@@ -48,11 +44,7 @@ impl PipIndex {
 
     /// The project's wheels that run on this machine. As with pip, an index may fail if another has the project.
     pub async fn wheels(&self, project: &str) -> Result<Vec<Wheel>> {
-        let page_of = |index: &Url| {
-            let mut page = index.clone();
-            page.set_path(&format!("{}/{project}/", index.path().trim_end_matches('/')));
-            page
-        };
+        let page_of = |index| url_below(index, &format!("{project}/"));
         let pages: Vec<_> = self.find_links.iter().cloned().chain(self.indexes.iter().map(page_of)).collect();
         let (mut wheels, mut failures) = (Vec::new(), Vec::new());
         for (page, links) in pages.iter().zip(join_all(pages.iter().map(|page| self.links(page))).await) {

@@ -16,7 +16,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use indicatif::MultiProgress;
-use pep440_rs::{VersionSpecifier, VersionSpecifiers};
+use pep440_rs::VersionSpecifiers;
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use self::index::PipIndex;
@@ -59,11 +59,8 @@ pub async fn releases() -> Result<BTreeSet<Release>> {
     Ok(offered(&PipIndex::new()?.wheels("torch").await?))
 }
 
-fn release_of(wheel: &Wheel) -> Option<Release> {
-    format!("pip:{}", wheel.version.clone().without_local()).parse().ok()
-}
-
 fn offered(wheels: &[Wheel]) -> BTreeSet<Release> {
+    let release_of = |wheel: &Wheel| format!("pip:{}", wheel.version.clone().without_local()).parse().ok();
     wheels.iter().filter(|wheel| !wheel.link.is_yanked).filter_map(release_of).collect()
 }
 
@@ -72,7 +69,7 @@ async fn torch_wheel(cache: &Cache, index: &PipIndex, release: Release) -> Resul
     ensure!(!wheels.is_empty(), "there is no torch wheel for this machine at {}", index.locations());
     match Wheel::best(&wheels, &format!("=={}", release.version).parse()?) {
         Some(best) => Ok(best.for_python(&wheels, |minor| python::rank(release.version, minor)).clone()),
-        None => bail!(Catalogue::last_seen(cache).explain_unknown(release, &offered(&wheels))),
+        None => bail!(Catalogue::explain_unknown(cache, release, &offered(&wheels))),
     }
 }
 
@@ -164,12 +161,9 @@ impl SitePackages<'_> {
             return recorded_wheel(&self.index, package).await;
         }
         let on_it = requirements.iter().filter(|wanted| wanted.name == name);
-        let clauses: Vec<VersionSpecifier> = on_it.flat_map(|wanted| wanted.versions.iter().cloned()).collect();
-        let versions = VersionSpecifiers::from_iter(clauses);
+        let versions: VersionSpecifiers = on_it.flat_map(|wanted| wanted.versions.iter().cloned()).collect();
         let wheels = self.index.wheels(name).await?;
-        let best = Wheel::best(&wheels, &versions).cloned();
-        best.with_context(|| {
-            format!("it needs {name}{versions}, but pip's indexes have no such wheel for this machine")
-        })
+        let missing = || format!("it needs {name}{versions}, but pip's indexes have no such wheel for this machine");
+        Wheel::best(&wheels, &versions).cloned().with_context(missing)
     }
 }

@@ -21,11 +21,6 @@ const ATTEMPTS: u32 = 4;
 /// The pause before a retry grows by this much with each attempt.
 const PAUSE: Duration = Duration::from_millis(250);
 
-enum TransferError {
-    Transient(anyhow::Error),
-    Permanent(anyhow::Error),
-}
-
 struct Transfer {
     /// The file has no name, so that no interruption can leave it behind.
     file: File,
@@ -87,47 +82,42 @@ impl Transfer {
     }
 
     async fn receive(&mut self, client: &ClientWithMiddleware, wheel: &Wheel) -> Result<()> {
-        let mut attempt = 1;
-        loop {
-            match self.attempt(client, wheel).await {
-                Ok(()) => return Ok(()),
-                Err(TransferError::Transient(_)) if attempt < ATTEMPTS => tokio::time::sleep(PAUSE * attempt).await,
-                Err(TransferError::Transient(error)) => {
-                    return Err(error.context(format!("gave up after {ATTEMPTS} tries")));
-                }
-                Err(TransferError::Permanent(error)) => return Err(error),
+        for attempt in 1..ATTEMPTS {
+            if self.attempt(client, wheel).await?.is_ok() {
+                return Ok(());
             }
-            attempt += 1;
+            tokio::time::sleep(PAUSE * attempt).await;
         }
+        self.attempt(client, wheel).await?.context(format!("gave up after {ATTEMPTS} tries"))
     }
 
-    async fn attempt(&mut self, client: &ClientWithMiddleware, wheel: &Wheel) -> Result<(), TransferError> {
+    /// The outer error is permanent. The inner one is transient, and so is worth another attempt.
+    async fn attempt(&mut self, client: &ClientWithMiddleware, wheel: &Wheel) -> Result<Result<()>> {
         let mut request = client.get(wheel.link.url.clone()).header(ACCEPT_ENCODING, "identity");
         if self.bytes > 0 {
             request = request.header(RANGE, format!("bytes={}-", self.bytes));
         }
-        let mut response = request.send().await.map_err(|error| TransferError::Transient(error.into()))?;
+        let mut response = match request.send().await {
+            Ok(response) => response,
+            Err(error) => return Ok(Err(error.into())),
+        };
         match response.status() {
             StatusCode::PARTIAL_CONTENT => {}
-            StatusCode::OK => self.restart().map_err(TransferError::Permanent)?,
+            StatusCode::OK => self.restart()?,
             status => {
                 let is_transient = status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS;
                 let error = anyhow!("the server answered {status}");
-                return Err(if is_transient {
-                    TransferError::Transient(error)
-                } else {
-                    TransferError::Permanent(error)
-                });
+                return if is_transient { Ok(Err(error)) } else { Err(error) };
             }
         }
         if let Some(remaining) = response.content_length() {
             self.bar.set_length(self.bytes + remaining);
         }
-        while let Some(chunk) =
-            response.chunk().await.context("the download was interrupted").map_err(TransferError::Transient)?
-        {
-            self.append(&chunk).map_err(TransferError::Permanent)?;
+        loop {
+            match response.chunk().await {
+                Ok(Some(chunk)) => self.append(&chunk)?,
+                end => return Ok(end.map(drop).context("the download was interrupted")),
+            }
         }
-        Ok(())
     }
 }
