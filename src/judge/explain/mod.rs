@@ -64,10 +64,6 @@ pub struct Evidence<'a> {
     pub growth: &'a [Growth],
 }
 
-fn in_layer(sites: &[Growth], layer: Layer) -> i64 {
-    sites.iter().filter(|site| site.layer == layer).map(|site| site.bytes).sum()
-}
-
 impl Evidence<'_> {
     /// The one behind the verdict comes first.
     pub fn findings(&self) -> Vec<Finding> {
@@ -94,12 +90,12 @@ impl Evidence<'_> {
                 weighed.push((self.held(self.kind_of(&sharers[0]), sharers), sharers[0].bytes));
             }
             if let Some(largest) = ownership.uncollected.iter().max_by_key(|site| (site.layer == layer, site.bytes)) {
-                let bytes = in_layer(&ownership.uncollected, largest.layer);
+                let bytes = Growth::total(&ownership.uncollected, largest.layer);
                 weighed.push((self.uncollected(largest, bytes), bytes));
             }
             if let Some(largest) = ownership.unreachable.iter().max_by_key(|site| (site.layer == layer, site.bytes)) {
                 let (kind, culprit) = self.kind_of_loss(&ownership.unreachable, largest);
-                let bytes = in_layer(&ownership.unreachable, largest.layer);
+                let bytes = Growth::total(&ownership.unreachable, largest.layer);
                 weighed.push((self.lost(kind, largest, culprit, bytes), bytes));
             }
         }

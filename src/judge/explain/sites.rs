@@ -73,16 +73,11 @@ fn lowest(points: &[Point], from: f64, to: f64) -> Option<f64> {
 fn leaking(curves: &SiteCurves, layer: Layer, trend: &Trend) -> Vec<Growth> {
     let (layer_rate, (from, to)) = (trend.rate.unwrap_or(0.0), trend.window.unwrap_or_default());
     let with_rates = |rate_of: &dyn Fn(&[Point]) -> Option<f64>| -> Vec<Growth> {
-        let growth = |(site, points): (&Site, &Vec<Point>)| {
+        let growth = |(&site, points): (&Site, &Vec<Point>)| {
             let (rate, first, last) = (rate_of(points)?, points.first()?, points.last()?);
             // The first bound leaves out what iteration 0 set up once, the second what came later.
             let bytes = (last.bytes - first.bytes + rate.min(first.bytes)).min(rate * (last.at + 1.0));
-            (bytes > 0.0).then_some(Growth {
-                site: *site,
-                layer,
-                bytes: bytes.round() as i64,
-                bytes_per_iteration: rate,
-            })
+            (bytes > 0.0).then_some(Growth { site, layer, bytes: bytes.round() as i64, bytes_per_iteration: rate })
         };
         curves.iter().filter_map(growth).collect()
     };
@@ -99,11 +94,11 @@ fn leaking(curves: &SiteCurves, layer: Layer, trend: &Trend) -> Vec<Growth> {
 }
 
 fn filled(curves: &SiteCurves, layer: Layer, plateau: Plateau) -> Vec<Growth> {
-    let growth = |(site, points): (&Site, &Vec<Point>)| {
+    let growth = |(&site, points): (&Site, &Vec<Point>)| {
         let bytes = lowest(points, plateau.begins_at, f64::MAX)? - points.first()?.bytes;
         let share = bytes / plateau.bytes;
         (share >= MIN_SHARE).then_some(Growth {
-            site: *site,
+            site,
             layer,
             bytes: bytes as i64,
             bytes_per_iteration: share * plateau.fill_rate,

@@ -20,40 +20,36 @@ STATE_WORDS = 32
 TAG_BITS = 7
 
 
-class Memory:
-    def __init__(self) -> None:
-        self.file = os.open("/proc/self/mem", os.O_RDONLY)
-
-    def words(self, address: int, count: int = FRAME_WORDS) -> list[int]:
-        try:
-            return memoryview(os.pread(self.file, WORD * count, address)).cast("Q").tolist()
-        except (OSError, OverflowError, TypeError):
-            return []
+def _words(memory: int, address: int) -> list[int]:
+    try:
+        return memoryview(os.pread(memory, WORD * FRAME_WORDS, address)).cast("Q").tolist()
+    except (OSError, OverflowError, TypeError):
+        return []
 
 
 def measure() -> list[int]:
     """The fields of `struct frame_layout`."""
-    memory = Memory()
+    memory = os.open("/proc/self/mem", os.O_RDONLY)
     try:
         return _from_two_calls_down(memory, sys._getframe())
     finally:
-        os.close(memory.file)
+        os.close(memory)
 
 
-def _from_two_calls_down(memory: Memory, outer: FrameType) -> list[int]:
+def _from_two_calls_down(memory: int, outer: FrameType) -> list[int]:
     return _search(memory, [outer, sys._getframe()])
 
 
-def _search(memory: Memory, callers: list[FrameType]) -> list[int]:
+def _search(memory: int, callers: list[FrameType]) -> list[int]:
     get_state = ctypes.PyDLL(None).PyThreadState_Get
     get_state.restype = ctypes.c_void_p
     # These reads call no Python function, so this frame is the innermost throughout.
-    state = memoryview(os.pread(memory.file, WORD * STATE_WORDS, get_state())).cast("Q").tolist()
+    state = memoryview(os.pread(memory, WORD * STATE_WORDS, get_state())).cast("Q").tolist()
     paths, indirect = [], []
     for first, word in enumerate(state):
         paths.append((word, WORD * first, -1))
         try:
-            behind = memoryview(os.pread(memory.file, WORD * 4, word)).cast("Q").tolist()
+            behind = memoryview(os.pread(memory, WORD * 4, word)).cast("Q").tolist()
         except (OSError, OverflowError, TypeError):
             continue
         for second, inner in enumerate(behind):
@@ -67,17 +63,15 @@ def _search(memory: Memory, callers: list[FrameType]) -> list[int]:
     raise RuntimeError("its frames have an unknown layout")
 
 
-def _chains(
-    memory: Memory, innermost: int, codes: list[int]
-) -> Iterator[tuple[int, int, list[int]]]:
+def _chains(memory: int, innermost: int, codes: list[int]) -> Iterator[tuple[int, int, list[int]]]:
     """The offsets of the link and the code under which frames with these codes follow."""
-    fields = memory.words(innermost)
+    fields = _words(memory, innermost)
     for code in (at for at, word in enumerate(fields) if word & ~TAG_BITS == codes[0]):
         for previous in range(len(fields)):
             frames, words = [innermost], fields
             for expected in codes[1:]:
                 frames.append(words[previous])
-                words = memory.words(frames[-1])
+                words = _words(memory, frames[-1])
                 if len(words) < FRAME_WORDS or words[code] & ~TAG_BITS != expected:
                     break
             else:
@@ -85,9 +79,9 @@ def _chains(
 
 
 def _instruction_fields(
-    memory: Memory, addresses: list[int], frames: list[FrameType]
+    memory: int, addresses: list[int], frames: list[FrameType]
 ) -> Iterator[tuple[int, int, int]]:
-    contents = [memory.words(address) for address in addresses]
+    contents = [_words(memory, address) for address in addresses]
     for at in range(FRAME_WORDS):
         pairs = [(words[at], frame) for words, frame in zip(contents, frames)]
         bases = {word - id(frame.f_code) - frame.f_lasti for word, frame in pairs}

@@ -123,7 +123,7 @@ impl Watcher {
         let mut saving = Throttle::saving(PAUSE_PER_SAVE);
         let state = loop {
             let state = program.state();
-            self.poll(program.pid(), state == ProgramState::Running);
+            self.poll(program.pid, state == ProgramState::Running);
             if state != ProgramState::Running {
                 break state;
             }

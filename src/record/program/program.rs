@@ -52,7 +52,7 @@ impl Target {
 }
 
 pub struct Program {
-    pid: u32,
+    pub(super) pid: u32,
     child: Option<Child>,
     signals: Signals,
     /// An idle child that dies of any signal sent to our whole group. The program got that signal too,
@@ -97,10 +97,6 @@ impl Program {
         });
         let child = child.with_context(|| format!("cannot start `{}`", words[0].display()))?;
         Ok(Program { pid: child.id(), child: Some(child), signals, sentinel, asked_to_end_at: None, _counter: counter })
-    }
-
-    pub fn pid(&self) -> u32 {
-        self.pid
     }
 
     /// Also passes on the signals that have come since the last call.
