@@ -21,7 +21,7 @@ use crate::judge::CaseSummary;
 use crate::libtorch::Spec;
 use crate::model::Exit;
 use crate::record::scenario::{Case, Choices, Limits, Plan, Runtime, Timer, record};
-use crate::recording::{Manifest, RunFolder};
+use crate::recording::{Manifest, Run, RunFolder};
 use crate::report;
 use crate::scenario::select::select;
 use crate::util::system::Machine;
@@ -81,7 +81,8 @@ impl Suite {
     /// if one failed, missed its expectation, or leaked without one.
     pub fn finish(self) -> Result<()> {
         let Some(started) = self.started else { return Ok(()) };
-        let summary = report::write(&started.folder.path, false)?;
+        let (summary, saved) = report::write_run(&Run::open(&started.folder.path)?, false, None);
+        saved?;
         terminal::print(report::render(&summary));
         let is_faulty = |case: &&CaseSummary| case.exit().is_some_and(|exit| exit != Exit::Clean);
         let faulty: Vec<_> =

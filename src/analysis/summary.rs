@@ -1,13 +1,13 @@
 //! The verdicts on all cases of a run.
 
 use std::collections::HashSet;
-use std::path::Path;
 
 use super::history::{self, History};
 use crate::judge::CaseSummary;
 use crate::model::Exit;
 use crate::recording::{CaseEntry, Gap, LiveFolder, Recording, Run};
 
+#[derive(Default)]
 pub struct Summary {
     pub run_dir: String,
     pub cases: Vec<CaseSummary>,
@@ -21,7 +21,12 @@ pub struct Summary {
 
 impl Summary {
     /// Shows each case to `visit` while its recording is loaded. Of a case with a history, that is the latest.
-    pub fn of_run(run: &Run, mut visit: impl FnMut(&CaseEntry, &CaseSummary, &Recording)) -> Summary {
+    /// The run's gaps, such as the other shards of its matrix, count only if it `should_be_whole`.
+    pub fn of_run(
+        run: &Run,
+        should_be_whole: bool,
+        mut visit: impl FnMut(&CaseEntry, &CaseSummary, &Recording),
+    ) -> Summary {
         let (manifest, history, mut cases) = (&run.manifest, history::gather(run), Vec::new());
         let superseded: HashSet<_> = history.iter().flat_map(History::superseded).collect();
         for entry in manifest.cases.iter().filter(|entry| !superseded.contains(entry.folder.as_str())) {
@@ -32,23 +37,15 @@ impl Summary {
         }
         let is_empty_shard =
             !manifest.shares.is_empty() && manifest.shares.iter().all(|share| share.cases_planned == 0);
-        Summary { gaps: manifest.gaps(), history, is_empty_shard, ..Summary::of(&run.path, cases) }
+        let gaps = if should_be_whole { manifest.gaps() } else { Vec::new() };
+        Summary { run_dir: run.path.display().to_string(), cases, gaps, history, is_empty_shard }
     }
 
     /// Of a watched program whose recordings did not reach its folder.
     pub fn of_unsaved(folder: &LiveFolder, recordings: &[Recording]) -> Summary {
         let (source, machine) = (&folder.manifest.scenarios[0].source, &folder.manifest.machine);
-        Summary::of(&folder.path, recordings.iter().map(|case| CaseSummary::new(case, source, machine, "")).collect())
-    }
-
-    fn of(folder: &Path, cases: Vec<CaseSummary>) -> Summary {
-        Summary {
-            run_dir: folder.display().to_string(),
-            cases,
-            gaps: Vec::new(),
-            history: Vec::new(),
-            is_empty_shard: false,
-        }
+        let cases = recordings.iter().map(|case| CaseSummary::new(case, source, machine, "")).collect();
+        Summary { run_dir: folder.path.display().to_string(), cases, ..Summary::default() }
     }
 
     /// Each file that is cut or missing, in words.

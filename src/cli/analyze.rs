@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use clap::Args;
 
-use super::{CommandResult, despite, print_json};
+use super::{CommandResult, despite, show};
 use crate::record::log::{self, Log, Options};
 use crate::record::scenario::Invalid;
 use crate::report;
@@ -38,10 +38,8 @@ impl Analyze {
             report::log::write(path, &log, &self.options, self.out.as_deref()).map_err(Invalid::Flags)?;
         if self.json {
             report::log::caveats(&log).for_each(|caveat| terminal::warn(&caveat));
-            print_json(&analysis.summary)?
-        } else {
-            terminal::print(analysis.account.render(&analysis.folder))
         }
+        show(self.json, &analysis.summary, || analysis.account.render(&analysis.folder))?;
         Ok(despite(saved, analysis.account.exit()))
     }
 

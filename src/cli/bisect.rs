@@ -52,10 +52,8 @@ impl Bisect {
         let machine = Machine::describe()?;
         self.flags.refuse_what_cannot_run()?;
         if !self.flags.torch.given.is_empty() {
-            return Err(Invalid::Flags(anyhow!(
-                "`bisect` takes --good and --bad, or a list of --builds, and no --torch"
-            ))
-            .into());
+            let refusal = anyhow!("`bisect` takes --good and --bad, or a list of --builds, and no --torch");
+            return Err(Invalid::Flags(refusal).into());
         }
         let given: Vec<_> = self.good.iter().chain(&self.bad).chain(&self.builds).cloned().collect();
         let cases = self.flags.plan_one(&self.scenario, "bisect", &given)?.cases;
@@ -68,12 +66,14 @@ impl Bisect {
             threshold: self.threshold,
             measures_all: self.all,
             device: self.flags.device,
+            limits: self.flags.limits(&machine),
+            machine,
+            executable: own_executable()?,
         };
 
-        let mut bisector =
-            Bisector::new(&question, (self.flags.limits(&machine), &machine), own_executable()?, show_probe)?;
+        let mut bisector = Bisector::new(&question, show_probe)?;
         bisector.run();
-        let report = bisector.found.markdown(&question.cases, &machine, &command_line());
+        let report = bisector.found.markdown(&question.cases, &question.machine, &command_line());
         // The folder is claimed last, so that an interrupted try leaves it free for the one that resumes.
         let saved = self.save(&mut bisector.found, &report);
         show(self.flags.json, &bisector.found, || &report)?;

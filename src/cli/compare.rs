@@ -8,6 +8,7 @@ use clap::Args;
 use super::flags::{MeasureFlags, percentage, runtime};
 use super::{CommandResult, despite, show};
 use crate::analysis::compare::{self, Comparison, Live};
+use crate::model::Exit;
 use crate::record::scenario::{Invalid, Limits, Matrix, Runtime};
 use crate::recording::{Manifest, Run, RunFolder, Shard, claim_folder};
 use crate::report::{self, COMPARISON, Overlays};
@@ -39,12 +40,6 @@ impl Compare {
         }
     }
 
-    fn show(&self, comparison: &Comparison, folder: Option<&Path>, saved: Result<()>) -> CommandResult {
-        comparison.warnings.iter().for_each(|warning| terminal::warn(warning));
-        show(self.flags.json, comparison, || comparison.render(folder))?;
-        Ok(despite(saved, comparison.exit()))
-    }
-
     fn open(&self, path: &Path) -> Result<Run> {
         let (mut run, variants) = (Run::open(path)?, self.flags.choices(false).variants);
         if let Some(damage) = run.total_loss() {
@@ -71,7 +66,7 @@ impl Compare {
             overlays.save(folder)?;
             comparison.write_page(&overlays, folder)
         };
-        self.show(&comparison, folder.as_deref(), folder.iter().try_for_each(save))
+        Ok(show_comparison(self.flags.json, &comparison, folder.as_deref(), folder.iter().try_for_each(save))?)
     }
 
     fn measure_now(&self) -> CommandResult {
@@ -96,6 +91,12 @@ impl Compare {
         let (comparison, recorded) = live.measure(&cases, &mut folder, |so_far| so_far.save(&path));
         let saved = recorded.and(comparison.save(&path));
         let saved = saved.and_then(|()| report::write_run(&Run::open(&path)?, false, Some(&comparison)).1);
-        self.show(&comparison, Some(&path), saved)
+        Ok(show_comparison(self.flags.json, &comparison, Some(&path), saved)?)
     }
+}
+
+pub fn show_comparison(json: bool, comparison: &Comparison, folder: Option<&Path>, saved: Result<()>) -> Result<Exit> {
+    comparison.warnings.iter().for_each(|warning| terminal::warn(warning));
+    show(json, comparison, || comparison.render(folder))?;
+    Ok(despite(saved, comparison.exit()))
 }

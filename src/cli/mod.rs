@@ -82,6 +82,17 @@ enum Failure {
     NoAnswer(anyhow::Error),
 }
 
+impl Failure {
+    fn show(self) -> Exit {
+        let (text, exit) = match self {
+            Failure::BadInput(invalid) => (invalid.to_string(), Exit::BadInput),
+            Failure::NoAnswer(error) => (terminal::error(&error), Exit::NoAnswer),
+        };
+        terminal::note(text);
+        exit
+    }
+}
+
 impl From<Invalid> for Failure {
     fn from(invalid: Invalid) -> Failure {
         Failure::BadInput(invalid)
@@ -138,16 +149,7 @@ pub fn main() -> ExitCode {
         }
         Command::Worker => Ok(worker::main().map(|()| Exit::Clean)?),
     });
-    let exit = outcome.unwrap_or_else(|failure| match failure {
-        Failure::BadInput(invalid) => {
-            terminal::note(invalid);
-            Exit::BadInput
-        }
-        Failure::NoAnswer(error) => {
-            terminal::note(terminal::error(&error));
-            Exit::NoAnswer
-        }
-    });
+    let exit = outcome.unwrap_or_else(Failure::show);
     interrupt::obey();
     let Some(why) = terminal::lost_output() else { return exit.into() };
     terminal::note(terminal::error(&anyhow::anyhow!("cannot write to stdout: {why}")));

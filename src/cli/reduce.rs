@@ -1,6 +1,5 @@
 //! `torchleak reduce`.
 
-use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, anyhow};
@@ -14,7 +13,7 @@ use crate::judge::CaseSummary;
 use crate::model::{Exit, Verdict};
 use crate::record::scenario::Invalid;
 use crate::recording::{FORMAT, claim_folder, safe_name};
-use crate::util::files::write_whole;
+use crate::util::files::write_text;
 use crate::util::system::Machine;
 use crate::util::terminal::{self, BOLD, printable};
 use crate::util::{interrupt, units};
@@ -79,8 +78,7 @@ impl Reduce {
         let name = format!("{}-reduced.toml", safe_name(&baseline.scenario));
         let saved = claim_folder(self.flags.out.as_deref(), &name).and_then(|folder| {
             let path = folder.join(&name);
-            let written = write_whole(&path, |file| file.write_all(reduction.text.as_bytes()));
-            written.with_context(|| format!("cannot write {}", path.display())).map(|()| path.display().to_string())
+            write_text(&path, &reduction.text).map(|()| path.display().to_string())
         });
         let (path, saved) = (saved.as_ref().ok().cloned(), saved.map(drop));
         if self.flags.json {

@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 use clap::Args;
 
 use self::redo::Redo;
-use super::{CommandResult, despite, print_json};
+use super::{CommandResult, despite, show};
 use crate::analysis::Summary;
 use crate::analysis::compare::Comparison;
 use crate::model::Exit;
@@ -68,22 +68,14 @@ impl Report {
         let (summary, saved) = self.write(&runs, comparison.as_ref())?;
         let Some(comparison) = comparison else {
             warn_of_duplicates(&summary);
-            self.print(&summary, report::render(&summary))?;
+            show(self.json, &summary, || report::render(&summary))?;
             return Ok(despite(saved, summary.exit()));
         };
         let damage = summary.damage();
         comparison.warnings.iter().chain(&damage).for_each(|warning| terminal::warn(warning));
         let both = report::merged([serde_json::to_value(&comparison)?, serde_json::to_value(&summary)?]);
-        self.print(&both, comparison.render(Some(summary.run_dir.as_ref())))?;
+        show(self.json, &both, || comparison.render(Some(summary.run_dir.as_ref())))?;
         Ok(despite(saved, if damage.is_empty() { comparison.exit() } else { Exit::BadInput }))
-    }
-
-    fn print(&self, json: &impl serde::Serialize, text: String) -> Result<()> {
-        if self.json {
-            return print_json(json);
-        }
-        terminal::print(text);
-        Ok(())
     }
 
     fn paths(&self) -> Vec<PathBuf> {
@@ -132,7 +124,7 @@ impl Report {
     fn write_compact(&self, runs: &[Run]) -> Result<Summary> {
         let scratch = tempfile::tempdir()?;
         let merged = merge(Some(scratch.path()), runs)?;
-        let summary = Summary::of_run(&merged, |_, _, _| {});
+        let summary = Summary::of_run(&merged, true, |_, _, _| {});
         if let Some(damage) = summary.damage().first() {
             bail!("{damage}\na damaged run cannot be a baseline. Leave out --compact to report its other cases");
         }

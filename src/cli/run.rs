@@ -47,18 +47,12 @@ struct Unsaved {
 
 impl Run {
     pub fn execute(self) -> CommandResult {
-        let outcome = match self.measure() {
-            Err(Failure::NoAnswer(error)) => {
-                terminal::note(terminal::error(&error));
-                Ok(Exit::NoAnswer)
-            }
-            outcome => outcome,
+        let exit = match self.measure() {
+            Err(failure @ Failure::NoAnswer(_)) => failure.show(),
+            outcome => outcome?,
         };
-        match outcome {
-            // Arguments that one commit's operator does not take say nothing about a leak, and git reads 2 as bad.
-            Ok(Exit::NoAnswer | Exit::BadInput) if self.git_bisect => Ok(Exit::Untestable),
-            outcome => outcome,
-        }
+        // Arguments that one commit's operator does not take say nothing about a leak, and git reads 2 as bad.
+        Ok(if self.git_bisect && matches!(exit, Exit::NoAnswer | Exit::BadInput) { Exit::Untestable } else { exit })
     }
 
     fn measure(&self) -> CommandResult {
@@ -76,9 +70,8 @@ impl Run {
             Ok(()) => report::write_run(&run, false, None),
             Err(Unsaved { error, case, place }) => {
                 run.manifest.cases.truncate(place);
-                let mut summary = Summary::of_run(&run, |_, _, _| {});
+                let mut summary = Summary::of_run(&run, false, |_, _, _| {});
                 summary.cases.push(*case);
-                summary.gaps.clear();
                 (summary, Err(error))
             }
         };
@@ -97,10 +90,7 @@ fn record_all(agenda: &Agenda, runtimes: &[Prepared], folder: &mut RunFolder) ->
         let name = if *has_several_builds { format!("{} on {spec}", case.name()) } else { case.name() };
         let progress = terminal::spinner(format!("{}/{} {}", done + 1, matrix.cases(), terminal::printable(&name)));
         let (recording, build) = match runtime {
-            // A save that fails here is tried again when the case has ended, and reported then.
-            Ok(runtime) => record_saving(runtime, case, limits, &mut |so_far, build| {
-                let _ = folder.add(&case.scenario, &case.overrides, build, so_far);
-            }),
+            Ok(runtime) => record_saving(runtime, case, limits, Some(folder)),
             Err((version, why)) => {
                 let placement = case.variant.device.place(manifest.device.and_then(Placement::gpu_index));
                 without_libtorch(case, &spec.to_string(), *version, placement, why)

@@ -87,20 +87,21 @@ impl Watch {
 
     fn start(&self, target: &Target, watcher: &mut Watcher) -> anyhow::Result<Program> {
         let injected = match target {
-            Target::Command(_) if !self.from_outside => Cache::locate().and_then(|cache| Injected::build(&cache)),
+            Target::Command(_) if !self.from_outside => Cache::locate()
+                .and_then(|cache| Injected::build(&cache))
+                .map_err(|error| {
+                    watcher.note(format!("Only `resident` and `device_driver` can be measured: {error:#}"))
+                })
+                .ok(),
             _ => {
-                watcher.note_in_report(
-                    "Nothing was loaded into the program, so only `resident` and `device_driver` were measured.".into(),
-                );
-                return match target {
-                    Target::Process(pid) => Program::attach(*pid),
-                    Target::Command(words) => Program::start(words, None, self.json),
-                };
+                let note = "Nothing was loaded into the program, so only `resident` and `device_driver` were measured.";
+                watcher.note_in_report(note.into());
+                None
             }
         };
-        let injected = injected
-            .map_err(|error| watcher.note(format!("Only `resident` and `device_driver` can be measured: {error:#}")))
-            .ok();
+        if let Target::Process(pid) = target {
+            return Program::attach(*pid);
+        }
         Program::start(&self.command, injected.as_ref().map(|injected| (injected, watcher.environment())), self.json)
     }
 }

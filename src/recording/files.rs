@@ -91,17 +91,9 @@ impl MemoryRow {
 impl DeviceSample {
     /// In the order of `GPU_COLUMNS`.
     fn cells(self, has_allocator: bool) -> [Option<i64>; 6] {
-        if !has_allocator {
-            return [None, self.driver, None, None, None, None];
-        }
-        [
-            Some(self.reserved),
-            self.driver,
-            self.whole_card,
-            Some(self.peak_allocated),
-            Some(self.inactive_split),
-            Some(self.retries),
-        ]
+        let DeviceSample { reserved, driver, whole_card, peak_allocated, inactive_split, retries } = self;
+        let all = [Some(reserved), driver, whole_card, Some(peak_allocated), Some(inactive_split), Some(retries)];
+        if has_allocator { all } else { [None, driver, None, None, None, None] }
     }
 }
 

@@ -12,7 +12,6 @@ use super::shard::gaps;
 use super::{Build, CaseEntry, MANIFEST, Manifest, Recording, Run, ScenarioText};
 use crate::scenario::{Overrides, Scenario};
 use crate::util::files::write_json;
-use crate::util::system::Machine;
 
 const DEFAULT_PARENT: &str = "results";
 const LONGEST_NAME: usize = 60;
@@ -29,16 +28,6 @@ pub struct RunFolder {
     scenario_folders: Vec<String>,
     /// The folder of a case that is still running. The next save goes there too.
     running: Option<PathBuf>,
-}
-
-/// What a case was measured from.
-struct Origin<'a> {
-    scenario: &'a ScenarioText,
-    overrides: &'a Overrides,
-    build: &'a Build,
-    machine: Option<&'a Machine>,
-    started: Option<&'a str>,
-    matrix: Option<&'a str>,
 }
 
 impl RunFolder {
@@ -58,10 +47,7 @@ impl RunFolder {
         recording: &Recording,
     ) -> Result<()> {
         let scenario = &ScenarioText { title: scenario.title.clone(), source: scenario.source.clone() };
-        self.save_in_place(
-            Origin { scenario, overrides, build, machine: None, started: None, matrix: None },
-            recording,
-        )?;
+        self.save(scenario, build, CaseEntry { overrides: overrides.clone(), ..CaseEntry::default() }, recording)?;
         if !recording.is_interrupted() {
             self.running = None;
             self.manifest.shares.iter_mut().for_each(|share| share.cases_recorded += 1);
@@ -98,30 +84,25 @@ impl RunFolder {
         for run in runs {
             let mut own = Vec::new();
             for case in &run.manifest.cases {
-                let origin = Origin {
-                    scenario: &run.manifest.scenarios[case.scenario],
-                    overrides: &case.overrides,
-                    build: &run.manifest.torch[case.build],
-                    machine: Some(run.manifest.machine_of(case)).filter(|machine| **machine != first.machine),
-                    started: Some(run.manifest.start_of(case)),
-                    matrix: run.manifest.matrix_of(case),
-                };
-                let recording = run.load(case);
+                let (scenario, build) = (&run.manifest.scenarios[case.scenario], &run.manifest.torch[case.build]);
+                let (started, recording) = (run.manifest.start_of(case), run.load(case));
                 // No two measurements take the same time to the last digit.
                 let times =
                     (recording.facts.seconds_per_iteration(), recording.memory.samples.last().map(|last| last.seconds));
                 let identity = (
-                    (
-                        origin.started,
-                        &origin.scenario.source.name,
-                        &origin.scenario.source.text,
-                        &case.variant,
-                        &origin.build.name,
-                    ),
+                    (started, &scenario.source.name, &scenario.source.text, &case.variant, &build.name),
                     [times.0, times.1].map(|seconds| seconds.map(f64::to_bits)),
                 );
                 if !taken.contains(&identity) {
-                    merged.save(origin, &recording)?;
+                    let entry = CaseEntry {
+                        machine: Some(run.manifest.machine_of(case).clone())
+                            .filter(|machine| *machine != first.machine),
+                        started: Some(started.into()),
+                        matrix: run.manifest.matrix_of(case).map(String::from),
+                        ..case.clone()
+                    };
+                    merged.save(scenario, build, entry, &recording)?;
+                    merged.running = None;
                     own.push(identity);
                 }
             }
@@ -131,17 +112,12 @@ impl RunFolder {
         Ok(merged)
     }
 
-    fn save(&mut self, origin: Origin, recording: &Recording) -> Result<()> {
-        self.save_in_place(origin, recording)?;
-        self.running = None;
-        Ok(())
-    }
-
-    fn save_in_place(&mut self, origin: Origin, recording: &Recording) -> Result<()> {
+    /// Fills in the `entry`'s folder and places, and what the recording knows.
+    fn save(&mut self, text: &ScenarioText, build: &Build, entry: CaseEntry, recording: &Recording) -> Result<()> {
         let facts = &recording.facts;
         let cannot_write = || format!("cannot write to {}", self.path.display());
         let name_of = |folder: PathBuf| folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let scenario = self.manifest.place_of_scenario(origin.scenario);
+        let scenario = self.manifest.place_of_scenario(text);
         if scenario == self.scenario_folders.len() {
             let folder = new_folder(&self.path, &safe_name(&facts.scenario)).with_context(cannot_write)?;
             self.scenario_folders.push(name_of(folder));
@@ -150,22 +126,12 @@ impl RunFolder {
         let suffix = if self.has_several_builds { build_suffix(&facts.build) } else { String::new() };
         let new = || new_folder(&self.path.join(parent), &(safe_name(&facts.variant) + &suffix));
         let folder = self.running.take().map_or_else(new, Ok).with_context(cannot_write)?;
-        recording.save(self.running.insert(folder.clone()), &origin.scenario.source)?;
+        recording.save(self.running.insert(folder.clone()), &text.source)?;
         let folder = format!("{parent}/{}", name_of(folder));
         self.manifest.cases.pop_if(|earlier| earlier.folder == folder);
-        let build = self.manifest.place_of_build(origin.build);
-        self.manifest.cases.push(CaseEntry {
-            folder,
-            scenario,
-            variant: facts.variant.clone(),
-            build,
-            seed: facts.seed,
-            threads: facts.threads,
-            overrides: origin.overrides.clone(),
-            machine: origin.machine.cloned(),
-            started: origin.started.map(String::from),
-            matrix: origin.matrix.map(String::from),
-        });
+        let (build, variant) = (self.manifest.place_of_build(build), facts.variant.clone());
+        let (seed, threads) = (facts.seed, facts.threads);
+        self.manifest.cases.push(CaseEntry { folder, scenario, variant, build, seed, threads, ..entry });
         Ok(())
     }
 

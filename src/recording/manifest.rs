@@ -80,14 +80,8 @@ impl Build {
         let lines = config.unwrap_or_default().lines().filter_map(|line| line.trim().strip_prefix("- "));
         // The long line of compiler flags names the builder's folders.
         let config = lines.filter(|line| !line.starts_with("Build settings")).map(String::from).collect();
-        Build {
-            name: torch.name.clone(),
-            version: Some(torch.version),
-            full_version: torch.full_version(),
-            packages: torch.packages.clone(),
-            config,
-            gpu: None,
-        }
+        let named = Build::named(torch.name.clone(), Some(torch.version));
+        Build { full_version: torch.full_version(), packages: torch.packages.clone(), config, ..named }
     }
 }
 

@@ -40,6 +40,9 @@ pub struct Question {
     pub threshold: f64,
     pub measures_all: bool,
     pub device: Option<Placement>,
+    pub limits: Limits,
+    pub machine: Machine,
+    pub executable: PathBuf,
 }
 
 pub struct Bisector<'a> {
@@ -51,13 +54,8 @@ pub struct Bisector<'a> {
 }
 
 impl<'a> Bisector<'a> {
-    pub fn new(
-        question: &'a Question,
-        (limits, machine): (Limits, &'a Machine),
-        executable: PathBuf,
-        progress: fn(&Probe, &Question),
-    ) -> Result<Bisector<'a>> {
-        let Question { row, cases, metric, device, .. } = question;
+    pub fn new(question: &'a Question, progress: fn(&Probe, &Question)) -> Result<Bisector<'a>> {
+        let Question { row, cases, metric, device, machine, .. } = question;
         let case = Case { shows_output: false, ..cases[0].clone() };
         let source = &case.scenario.source;
         let circumstances = (env!("CARGO_PKG_VERSION"), machine.hardware(), tuning_variables());
@@ -68,18 +66,8 @@ impl<'a> Bisector<'a> {
         }
         let found =
             Bisection { format: FORMAT, scenario: source.name.clone(), metric: *metric, ..Bisection::default() };
-        let prober = Prober {
-            row,
-            case,
-            metric: *metric,
-            limits,
-            machine,
-            executable,
-            device: *device,
-            journal,
-            runtimes: HashMap::new(),
-            failures: HashMap::new(),
-        };
+        let prober =
+            Prober { question, case, device: *device, journal, runtimes: HashMap::new(), failures: HashMap::new() };
         Ok(Bisector { question, prober, progress, found })
     }
 

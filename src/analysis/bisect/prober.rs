@@ -1,16 +1,14 @@
 //! Measures one case on the builds of a row, each at most once.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 use std::rc::Rc;
 
+use super::Question;
 use super::journal::Journal;
 use crate::analysis::compare::{self, Change, Metric, Paired, Reading};
-use crate::libtorch::Candidate;
 use crate::model::{Doubt, Layer, Placement, Status};
 use crate::record::scenario::{Case, Limits, Runtime, record, record_memory};
 use crate::recording::Build;
-use crate::util::system::Machine;
 use crate::util::terminal::{self, printable};
 
 /// A doubtful probe is repeated so often, each time at least so much longer.
@@ -23,12 +21,8 @@ const ITERATIONS_WITHOUT_VERDICT: u64 = 256;
 pub type Untested = String;
 
 pub struct Prober<'a> {
-    pub row: &'a [Candidate],
+    pub question: &'a Question,
     pub case: Case,
-    pub metric: Metric,
-    pub limits: Limits,
-    pub machine: &'a Machine,
-    pub executable: PathBuf,
     pub device: Option<Placement>,
     pub journal: Journal,
     pub runtimes: HashMap<usize, Result<Rc<Runtime>, Untested>>,
@@ -38,9 +32,9 @@ pub struct Prober<'a> {
 
 impl Prober<'_> {
     fn runtime(&mut self, at: usize) -> Result<Rc<Runtime>, Untested> {
+        let Question { row, executable, .. } = self.question;
         let prepare = || {
-            let runtime =
-                Runtime::prepare(self.row[at].spec.as_ref()?, self.case.engine(), self.executable.clone(), self.device);
+            let runtime = Runtime::prepare(row[at].spec.as_ref()?, self.case.engine(), executable.clone(), self.device);
             runtime.map(Rc::new).map_err(|error| format!("{error:#}"))
         };
         self.runtimes.entry(at).or_insert_with(prepare).clone()
@@ -51,7 +45,8 @@ impl Prober<'_> {
         if let Some(device) = self.device {
             return device;
         }
-        let ends: Vec<_> = [0, self.row.len() - 1].into_iter().filter_map(|at| self.runtime(at).ok()).collect();
+        let ends: Vec<_> =
+            [0, self.question.row.len() - 1].into_iter().filter_map(|at| self.runtime(at).ok()).collect();
         let device = Runtime::common_device(&Vec::from_iter(ends.iter().map(Rc::as_ref)));
         self.runtimes
             .retain(|_, runtime| !runtime.as_ref().is_ok_and(|runtime| runtime.gpu.is_some() != device.is_gpu()));
@@ -69,8 +64,8 @@ impl Prober<'_> {
     pub fn read(&mut self, at: usize, leak_rate: Option<f64>) -> Result<(Reading, Build), Untested> {
         let runtime = self.runtime(at)?;
         let _progress = terminal::spinner(format!("Measuring {}", printable(&runtime.torch.name)));
-        let (mut case, mut limits) = (self.case.clone(), self.limits);
-        if self.metric != Metric::Leak {
+        let (mut case, mut limits) = (self.case.clone(), self.question.limits);
+        if self.question.metric != Metric::Leak {
             case.variant.iterations.get_or_insert(ITERATIONS_WITHOUT_VERDICT);
         }
         let mut measured = self.read_once(&runtime, &case, limits, false)?;
@@ -79,7 +74,7 @@ impl Prober<'_> {
             let is_blind = reading.blind_below().zip(leak_rate).is_some_and(|(limit, rate)| limit > rate);
             // The only verdict that rests on a noisy layer has to come twice.
             let is_noisy = reading.layer == Some(Layer::Resident) && repeat == 1;
-            if self.metric != Metric::Leak || !(reading.leak_rate().is_none() || is_blind || is_noisy) {
+            if self.question.metric != Metric::Leak || !(reading.leak_rate().is_none() || is_blind || is_noisy) {
                 break;
             }
             let longer = reading
@@ -93,7 +88,7 @@ impl Prober<'_> {
             measured = again;
         }
         match &measured.0 {
-            reading if self.metric == Metric::Leak && reading.leak_rate().is_none() => {
+            reading if self.question.metric == Metric::Leak && reading.leak_rate().is_none() => {
                 let doubt = reading.explanation.as_deref().unwrap_or_default();
                 Err(format!("no verdict after {} iterations: {doubt}", reading.iterations))
             }
@@ -112,7 +107,7 @@ impl Prober<'_> {
         if let Some(why) = self.failures.get(&key) {
             return Err(why.clone());
         }
-        let record = if self.metric == Metric::Time { record } else { record_memory };
+        let record = if self.question.metric == Metric::Time { record } else { record_memory };
         let measured = self.journal.recall_or(key.clone(), || {
             if is_repeat {
                 terminal::note(format!(
@@ -121,8 +116,8 @@ impl Prober<'_> {
                 ));
             }
             let (recording, build) = record(runtime, case, limits);
-            let reading = Reading::new(&recording, &case.scenario.source, self.machine);
-            let shows_leak = self.metric == Metric::Leak && reading.leak_rate().is_some();
+            let reading = Reading::new(&recording, &case.scenario.source, &self.question.machine);
+            let shows_leak = self.question.metric == Metric::Leak && reading.leak_rate().is_some();
             match reading.status == Status::Measured || shows_leak {
                 true => Ok((reading, build)),
                 false => Err(reading.reason.unwrap_or_default()),
@@ -138,7 +133,7 @@ impl Prober<'_> {
         let [base, new] = runtimes.map(|runtime| printable(&runtime.torch.name));
         let _progress = terminal::spinner(format!("Timing {new} against {base}"));
         self.journal.recall_or(self.key(&format!("time against {bounds:?}, {may_hurry}"), &runtimes), || {
-            compare::time_in_pairs(runtimes, &self.case, self.limits, bounds, may_hurry)
+            compare::time_in_pairs(runtimes, &self.case, self.question.limits, bounds, may_hurry)
                 .map_err(|(side, why)| (places[side], why))
         })
     }
@@ -149,7 +144,7 @@ impl Prober<'_> {
         let first_rate = read(places[0], None)?.0.leak_rate().filter(|rate| *rate > 0.0);
         let (new, new_build) = read(places[1], first_rate)?;
         let (base, base_build) = read(places[0], new.leak_rate().filter(|rate| *rate > 0.0))?;
-        let change = match self.metric {
+        let change = match self.question.metric {
             Metric::Leak => compare::leak(&base, &new),
             Metric::Peak => compare::peak(&base, &new, threshold),
             Metric::Time => {

@@ -53,12 +53,8 @@ impl Live<'_> {
         folder: &mut RunFolder,
         saved: &mut Result<()>,
     ) -> Option<(Reading, Build)> {
-        // A save that fails here is tried again when the case has ended, and reported then.
-        let (recording, build) = record_saving(self.runtimes[side], case, self.limits, &mut |so_far, build| {
-            if saved.is_ok() {
-                let _ = folder.add(&case.scenario, &case.overrides, build, so_far);
-            }
-        });
+        let (recording, build) =
+            record_saving(self.runtimes[side], case, self.limits, saved.is_ok().then_some(&mut *folder));
         if saved.is_ok() {
             *saved = folder.add(&case.scenario, &case.overrides, &build, &recording);
         }

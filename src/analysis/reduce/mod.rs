@@ -35,13 +35,11 @@ pub struct Reducer<'a> {
     pub limits: Limits,
 }
 
-#[derive(Serialize)]
 pub struct Reduction {
     pub statements_before: usize,
     pub statements_after: usize,
     pub removals: Vec<Trial>,
-    /// The new scenario file.
-    #[serde(skip)]
+    /// The new scenario file, without its last line break.
     pub text: String,
 }
 
@@ -104,7 +102,7 @@ impl Reducer<'_> {
         let original: Program = [&case.variant.setup, &case.variant.step].map(Listing::new);
         let limits = Limits { timeout: self.limits.timeout.min(MIN_PATIENCE.max(*time * PATIENCE)), ..self.limits };
         let run = |program: &Program, iterations: u64| {
-            self.run_text(case, &scenario_text(case, program, iterations, None), limits)
+            self.run_text(case, &(scenario_text(case, program, iterations, None) + "\n"), limits)
         };
         let shows_leak =
             |program: &Program, iterations| run(program, iterations).is_some_and(|trial| signature.is_shown_by(&trial));
@@ -201,5 +199,5 @@ fn scenario_text(case: &Case, program: &Program, iterations: u64, leaking: Optio
             toml::Table::from_iter([("params".to_owned(), params.into())]).to_string().trim_end()
         ));
     }
-    lines.join("\n") + "\n"
+    lines.join("\n")
 }

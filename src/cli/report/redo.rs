@@ -6,13 +6,13 @@ use anyhow::{Result, ensure};
 
 use super::Report;
 use crate::analysis::compare::Comparison;
+use crate::cli::compare::show_comparison;
 use crate::cli::{despite, show};
 use crate::model::Exit;
 use crate::recording::{Run, claim_folder};
 use crate::report::log::Account;
 use crate::report::{Overlays, PAGE};
 use crate::util::files::read_json;
-use crate::util::terminal;
 
 pub enum Redo {
     Analysis(PathBuf),
@@ -59,9 +59,7 @@ impl Report {
             Redo::Comparison(own) => {
                 let (comparison, overlays, folder) = (Comparison::open(own)?, Overlays::open(own)?, place(own)?);
                 let saved = comparison.write_page(&overlays, &folder);
-                comparison.warnings.iter().for_each(|warning| terminal::warn(warning));
-                self.print(&comparison, comparison.render(Some(&folder)))?;
-                Ok(despite(saved, comparison.exit()))
+                show_comparison(self.json, &comparison, Some(&folder), saved)
             }
         }
     }

@@ -1,13 +1,12 @@
 //! What a run is to measure: its flags, over all that it takes from an earlier run's manifest.
 
 use anyhow::{Result, anyhow};
-use indexmap::IndexMap;
 
 use super::Run;
 use crate::cli::flags::runtime;
 use crate::model::Version;
 use crate::record::scenario::{Invalid, Matrix, Runtime};
-use crate::recording::{Build, Manifest, Run as Recorded, Shard};
+use crate::recording::{Manifest, Run as Recorded, Shard};
 use crate::scenario::Engine;
 use crate::scenario::select::select;
 use crate::util::system::{Machine, is_tuning};
@@ -23,33 +22,29 @@ pub struct Agenda {
     pub manifest: Manifest,
     /// In all shards together.
     pub has_several_builds: bool,
-    /// In place of the tuning variables that we were started with.
-    tuning: Option<IndexMap<String, String>>,
-    earlier_builds: Vec<Build>,
+    /// Of the run that is repeated.
+    earlier: Option<Manifest>,
 }
 
 impl Agenda {
     pub fn new(run: &Run, machine: Machine) -> Result<Agenda, Invalid> {
         let (flags, choices) = (&run.flags, run.flags.choices(run.after_exit));
         let mut manifest = Manifest::new(machine);
-        let (mut matrix, tuning, earlier_builds) = match earlier_manifest(run)? {
-            Some(mut earlier) => {
-                let matrix = Matrix::repeat(&earlier, &choices, &flags.torch.given)?;
-                earlier.environment.retain(|name, value| is_tuning(name, value));
-                manifest.environment = earlier.environment.clone();
-                (manifest.limits, manifest.device) = (earlier.limits, earlier.device);
-                (matrix, Some(earlier.environment), earlier.torch)
-            }
-            None => {
-                let specs = flags.torch.specs()?;
-                (Matrix::new(&specs, &flags.plan(&run.scenarios, &choices, &specs)?.cases), None, Vec::new())
-            }
+        let mut earlier = earlier_manifest(run)?;
+        let mut matrix = if let Some(earlier) = &mut earlier {
+            earlier.environment.retain(|name, value| is_tuning(name, value));
+            manifest.environment = earlier.environment.clone();
+            (manifest.limits, manifest.device) = (earlier.limits, earlier.device);
+            Matrix::repeat(earlier, &choices, &flags.torch.given)?
+        } else {
+            let specs = flags.torch.specs()?;
+            Matrix::new(&specs, &flags.plan(&run.scenarios, &choices, &specs)?.cases)
         };
         manifest.limits = flags.chosen_limits(manifest.limits);
         manifest.device = flags.device.or(manifest.device);
         let has_several_builds = matrix.rows.len() > 1;
         manifest.shares = vec![matrix.keep(run.shard.unwrap_or(Shard::WHOLE))];
-        Ok(Agenda { matrix, manifest, has_several_builds, tuning, earlier_builds })
+        Ok(Agenda { matrix, manifest, has_several_builds, earlier })
     }
 
     /// One for each row of the matrix. One build that cannot be had does not cost the results of the others.
@@ -59,7 +54,7 @@ impl Agenda {
             runtimes.push(match (runtime(spec, engine, self.manifest.device), spec.version()) {
                 (Ok(runtime), _) => {
                     self.warn_of_lost_gpu(&runtime);
-                    Ok(runtime.tuned(self.tuning.clone()))
+                    Ok(runtime.tuned(self.earlier.as_ref().map(|earlier| earlier.environment.clone())))
                 }
                 (Err(error), Some(version)) if self.has_several_builds => {
                     terminal::note(terminal::error(&error));
@@ -72,8 +67,8 @@ impl Agenda {
     }
 
     fn warn_of_lost_gpu(&self, runtime: &Runtime) {
-        let name = &runtime.torch.name;
-        let earlier = self.earlier_builds.iter().filter(|build| build.name == *name).find_map(|b| b.gpu.as_ref());
+        let (name, builds) = (&runtime.torch.name, self.earlier.iter().flat_map(|earlier| &earlier.torch));
+        let earlier = builds.filter(|build| build.name == *name).find_map(|b| b.gpu.as_ref());
         if let (Some(gpu), None) = (earlier, &runtime.gpu) {
             terminal::warn(&format!("{name} ran on a GPU ({}), and now runs without one", gpu.name));
         }

@@ -2,14 +2,14 @@
 
 use super::examine::examine;
 use super::process::{Worker, unexpected};
-use super::so_far::{Save, SoFar};
+use super::so_far::SoFar;
 use super::{Case, Limits, Runtime, Timer, after_exit};
 use crate::judge::select::Selection;
 use crate::judge::{Policy, decide};
 use crate::model::{Cause, Placement, Stop, Version};
 use crate::native::gpu::nvml::Card;
 use crate::native::messages::{Budget, Pass, Reply, Request};
-use crate::recording::{Build, Ending, Facts, GpuFacts, Recording};
+use crate::recording::{Build, Ending, Facts, GpuFacts, Recording, RunFolder};
 use crate::scenario::Engine;
 
 /// A run without `iterations` is judged after this many, and each time their number has doubled.
@@ -60,14 +60,19 @@ pub fn without_libtorch(case: &Case, name: &str, version: Version, device: Place
 
 /// Every pass. Whatever goes wrong in one is part of the recording.
 pub fn record(runtime: &Runtime, case: &Case, limits: Limits) -> (Recording, Build) {
-    record_saving(runtime, case, limits, &mut |_, _| {})
+    record_saving(runtime, case, limits, None)
 }
 
-/// Like `record`, and gives a long case to `save` now and then, as far as it has come.
-pub fn record_saving(runtime: &Runtime, case: &Case, limits: Limits, save: Save) -> (Recording, Build) {
+/// Like `record`, and saves a long case into `folder` now and then, as far as it has come.
+pub fn record_saving(
+    runtime: &Runtime,
+    case: &Case,
+    limits: Limits,
+    folder: Option<&mut RunFolder>,
+) -> (Recording, Build) {
     // It loads libtorch during the memory pass, which no neighbour can disturb.
     let spare = Worker::start(runtime, case, limits, Pass::Timing).ok();
-    let (mut recording, build) = memory_pass(runtime, case, limits, save);
+    let (mut recording, build) = memory_pass(runtime, case, limits, folder);
     // A case that did not finish its memory pass would only fail again.
     if recording.stop().is_none()
         && let Err(mut stop) = record_later_passes(runtime, case, limits, spare, &mut recording)
@@ -80,10 +85,10 @@ pub fn record_saving(runtime: &Runtime, case: &Case, limits: Limits, save: Save)
 
 /// The memory pass alone.
 pub fn record_memory(runtime: &Runtime, case: &Case, limits: Limits) -> (Recording, Build) {
-    memory_pass(runtime, case, limits, &mut |_, _| {})
+    memory_pass(runtime, case, limits, None)
 }
 
-fn memory_pass(runtime: &Runtime, case: &Case, limits: Limits, save: Save) -> (Recording, Build) {
+fn memory_pass(runtime: &Runtime, case: &Case, limits: Limits, folder: Option<&mut RunFolder>) -> (Recording, Build) {
     let placement = runtime.placement(case);
     let mut recording = unmeasured(case, &runtime.torch.name, runtime.torch.version, placement);
     if recording.stop().is_some() {
@@ -97,7 +102,7 @@ fn memory_pass(runtime: &Runtime, case: &Case, limits: Limits, save: Save) -> (R
         }
     };
     let unfinished = unmeasured(case, &runtime.torch.name, runtime.torch.version, placement);
-    let mut so_far = SoFar::new(unfinished, runtime.build(None), save);
+    let mut so_far = SoFar::new(case, unfinished, runtime.build(None), folder);
     let outcome = match case.variant.iterations {
         Some(iterations) => run_to(&mut worker, iterations, None, &mut so_far).map(|ran| (ran, Ending::Completed)),
         None => run_until_settled(&mut worker, placement, limits, &mut so_far),
