@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034
 # What .ci/run and .ci/full share. Both source it from the repository's root.
 target=${CARGO_TARGET_DIR:-target}
 export CARGO_INCREMENTAL=0
@@ -6,11 +6,8 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
 # `cargo test` ignores the tests that need more than Rust and a C++ compiler. .ci/full runs these, and .ci/run all others.
-# shellcheck disable=SC2034
 tests_on_other_versions=(the_oldest_pytorch_is_followed_too a_custom_function_bisects_to_its_fix)
-# shellcheck disable=SC2034
 tests_on_frameworks=(real_frameworks_are_flat_when_clean_and_a_planted_leak_is_found)
-# shellcheck disable=SC2034
 tests_in_a_browser=(page_in_browser::)
 
 step() { printf '\n== %s (at %d s)\n' "$1" "$SECONDS"; }

@@ -50,4 +50,4 @@ def bisect_flags(job: Job, evidence: Evidence, problem: Problem) -> list[str]:
 def boundary_text(boundary: Json) -> str:
     if boundary["is_fix"]:
         return f"gone between {boundary['bad']} and {boundary['good']}"
-    return f"came between {boundary['good']} and {boundary['bad']}"
+    return f"appeared between {boundary['good']} and {boundary['bad']}"

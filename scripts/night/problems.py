@@ -123,7 +123,7 @@ class Evidence:
             problem.passing, problem.is_fix = self.nearest_passing(case), not case.leaks
             if problem.passing is None:
                 opposite = "without" if case.leaks else "with"
-                problem.remarks = [f"Not bisected: there is no build on which it passes {opposite} a leak."]
+                problem.remarks = [f"Not bisected: no build passes {opposite} a leak."]
         return problem
 
     def faster_leak(self, case: Case) -> Problem | None:
@@ -187,7 +187,7 @@ class Evidence:
         return "The same build passed on the last good night, so it is not bisected. " + (
             f"What differs: {'; '.join(changes)}."
             if changes
-            else "Nothing that is recorded differs. The cause may be torchleak itself, or a flaky case."
+            else "Nothing that is recorded differs. The case may be flaky, or torchleak changed."
         )
 
     def on_every_build(self, name: tuple[str, str]) -> dict[str, Case]:

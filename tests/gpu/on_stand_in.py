@@ -121,7 +121,7 @@ class OnStandIn(unittest.TestCase):
         site = self.measure(code=1)["allocated_at"][0]
         self.assertEqual((site["line"], site["bytes_per_iteration"]), (4, 4096))
 
-    def test_the_heap_of_a_backward_pass_does_not_wobble_with_its_threads(self) -> None:
+    def test_the_heap_of_a_backward_pass_does_not_vary_with_its_threads(self) -> None:
         setup = "w = torch.ones(9, device=device, requires_grad=True)"
         self.write("w.grad = None\n(w * w).sum().backward()", setup, iterations=1000)
         self.measure(code=0)

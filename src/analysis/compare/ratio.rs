@@ -109,7 +109,7 @@ mod tests {
 
     const THRESHOLD: f64 = 1.05;
 
-    /// Times wobble by 2%, and one process in eight is up to twice as slow.
+    /// Times vary by 2%, and one process in eight is up to twice as slow.
     fn outcome_under_noise(true_ratio: f64, random: &mut Mt) -> Outcome {
         let mut uniform = || f64::from(random.next_u32()) / f64::from(u32::MAX);
         let mut noise = || (1.0 + 0.02 * uniform()) * if uniform() < 0.125 { 1.0 + uniform() } else { 1.0 };
@@ -143,8 +143,8 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
         #[test]
-        fn swapping_the_sides_mirrors_the_outcome(level in 0.7..1.4, wobbles in prop::collection::vec(0.9..1.1f64, 1..20)) {
-            let forth = Paired(wobbles.iter().map(|wobble| [1.0, level * wobble]).collect());
+        fn swapping_the_sides_mirrors_the_outcome(level in 0.7..1.4, noises in prop::collection::vec(0.9..1.1f64, 1..20)) {
+            let forth = Paired(noises.iter().map(|noise| [1.0, level * noise]).collect());
             let back = Paired(forth.0.iter().map(|[base, new]| [*new, *base]).collect());
             let mirrored = match back.ratio().outcome(THRESHOLD) {
                 Outcome::Regression => Outcome::Improvement,

@@ -90,7 +90,7 @@ int ignore_records_of_cuda(dl_phdr_info *library, size_t, void *) {
 }
 
 // A backward pass may return while its device thread still holds the pass's state, and that thread's
-// wake-up call may then lie in this thread's queue for many steps. Both would be wobble in the heap.
+// wake-up call may then lie in this thread's queue for many steps. Both would be noise in the heap.
 // An empty pass on the GPU waits for the thread, and one on the CPU clears the queue.
 void settle_autograd() {
   int was_paused = counter.pause(0);

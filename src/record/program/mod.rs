@@ -10,7 +10,7 @@ mod holder_searches;
 mod loops;
 mod mailbox;
 mod processes;
-mod program;
+mod root_process;
 mod trace;
 mod tree;
 
@@ -22,7 +22,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use indexmap::IndexSet;
 
-pub use program::{Program, Target};
+pub use root_process::{Program, Target};
 
 use self::clock::Clock;
 use self::holder_searches::HolderSearches;
