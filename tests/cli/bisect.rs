@@ -94,7 +94,7 @@ fn a_slowdown_is_found_with_its_kernel() {
 
 #[test]
 fn a_probe_too_short_for_a_verdict_is_repeated_for_longer() {
-    let output = bisect(&leaks_on_later(), "pl", &["-n", "4"]).1.exits(0).says(&["in doubt"]);
+    let output = bisect(&leaks_on_later(), "pl", &["-n", "4"]).1.exits(0).says(&["is not clear yet"]);
     assert_eq!(boundaries(&output), json!([["n/0", "n/1", []]]));
 }
 
@@ -105,7 +105,7 @@ fn a_longer_run_that_fails_is_tried_once() {
         "assert i < 200\nif {IS_LATER}: kept.append(torch.ones(1))\nelse: x = torch.ones(random.randint(1, 10**5))"
     );
     let output = bisect(&scenario(200, "kept = []", &step), "lpl", &["--all"]).1;
-    assert_eq!(output.stderr.matches("n/1 is in doubt").count(), 1, "{}", output.stderr);
+    assert_eq!(output.stderr.matches("n/1 is not clear yet").count(), 1, "{}", output.stderr);
 }
 
 #[test]
