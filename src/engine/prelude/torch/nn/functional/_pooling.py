@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import _aten
@@ -23,99 +23,55 @@ def _or_kernel(stride: Ints | None, kernel_size: Ints) -> Ints:
     return kernel_size if stride is None else stride
 
 
-def max_pool1d(
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Ints = 0,
-    dilation: Ints = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-) -> Any:
-    pool = _aten.max_pool1d_with_indices if return_indices else _aten.max_pool1d
-    return pool(input, kernel_size, _or_kernel(stride, kernel_size), padding, dilation, ceil_mode)
+def _max_pool(plain: Any, with_indices: Any) -> Callable[..., Any]:
+    def max_pool(
+        input: Tensor,
+        kernel_size: Ints,
+        stride: Ints | None = None,
+        padding: Ints = 0,
+        dilation: Ints = 1,
+        ceil_mode: bool = False,
+        return_indices: bool = False,
+    ) -> Any:
+        pool, stride = with_indices if return_indices else plain, _or_kernel(stride, kernel_size)
+        return pool(input, kernel_size, stride, padding, dilation, ceil_mode)
+
+    return max_pool
 
 
-def max_pool2d(
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Ints = 0,
-    dilation: Ints = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-) -> Any:
-    pool = _aten.max_pool2d_with_indices if return_indices else _aten.max_pool2d
-    return pool(input, kernel_size, _or_kernel(stride, kernel_size), padding, dilation, ceil_mode)
+max_pool1d = _max_pool(_aten.max_pool1d, _aten.max_pool1d_with_indices)
+max_pool2d = _max_pool(_aten.max_pool2d, _aten.max_pool2d_with_indices)
+max_pool3d = _max_pool(_aten.max_pool3d, _aten.max_pool3d_with_indices)
 
 
-def max_pool3d(
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Ints = 0,
-    dilation: Ints = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-) -> Any:
-    pool = _aten.max_pool3d_with_indices if return_indices else _aten.max_pool3d
-    return pool(input, kernel_size, _or_kernel(stride, kernel_size), padding, dilation, ceil_mode)
+def _max_unpool(dims: int) -> Callable[..., Tensor]:
+    def max_unpool(
+        input: Tensor,
+        indices: Tensor,
+        kernel_size: Ints,
+        stride: Ints | None = None,
+        padding: Ints = 0,
+        output_size: Sequence[int] | None = None,
+    ) -> Tensor:
+        stride = _or_kernel(stride, kernel_size)
+        if output_size is None:
+            settings = [_ntuple(value, dims) for value in (kernel_size, stride, padding)]
+            output_size = [
+                (size - 1) * step + kernel - 2 * edge
+                for size, kernel, step, edge in zip(input.shape[-dims:], *settings)
+            ]
+        size = list(output_size[-dims:])
+        if dims == 1:
+            rows = _aten.max_unpool2d(input.unsqueeze(-1), indices.unsqueeze(-1), [*size, 1])
+            return rows.squeeze(-1)
+        if dims == 2:
+            return _aten.max_unpool2d(input, indices, size)
+        return _aten.max_unpool3d(input, indices, size, stride, padding)
+
+    return max_unpool
 
 
-def _unpooled_size(
-    input: Tensor,
-    dims: int,
-    kernel_size: Ints,
-    stride: Ints | None,
-    padding: Ints,
-    output_size: Sequence[int] | None,
-) -> list[int]:
-    if output_size is not None:
-        return list(output_size[-dims:])
-    settings = [
-        _ntuple(value, dims) for value in (kernel_size, _or_kernel(stride, kernel_size), padding)
-    ]
-    return [
-        (size - 1) * step + kernel - 2 * edge
-        for size, kernel, step, edge in zip(input.shape[-dims:], *settings)
-    ]
-
-
-def max_unpool1d(
-    input: Tensor,
-    indices: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Ints = 0,
-    output_size: Sequence[int] | None = None,
-) -> Tensor:
-    size = _unpooled_size(input, 1, kernel_size, stride, padding, output_size)
-    return _aten.max_unpool2d(input.unsqueeze(-1), indices.unsqueeze(-1), [*size, 1]).squeeze(-1)
-
-
-def max_unpool2d(
-    input: Tensor,
-    indices: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Ints = 0,
-    output_size: Sequence[int] | None = None,
-) -> Tensor:
-    return _aten.max_unpool2d(
-        input, indices, _unpooled_size(input, 2, kernel_size, stride, padding, output_size)
-    )
-
-
-def max_unpool3d(
-    input: Tensor,
-    indices: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Ints = 0,
-    output_size: Sequence[int] | None = None,
-) -> Tensor:
-    size = _unpooled_size(input, 3, kernel_size, stride, padding, output_size)
-    return _aten.max_unpool3d(input, indices, size, _or_kernel(stride, kernel_size), padding)
+max_unpool1d, max_unpool2d, max_unpool3d = _max_unpool(1), _max_unpool(2), _max_unpool(3)
 
 
 def _adaptive_size(input: Tensor, output_size: Any, dims: int) -> list[int]:
@@ -149,46 +105,27 @@ def adaptive_max_pool3d(input: Tensor, output_size: Any, return_indices: bool = 
     return result if return_indices else result[0]
 
 
-def _lp_pool(
-    dims: int, input: Tensor, power: float, kernel_size: Ints, stride: Ints | None, ceil_mode: bool
-) -> Tensor:
-    if power == 0 or not math.isfinite(power):
-        raise ValueError(
-            f"the libtorch engine needs a finite, non-zero norm_type for lp_pool, got {power}"
-        )
-    average = (avg_pool1d, avg_pool2d, avg_pool3d)[dims - 1]
-    mean = average(input.pow(power), kernel_size, _or_kernel(stride, kernel_size), 0, ceil_mode)
-    # Passing through relu makes the gradient 0, rather than NaN, where the mean is 0.
-    return (mean.sign() * mean.abs().relu() * math.prod(_ntuple(kernel_size, dims))).pow(
-        1.0 / power
-    )
+def _lp_pool(dims: int, average: Any) -> Callable[..., Tensor]:
+    def lp_pool(
+        input: Tensor,
+        norm_type: float,
+        kernel_size: Ints,
+        stride: Ints | None = None,
+        ceil_mode: bool = False,
+    ) -> Tensor:
+        if norm_type == 0 or not math.isfinite(norm_type):
+            raise ValueError(
+                f"the libtorch engine needs a finite, non-zero norm_type, got {norm_type}"
+            )
+        stride = _or_kernel(stride, kernel_size)
+        mean = average(input.pow(norm_type), kernel_size, stride, 0, ceil_mode)
+        # Passing through relu makes the gradient 0, rather than NaN, where the mean is 0.
+        total = mean.sign() * mean.abs().relu() * math.prod(_ntuple(kernel_size, dims))
+        return total.pow(1.0 / norm_type)
+
+    return lp_pool
 
 
-def lp_pool1d(
-    input: Tensor,
-    norm_type: float,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    ceil_mode: bool = False,
-) -> Tensor:
-    return _lp_pool(1, input, norm_type, kernel_size, stride, ceil_mode)
-
-
-def lp_pool2d(
-    input: Tensor,
-    norm_type: float,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    ceil_mode: bool = False,
-) -> Tensor:
-    return _lp_pool(2, input, norm_type, kernel_size, stride, ceil_mode)
-
-
-def lp_pool3d(
-    input: Tensor,
-    norm_type: float,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    ceil_mode: bool = False,
-) -> Tensor:
-    return _lp_pool(3, input, norm_type, kernel_size, stride, ceil_mode)
+lp_pool1d = _lp_pool(1, avg_pool1d)
+lp_pool2d = _lp_pool(2, avg_pool2d)
+lp_pool3d = _lp_pool(3, avg_pool3d)
