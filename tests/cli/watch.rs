@@ -40,7 +40,7 @@ fn a_native_leak_is_found_by_the_clock_though_it_is_freed_at_the_exit() {
     let peak = case["peak_bytes"]["heap"].as_f64().unwrap() / (ROUNDS * BYTES_PER_ROUND);
     assert!((0.8..=1.0).contains(&peak), "{peak}");
     sandbox.torchleak(&["run", "out"]).exits(2).says(&["watched program"]);
-    sandbox.torchleak(&["compare", "out", "out"]).exits(3).says(&["by the clock"]);
+    sandbox.torchleak(&["compare", "out", "out"]).exits(3).says(&["no training loop was detected"]);
     assert_eq!(sandbox.table("out/native/default/memory.csv")[0]["tensor_bytes"], "");
 }
 
