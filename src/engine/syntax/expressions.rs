@@ -67,7 +67,14 @@ impl Lowering<'_> {
                 let value = self.boxed(&e.value)?;
                 ExprKind::Named(self.assigned(&name.id), value)
             }
-            E::Attribute(e) => ExprKind::Attribute(self.boxed(&e.value)?, Str::interned(e.attr.as_str())),
+            E::Attribute(e) => {
+                let kind = ExprKind::Attribute(self.boxed(&e.value)?, Str::interned(e.attr.as_str()));
+                let is_native = e.value.as_name_expr().is_some_and(|name| matches!(&*name.id, "_aten" | "_native"));
+                match is_native && self.code.is_none() {
+                    true => ExprKind::Fixed(Default::default(), Box::new(Expr { place, kind })),
+                    false => kind,
+                }
+            }
             E::Subscript(e) => ExprKind::Item(self.pair(&e.value, &e.slice)?),
             E::Slice(e) => ExprKind::Slice(Box::new([
                 self.optional(e.lower.as_deref())?,

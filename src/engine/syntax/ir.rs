@@ -1,5 +1,6 @@
 //! The tree that the interpreter walks: Python's syntax with every name resolved to a slot.
 
+use std::cell::OnceCell;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -77,6 +78,8 @@ pub enum ExprKind {
     Constant(Value),
     /// The fallback is used while the variable is unset. It is a builtin or, in a class body, an outer variable.
     Variable(Variable, Option<Box<Expr>>),
+    /// What the prelude takes from a native module, which is evaluated once.
+    Fixed(OnceCell<Value>, Box<Expr>),
     Named(Variable, Box<Expr>),
     Attribute(Box<Expr>, Str),
     Item(Box<[Expr; 2]>),

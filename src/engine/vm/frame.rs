@@ -2,7 +2,7 @@
 //! moved.
 
 use super::Vm;
-use crate::engine::syntax::ir::{Home, Locals};
+use crate::engine::syntax::ir::{Expr, ExprKind, Home, Locals, Variable};
 use crate::engine::value::{Cell, Module, Value};
 use crate::native::counter::uncounted;
 
@@ -86,6 +86,13 @@ impl Vm {
                 value => Some(value.share()),
             },
         }
+    }
+
+    /// A local's value without a copy, if that is what `expression` is and no closure shares it.
+    #[inline(always)]
+    pub(super) fn peek(&self, expression: &Expr, frame: Frame) -> Option<&Value> {
+        let ExprKind::Variable(Variable { home: Home::Local(slot), .. }, _) = expression.kind else { return None };
+        Some(&self.stack[frame.base + slot]).filter(|value| !matches!(value, Value::Unset | Value::Cell(_)))
     }
 
     #[inline(always)]
