@@ -52,9 +52,10 @@ impl Agenda {
         let mut runtimes = Vec::new();
         for (spec, _) in &self.matrix.rows {
             runtimes.push(match (runtime(spec, engine, self.manifest.device), spec.version()) {
-                (Ok(runtime), _) => {
+                (Ok(mut runtime), _) => {
                     self.warn_of_lost_gpu(&runtime);
-                    Ok(runtime.tuned(self.earlier.as_ref().map(|earlier| earlier.environment.clone())))
+                    runtime.tuning = self.earlier.as_ref().map(|earlier| earlier.environment.clone());
+                    Ok(runtime)
                 }
                 (Err(error), Some(version)) if self.has_several_builds => {
                     terminal::note(terminal::error(&error));

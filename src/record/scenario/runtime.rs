@@ -24,7 +24,7 @@ pub struct Runtime {
     pub(super) backend: Backend,
     pub(super) executable: PathBuf,
     /// In place of the tuning variables that we were started with.
-    pub(super) tuning: Option<IndexMap<String, String>>,
+    pub tuning: Option<IndexMap<String, String>>,
 }
 
 impl Runtime {
@@ -98,10 +98,6 @@ impl Runtime {
         }
         let gpu = Gpu { cuda: Some(gpu::cuda_version(cuda)), cudnn: gpu::cudnn_version(cudnn), ..gpu };
         Ok(Runtime { gpu: Some(gpu), ..trial })
-    }
-
-    pub fn tuned(self, tuning: Option<IndexMap<String, String>>) -> Runtime {
-        Runtime { tuning, ..self }
     }
 
     pub fn placement(&self, case: &Case) -> Placement {

@@ -78,11 +78,7 @@ class _CompressedConstructor:
         check_invariants: bool | None = None,
     ) -> Tensor:
         values = as_tensor(values, dtype, device)
-        parts = [
-            as_tensor(compressed, None, values.device),
-            as_tensor(plain, None, values.device),
-            values,
-        ]
+        parts = [as_tensor(part, None, values.device) for part in (compressed, plain)] + [values]
         sizes = [] if size is None else [size]
         result = _aten.sparse_compressed_tensor(
             *parts, *sizes, dtype=values.dtype, layout=self._layout, device=values.device

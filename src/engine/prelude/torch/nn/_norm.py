@@ -60,16 +60,11 @@ class _Tracking(_Affine):
         self.momentum = momentum
         self.affine = affine
         self.track_running_stats = track = track_running_stats
-        self.register_buffer(
-            "running_mean", _aten.zeros(num_features, device=device, dtype=dtype) if track else None
-        )
-        self.register_buffer(
-            "running_var", _aten.ones(num_features, device=device, dtype=dtype) if track else None
-        )
-        self.register_buffer(
-            "num_batches_tracked",
-            _aten.zeros((), device=device, dtype=_native.int64) if track else None,
-        )
+        where = {"device": device, "dtype": dtype}
+        self.register_buffer("running_mean", _aten.zeros(num_features, **where) if track else None)
+        self.register_buffer("running_var", _aten.ones(num_features, **where) if track else None)
+        count = _aten.zeros((), device=device, dtype=_native.int64) if track else None
+        self.register_buffer("num_batches_tracked", count)
 
     def reset_running_stats(self) -> None:
         if self.track_running_stats:
@@ -136,15 +131,10 @@ class _InstanceNorm(_Tracking):
         self._check_rank(input)
         batched = input.dim() == self._ranks[1]
         use_input = self.training or not self.track_running_stats
+        batch = input if batched else input.unsqueeze(0)
+        mean, var, momentum = self.running_mean, self.running_var, self.momentum or 0.0
         output = F.instance_norm(
-            input if batched else input.unsqueeze(0),
-            self.running_mean,
-            self.running_var,
-            self.weight,
-            self.bias,
-            use_input,
-            self.momentum or 0.0,
-            self.eps,
+            batch, mean, var, self.weight, self.bias, use_input, momentum, self.eps
         )
         return output if batched else output.squeeze(0)
 

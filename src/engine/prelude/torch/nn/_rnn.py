@@ -217,12 +217,9 @@ class _Cell(_Recurrent):
 
     def forward(self, input: Tensor, hx: Any = None) -> Any:
         if input.dim() == 1:
-            given = (
-                None
-                if hx is None
-                else self._unlisted([state.unsqueeze(0) for state in self._listed(hx)])
-            )
-            states = self._listed(_Cell.forward(self, input.unsqueeze(0), given))
+            if hx is not None:
+                hx = self._unlisted([state.unsqueeze(0) for state in self._listed(hx)])
+            states = self._listed(_Cell.forward(self, input.unsqueeze(0), hx))
             return self._unlisted([state.squeeze(0) for state in states])
         if hx is None:
             zeros = _aten.zeros(

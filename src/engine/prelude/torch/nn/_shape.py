@@ -178,45 +178,36 @@ class ZeroPad3d(_Pad):
 
 
 class ReflectionPad1d(_Pad):
-    _dims = 1
-    _mode = "reflect"
+    _dims, _mode = 1, "reflect"
 
 
 class ReflectionPad2d(_Pad):
-    _dims = 2
-    _mode = "reflect"
+    _dims, _mode = 2, "reflect"
 
 
 class ReflectionPad3d(_Pad):
-    _dims = 3
-    _mode = "reflect"
+    _dims, _mode = 3, "reflect"
 
 
 class ReplicationPad1d(_Pad):
-    _dims = 1
-    _mode = "replicate"
+    _dims, _mode = 1, "replicate"
 
 
 class ReplicationPad2d(_Pad):
-    _dims = 2
-    _mode = "replicate"
+    _dims, _mode = 2, "replicate"
 
 
 class ReplicationPad3d(_Pad):
-    _dims = 3
-    _mode = "replicate"
+    _dims, _mode = 3, "replicate"
 
 
 class CircularPad1d(_Pad):
-    _dims = 1
-    _mode = "circular"
+    _dims, _mode = 1, "circular"
 
 
 class CircularPad2d(_Pad):
-    _dims = 2
-    _mode = "circular"
+    _dims, _mode = 2, "circular"
 
 
 class CircularPad3d(_Pad):
-    _dims = 3
-    _mode = "circular"
+    _dims, _mode = 3, "circular"

@@ -92,10 +92,9 @@ def _kaiming_std(tensor: Tensor, a: float, mode: str, nonlinearity: str) -> floa
     if mode not in ("fan_in", "fan_out"):
         raise ValueError(f"mode must be 'fan_in' or 'fan_out', got '{mode}'")
     fan_in, fan_out = _calculate_fan_in_and_fan_out(tensor)
+    fan = fan_in if mode == "fan_in" else fan_out
     # A fan of 0 means an empty tensor, for which any spread will do.
-    return calculate_gain(nonlinearity, a) / math.sqrt(
-        (fan_in if mode == "fan_in" else fan_out) or 1
-    )
+    return calculate_gain(nonlinearity, a) / math.sqrt(fan or 1)
 
 
 def kaiming_uniform_(
