@@ -24,7 +24,7 @@ use clap::{Parser, Subcommand};
 
 use crate::model::Exit;
 use crate::record::scenario::Invalid;
-use crate::util::{interrupt, terminal};
+use crate::util::{interrupt, system, terminal};
 use crate::worker;
 
 /// Dropping the syntax tree of a scenario nested to the size limit recurses this deep.
@@ -86,7 +86,7 @@ impl Failure {
     fn show(self) -> Exit {
         let (text, exit) = match self {
             Failure::BadInput(invalid) => (invalid.to_string(), Exit::BadInput),
-            Failure::NoAnswer(error) => (terminal::error(&error), Exit::NoAnswer),
+            Failure::NoAnswer(error) => (terminal::error(&error) + &system::hint_at_address_space(), Exit::NoAnswer),
         };
         terminal::note(text);
         exit
@@ -127,7 +127,7 @@ fn despite(saved: anyhow::Result<()>, exit: Exit) -> Exit {
 /// Runs the `torchleak` command with this process's arguments.
 pub fn main() -> ExitCode {
     let command = Cli::parse().command;
-    let outcome = stacker::grow(STACK_BYTES, || match command {
+    let outcome = system::with_stack(STACK_BYTES, || match command {
         Command::Run(command) => command.execute(),
         Command::Watch(command) => command.execute(),
         Command::Analyze(command) => command.execute(),
@@ -149,7 +149,7 @@ pub fn main() -> ExitCode {
         }
         Command::Worker => Ok(worker::main().map(|()| Exit::Clean)?),
     });
-    let exit = outcome.unwrap_or_else(Failure::show);
+    let exit = outcome.unwrap_or_else(|error| Err(error.into())).unwrap_or_else(Failure::show);
     interrupt::obey();
     let Some(why) = terminal::lost_output() else { return exit.into() };
     terminal::note(terminal::error(&anyhow::anyhow!("cannot write to stdout: {why}")));

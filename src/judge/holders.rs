@@ -57,6 +57,9 @@ impl HolderWeights {
 
     /// The growth that neither a variable nor a holder elsewhere explains.
     fn lost(&self, growth: &[Growth], found: &[(&HolderCandidate, Holder)]) -> Vec<Growth> {
+        if self.cut_short.is_some() {
+            return Vec::new();
+        }
         let mut elsewhere = Vec::from_iter(found.iter().map(|found| found.0).filter(|found| found.is_elsewhere));
         // One object can be found for several layers, or inside another, and its bytes count once.
         elsewhere.sort_by_key(|candidate| Vec::from_iter(candidate.ids.iter().rev()));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::explain::Evidence;
 use super::{Assessment, Decision, Finding, GpuSummary, Policy, assess};
-use crate::model::{Axis, Cause, Growth, Holder, Layer, Placement, Point, Status, Trend, Verdict, Version};
+use crate::model::{Axis, Cause, CutShort, Growth, Holder, Layer, Placement, Point, Status, Trend, Verdict, Version};
 use crate::recording::{Ending, ProgramState, Recording};
 use crate::scenario::Expected;
 use crate::util::Source;
@@ -32,6 +32,8 @@ pub struct CaseSummary {
     pub seconds_per_iteration: Option<f64>,
     pub expected: Option<Expected>,
     pub note: Option<String>,
+    /// What could not be measured, and why.
+    pub caveats: Vec<String>,
     /// The case's files, below the run folder.
     pub folder: String,
     pub program: Option<ProgramSummary>,
@@ -114,6 +116,7 @@ impl CaseSummary {
             memory,
             gpu: GpuSummary::new(recording),
             note: facts.note.clone(),
+            caveats: facts.caveats.iter().cloned().chain(search_caveat(recording)).collect(),
             folder: folder.into(),
             program: facts.watched.as_ref().filter(|_| !facts.is_damaged).map(|watched| ProgramSummary {
                 command: source.text.clone(),
@@ -130,7 +133,8 @@ impl MemorySummary {
         let assessment = assess(recording);
         let until_out_of_memory = time_left(recording, &assessment, machine);
         let Assessment { decision, growth, below_threshold } = assessment;
-        let ownership = recording.facts.examination.as_ref().and_then(|examination| examination.ownership.as_ref());
+        let examination = recording.facts.examination.as_ref();
+        let ownership = examination.and_then(|examination| examination.ownership.as_ref());
         let live = || decision.trends.iter().filter(|(layer, _)| layer.is_live()).map(|(_, trend)| trend);
         let nothing_grew = live().next().is_some() && live().all(|trend| trend.verdict == Verdict::Flat);
         let peak =
@@ -148,6 +152,7 @@ impl MemorySummary {
             below_threshold: allocations(recording, &below_threshold, source),
             held_by: ownership.map(|ownership| ownership.holders.clone()).unwrap_or_default(),
             unreachable_bytes: ownership
+                .filter(|_| examination.is_some_and(|examination| examination.cut_short.is_none()))
                 .map(|ownership| ownership.unreachable.iter().map(|site| site.bytes).sum())
                 .or(nothing_grew.then_some(0)),
             findings: Evidence { recording, decision: &decision, growth: &growth }.findings(),
@@ -164,6 +169,16 @@ impl MemorySummary {
     pub fn trend(&self) -> &Trend {
         &self.decision.trend
     }
+}
+
+fn search_caveat(recording: &Recording) -> Option<String> {
+    let why = match recording.facts.examination.as_ref()?.cut_short? {
+        CutShort::Time => "reached its time limit",
+        CutShort::Memory => "reached its memory limit",
+        CutShort::Interpreter => "can follow only variables in a Python without the GIL",
+        CutShort::GpuAllocator => "cannot run with cudaMallocAsync or with caching turned off",
+    };
+    Some(format!("The search for the variable that holds the memory {why}, so it may have missed one."))
 }
 
 fn allocations(recording: &Recording, growth: &[Growth], source: &Source) -> Vec<Allocation> {

@@ -100,7 +100,7 @@ impl Cache {
 }
 
 /// A folder's entries in sorted order, or none if it cannot be read.
-pub(super) fn entries(folder: &Path) -> Vec<PathBuf> {
+pub fn entries(folder: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
     paths.sort();
     paths

@@ -70,6 +70,12 @@ impl Libtorch {
         folders
     }
 
+    /// The C++ runtime that it brings along, as a conda environment does.
+    pub fn cpp_runtime(&self) -> Vec<PathBuf> {
+        let find = |name| self.library_folders().into_iter().map(|folder| folder.join(name)).find(|path| path.exists());
+        ["libgcc_s.so.1", "libstdc++.so.6"].into_iter().filter_map(find).collect()
+    }
+
     /// The version with a nightly's date or a source build's commit, which the headers omit. `None` for a release.
     pub fn full_version(&self) -> Option<String> {
         let read = |root: &PathBuf| {

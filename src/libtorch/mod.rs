@@ -17,7 +17,7 @@ mod spec;
 mod wheel_python;
 
 pub use between::{Candidate, between};
-pub use cache::Cache;
+pub use cache::{Cache, entries};
 pub use catalogue::Catalogue;
 use install::{Contents, Installable};
 pub use installation::Installation;

@@ -57,6 +57,21 @@ pub struct Examination {
     /// Where it was not made after the last step: the iterations run by then.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub iterations: Option<u64>,
+    /// The search for holders did not see everything, so it may have missed some, and claims no loss.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cut_short: Option<CutShort>,
+}
+
+/// What ended a search for holders early.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CutShort {
+    Time,
+    Memory,
+    /// A Python without the GIL keeps no list of its objects.
+    Interpreter,
+    /// The libtorch engine frees in a fork, and this GPU allocator would call CUDA to free.
+    GpuAllocator,
 }
 
 /// What an operator does to autograd's graph.
@@ -110,9 +125,9 @@ pub struct SearchBounds {
     pub share_to_descend: f64,
     pub max_holders: usize,
     pub max_path_steps: usize,
-    /// The agent names up to this many parts of one object separately.
+    /// A search in Python names up to this many parts of one object separately.
     pub max_branches: usize,
-    /// The agent skips the libraries' objects once variables explain this share of the growth.
+    /// It skips the libraries' objects once variables explain this share of the growth.
     pub explained_share: f64,
 }
 
@@ -138,6 +153,7 @@ pub struct HolderWeights {
     pub reached: Vec<i64>,
     /// In reference cycles that nothing else refers to.
     pub garbage: Vec<i64>,
+    pub cut_short: Option<CutShort>,
 }
 
 /// A variable, or a part of one, that keeps at least `SearchBounds::min_bytes` of `layer` alive.

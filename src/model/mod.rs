@@ -17,7 +17,7 @@ pub use device::{Gpu, Placement, Scope};
 pub use doubt::Doubt;
 pub use exit::Exit;
 pub use growth::{
-    AfterExit, Examination, GraphRole, Growth, Holder, HolderCandidate, HolderWeights, LeftOut, Ownership,
+    AfterExit, CutShort, Examination, GraphRole, Growth, Holder, HolderCandidate, HolderWeights, LeftOut, Ownership,
     SearchBounds, UnownedMemory,
 };
 pub use layer::Layer;

@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use libloading::os::unix::Library;
 
 use super::ring::{Ring, Shared};
@@ -15,7 +15,7 @@ use crate::model::{LiveBytes, Site};
 #[derive(Clone, Copy, PartialEq)]
 pub enum Sent {
     Nothing,
-    #[expect(dead_code, reason = "only the C side makes it")]
+    #[allow(dead_code, reason = "only the C side makes it")]
     Row,
     /// A row for which the layers that are slow to read are due too.
     FullRow,
@@ -30,6 +30,8 @@ pub struct Counter {
     are_sites_due: extern "C" fn(u64) -> c_int,
     sample: extern "C" fn(&Shared, u64, f64, Site, bool) -> Sent,
     flush: extern "C" fn(&Shared) -> Sent,
+    trim_heap: extern "C" fn() -> i64,
+    counts_heap: extern "C" fn() -> c_int,
 }
 
 static COUNTER: OnceLock<Counter> = OnceLock::new();
@@ -51,10 +53,16 @@ impl Counter {
                     are_sites_due: *process.get(b"tl_are_sites_due")?,
                     sample: *process.get(b"tl_sample")?,
                     flush: *process.get(b"tl_flush")?,
+                    trim_heap: *process.get(b"tl_trim_heap")?,
+                    counts_heap: *process.get(b"tl_counts_heap")?,
                 })
             })()
         };
         let counter = found.context("the dynamic loader did not preload the malloc counter")?;
+        ensure!(
+            (counter.counts_heap)() != 0,
+            "the malloc counter miscounted a few known blocks, so it cannot be trusted here"
+        );
         Ok(COUNTER.get_or_init(|| counter))
     }
 
@@ -93,6 +101,11 @@ impl Counter {
         (self.sample)(ring.shared(), iteration, seconds, last_site, is_last)
     }
 
+    /// Returns malloc's free pages to the system, and gives their bytes. Only glibc's malloc can do that.
+    pub fn trim_heap(&self) -> Option<i64> {
+        Some((self.trim_heap)()).filter(|bytes| *bytes >= 0)
+    }
+
     /// Sends the sample that is waiting for the next row, if there is one.
     pub fn flush(&self, ring: &Ring) -> Sent {
         (self.flush)(ring.shared())
@@ -108,4 +121,25 @@ pub fn uncounted<T>(bookkeeping: impl FnOnce() -> T) -> T {
     let result = bookkeeping();
     (counter.pause)(was_paused);
     result
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::native::layouts::assert_c_agrees;
+
+    #[test]
+    fn c_has_the_same_layout() {
+        let facts = [
+            ("SENT_NOTHING", Sent::Nothing as usize),
+            ("SENT_ROW", Sent::Row as usize),
+            ("SENT_FULL_ROW", Sent::FullRow as usize),
+            ("8 * TL_TENSOR", std::mem::offset_of!(LiveBytes, tensor)),
+            ("8 * TL_HEAP", std::mem::offset_of!(LiveBytes, heap)),
+            ("8 * TL_DEVICE_TENSOR", std::mem::offset_of!(LiveBytes, device_tensor)),
+            ("8 * TL_LAYERS", size_of::<LiveBytes>()),
+            ("TL_SITES - 1", Site::MAX.into()),
+        ];
+        assert_c_agrees("counter.c", facts.map(|(name, value)| (name, value as i64)));
+    }
 }

@@ -49,8 +49,10 @@ pub fn hold(bytes: u64) -> Result<(), TorchError> {
     act("gpu_hold", Inputs::new().int(bytes as i64))
 }
 
-pub fn count_tensors() -> Result<(), TorchError> {
-    act("count_gpu_tensors", &Inputs::new())
+/// Returns whether the allocator reports its blocks, which only the caching one does.
+pub fn count_tensors() -> Result<bool, TorchError> {
+    // Not `uncounted`, since it tries a block.
+    Ok(matches!(probe::call("count_gpu_tensors", &Inputs::new())?.pop(), Some(Output::Int(1))))
 }
 
 /// Waits for the GPU, and brings the counter's `device_tensor` into line with the allocator.

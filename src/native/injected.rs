@@ -54,12 +54,21 @@ pub fn python_probe(cache: &Cache, torch: &Libtorch) -> Result<PathBuf> {
     Ok(recipe.build(cache)?.join(PROBE))
 }
 
-/// The value for `LD_PRELOAD`, with the user's own after ours, and a file to keep open while it is in use.
-pub fn preload(counter: &Path) -> Result<(OsString, File)> {
-    let file = File::open(counter).context("cannot open the malloc counter")?;
-    // LD_PRELOAD splits on spaces and colons, which the cache's own path may hold.
-    let is_plain = !counter.as_os_str().as_encoded_bytes().iter().any(|byte| b" :$".contains(byte));
-    let mut value = OsString::from(if is_plain { counter.to_owned() } else { path_through_proc(&file) });
-    value.extend(std::env::var_os("LD_PRELOAD").into_iter().flat_map(|theirs| [":".into(), theirs]));
-    Ok((value, file))
+/// The value for `LD_PRELOAD`, and the files to keep open while it is in use. The user's own libraries come between
+/// the counter, which must see each call first, and the C++ runtime, whose `new` must not hide their allocator's.
+pub fn preload(counter: Option<&Path>, cpp_runtime: &[PathBuf]) -> Result<(OsString, Vec<File>)> {
+    let mut files = Vec::new();
+    let mut name = |path: &Path| {
+        let file = files.push_mut(File::open(path).with_context(|| format!("cannot open {}", path.display()))?);
+        // LD_PRELOAD splits on spaces and colons, which the cache's own path may hold.
+        let is_plain = !path.as_os_str().as_encoded_bytes().iter().any(|byte| b" :$".contains(byte));
+        anyhow::Ok(OsString::from(if is_plain { path.to_owned() } else { path_through_proc(file) }))
+    };
+    let mut names = Vec::from_iter(counter.map(&mut name).transpose()?);
+    if let Some(theirs) = std::env::var_os("LD_PRELOAD").filter(|theirs| !theirs.is_empty()) {
+        names.push(theirs);
+        // One such as jemalloc would load the system's C++ runtime, which may be too old for libtorch.
+        cpp_runtime.iter().try_for_each(|path| name(path).map(|name| names.push(name)))?;
+    }
+    Ok((names.join(":".as_ref()), files))
 }

@@ -183,3 +183,26 @@ pub struct Raised {
     /// In the scenario file, or 0.
     pub line: u32,
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::native::layouts::assert_c_agrees;
+
+    #[test]
+    fn c_fills_a_record_as_it_is_read() {
+        let RingEntry::Sample(sample) = RingEntry::from([0, 1, 2, 3, 4, 5, 6, 7]) else { panic!("not a sample") };
+        let facts = [
+            ("SAMPLE_LIVE + TL_TENSOR", sample.live.tensor),
+            ("SAMPLE_LIVE + TL_HEAP", sample.live.heap),
+            ("SAMPLE_LIVE + TL_DEVICE_TENSOR", sample.live.device_tensor),
+            ("SAMPLE_PEAK", sample.step_peak),
+            ("SAMPLE_RESIDENT", sample.resident.unwrap()),
+            ("SAMPLE_SECONDS", sample.seconds.to_bits() as i64),
+            ("SAMPLE_TAG", SAMPLE_TAG),
+            ("DEVICE_TAG", DEVICE_TAG),
+            ("NOT_SAMPLED", NOT_SAMPLED),
+        ];
+        assert_c_agrees("counter.c", facts);
+    }
+}

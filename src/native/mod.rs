@@ -10,6 +10,8 @@ pub mod cuda;
 pub mod cuda_driver;
 pub mod gpu;
 mod injected;
+#[cfg(test)]
+mod layouts;
 pub mod messages;
 pub mod probe;
 pub mod process;
@@ -19,11 +21,13 @@ pub mod shared_counters;
 mod stubs;
 pub mod wire;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY, RTLD_LOCAL};
 use serde::{Deserialize, Serialize};
+
+use crate::libtorch::entries;
 
 pub use compile::{Compiler, build, cached};
 pub use injected::{Injected, preload, python_probe};
@@ -50,7 +54,17 @@ impl Bridge {
         Ok(())
     }
 
-    fn open(&self, name: &str, scope: libc::c_int) -> Result<&'static Library> {
+    /// NVRTC opens this library by its name alone when it first compiles a kernel, which finds it only if it is loaded.
+    /// `import torch` loads it for that reason.
+    pub fn load_kernel_compiler(&self) {
+        let links = entries(&self.folder).into_iter().filter(|path| path.is_symlink());
+        let is_wanted = |path: &PathBuf| {
+            path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"libnvrtc-builtins.so."))
+        };
+        links.flat_map(|link| entries(&link)).filter(is_wanted).for_each(|path| _ = self.open(path, RTLD_LOCAL));
+    }
+
+    fn open(&self, name: impl AsRef<Path>, scope: libc::c_int) -> Result<&'static Library> {
         let path = self.folder.join(name);
         // SAFETY: we built this library; its initialisers are libtorch's, which any user runs.
         // Lazy binding leaves alone the stream callbacks of tch's core, which we never reach.

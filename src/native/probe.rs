@@ -84,7 +84,8 @@ impl Callable {
     pub fn call(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<Option<Handle>, TorchError> {
         let wires = &inputs.wires;
         // SAFETY: the handle came from `find` and is never freed, `inputs` borrows all that it
-        // points to, and the probe checks types and lengths and catches every exception.
+        // points to, and `tl_call` ends in a `catch (...)`. An operator that does not check its own
+        // arguments can still crash, as it would from Python, which costs only this worker.
         let result = unsafe { (self.probe.call)(self.handle, wires.as_ptr(), wires.len(), receive, outputs) };
         if result.succeeded { Ok(result.tensor.map(Handle)) } else { Err(failure(outputs)) }
     }
@@ -176,5 +177,16 @@ impl Drop for Object {
             // SAFETY: the probe made this pointer with `new` and gave us its only copy.
             unsafe { (probe.free_object)(self.0) }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::native::layouts::{assert_c_agrees, same_fields};
+
+    #[test]
+    fn cpp_has_the_same_layout() {
+        assert_c_agrees("wire_types.h", same_fields!("CallResult", CallResult: tensor, succeeded));
     }
 }

@@ -31,8 +31,9 @@ pub fn memory_file() -> io::Result<File> {
 /// Returns `None` if the fork could not start, or crashed.
 pub fn in_a_fork(experiment: impl FnOnce() -> Vec<i64>) -> Option<Vec<i64>> {
     let (mut reader, mut writer) = io::pipe().ok()?;
-    // SAFETY: the fork has only this thread. libtorch's other threads are idle between steps and hold no
-    // lock, and the fork only frees memory, which glibc keeps safe across a fork.
+    // SAFETY: the fork has only this thread, and never returns from this function. glibc keeps malloc usable in it.
+    // Any other lock that one of libtorch's threads held stays locked, which can hang the fork but corrupts
+    // nothing. The driver's timeout then ends the worker, and the fork with it.
     let child = unsafe { libc::fork() };
     if child == 0 {
         die_with_parent();
@@ -48,12 +49,6 @@ pub fn in_a_fork(experiment: impl FnOnce() -> Vec<i64>) -> Option<Vec<i64>> {
     let (_, status) = waitpid(Some(child), WaitOptions::empty()).ok()??;
     let numbers = bytes.as_chunks().0.iter().copied().map(i64::from_ne_bytes);
     (is_read && status.exit_status() == Some(0)).then(|| numbers.collect())
-}
-
-/// Returns malloc's free pages to the system.
-pub fn trim_heap() {
-    // SAFETY: takes an integer, and only releases memory that is not in use.
-    unsafe { libc::malloc_trim(0) };
 }
 
 /// The path by which another process of this user can open `file`.

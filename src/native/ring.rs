@@ -94,6 +94,13 @@ impl Ring {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::native::layouts::{assert_c_agrees, same_fields};
+
+    #[test]
+    fn c_has_the_same_layout() {
+        let fields = same_fields!("struct ring", Shared: written, read, line, device_bytes, records);
+        assert_c_agrees("counter.c", fields.into_iter().chain([("RECORD_WORDS".into(), RECORD_WORDS as i64)]));
+    }
 
     #[test]
     fn records_arrive_whole_and_in_order_past_the_capacity() {

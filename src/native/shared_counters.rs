@@ -3,26 +3,34 @@
 
 use std::fs::File;
 use std::io;
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 
 use memmap2::{MmapOptions, MmapRaw, UncheckedAdvice};
 
 use super::ring::{Record, Ring};
-use crate::model::{LiveBytes, Site};
+use crate::model::{LiveBytes, SearchBounds, Site};
 
 const SLOTS: usize = 512;
 const HEAD_BYTES: usize = 1 << 16;
 const SLOT_BYTES: usize = 8 << 20;
 const SITES: usize = 1 << 16;
 const AXES: usize = 4;
+/// A record's iteration has its axis in the bits from this one up.
+pub const AXIS_SHIFT: u32 = 56;
+/// An axis with fewer iterations loses to a less reliable one that has this many.
+pub const MIN_LOOP_ITERATIONS: u64 = 8;
 /// The bits of a slot's capabilities.
 pub const COUNTS_HEAP: i64 = 1;
+pub const LACKED_ROOM_TO_SEARCH: i64 = 2;
 pub const COUNTS_TENSORS: i64 = 4;
 
 #[repr(C)]
 struct Head {
     claims: AtomicI64,
     spare_bytes: AtomicI64,
+    searcher: AtomicI64,
+    /// Each has the bits of a double.
+    bounds: [AtomicU64; 5],
     owners: [AtomicI64; SLOTS],
 }
 
@@ -36,18 +44,19 @@ struct Lane {
 }
 
 #[repr(C)]
-struct Counts {
+struct SlotFields {
     claim: AtomicI64,
     capabilities: AtomicI64,
     wants_check: AtomicI64,
     site_count: AtomicI64,
+    search_microseconds: AtomicI64,
     iterations: [AtomicI64; AXES],
     /// The file, and the line in the low half of the second word.
     names: [[AtomicI64; 2]; SITES],
-    lanes: [Lane; 2],
+    counts: [Lane; 2],
 }
 
-const RING_OFFSET: usize = size_of::<Counts>().next_multiple_of(1 << 16);
+const RING_OFFSET: usize = size_of::<SlotFields>().next_multiple_of(1 << 16);
 
 /// It is sparse: only the pages that a process has used take memory.
 pub struct SharedCounters {
@@ -56,10 +65,19 @@ pub struct SharedCounters {
 }
 
 impl SharedCounters {
-    pub fn create() -> io::Result<SharedCounters> {
+    pub fn create(bounds: SearchBounds) -> io::Result<SharedCounters> {
         let file = super::process::memory_file()?;
         file.set_len((HEAD_BYTES + SLOTS * SLOT_BYTES) as u64)?;
-        Ok(SharedCounters { head: MmapOptions::new().len(HEAD_BYTES).map_raw(&file)?, file })
+        let counters = SharedCounters { head: MmapOptions::new().len(HEAD_BYTES).map_raw(&file)?, file };
+        let SearchBounds { min_share, min_iterations, share_to_descend, explained_share, max_branches, .. } = bounds;
+        let values = [min_share, min_iterations, share_to_descend, explained_share, max_branches as f64];
+        counters
+            .head()
+            .bounds
+            .iter()
+            .zip(values)
+            .for_each(|(word, value)| word.store(value.to_bits(), Ordering::Relaxed));
+        Ok(counters)
     }
 
     fn head(&self) -> &Head {
@@ -70,6 +88,11 @@ impl SharedCounters {
 
     pub fn set_spare_bytes(&self, bytes: u64) {
         self.head().spare_bytes.store(bytes as i64, Ordering::Relaxed);
+    }
+
+    /// The fork of the latest holder search, which may have ended.
+    pub fn searcher(&self) -> Option<u32> {
+        Some(self.head().searcher.load(Ordering::Relaxed) as u32).filter(|pid| *pid != 0)
     }
 
     /// The index of each claimed slot, with its process.
@@ -107,26 +130,26 @@ pub struct Slot {
 }
 
 impl Slot {
-    fn counts(&self) -> &Counts {
+    fn fields(&self) -> &SlotFields {
         // SAFETY: as for `SharedCounters::head`.
         unsafe { &*self.map.as_ptr().cast() }
     }
 
     /// Rises with each slot that is claimed; 0 until this one is complete.
     pub fn claim(&self) -> i64 {
-        self.counts().claim.load(Ordering::Relaxed)
+        self.fields().claim.load(Ordering::Relaxed)
     }
 
     pub fn capabilities(&self) -> i64 {
-        self.counts().capabilities.load(Ordering::Relaxed)
+        self.fields().capabilities.load(Ordering::Relaxed)
     }
 
     pub fn ask_for_check(&self) {
-        self.counts().wants_check.store(1, Ordering::Relaxed);
+        self.fields().wants_check.store(1, Ordering::Relaxed);
     }
 
     pub fn iterations(&self, axis: usize) -> u64 {
-        self.counts().iterations.get(axis).map_or(0, |count| count.load(Ordering::Relaxed) as u64)
+        self.fields().iterations.get(axis).map_or(0, |count| count.load(Ordering::Relaxed) as u64)
     }
 
     pub fn has_iterations(&self) -> bool {
@@ -147,18 +170,52 @@ impl Slot {
     }
 
     pub fn place_of(&self, site: Site) -> Place {
-        let [file, rest] = self.counts().names[usize::from(site)].each_ref().map(|word| word.load(Ordering::Relaxed));
+        let [file, rest] = self.fields().names[usize::from(site)].each_ref().map(|word| word.load(Ordering::Relaxed));
         Place { file, line: rest as u32 }
     }
 
     pub fn sites(&self) -> impl Iterator<Item = (Place, LiveBytes)> {
-        let count = (self.counts().site_count.load(Ordering::Acquire) as usize).min(SITES);
+        let count = (self.fields().site_count.load(Ordering::Acquire) as usize).min(SITES);
         (1..count).map(|site| (self.place_of(site as Site), self.sum(|lane| &lane.by_site[site])))
     }
 
     fn sum(&self, part: impl Fn(&Lane) -> &Layers) -> LiveBytes {
-        let of_layer = |at: usize| self.counts().lanes.iter().map(|lane| part(lane)[at].load(Ordering::Relaxed)).sum();
+        let of_layer = |at: usize| self.fields().counts.iter().map(|lane| part(lane)[at].load(Ordering::Relaxed)).sum();
         let [tensor, heap, device_tensor] = [0, 1, 2].map(|at| i64::max(of_layer(at), 0));
         LiveBytes { tensor, heap, device_tensor }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Axis;
+    use crate::native::layouts::{assert_c_agrees, same_fields};
+
+    #[test]
+    fn c_has_the_same_layout() {
+        let head = same_fields!("struct head", Head: claims, spare_bytes, searcher, bounds, owners);
+        let lane = same_fields!("struct lane", Lane: live, by_site);
+        // The ring follows these in C.
+        let [_, slot @ ..] = same_fields!(
+            "struct slot", SlotFields: claim, capabilities, wants_check, site_count, search_microseconds, iterations, names, counts
+        );
+        let numbers = [
+            ("offsetof(struct slot, ring)", RING_OFFSET),
+            ("offsetof(struct site_name, line)", 8),
+            ("SLOTS", SLOTS),
+            ("HEAD_BYTES", HEAD_BYTES),
+            ("SLOT_BYTES", SLOT_BYTES),
+            ("AXIS_SHIFT", AXIS_SHIFT as usize),
+            ("CLOCK_AXIS", Axis::Clock as usize),
+            ("MARKER_AXIS", Axis::Marker as usize),
+            ("TICKS_PER_SECOND", (1.0 / Axis::SECONDS_PER_TICK) as usize),
+            ("MIN_LOOP_ITERATIONS", MIN_LOOP_ITERATIONS as usize),
+            ("TL_COUNTS_HEAP", COUNTS_HEAP as usize),
+            ("TL_COUNTS_TENSORS", COUNTS_TENSORS as usize),
+            ("TL_LACKED_ROOM_TO_SEARCH", LACKED_ROOM_TO_SEARCH as usize),
+        ];
+        let numbers = numbers.map(|(name, value)| (name.to_owned(), value as i64));
+        assert_c_agrees("injected/counter.c", head.into_iter().chain(lane).chain(slot).chain(numbers));
     }
 }

@@ -1,4 +1,4 @@
-//! Values on their way to and from the probe. `c/wire.h` mirrors this.
+//! Values on their way to and from the probe. `c/wire_types.h` mirrors this.
 
 use std::ffi::c_void;
 use std::marker::PhantomData;
@@ -182,4 +182,19 @@ pub(super) extern "C" fn receive(outputs: &mut Outputs, wire: &Wire) {
         Tag::List => Output::List(first as usize),
         _ => Output::None,
     });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::native::layouts::{assert_c_agrees, same_fields};
+
+    #[test]
+    fn cpp_has_the_same_layout() {
+        use Tag::*;
+        let values = [Default, None, Bool, Int, Float, Complex, Text, Tensor, Device, Object];
+        let tags = values.into_iter().chain([Bools, Ints, Floats, Scalars, Tensors, OptionalTensors, List]);
+        let fields = same_fields!("Wire", Wire: tag, first, second, as_tensor);
+        assert_c_agrees("wire_types.h", tags.map(|tag| (format!("Wire::{tag:?}"), tag as i64)).chain(fields));
+    }
 }

@@ -48,8 +48,12 @@ impl Manifest {
     /// From what the cases below `run` say of themselves. The scenarios' text, the machine and the date are lost.
     pub(super) fn salvage(run: &Path) -> Manifest {
         let machine = Machine { cpu: UNKNOWN.into(), architecture: UNKNOWN.into(), ..Machine::default() };
-        let mut manifest =
-            Manifest { started: String::new(), environment: Default::default(), ..Manifest::new(machine) };
+        let mut manifest = Manifest {
+            started: String::new(),
+            environment: Default::default(),
+            preloaded: Vec::new(),
+            ..Manifest::new(machine)
+        };
         for folder in case_folders(run) {
             let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
             let facts = read_json(&run.join(&folder).join(FACTS)).unwrap_or_else(|_| Facts {

@@ -9,7 +9,7 @@ use crate::libtorch::{Libtorch, Package};
 use crate::model::{Gpu, Placement, Version};
 use crate::scenario::Overrides;
 use crate::util::Source;
-use crate::util::system::{Machine, tuning_variables};
+use crate::util::system::{Machine, preloaded_libraries, tuning_variables};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Manifest {
@@ -18,6 +18,9 @@ pub struct Manifest {
     pub started: String,
     pub machine: Machine,
     pub environment: IndexMap<String, String>,
+    /// What `LD_PRELOAD` named, such as jemalloc.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub preloaded: Vec<String>,
     pub limits: ChosenLimits,
     /// `--device`, if it was given.
     pub device: Option<Placement>,
@@ -124,6 +127,7 @@ impl Manifest {
             started: jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string(),
             machine,
             environment: tuning_variables(),
+            preloaded: preloaded_libraries(),
             ..Manifest::default()
         }
     }

@@ -100,6 +100,9 @@ pub struct Facts {
     /// Absent if nothing grew, or if the worker did not live to be asked.
     pub examination: Option<Examination>,
     pub after_exit: Option<AfterExit>,
+    /// What this machine did not let us measure, and why.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub caveats: Vec<String>,
     /// Only for `watch`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub watched: Option<Watched>,

@@ -61,7 +61,8 @@ fn of_case(case: &CaseSummary) -> Value {
         "held_by": Value::from_iter(holders), "unreachable_bytes": memory.unreachable_bytes,
         "after_exit": decision.after_exit, "findings": memory.findings, "gpu": case.gpu,
         "seconds_per_iteration": case.seconds_per_iteration, "expected": case.expected,
-        "expectation_met": case.expectation_met(), "note": case.note, "folder": case.folder,
+        "expectation_met": case.expectation_met(), "note": case.note, "caveats": case.caveats,
+        "folder": case.folder,
     });
     let program = case.program.as_ref().map(|program| {
         json!({"program": {

@@ -27,6 +27,7 @@ pub fn remarks(case: &CaseSummary, is_brief: bool) -> Vec<String> {
         case.gpu.iter().filter(|gpu| has_more_to_say || gpu.lacks_driver_reading()).flat_map(|gpu| gpu.remark()),
     );
     remarks.extend(memory.decision.after_exit.as_ref().and_then(after_exit));
+    remarks.extend(case.caveats.iter().cloned());
     remarks.extend(case.program.iter().flat_map(|program| program.remarks(case)));
     remarks.extend(case.note.clone());
     remarks

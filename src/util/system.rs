@@ -7,8 +7,12 @@ use std::os::unix::fs::FileExt;
 use anyhow::{Context, Result};
 use indexmap::IndexMap;
 use nvml_wrapper::Nvml;
+use rustix::process::{Resource, getrlimit};
 use serde::{Deserialize, Serialize};
+use sysinfo::{CGroupLimits, ProcessRefreshKind, ProcessesToUpdate};
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
+
+use super::units;
 
 /// Variables with these prefixes change how libtorch allocates or computes.
 const TUNING_PREFIXES: [&str; 14] = [
@@ -41,6 +45,16 @@ pub fn tuning_variables() -> IndexMap<String, String> {
     all.filter(|(name, value)| is_tuning(name, value)).collect()
 }
 
+/// The file names of the libraries in `LD_PRELOAD`, such as another malloc. Their folders are private.
+pub fn preloaded_libraries() -> Vec<String> {
+    let list = std::env::var_os("LD_PRELOAD").unwrap_or_default().to_string_lossy().into_owned();
+    list.split([':', ' '])
+        .filter_map(|path| path.rsplit('/').next())
+        .filter(|name| !name.is_empty())
+        .map(Into::into)
+        .collect()
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Machine {
     pub cpu: String,
@@ -60,8 +74,8 @@ impl Machine {
         let wanted = RefreshKind::nothing()
             .with_cpu(CpuRefreshKind::nothing())
             .with_memory(MemoryRefreshKind::nothing().with_ram());
-        let system = System::new_with_specifics(wanted).context("cannot read /proc")?;
-        let container = system.cgroup_limits().filter(|limits| limits.total_memory < system.total_memory());
+        let mut system = System::new_with_specifics(wanted).context("cannot read /proc")?;
+        let container = own_cgroup(&mut system);
         // NVML comes with the driver, so most machines without a GPU have none.
         let nvml = Nvml::init().ok();
         let gpus = |nvml: &Nvml| {
@@ -76,7 +90,7 @@ impl Machine {
             os: System::long_os_version().ok(),
             kernel: System::kernel_version().ok(),
             memory_bytes: container.as_ref().map_or(system.total_memory(), |limits| limits.total_memory),
-            available_memory_bytes: available_bytes(&system),
+            available_memory_bytes: available_bytes(&mut system),
             gpus: nvml.as_ref().map(gpus).unwrap_or_default(),
             gpu_driver: nvml.and_then(|nvml| nvml.sys_driver_version().ok()),
         })
@@ -84,7 +98,7 @@ impl Machine {
 
     pub fn available_memory_bytes() -> Result<u64> {
         let wanted = RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram());
-        Ok(available_bytes(&System::new_with_specifics(wanted).context("cannot read /proc")?))
+        Ok(available_bytes(&mut System::new_with_specifics(wanted).context("cannot read /proc")?))
     }
 
     /// Describes the parts that decide the machine's speed.
@@ -94,10 +108,38 @@ impl Machine {
     }
 }
 
-/// A container's own figure for free memory counts the page cache as used, although that can be reclaimed.
-fn available_bytes(system: &System) -> u64 {
-    let container = system.cgroup_limits().filter(|limits| limits.total_memory < system.total_memory());
-    container.map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss)).min(system.available_memory())
+/// The limits of this process's cgroup and of those above it, if they are below the machine's. Under Slurm, that
+/// cgroup is not the root of the hierarchy, as it is in a container.
+fn own_cgroup(system: &mut System) -> Option<CGroupLimits> {
+    let own = sysinfo::get_current_pid().ok()?;
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[own]), false, ProcessRefreshKind::nothing());
+    let limits = system.process(own).and_then(|process| process.cgroup_limits()).or_else(|| system.cgroup_limits());
+    limits.filter(|limits| limits.total_memory < system.total_memory())
+}
+
+/// A cgroup's own figure for free memory counts the page cache as used, although that can be reclaimed.
+fn available_bytes(system: &mut System) -> u64 {
+    let in_cgroup = own_cgroup(system).map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
+    in_cgroup.min(system.available_memory())
+}
+
+/// Empty unless `ulimit -v` is set. It follows an error that a lack of address space may have caused.
+pub fn hint_at_address_space() -> String {
+    let hint = |bytes| {
+        format!("; `ulimit -v` allows only {} of address space, which may be too little", units::bytes(bytes as f64))
+    };
+    getrlimit(Resource::As).current.map(hint).unwrap_or_default()
+}
+
+/// Runs `work` on a new stack, of which only the pages used cost memory. Under `ulimit -v` the stack is smaller.
+pub fn with_stack<T>(bytes: usize, work: impl FnOnce() -> T) -> Result<T> {
+    const STACKS_IN_LIMIT: u64 = 8;
+    let bytes = getrlimit(Resource::As).current.map_or(bytes, |limit| bytes.min((limit / STACKS_IN_LIMIT) as usize));
+    // stacker panics if it cannot map the stack, and so does Rust if it cannot start a thread or allocate.
+    const ROOM_TO_WORK: usize = 256 << 20;
+    let trial = memmap2::MmapOptions::new().len(bytes + ROOM_TO_WORK).no_reserve_swap().map_anon();
+    drop(trial.context("there is not enough memory to start")?);
+    Ok(stacker::grow(bytes, work))
 }
 
 /// The `resident` layer of one process: its anonymous and shared pages, swapped out or not.
@@ -109,12 +151,30 @@ impl Resident {
         File::open(format!("/proc/{process}/status")).map(Resident)
     }
 
-    /// Runs between two measured iterations, so it must not allocate, as procfs would.
+    /// procfs would parse the whole file, and this is read a hundred times a second.
     pub fn bytes(&self) -> Option<i64> {
+        self.read().map(|(bytes, _)| bytes)
+    }
+
+    /// With whether mapped files are left out, which a sandbox such as gVisor cannot do.
+    fn read(&self) -> Option<(i64, bool)> {
         let mut buffer = [0; 4096];
         let length = self.0.read_at(&mut buffer, 0).ok()?;
         let field = |name| kib_field(&buffer[..length], name);
-        Some(field("\nRssAnon:")? + field("\nRssShmem:")? + field("\nVmSwap:").unwrap_or(0))
+        let without_files = field("\nRssAnon:").map(|anonymous| anonymous + field("\nRssShmem:").unwrap_or(0));
+        let in_memory = without_files.or_else(|| field("\nVmRSS:"))?;
+        Some((in_memory + field("\nVmSwap:").unwrap_or(0), without_files.is_some()))
+    }
+
+    /// How this machine limits the layer, if it does.
+    pub fn caveat() -> Option<String> {
+        match Resident::of(std::process::id()).ok().and_then(|own| own.read()) {
+            Some((_, true)) => None,
+            Some((_, false)) => {
+                Some("This kernel does not report `RssAnon`, so `resident` includes mapped files.".into())
+            }
+            None => Some("This kernel does not report a process's resident memory, so that was not measured.".into()),
+        }
     }
 }
 

@@ -8,6 +8,8 @@ use crate::util::Throttle;
 
 pub struct GpuSampler {
     pub meter: Meter,
+    /// The allocator is the usual one, which frees a block without calling CUDA.
+    pub is_caching: bool,
     driver_throttle: Throttle,
 }
 
@@ -17,8 +19,7 @@ impl GpuSampler {
         let mut context = Some(index);
         let hold = |bytes| context.take().map_or(Ok(()), cuda::select).and_then(|()| cuda::hold(bytes));
         let meter = Meter::attach(Card::open(uuid), hold)?;
-        cuda::count_tensors()?;
-        Ok(GpuSampler { meter, driver_throttle: Throttle::every(BETWEEN_READINGS) })
+        Ok(GpuSampler { meter, is_caching: cuda::count_tensors()?, driver_throttle: Throttle::every(BETWEEN_READINGS) })
     }
 
     pub fn sample(&mut self, wants_driver: bool) -> Option<DeviceSample> {

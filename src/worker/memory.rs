@@ -8,12 +8,11 @@ use super::Driver;
 use super::gpu::GpuSampler;
 use crate::engine::tracer::Sites;
 use crate::engine::{Session, holders};
-use crate::model::{Examination, Growth, SearchBounds, Site, Stop};
+use crate::model::{CutShort, Examination, Growth, SearchBounds, Site, Stop};
 use crate::native::counter::{Counter, Sent, uncounted};
 use crate::native::messages::{Budget, Reply};
 use crate::native::ring::Ring;
 use crate::native::{cuda, process};
-use crate::util::system::Resident;
 
 pub struct Recorder {
     session: &'static mut Session,
@@ -100,7 +99,15 @@ impl Recorder {
         uncounted(|| sites.map(|(site, ..)| self.counter.read_site(site).heap).collect())
     }
 
+    /// A fork frees tensors, and must never call CUDA.
+    fn may_fork(&self) -> bool {
+        self.gpu_sampler.as_ref().is_none_or(|gpu| gpu.is_caching)
+    }
+
     pub fn unheld_heap(&mut self) -> anyhow::Result<Vec<(Site, i64)>> {
+        if !self.may_fork() {
+            return Ok(Vec::new());
+        }
         let heap = process::in_a_fork(|| self.heap_without_variables())
             .context("cannot fork the worker to measure its heap")?;
         Ok((1..=Site::MAX).zip(heap).collect())
@@ -116,16 +123,16 @@ impl Recorder {
     }
 
     pub fn examine(&mut self, growth: &[Growth], bounds: SearchBounds) -> Reply {
-        let status = Resident::of(std::process::id()).ok();
-        let resident = || status.as_ref()?.bytes();
-        let before = resident();
-        process::trim_heap();
-        let trimmed_bytes = before.zip(resident()).map(|(before, after)| (before - after).max(0));
+        let trimmed_bytes = self.counter.trim_heap();
         let sites = self.session.tracer().sites.as_ref();
         let roles = growth.iter().filter_map(|growth| Some((growth.site, sites?.role(growth.site)?))).collect();
         let emptied_bytes = self.gpu_sampler.as_ref().and_then(GpuSampler::empty_cache);
-        let weights = holders::weigh(self.session, self.counter, growth, bounds);
-        Reply::Examined(Examination { trimmed_bytes, emptied_bytes, roles, ..Examination::default() }, weights)
+        let weights = self.may_fork().then(|| holders::weigh(self.session, self.counter, growth, bounds)).flatten();
+        let cut_short = (!self.may_fork()).then_some(CutShort::GpuAllocator);
+        Reply::Examined(
+            Examination { trimmed_bytes, emptied_bytes, roles, cut_short, ..Examination::default() },
+            weights,
+        )
     }
 
     /// Adds the GPU's figures to the row that was sent.

@@ -22,6 +22,7 @@ use crate::native::wire::{Inputs, Output};
 use crate::native::{probe, process};
 use crate::scenario;
 use crate::util::diagnostic::Diagnostic;
+use crate::util::system::with_stack;
 
 /// Freeing a long autograd graph recurses once for each node. Only the pages used cost memory.
 const STACK_BYTES: usize = 1 << 30;
@@ -33,7 +34,7 @@ pub fn main() -> anyhow::Result<()> {
     let mut driver = Driver(process::take_stdout()?);
     let job: Job = receive().context("a worker is started by torchleak itself, not by hand")?;
     // A new stack on this thread: another thread would get another malloc arena than Python's.
-    if let Err(stop) = stacker::grow(STACK_BYTES, || serve(&job, &mut driver)) {
+    if let Err(stop) = with_stack(STACK_BYTES, || serve(&job, &mut driver)).unwrap_or_else(|error| Err(error.into())) {
         driver.send(&Reply::Stopped(stop));
     }
     Ok(())
@@ -59,6 +60,9 @@ fn serve(job: &Job, driver: &mut Driver) -> Result<(), Stop> {
     let ring = File::options().read(true).write(true).open(&job.ring).and_then(|file| Ring::open(&file));
     let ring: &'static Ring = Box::leak(Box::new(ring.context("cannot open the sample queue")?));
     job.bridge.load()?;
+    if job.placement.is_gpu() {
+        job.bridge.load_kernel_compiler();
+    }
     probe::call("show_warnings", Inputs::new().bool(job.shows_output)).context("cannot handle warnings")?;
     let Some(Output::Text(build_config)) = call("build_config")? else {
         Err(anyhow!("libtorch does not describe its build"))?

@@ -13,7 +13,7 @@ const ROUNDS: f64 = 1000.0;
 const BYTES_PER_ROUND: f64 = 4000.0;
 
 /// With `./native` in it.
-fn with_native(flags: &[&str]) -> Sandbox {
+pub fn with_native(flags: &[&str]) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write("native.c", include_str!("../programs/native.c"));
     let mut compile = Command::new("c++");

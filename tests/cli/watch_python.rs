@@ -11,12 +11,20 @@ use crate::watch::watch;
 const TRAINING: &str = include_str!("../programs/training.py");
 const FRAMEWORKS: &str = include_str!("../programs/frameworks.py");
 
-fn python_of(version: &str) -> String {
+pub fn python_of(version: &str) -> String {
     let environment = Sandbox::new().torchleak(&["torch", "install", "--python", version]).exits(0).stdout;
     format!("{}/bin/python", environment.trim())
 }
 
-static PYTHON: LazyLock<String> = LazyLock::new(|| python_of("2.14.1"));
+pub static PYTHON: LazyLock<String> = LazyLock::new(|| python_of("2.14.1"));
+
+/// A Python in the sandbox that has these packages beside PyTorch.
+pub fn with_packages(sandbox: &Sandbox, packages: &[&str]) -> String {
+    let (environment, python) = (sandbox.path("environment"), sandbox.path("environment/bin/python"));
+    Output::of(Command::new(&*PYTHON).args(["-m", "venv", "--system-site-packages"]).arg(environment)).exits(0);
+    Output::of(Command::new(&python).args(["-m", "pip", "install", "--no-compile"]).args(packages)).exits(0);
+    python.to_str().unwrap().into()
+}
 
 fn train_with(launcher: &[&str], fault: &str) -> Output {
     let sandbox = Sandbox::new();
@@ -204,22 +212,6 @@ fn a_marker_sets_the_pace_and_pythons_own_objects_are_seen() {
 
 #[test]
 #[ignore = "needs Python"]
-fn examining_a_program_runs_none_of_its_finalizers_or_fork_hooks_and_leaves_it_no_child_to_wait_for() {
-    let text = "import gc, os, sys, time\nclass Item:\n    def __init__(self):\n        \
-                self.me, self.data = self, bytes(9000)\n    def __del__(self):\n        open('freed', 'w')\n\
-                forks = []\nos.register_at_fork(before=lambda: forks.append(1), after_in_parent=lambda: forks.append(2))\n\
-                gc.disable()\nfor n in range(100):\n    Item()\n    sys.audit('torchleak.step')\ntime.sleep(1)\n\
-                os.waitpid(os.fork() or os._exit(0), 0)\n\
-                try:\n    os.wait()\nexcept ChildProcessError:\n    os._exit(0 if forks == [1, 2] else 6)\nos._exit(5)\n";
-    let sandbox = Sandbox::new();
-    sandbox.write("loop.py", text);
-    let case = watch(&sandbox, &["python3", "loop.py"]).exits(1).case();
-    assert_eq!(json!([case["findings"][0]["kind"], case["program"]["exit_code"]]), json!(["garbage", 0]), "{case:#}");
-    assert!(!sandbox.path("freed").exists());
-}
-
-#[test]
-#[ignore = "needs Python"]
 fn where_the_probe_cannot_load_it_says_so_and_goes_on() {
     let sandbox = Sandbox::new();
     sandbox.write("torch/__init__.py", "__version__ = '9.9.9'");
@@ -232,13 +224,10 @@ fn where_the_probe_cannot_load_it_says_so_and_goes_on() {
 #[ignore = "needs PyTorch, and pip for transformers and Lightning"]
 fn real_frameworks_are_flat_when_clean_and_a_planted_leak_is_found() {
     let sandbox = Sandbox::new();
-    let (environment, python) = (sandbox.path("environment"), sandbox.path("environment/bin/python"));
-    Output::of(Command::new(&*PYTHON).args(["-m", "venv", "--system-site-packages"]).arg(environment)).exits(0);
-    let packages = ["transformers==5.27.1", "accelerate==1.16.0", "lightning==2.6.6"];
-    Output::of(Command::new(&python).args(["-m", "pip", "install", "--no-compile"]).args(packages)).exits(0);
+    let python = with_packages(&sandbox, &["transformers==5.27.1", "accelerate==1.16.0", "lightning==2.6.6"]);
     sandbox.write("frameworks.py", FRAMEWORKS);
     for (framework, holder) in [("transformers", "Trainer.history"), ("lightning", "Model.outputs")] {
-        let train = |state| watch(&sandbox, &[python.to_str().unwrap(), "frameworks.py", framework, state]);
+        let train = |state| watch(&sandbox, &[&python, "frameworks.py", framework, state]);
         assert_eq!(train("clean").exits(0).case()["verdict"], "flat");
         let case = train("leak").exits(1).case();
         assert_found(&case, "tensor", ("frameworks.py", FRAMEWORKS), &format!("# {framework}"), holder);

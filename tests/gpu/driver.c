@@ -3,15 +3,19 @@
 //   STAND_IN_GPUS           how many cards the machine has (1)
 //   STAND_IN_GPU_BYTES      the size of each (8 GiB)
 //   STAND_IN_CUDA_VERSION   the newest CUDA that the driver supports (13020)
+//   STAND_IN_CALLED_IN_FORK a file to create if a fork of an initialised process calls CUDA
 //   CUDA_VISIBLE_DEVICES    a list of indices
 //
 // Card k is named "Stand-in GPU k", and each byte of its UUID is 0xa0 + k.
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 enum {
     SUCCESS = 0,
@@ -35,7 +39,16 @@ static long long setting(const char *name, long long otherwise) {
     return text && *text ? atoll(text) : otherwise;
 }
 
-static void refuse_forked_child(void) { status = NOT_INITIALIZED; }
+static long first_process;
+
+// A real driver is undefined in a fork. The process's number shows one however it was made, and the file is for a
+// fork that outlives the abort, or whose end nobody sees.
+static void abort_in_a_fork(void) {
+    if (!first_process || syscall(SYS_getpid) == first_process) return;
+    const char *evidence = getenv("STAND_IN_CALLED_IN_FORK");
+    if (evidence) close(creat(evidence, 0600));
+    abort();
+}
 
 static void list_cards(void) {
     long long cards = setting("STAND_IN_GPUS", 1);
@@ -52,15 +65,17 @@ static void list_cards(void) {
         card_of[visible_count++] = (int)card;
     }
     status = visible_count ? SUCCESS : NO_DEVICE;
-    pthread_atfork(NULL, NULL, refuse_forked_child);
+    first_process = syscall(SYS_getpid);
 }
 
 static int check(int device) {
+    abort_in_a_fork();
     if (status) return NOT_INITIALIZED;
     return device >= 0 && device < visible_count ? SUCCESS : INVALID_DEVICE;
 }
 
 int cuInit(unsigned flags) {
+    abort_in_a_fork();
     if (flags) return INVALID_VALUE;
     pthread_once(&once, list_cards);
     return status;

@@ -82,7 +82,7 @@ const TEXT: &str = "text";
 const ENVIRONMENT: &str = "environment";
 
 /// What should be the same on both sides, each with its name. The machine and the device come first.
-type Circumstances = [(&'static str, String); 8];
+type Circumstances = [(&'static str, String); 9];
 
 fn read(run: &Run, case: &CaseEntry, recording: &Recording) -> (Reading, Circumstances, CaseSummary) {
     let manifest = &run.manifest;
@@ -98,6 +98,7 @@ fn read(run: &Run, case: &CaseEntry, recording: &Recording) -> (Reading, Circums
         ("device", facts.gpu.as_ref().map_or(facts.device.kind().into(), |gpu| gpu.name.clone())),
         (TEXT, source.text.clone()),
         (ENVIRONMENT, listed(&manifest.environment)),
+        ("LD_PRELOAD", if manifest.preloaded.is_empty() { "none".into() } else { manifest.preloaded.join(" ") }),
         ("the engine", facts.engine.to_string()),
         ("params", listed(&facts.params)),
         ("threads", facts.threads.to_string()),

@@ -33,6 +33,10 @@ impl Agenda {
         let mut earlier = earlier_manifest(run)?;
         let mut matrix = if let Some(earlier) = &mut earlier {
             earlier.environment.retain(|name, value| is_tuning(name, value));
+            if earlier.preloaded != manifest.preloaded {
+                let names = |manifest: &Manifest| format!("[{}]", manifest.preloaded.join(", "));
+                terminal::warn(&format!("LD_PRELOAD had {}, and now has {}", names(earlier), names(&manifest)));
+            }
             manifest.environment = earlier.environment.clone();
             (manifest.limits, manifest.device) = (earlier.limits, earlier.device);
             Matrix::repeat(earlier, &choices, &flags.torch.given)?

@@ -166,13 +166,15 @@ impl Vm {
             Some(dtype) if DType::of(&dtype).is_some() => args.positional.insert(1, Value::None),
             _ => {}
         }
-        let [this, device, dtype, _, copy] = args.bind(["self", "device", "dtype", "non_blocking", "copy"], 1)?;
+        let [this, device, dtype, non_blocking, copy] =
+            args.bind(["self", "device", "dtype", "non_blocking", "copy"], 1)?;
         let tensor: &Tensor = this.tensor()?;
         let moves = !device.is_none() && self.torch.resolve(&device)?.1 != tensor.is_simulated.get();
         let stays_simulated = tensor.is_simulated.get() && !moves;
         let keywords = [
             ("dtype", dtype),
             ("device", if stays_simulated { Value::None } else { device }),
+            ("non_blocking", Value::Bool(self.truth(&non_blocking)?)),
             ("copy", Value::Bool(moves || self.truth(&copy)?)),
             ("memory_format", memory_format),
         ];

@@ -147,7 +147,11 @@ impl Evidence<'_> {
         let records = |site| self.role(site) == Some(GraphRole::Records);
         // A cycle runs through a saved tensor, so a loss of heap alone is not one.
         let loses_tensors = lost.iter().any(|site| site.layer != Layer::Heap);
-        if self.is(Verdict::Plateau) {
+        // Such bytes may only be known from an allocator's total, and then no search could have found their holder.
+        let has_line = |site: Site| self.recording.memory.sites.get(&site).is_some_and(|name| name.line != 0);
+        if largest.layer != Layer::Heap && !has_line(largest.site) {
+            (Kind::Unexamined, largest.site)
+        } else if self.is(Verdict::Plateau) {
             (Kind::LibraryCache, largest.site)
         } else if self.recording.facts.cache_sites.contains(&largest.site) {
             (Kind::GrowingCache, largest.site)
@@ -155,7 +159,8 @@ impl Evidence<'_> {
             (Kind::CreateGraph, site)
         } else if let Some(site) = find(&|site| loses_tensors && records(site) && self.operator(site).ends_with('_')) {
             (Kind::InPlaceCycle, site)
-        } else if let Some(site) = find(&|site| loses_tensors && (records(site) || self.is_watched())) {
+        } else if let Some(site) = find(&|site| loses_tensors && has_line(site) && (records(site) || self.is_watched()))
+        {
             (Kind::GraphCycle, site)
         } else {
             (Kind::LibraryLoss, largest.site)

@@ -126,6 +126,7 @@ impl Evidence<'_> {
         let how = self.either("stays in use after every variable is dropped", "is held by no Python object");
         let stays = format!("{}{} {how}", size(bytes), self.by_then());
         let rest = match kind {
+            Kind::Unexamined => "Its cause was not identified, because no line is known for it.".into(),
             Kind::GraphCycle if self.is_watched() => format!(
                 "{stays}, which points to a cycle in the autograd graph, or to an extension that keeps tensors. \
                  Look for `backward(create_graph=True)`, and for in-place changes to tensors that require grad."

@@ -7,22 +7,19 @@ from __future__ import annotations
 
 import functools
 import sys
-import warnings
-import weakref
+from _weakref import ref
 from typing import Any, Callable
 
-from .checks import GrowthChecker
-from .counter import clear_type_cache, native
-from .driver import catching_errors, note, post
+from .counter import native
+from .driver import guarded, note, post
 from .probe import Probe
 
 # `Axis` in Rust.
-MODULE, OPTIMIZER, MARKER = 1, 2, 3
-# Once an axis has this many iterations, the less reliable ones are not needed.
+MODULE, OPTIMIZER = 1, 2
+# As in `startup.h`.
 MIN_LOOP_ITERATIONS = 8
 # The leader is replaced after it has missed this many turns.
 PATIENCE = 32
-ITERATIONS_PER_CLEARING = 256
 
 Reference = Callable[[], object]
 
@@ -54,11 +51,11 @@ class Leader:
                 self.former = _nobody
             elif current is not None and not outranks and self.missed < self.patience:
                 is_next = self.streak >= MIN_LOOP_ITERATIONS
-                self.successor, self.streak = weakref.ref(candidate) if is_next else _nobody, 0
+                self.successor, self.streak = ref(candidate) if is_next else _nobody, 0
                 return 0
             # One that was used once and kept: they are made anew for each iteration.
             self.patience = 1 if self.turns == 1 and not outranks else PATIENCE
-            self.current, self.turns, self.streak = weakref.ref(candidate), 0, 0
+            self.current, self.turns, self.streak = ref(candidate), 0, 0
         self.turns, self.streak, self.missed = self.turns + ended, self.streak + ended, 0
         if self.turns > 1:
             self.patience = PATIENCE
@@ -66,18 +63,18 @@ class Leader:
 
 
 class Axes:
-    def __init__(self, checker: GrowthChecker) -> None:
-        self.checker = checker
-        self.sample = native.tl_ticker()
+    def __init__(self) -> None:
+        self.tick = native.tl_ticker()
+        self.count_optimizer = guarded(self.after_step)
+        self.count_module = guarded(self.before_forward)
         self.module_hook: Any = None
         self.gpus: tuple[Any, Probe] | None = None
         self.forget()
 
     def forget(self) -> None:
-        self.iterations = [0] * (MARKER + 1)
         self.optimizer, self.module = Leader(), Leader()
-        self.leader_has_parameters = False
-        self.reads_gpus = False
+        self.leader_has_parameters = self.reads_gpus = False
+        native.tl_tell_every_iteration(self.gpus is not None)
 
     def hook(self, torch: Any) -> None:
         self.is_compiling = _compiling_test(torch)
@@ -85,7 +82,7 @@ class Axes:
         self.worker_info = torch.utils.data.get_worker_info
         modules = torch.nn.modules.module
         self.module_hook = modules.register_module_forward_pre_hook(self.on_module)
-        warnings.filterwarnings(
+        sys.modules["warnings"].filterwarnings(
             "ignore", "Using `torch.compile.module.` when there are global hooks"
         )
         optimizers = sys.modules["torch.optim.optimizer"]
@@ -116,7 +113,12 @@ class Axes:
 
         base._hook_for_profile = wrap
 
+    def wait_for_gpus(self, cuda: Any, probe: Probe) -> None:
+        self.gpus = (cuda, probe)
+        native.tl_tell_every_iteration(True)
+
     def begin_reading_gpus(self, cuda: Any, probe: Probe) -> None:
+        native.tl_tell_every_iteration(False)
         self.reads_gpus = True
         try:
             probe.call("read_gpus", cuda.device_count())
@@ -126,23 +128,26 @@ class Axes:
         except RuntimeError as error:
             note(f"The GPU's allocator could not be read: {error}")
 
-    def mark(self) -> None:
-        self.tick(MARKER)
-
+    # `torch.compile` traces these two, so they must be plain Python.
     def on_optimizer(self, optimizer: object, *_arguments: object) -> None:
         if not self.is_compiling():
-            for _ in range(self.optimizer.claims(optimizer)):
-                self.tick(OPTIMIZER)
+            self.count_optimizer(optimizer)
 
-    def on_module(self, module: Any, _inputs: object) -> None:
-        if self.is_compiling():
-            return
+    def on_module(self, module: object, _inputs: object) -> None:
+        if not self.is_compiling():
+            self.count_module(module)
+
+    def after_step(self, optimizer: object) -> None:
+        for _ in range(self.optimizer.claims(optimizer)):
+            self.tick(OPTIMIZER)
+
+    def before_forward(self, module: object) -> None:
         if module is not self.module.current() and not self.is_outermost():
             return
         # Losses and a loader's transforms are modules too.
         outranks = False
         if module is not self.module.current():
-            has_parameters = next(module.parameters(), None) is not None
+            has_parameters = _has_parameters(module)
             if self.worker_info() or has_parameters < self.leader_has_parameters:
                 return
             outranks = has_parameters > self.leader_has_parameters
@@ -157,19 +162,25 @@ class Axes:
             frame = frame.f_back  # type: ignore[assignment]
         return calls < 2
 
-    def tick(self, axis: int) -> None:
+    def on_iteration(self, axis: int, is_loop: int) -> None:
+        """The counter calls it once an axis has become a loop, and before that if we ask."""
         if self.gpus and not self.reads_gpus and self.gpus[0].is_initialized():
             self.begin_reading_gpus(*self.gpus)
-        self.sample(axis)
-        count = self.iterations[axis] = self.iterations[axis] + 1
-        if count % ITERATIONS_PER_CLEARING == 0:
-            clear_type_cache()
-        if count == MIN_LOOP_ITERATIONS:
-            if axis > MODULE and self.module_hook:
-                self.module_hook.remove()
-            self.checker.prefer(axis)
-        if count >= self.checker.next_check and axis == self.checker.axis:
-            catching_errors(self.checker.check)(count)
+        if is_loop and axis > MODULE and self.module_hook:
+            self.module_hook.remove()
+
+
+def _has_parameters(module: object) -> bool:
+    """`parameters()` may be the program's own code."""
+    pending, seen = [module], set()
+    while pending:
+        if (module := pending.pop()) is not None and id(module) not in seen:
+            seen.add(id(module))
+            state = object.__getattribute__(module, "__dict__")
+            if any(value is not None for _, value in state.get("_parameters", {}).items()):
+                return True
+            pending += [child for _, child in state.get("_modules", {}).items()]
+    return False
 
 
 def _compiling_test(torch: Any) -> Callable[[], bool]:

@@ -6,6 +6,7 @@ import array
 import ctypes
 from ctypes import POINTER, c_char_p, c_double, c_int, c_int32, c_int64, c_size_t, c_uint16
 from ctypes import c_void_p as address
+from ctypes import py_object as python_object
 from typing import Any, Callable, NamedTuple
 
 LAYERS = ("tensor", "heap", "device_tensor")
@@ -43,23 +44,23 @@ native = ctypes.PyDLL(None)
 SIGNATURES: dict[str, list[Any]] = {
     "tl_announce": [None, c_int64],
     "tl_read": [None, address],
-    "tl_read_site": [None, c_int, address],
     "tl_read_sites": [None, address, c_int],
     "tl_follow_frames": [None, address],
-    "tl_spare_bytes": [c_int64],
     "tl_name_site": [c_int, c_int64, c_int32, c_char_p],
     "tl_site_name": [POINTER(SiteName), c_uint16],
     "tl_operator_name": [c_char_p, c_uint16],
     "tl_register_code": [c_int, address, c_int64, address, c_size_t],
-    "tl_object_block": [c_int64, address],
-    "tl_table_block": [c_int64, address],
-    "tl_malloc_block": [c_int64, address],
-    "tl_resident": [c_int64],
+    "tl_counts_objects": [c_int, python_object],
+    "tl_trim_heap": [c_int64],
     "tl_end_step": [None, c_double, c_int],
-    "tl_ticker": [ctypes.py_object],
+    "tl_ticker": [python_object],
+    "tl_untraced": [python_object, python_object],
+    "tl_keep_free_lists_full": [python_object] * 4,
+    "tl_allow_searches": [None, python_object],
+    "tl_weigh_holders": [c_int, address, c_int, address, c_char_p, c_int],
     "tl_are_sites_due": [c_int, c_int64],
     "tl_open_ring": [c_int, c_char_p],
-    "tl_listen": [None, address, address, address],
+    "tl_listen": [None, address, address, c_char_p],
     "tl_take_peak": [c_int64],
 }
 
@@ -73,10 +74,6 @@ def attach() -> None:
 def read() -> list[int]:
     """The live bytes of each layer."""
     return _filled(len(LAYERS), native.tl_read)
-
-
-def read_site(site: int, layer: int) -> int:
-    return _filled(len(LAYERS), lambda out: native.tl_read_site(site, out))[layer]
 
 
 def read_sites() -> dict[tuple[int, int], int]:
@@ -95,13 +92,6 @@ def _filled(length: int, fill: Callable[[int], None]) -> list[int]:
 
 def name_of(site: int) -> SiteName:
     return native.tl_site_name(site).contents
-
-
-def trim_heap() -> int:
-    """Hands malloc's free pages back to the system, and returns their bytes."""
-    before = native.tl_resident()
-    native.malloc_trim(0)
-    return max(0, before - native.tl_resident())
 
 
 def clear_type_cache() -> None:

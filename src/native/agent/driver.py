@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
-import time
-from typing import Callable
+from _io import FileIO
+from os import getpid
+from time import sleep
+from typing import Any, Callable
+
+from .counter import native
 
 # Read at once, since a program may clear its environment.
 MAILBOX = os.environ["TORCHLEAK_MAILBOX"]
 REPLIES = os.environ["TORCHLEAK_REPLIES"]
-SEARCH_BOUNDS = json.loads(os.environ["TORCHLEAK_SEARCH_BOUNDS"])
 POLL_SECONDS = 0.005
 
 
-def post(kind: str, content: object = None, sender: int | None = None) -> None:
+def post(kind: str, content: object = None) -> None:
     """If the driver has exited, the message is dropped."""
-    envelope = [sender or os.getpid(), kind if content is None else {kind: content}]
-    with contextlib.suppress(OSError), open(MAILBOX, "ab", buffering=0) as mailbox:
-        mailbox.write(json.dumps(envelope, ensure_ascii=False).encode(errors="replace") + b"\n")
+    line = json.dumps([getpid(), kind if content is None else {kind: content}], ensure_ascii=False)
+    try:
+        with FileIO(MAILBOX, "a") as mailbox:
+            mailbox.write(line.encode(errors="replace") + b"\n")
+    except OSError:
+        return
 
 
 def note(text: str) -> None:
@@ -30,23 +35,38 @@ def ask_for_probe(torch_folder: str) -> str:
     """The path of the probe for this torch, which the driver may have to compile first."""
     post("WantsProbe", torch_folder)
     while True:
-        with open(REPLIES, "rb") as replies:
+        with FileIO(REPLIES) as replies:
             whole_lines = replies.read().split(b"\n")[:-1]
         for folder, outcome in map(json.loads, whole_lines):
             if folder == torch_folder.encode(errors="replace").decode():
                 if "Err" in outcome:
                     raise RuntimeError(outcome["Err"])
                 return outcome["Ok"]
-        time.sleep(POLL_SECONDS)
+        sleep(POLL_SECONDS)
 
 
-def catching_errors(function: Callable[..., None]) -> Callable[..., None]:
-    """No error of the agent's may reach the program."""
+def is_from_signal_handler(error: Exception) -> bool:
+    """Python runs the program's handlers wherever it happens to be. They are known by being given
+    the frame that they interrupt."""
+    entry = error.__traceback__
+    while entry:
+        frame, entry = entry.tb_frame, entry.tb_next
+        if frame.f_back and any(value is frame.f_back for value in frame.f_locals.values()):
+            return True
+    return False
+
+
+def guarded(function: Callable[..., None]) -> Any:
+    """No error of the agent's may reach the program, and no debugger or profiler should see it."""
 
     def call(*arguments: object) -> None:
         try:
             function(*arguments)
+        except RecursionError:
+            return
         except Exception as error:
+            if is_from_signal_handler(error):
+                raise
             note(f"torchleak's agent hit an error. The program continues: {error!r}")
 
-    return call
+    return native.tl_untraced(call)

@@ -10,25 +10,36 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Iterator
 
 WORD = 8
 FRAME_WORDS = 16
+# Before 3.11 a frame has its stack of blocks before its variables.
+WORDS_TO_VARIABLES = 64
 STATE_WORDS = 32
 # From 3.14 a reference may carry flags in its low bits.
 TAG_BITS = 7
+# Offsets can be measured, but not what the counter assumes about the lifetime of frames and the
+# layout of types and of the collector. `tests/layouts.py` checks that for one Python at a time.
+VERIFIED = ((3, 8), (3, 15))
 
 
-def _words(memory: int, address: int) -> list[int]:
+def is_verified() -> bool:
+    return VERIFIED[0] <= sys.version_info[:2] <= VERIFIED[1]
+
+
+def _words(memory: int, address: int, count: int = FRAME_WORDS) -> list[int]:
     try:
-        return memoryview(os.pread(memory, WORD * FRAME_WORDS, address)).cast("Q").tolist()
+        return memoryview(os.pread(memory, WORD * count, address)).cast("Q").tolist()
     except (OSError, OverflowError, TypeError):
         return []
 
 
 def measure() -> list[int]:
     """The fields of `struct frame_layout`."""
+    if not is_verified():
+        raise RuntimeError("torchleak has not been checked against this version")
     memory = os.open("/proc/self/mem", os.O_RDONLY)
     try:
         return _from_two_calls_down(memory, sys._getframe())
@@ -59,7 +70,13 @@ def _search(memory: int, callers: list[FrameType]) -> list[int]:
     for innermost, first, second in paths + indirect:
         for previous, code, frames in _chains(memory, innermost, codes):
             for instruction in _instruction_fields(memory, frames[:0:-1], callers):
-                return [first, second, previous, code, *instruction]
+                # `callers` is this frame's second variable.
+                words = _words(memory, frames[0], WORDS_TO_VARIABLES)
+                variables = [word & ~TAG_BITS for word in words].index(id(callers)) - 1
+                is_own_frame = frames[1] == id(callers[1])
+                data = 0 if is_own_frame else _words(memory, id(callers[1])).index(frames[1])
+                fields = [WORD * variables, WORD * data, *_name_fields(memory)]
+                return [first, second, previous, code, *instruction, *fields]
     raise RuntimeError("its frames have an unknown layout")
 
 
@@ -90,3 +107,24 @@ def _instruction_fields(
         for scale in (1, 2):
             if all((word & 0xFFFFFFFF) * scale == frame.f_lasti for word, frame in pairs):
                 yield WORD * at, 0, scale
+
+
+def _code_with_each_kind_of_variable(free: object = None) -> CodeType:
+    def function(plain: object) -> object:
+        cell = plain
+        return lambda: (cell, free)
+
+    return function.__code__
+
+
+def _name_fields(memory: int) -> list[int]:
+    """From 3.11 one tuple names all of a frame's variables. Before, each kind has its own."""
+    code = _code_with_each_kind_of_variable()
+    kinds = [code.co_varnames, code.co_cellvars, code.co_freevars]
+    offsets = {}
+    for at, word in enumerate(_words(memory, id(code), type(code).__basicsize__ // WORD)):
+        head, fields = object.__basicsize__ // WORD, _words(memory, word)
+        if len(fields) == FRAME_WORDS and fields[head - 1] == id(tuple):
+            offsets[tuple(fields[tuple.__basicsize__ // WORD :][: fields[head]])] = WORD * at
+    whole = offsets.get(tuple(id(name) for names in kinds for name in names))
+    return [whole, 0, 0] if whole else [offsets[tuple(map(id, names))] for names in kinds]

@@ -5,8 +5,8 @@ from __future__ import annotations
 import array
 import dis
 import sys
-from types import CodeType, FunctionType
-from typing import Callable, Iterable
+from types import CodeType
+from typing import Callable
 
 from . import layout
 from .counter import native
@@ -18,23 +18,11 @@ _registered: list[CodeType] = []
 def follow() -> None:
     """From here on, allocations go to the innermost registered line."""
     # Neither our own work nor an import is the program's growth.
-    for name, module in list(sys.modules.items()):
-        if name.startswith("_torchleak.") and name != "_torchleak.batch":
-            for code in _codes_in(vars(module).values(), name):
-                register(code, 0, None)
+    for code in sys.modules[__package__].codes:
+        register(code, 0, None)
     register(sys.modules["_frozen_importlib"]._find_and_load.__code__, 0, None)
     fields = array.array("i", layout.measure())
     native.tl_follow_frames(fields.buffer_info()[0])
-
-
-def _codes_in(values: Iterable[object], module: str) -> Iterable[CodeType]:
-    for value in values:
-        if getattr(value, "__module__", None) != module:
-            continue
-        if isinstance(value, FunctionType):
-            yield value.__code__
-        elif isinstance(value, type):
-            yield from _codes_in(vars(value).values(), module)
 
 
 def register(code: CodeType, file: int, line_in_file: Callable[[int], int] | None = int) -> None:

@@ -14,11 +14,6 @@ class Probe:
         library = ctypes.CDLL(path, os.RTLD_LAZY | os.RTLD_GLOBAL)
         self._call = library.tl_call_by_name
         self._call.restype, self._call.argtypes = ctypes.c_char_p, [ctypes.c_char_p, ctypes.c_int64]
-        self.release_history = library.tl_release_history
-        self.release_storage = library.tl_release_storage
-        self.retain = library.tl_retain
-        for function in (self.retain, self.release_history, self.release_storage):
-            function.restype, function.argtypes = None, [ctypes.c_void_p]
 
     def call(self, function: str, argument: int = 0) -> Any:
         answer = self._call(function.encode(), argument)

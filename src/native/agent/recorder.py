@@ -11,7 +11,7 @@ from typing import Any, Callable
 
 import torch
 
-from . import counter, forks, holders, lines
+from . import counter, holders, lines
 from .counter import DEVICE_TENSOR, HEAP, SEND_IF_DUE, SEND_LATER, SEND_NOW, Growth, native
 from .probe import Probe
 from .session import Session
@@ -20,6 +20,8 @@ from .session import Session
 SECONDS_FOR_COLLECTING = 1.0
 # What these iterations leave to the collector is weighed. Earlier ones set things up.
 WEIGHED_ITERATIONS = range(3, 64)
+# Bounds under which a search never stops early.
+WHOLE_HEAP = {"min_share": 1.0, "explained_share": 2.0}
 ROLES = (None, "records", "creates_graph")
 
 
@@ -40,12 +42,17 @@ class Recorder:
         counter.attach()
         if not native.tl_open_ring(os.fsencode(session.job["ring"])):
             raise OSError("cannot open the sample queue")
+        if not native.tl_counts_heap():
+            raise OSError("its heap cannot be counted, since this Python has its own malloc")
         lines.follow()
+        self.users_files: dict[str, int] = {}
+        native.tl_allow_searches(self.users_files)
         session.register_lines()
         for line, operator in session.job["sites"]:
             native.tl_name_site(0, line, operator.encode())
         native.tl_follow_reused_objects()
         probe.call("count_tensors")
+        probe.call("read_extents")
         probe.call("name_operators")
         if self.is_on_gpu:
             probe.call("follow_gpu_blocks")
@@ -148,10 +155,14 @@ class Recorder:
         return [(site, live.get((site, HEAP), 0)) for site in range(1, native.tl_site_count())]
 
     def unheld_heap(self) -> list[tuple[int, int]]:
-        heap = forks.answer(self.heap_without_variables)
-        if heap is None:
-            raise OSError("cannot fork the worker to measure its heap")
-        return heap
+        """What neither a variable leads to, nor the collector would free."""
+        live = Counter(counter.read_sites()).most_common()
+        heap = [Growth(*key, size, 0) for key, size in live if key[1] == HEAP and size > 0]
+        weights = holders.weigh(heap, WHOLE_HEAP, self.session.job["ring"])
+        if weights is None or "cut_short" in weights:
+            raise OSError("the search of the worker's heap did not finish")
+        held = map(sum, zip(weights["reached"], weights["garbage"]))
+        return [(site.site, site.bytes - next(held, 0)) for site in heap]
 
     def replay(self, iterations: int) -> list[tuple[int, int]]:
         passes = []
@@ -170,8 +181,9 @@ class Recorder:
             reserved = torch.cuda.memory_reserved()
             torch.cuda.empty_cache()
             emptied = reserved - torch.cuda.memory_reserved()
+        trimmed = native.tl_trim_heap()
         examination = {
-            "trimmed_bytes": counter.trim_heap(),
+            "trimmed_bytes": trimmed if trimmed >= 0 else None,
             "emptied_bytes": emptied,
             "roles": [role for role in roles if role[1]],
         }
@@ -182,15 +194,10 @@ class Recorder:
         def sizes(live: dict[tuple[int, int], int]) -> list[int]:
             return [live.get((site.site, site.layer), 0) for site in growth]
 
-        tiers = [[item for item in self.session.variables.items() if item[0] != "__builtins__"]]
-        weights = (
-            holders.weigh(growth, bounds, tiers, lambda name: name == "__main__", self.probe) or {}
-        )
-        del tiers
+        weights = holders.weigh(growth, bounds, self.session.job["ring"]) or {}
         now = sizes(counter.read_sites())
-        unheld = forks.answer(lambda: sizes(self.without_variables()))
-        if unheld is None:
-            return None
+        # This worker has nothing more to do. In a fork, their finalizers would run a second time.
+        unheld = sizes(self.without_variables())
         for found in weights.get("candidates", []) + weights.get("reversed", []):
             found["line"] = found["line"] or self.session.line_that_stores(found["path"])
         return {**weights, "freed": [before - after for before, after in zip(now, unheld)]}

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import atexit
+import gc
 import os
 import sys
+from os import getcwd, stat
+from os.path import dirname, join, normpath
 from types import CodeType
 from typing import Any
 
-from . import counter, free_lists, lines
+from . import counter, layout, lines
 from .axes import Axes
-from .checks import GrowthChecker
 from .counter import native
-from .driver import ask_for_probe, catching_errors, note, post
+from .driver import MAILBOX, ask_for_probe, guarded, is_from_signal_handler, note, post
 from .probe import Probe
 
 LIBRARY_FOLDERS = ("site-packages", "dist-packages")
@@ -26,41 +28,40 @@ def start() -> None:
 
 class Agent:
     def __init__(self) -> None:
-        self.libraries = [os.path.dirname(os.__file__) + os.sep, os.path.dirname(__file__) + os.sep]
+        self.libraries = [dirname(os.__file__) + "/"]
         self.files: dict[str, int] = {}
-        self.checker = GrowthChecker(self.files)
-        self.axes = Axes(self.checker)
+        self.axes = Axes()
         # The counter calls these, and does not keep them alive.
-        self.listeners = [
-            catching_errors(f) for f in (self.on_exec, self.axes.mark, self.checker.check_now)
-        ]
+        self.listeners = [guarded(self.on_exec), guarded(self.axes.on_iteration)]
+        self.collector = (gc.isenabled, gc.disable, gc.enable)
 
     def start(self) -> None:
         try:
             lines.follow()
         except Exception as error:
-            note(f"Source lines cannot be found in Python {sys.version.split()[0]}: {error}.")
-        if not native.tl_object_block(id(self.files)) and os.getenv("PYTHONMALLOC") != "malloc":
+            lost = "Source lines" if layout.is_verified() else "Source lines and variables"
+            note(f"{lost} cannot be found in Python {sys.version.split()[0]}: {error}.")
+        if layout.is_verified():
+            native.tl_allow_searches(self.files)
+        if not native.tl_counts_objects(self) and os.getenv("PYTHONMALLOC") != "malloc":
             note("This Python's objects cannot be counted, so they appear only in `resident`.")
-        free_lists.keep_full()
-        native.tl_listen(*map(id, self.listeners))
-        atexit.register(self.stop)
-        os.register_at_fork(after_in_child=self.on_fork)
+        gc.callbacks.append(native.tl_keep_free_lists_full(*self.collector))
+        native.tl_listen(*map(id, self.listeners), MAILBOX.encode())
+        atexit.register(guarded(self.stop))
+        os.register_at_fork(after_in_child=guarded(self.axes.forget))
         if "torch" in sys.modules:
-            self.on_torch()
+            guarded(self.on_torch)()
         else:
             sys.meta_path.insert(0, self)
         post("HasLoaded", "Python")
 
     def stop(self) -> None:
-        post("Exiting")
         native.tl_listen(None, None, None)
-        catching_errors(self.checker.check_at_exit)(self.axes.iterations)
-        native.tl_follow_frames(None)
-
-    def on_fork(self) -> None:
-        self.checker.forget(is_child=True)
-        self.axes.forget()
+        try:
+            post("Exiting")
+            native.tl_check_at_exit()
+        finally:
+            native.tl_follow_frames(None)
 
     def on_exec(self, code: object) -> None:
         if not isinstance(code, CodeType):
@@ -69,9 +70,9 @@ class Agent:
         if path not in self.files:
             if not self.is_users(path):
                 return
-            absolute = os.path.abspath(path)
+            absolute = normpath(path if path[0] == "/" else join(getcwd(), path))
             # The same in every process, which `hash` is not.
-            self.files[path] = int.from_bytes(os.fsencode(absolute), "little") % (2**61 - 1)
+            self.files[path] = int.from_bytes(ascii(absolute).encode(), "little") % (2**61 - 1)
             post("File", [self.files[path], path if path[0] == "<" else absolute])
         elif path.startswith("<"):
             return
@@ -86,8 +87,10 @@ class Agent:
             and "site-packages" not in path
         ):
             return False
-        is_installed = any(f"{os.sep}{folder}{os.sep}" in path for folder in LIBRARY_FOLDERS)
-        return not is_installed and os.path.isfile(path)
+        try:
+            return not any(f"/{folder}/" in path for folder in LIBRARY_FOLDERS) and bool(stat(path))
+        except (OSError, ValueError):
+            return False
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         """As an import hook: learns when `import torch` has finished."""
@@ -99,7 +102,7 @@ class Agent:
         spec = next(filter(None, (find(name, path, target) for find in finders if find)), None)
         if spec is None or not spec.origin or not hasattr(spec.loader, "__dict__"):
             return spec
-        self.libraries.append(os.path.dirname(spec.origin) + os.sep)
+        self.libraries.append(dirname(spec.origin) + "/")
         execute = spec.loader.exec_module
 
         def execute_and_tell(module: Any) -> None:
@@ -107,9 +110,7 @@ class Agent:
             execute(module)
             if self in sys.meta_path:
                 sys.meta_path.remove(self)
-                catching_errors(self.on_torch)()
-                self.checker.start_over()
-                post("HasLoaded", "Torch")
+                guarded(self.on_torch)()
 
         spec.loader.exec_module = execute_and_tell
         return spec
@@ -117,15 +118,22 @@ class Agent:
     def on_torch(self) -> None:
         torch = sys.modules["torch"]
         post("Torch", str(torch.__version__))
-        catching_errors(self.axes.hook)(torch)
+        guarded(self.axes.hook)(torch)
+        guarded(self.load_probe)(torch)
+        native.tl_start_checks_over()
+        post("HasLoaded", "Torch")
+
+    def load_probe(self, torch: Any) -> None:
         try:
-            probe = Probe(ask_for_probe(os.path.dirname(torch.__file__ or "")))
+            probe = Probe(ask_for_probe(dirname(torch.__file__ or "")))
             probe.call("count_tensors")
         except (OSError, RuntimeError) as error:
+            if is_from_signal_handler(error):
+                raise
             note(f"The probe could not load, so tensors count as `heap`: {error}")
             return
         native.tl_announce(counter.COUNTS_TENSORS)
-        self.checker.probe = probe
+        probe.call("read_extents")
         if torch.version.cuda:
             probe.call("follow_gpu_blocks")
-            self.axes.gpus = (torch.cuda, probe)
+            self.axes.wait_for_gpus(torch.cuda, probe)

@@ -12,13 +12,18 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <gnu/libc-version.h>
+#include <malloc.h>
+#include <sched.h>
 #include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define LOAD(place) __atomic_load_n(&(place), __ATOMIC_RELAXED)
 #define STORE(place, value) __atomic_store_n(&(place), (value), __ATOMIC_RELAXED)
+#define UNUSED __attribute__((unused))
 // The default TLS model may call malloc on a thread's first access.
 #define PER_THREAD static __thread __attribute__((tls_model("initial-exec")))
 
@@ -98,6 +103,8 @@ void tl_take_for_tensors(uintptr_t start, uintptr_t length) {
   tensor_allocator.length = length;
 }
 
+int tl_has_seen_tensors(void) { return LOAD(has_seen_tensors); }
+
 uint32_t *tl_site_word(void) { return &current_site; }
 void tl_claim_thread(void) { is_owner = 1; }
 void tl_set_site(uint32_t site) { STORE(current_site, site % TL_SITES); }
@@ -129,6 +136,7 @@ void tl_read_site(uint32_t site, int64_t out[TL_LAYERS]) {
 }
 
 #include "samples.h"
+#include "tracked.h"
 
 // ---- The allocator underneath ----
 
@@ -140,6 +148,7 @@ static struct {
   size_t (*usable_size)(void *);
   void (*free)(void *);
 } next;
+static int is_glibc;
 
 // False only inside dlsym, which in old glibc asks for memory and does without it.
 __attribute__((cold, noinline)) static int find_allocator(void) {
@@ -159,7 +168,6 @@ static inline int resolve(void) { return __builtin_expect(next.free != NULL, 1) 
 
 // glibc keeps a block's size in the word before it. Asking for it costs as much as all the counting.
 enum { GLIBC_FLAGS = 7, GLIBC_IS_MAPPED = 2 };
-static int is_glibc;
 
 static inline size_t usable_size(void *data) {
   size_t word = __builtin_expect(LOAD(is_glibc), 1) ? ((size_t *)data)[-1] : GLIBC_IS_MAPPED;
@@ -177,11 +185,19 @@ __attribute__((constructor)) static void recognise_glibc(void) {
   next.free(trial);
 }
 
-// Another allocator may round a large block up by more than a trailer can say.
-int tl_weighs_tensors(void) { return LOAD(has_seen_tensors) && LOAD(is_glibc); }
+// The resident bytes that go back to the system when malloc's free pages do. Other allocators do not heed
+// `malloc_trim`.
+int64_t tl_trim_heap(void) {
+  int64_t before = tl_resident();
+  if (!is_glibc || before == NOT_SAMPLED) return NOT_SAMPLED;
+  malloc_trim(0);
+  int64_t after = tl_resident();
+  return before > after ? before - after : 0;
+}
 
 // ---- Trailers: 23 bits of slack, 1 for the layer, 16 of site, and 24 that tell our blocks from foreign ones ----
 
+// An allocator may round a large block up by more than the trailer can say. The size then stands just before it.
 // The copies are builtins because this file is compiled with -fno-builtin.
 enum { TRAILER = sizeof(uint64_t), LAYER_SHIFT = 23, MAX_SLACK = (1 << LAYER_SHIFT) - 1 };
 
@@ -201,22 +217,25 @@ __attribute__((always_inline)) static inline void *tag_as(uint32_t layer, void *
   size_t slack = room - size > MAX_SLACK ? MAX_SLACK : room - size;
   uint64_t trailer = check_bits(data) << 40 | (uint64_t)site << 24 | (uint64_t)layer << LAYER_SHIFT | slack;
   __builtin_memcpy((char *)data + room, &trailer, TRAILER);
-  count(layer, site, (int64_t)(room - slack));
+  if (__builtin_expect(slack == MAX_SLACK, 0)) __builtin_memcpy((char *)data + room - sizeof size, &size, sizeof size);
+  count(layer, site, (int64_t)size);
   return data;
 }
 #define tag(data, size, site) tag_as(TL_HEAP, data, size, site)
 
-static inline struct block inspect(void *data) {
-  size_t usable = usable_size(data);
+static inline struct block inspect_within(void *data, size_t usable) {
   struct block foreign = {NULL, usable, TL_UNCOUNTED, TL_HEAP};
   if (usable < TRAILER) return foreign;
-  size_t room = usable - TRAILER;
+  char *place = (char *)data + usable - TRAILER;
   uint64_t trailer;
-  __builtin_memcpy(&trailer, (char *)data + room, TRAILER);
+  __builtin_memcpy(&trailer, place, TRAILER);
   if (trailer >> 40 != check_bits(data)) return foreign;
-  return (struct block){(char *)data + room, room - (trailer & MAX_SLACK), (uint16_t)(trailer >> 24),
-                        trailer >> LAYER_SHIFT & 1};
+  size_t size = usable - TRAILER - (trailer & MAX_SLACK);
+  if (__builtin_expect((trailer & MAX_SLACK) == MAX_SLACK, 0))
+    __builtin_memcpy(&size, place - sizeof size, sizeof size);
+  return (struct block){place, size, (uint16_t)(trailer >> 24), trailer >> LAYER_SHIFT & 1};
 }
+#define inspect(data) inspect_within(data, usable_size(data))
 
 static inline void untag(struct block block) {
   if (!block.trailer) return;
@@ -235,25 +254,48 @@ static inline size_t product_or_max(size_t items, size_t item_size) {
   return __builtin_mul_overflow(items, item_size, &size) ? SIZE_MAX : size;
 }
 
+// The search for holders follows whatever looks like a pointer in a block, so what an earlier block left there must go.
+enum { MAX_CLEARED_BYTES = 2048 };
+#ifdef TL_INJECTED
+static int clears_blocks;
+#else
+enum { clears_blocks = 0 };
+#endif
+
+static inline void *cleared(void *data, size_t from, size_t size) {
+  if (clears_blocks && !is_paused && data && from < size && size <= MAX_CLEARED_BYTES)
+    memset((char *)data + from, 0, size - from);
+  return data;
+}
+
+static inline void *allocate(size_t size, uint32_t site) {
+  return can_allocate(size) ? tag(cleared(next.malloc(size + TRAILER), 0, size), size, site) : NULL;
+}
+
 // ---- The interposed functions ----
 
-void *malloc(size_t size) {
-  return can_allocate(size) ? tag(next.malloc(size + TRAILER), size, SITE_OF_CALLER) : NULL;
-}
+// A program may have its own of these. Calls to a weak function reach that one, and so never mix two allocators.
+#define REPLACEABLE __attribute__((weak))
+
+// The linker defines these two for each library.
+extern const char __ehdr_start[] __attribute__((visibility("hidden"))), __etext[] __attribute__((visibility("hidden")));
+#define IS_OURS(function) ((const char *)(function) >= __ehdr_start && (const char *)(function) < __etext)
+
+REPLACEABLE void *malloc(size_t size) { return allocate(size, SITE_OF_CALLER); }
 
 void *calloc(size_t items, size_t item_size) {
   size_t size = product_or_max(items, item_size);
   return can_allocate(size) ? tag(next.calloc(1, size + TRAILER), size, SITE_OF_CALLER) : NULL;
 }
 
-void free(void *data) {
+REPLACEABLE void free(void *data) {
   if (!data || !resolve()) return;
   untag(inspect(data));
   next.free(data);
 }
 
-void *realloc(void *data, size_t size) {
-  if (!data) return can_allocate(size) ? tag(next.malloc(size + TRAILER), size, SITE_OF_CALLER) : NULL;
+REPLACEABLE void *realloc(void *data, size_t size) {
+  if (!data) return allocate(size, SITE_OF_CALLER);
   if (size == 0) {
     free(data);
     return NULL;
@@ -262,7 +304,7 @@ void *realloc(void *data, size_t size) {
   struct block old = inspect(data);
   untag(old);
   void *moved = next.realloc(data, size + TRAILER);
-  if (moved) return tag(moved, size, SITE_OF_CALLER);
+  if (moved) return tag(cleared(moved, old.size, size), size, SITE_OF_CALLER);
   if (old.trailer) tag(data, old.size, old.site);
   return NULL;
 }
@@ -276,7 +318,7 @@ int posix_memalign(void **out, size_t alignment, size_t size) {
   int error = next.posix_memalign(out, alignment, size + TRAILER);
   int is_tensor = (uintptr_t)CALLER - tensor_allocator.start < tensor_allocator.length;
   if (is_tensor && !LOAD(has_seen_tensors)) STORE(has_seen_tensors, 1);
-  if (!error) tag_as(is_tensor ? TL_TENSOR : TL_HEAP, *out, size, SITE_OF_CALLER);
+  if (!error) tag_as(is_tensor ? TL_TENSOR : TL_HEAP, is_tensor ? *out : cleared(*out, 0, size), size, SITE_OF_CALLER);
   return error;
 }
 
@@ -289,26 +331,30 @@ void *memalign(size_t alignment, size_t size) {
   return data;
 }
 
-void *aligned_alloc(size_t alignment, size_t size) { return memalign(alignment, size); }
+REPLACEABLE void *aligned_alloc(size_t alignment, size_t size) { return memalign(alignment, size); }
 void *valloc(size_t size) { return memalign((size_t)getpagesize(), size); }
 
 // Callers may write to every byte this reports, so it must stop short of the trailer.
 size_t malloc_usable_size(void *data) { return data && resolve() ? inspect(data).size : 0; }
 
+#include "operators.h"
 #ifdef TL_WITH_CUDA
-// C++'s `operator new`, whose call to malloc would hide that the caller is to be ignored.
-void *_Znwm(size_t size) {
-  static void *(*next_new)(size_t);
-  if (!LOAD(next_new)) {
-    // While libtorch is being loaded, its C++ runtime is not yet in the global scope.
-    void *found = dlsym(RTLD_NEXT, "_Znwm");
-    void *runtime = found ? NULL : dlopen("libstdc++.so.6", RTLD_LAZY);
-    STORE(next_new, found ? found : runtime ? dlsym(runtime, "_Znwm") : (void *)malloc);
-  }
-  if (!is_ignored(CALLER)) return next_new(size);
-  int was_paused = tl_pause(1);
-  void *data = next_new(size);
-  tl_pause(was_paused);
-  return data;
-}
+#include "gpu_blocks.h"
 #endif
+
+// Whether known blocks are counted to the byte. They are not if the program has its own malloc, or another comes before
+// us in LD_PRELOAD. Call it on the claiming thread, before Python's lines are followed.
+int tl_counts_heap(void) {
+  enum { BYTES = 1000, BLOCKS = 4 };
+  if (!IS_OURS(malloc)) return 0;
+  // A program's own `new` must not be called before its constructors have run.
+  int has_own_new = !IS_OURS(_Znwm) || !IS_OURS(_ZdlPv);
+  uint32_t site = __atomic_exchange_n(&current_site, TL_NO_LINE, __ATOMIC_RELAXED);
+  int64_t before = own.live[TL_HEAP];
+  void *blocks[BLOCKS] = {(has_own_new ? malloc : _Znwm)(BYTES), calloc(1, BYTES), realloc(malloc(1), BYTES),
+                          aligned_alloc(8, BYTES)};
+  int64_t counted = own.live[TL_HEAP] - before;
+  for (int at = 0; at < BLOCKS; at++) (at || has_own_new ? free : _ZdlPv)(blocks[at]);
+  STORE(current_site, site);
+  return counted == BLOCKS * BYTES && own.live[TL_HEAP] == before;
+}

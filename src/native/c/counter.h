@@ -26,9 +26,14 @@ enum { TL_IGNORED = 8 };
 void tl_ignore(uintptr_t start, uintptr_t length);
 // What the code at these addresses takes from `posix_memalign` is tensor storage.
 void tl_take_for_tensors(uintptr_t start, uintptr_t length);
-// Whether that code has taken any, and their sizes are known to the byte.
-int tl_weighs_tensors(void);
+// Whether that code has taken any.
+int tl_has_seen_tensors(void);
 void tl_count(uint32_t layer, uint32_t site, int64_t bytes);
+// Counts a block that does not come from malloc, at the current site, until it is untracked.
+void tl_track(uint32_t layer, const void *data, int64_t bytes);
+void tl_untrack(const void *data);
+// From now on, tracks the blocks of the CUDA caching allocator.
+void tl_follow_gpu_blocks(void);
 void tl_read(int64_t out[TL_LAYERS]);
 // The highest sum of all layers since the last call.
 int64_t tl_take_peak(void);

@@ -88,22 +88,27 @@ struct Model {
   }
 };
 
-// Its `call` is null where no model fits.
-Direct find_direct(const c10::FunctionSchema &schema) {
+// In a function of its own, since `at::_ops::std` hides the standard library wherever that namespace is used.
+auto &models() {
   using namespace at::_ops;
-  static Model models[] = {
+  static Model all[] = {
       relu::call,         relu_::call,       mul_Tensor::call,    mul__Tensor::call, mul_Scalar::call,
       mul__Scalar::call,  add_Tensor::call,  add__Tensor::call,   addcmul::call,     addcmul_::call,
       sum::call,          unsqueeze::call,   transpose_int::call, softmax_int::call, linear::call,
       mse_loss::call,     cross_entropy_loss::call,
   };
+  return all;
+}
+
+// Its `call` is null where no model fits.
+Direct find_direct(const c10::FunctionSchema &schema) {
   if (schema.returns().size() != 1 || schema.returns()[0].type()->kind() != c10::TypeKind::TensorType) return {};
   const c10::AliasInfo *alias = schema.returns()[0].alias_info();
   std::string name = schema.name().substr(schema.name().rfind(':') + 1);
   if (!schema.overload_name().empty()) name += "_" + schema.overload_name();
   std::string start = "_ZN2at4_ops" + std::to_string(name.size()) + name;
 
-  for (Model &model : models) {
+  for (Model &model : models()) {
     if (model.parameter_count != schema.arguments().size()) continue;
     if (model.returns_reference != (alias && alias->isWrite()) || !model.ending()) continue;
     if (void *function = dlsym(RTLD_DEFAULT, (start + model.ending()).c_str())) return {model.call, function};

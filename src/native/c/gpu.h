@@ -1,4 +1,4 @@
-// The CUDA caching allocator: its figures, and which site each of its blocks belongs to.
+// The CUDA caching allocator's figures. `gpu_blocks.h` says which site each of its blocks belongs to.
 #pragma once
 
 #ifndef TL_WITH_CUDA
@@ -9,12 +9,7 @@ const Functions gpu_functions;
 #include <ATen/detail/CUDAHooksInterface.h>
 #include <ATen/ops/ones.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
-#include <torch/csrc/profiler/orchestration/observer.h>
-
 #include <link.h>
-
-#include <mutex>
-#include <unordered_map>
 
 #if TORCH_AT_LEAST(2, 9)
 #include <c10/core/CachingDeviceAllocator.h>
@@ -31,7 +26,9 @@ namespace {
 c10::DeviceIndex gpu_index;
 
 #if TORCH_AT_LEAST(2, 9)
-auto allocator_stats(c10::DeviceIndex gpu = gpu_index) { return c10::getDeviceAllocator(c10::kCUDA)->getDeviceStats(gpu); }
+auto allocator_stats(c10::DeviceIndex gpu = gpu_index) {
+  return c10::getDeviceAllocator(c10::kCUDA)->getDeviceStats(gpu);
+}
 void empty_cache() { c10::getDeviceAllocator(c10::kCUDA)->emptyCache(); }
 void reset_peaks() { c10::getDeviceAllocator(c10::kCUDA)->resetPeakStats(gpu_index); }
 #else
@@ -42,42 +39,6 @@ void reset_peaks() { c10::cuda::CUDACachingAllocator::resetPeakStats(gpu_index);
 // The place in a statistic of the sum over the small and the large pool.
 constexpr size_t ALL_POOLS = 0;
 
-// CUDA tensors do not take the registered allocator, so it cannot be wrapped as the host's is. But
-// it reports every block to the profiler's state, which autograd hands on to its device threads.
-// The state has to be a real, if disabled, profiler, since libtorch casts it to one unchecked.
-namespace profiler = torch::profiler::impl;
-struct BlockCounter final : profiler::ProfilerStateBase {
-  struct Block {
-    int64_t bytes;
-    uint32_t site;
-  };
-  std::mutex lock;
-  std::unordered_map<void *, Block> blocks;
-
-#if TORCH_AT_LEAST(2, 0)
-  using Total = size_t;
-#else
-  using Total = int64_t;
-#endif
-
-  BlockCounter() : ProfilerStateBase(profiler::ProfilerConfig(profiler::ProfilerState::Disabled)) {}
-  profiler::ActiveProfilerType profilerType() override { return profiler::ActiveProfilerType::NONE; }
-  // The host's allocator would keep a table of its own, and warn about blocks that are older.
-  bool memoryProfilingEnabled() const override { return false; }
-
-  void reportMemoryUsage(void *data, int64_t bytes, Total, Total, c10::Device device) override {
-    if (!device.is_cuda()) return;
-    uint32_t site = counter.site();
-    Uncounted ours;
-    std::lock_guard<std::mutex> guard(lock);
-    // Also before an allocation: a block may have been freed on a thread that does not report.
-    if (auto known = blocks.extract(data)) counter.count(TL_DEVICE_TENSOR, known.mapped().site, -known.mapped().bytes);
-    if (bytes <= 0) return;
-    blocks.emplace(data, Block{bytes, site});
-    counter.count(TL_DEVICE_TENSOR, site, bytes);
-  }
-};
-
 // The allocator and the driver keep records on the host for each segment that is cached. Counted,
 // those would make a cache on the GPU a leak in the heap.
 int ignore_records_of_cuda(dl_phdr_info *library, size_t, void *) {
@@ -85,7 +46,8 @@ int ignore_records_of_cuda(dl_phdr_info *library, size_t, void *) {
   std::string_view name = slash ? slash + 1 : library->dlpi_name;
   if (name.rfind("libc10_cuda.so", 0) != 0 && name.rfind("libcuda.so", 0) != 0) return 0;
   for (const auto *part = library->dlpi_phdr; part < library->dlpi_phdr + library->dlpi_phnum; part++)
-    if (part->p_type == PT_LOAD && (part->p_flags & PF_X)) counter.ignore(library->dlpi_addr + part->p_vaddr, part->p_memsz);
+    if (part->p_type == PT_LOAD && (part->p_flags & PF_X))
+      counter.ignore(library->dlpi_addr + part->p_vaddr, part->p_memsz);
   return 0;
 }
 
@@ -106,7 +68,21 @@ void settle_autograd() {
 }
 
 void follow_blocks() {
-  c10::ThreadLocalDebugInfo::_push(c10::DebugInfoKind::PROFILER_STATE, std::make_shared<BlockCounter>());
+  decltype(&tl_follow_gpu_blocks) follow;
+  look_up(follow, "tl_follow_gpu_blocks");
+  follow();
+}
+
+[[maybe_unused]] bool is_trial_block_reported() {
+  int64_t counted[TL_LAYERS];
+  counter.set_site(TL_NO_LINE);
+  at::Tensor trial = at::ones({1}, at::Device(c10::kCUDA, gpu_index));
+  counter.read(counted);
+  counter.set_site(TL_UNCOUNTED);
+  trial.reset();
+  empty_cache();
+  reset_peaks();
+  return counted[TL_DEVICE_TENSOR] > 0;
 }
 
 // The allocator's total has the last word: cudaMallocAsync reports no blocks.
@@ -143,11 +119,12 @@ const Functions gpu_functions = {
        gpu_runtime.hold(size_t(in.at(0).toInt()));
        return {};
      }},
+    // 1 if the allocator reports its blocks, and 0 for cudaMallocAsync or with caching turned off.
     {"count_gpu_tensors",
      [](Stack &) -> IValue {
        dl_iterate_phdr(ignore_records_of_cuda, nullptr);
        follow_blocks();
-       return {};
+       return int64_t(is_trial_block_reported());
      }},
     // Between steps.
     {"gpu_settle",

@@ -33,11 +33,15 @@ struct Callable {
 bool is_factory(const c10::FunctionSchema &schema) {
   auto is_tensor = [](const c10::Argument &argument) { return argument.type()->kind() == c10::TypeKind::TensorType; };
   bool takes_tensors = std::any_of(schema.arguments().begin(), schema.arguments().end(), is_tensor);
-  return schema.argumentIndexWithName("pin_memory") && (!takes_tensors || schema.name().find("_like") != std::string::npos);
+  return schema.argumentIndexWithName("pin_memory") &&
+         (!takes_tensors || schema.name().find("_like") != std::string::npos);
 }
 
 bool may_pin(const c10::FunctionSchema &schema) {
-  return schema.argumentIndexWithName("pin_memory") || schema.name().find("pin_memory") != std::string::npos;
+  // A copy to the host that does not block goes into pinned memory.
+  bool may_not_block = schema.argumentIndexWithName("non_blocking") && !schema.is_mutable();
+  return may_not_block || schema.argumentIndexWithName("pin_memory") ||
+         schema.name().find("pin_memory") != std::string::npos;
 }
 
 // A result that is one tensor is returned. Any other is written.
@@ -74,7 +78,7 @@ bool may_pin(const c10::FunctionSchema &schema) {
 extern "C" {
 
 // `name` is "aten::add.Tensor" or a function's name. Null if there is none. Never freed.
-const void *tl_find(const char *name) {
+const void *tl_find(const char *name) try {
   auto parts = {&autograd_functions, &gpu_functions,     &memory_functions,
                 &profile_functions,  &runtime_functions, &tensor_functions};
   if (Function function = find_function(parts, name)) return new Callable{{}, function, c10::nullopt, false, false};
@@ -83,15 +87,11 @@ const void *tl_find(const char *name) {
   auto op = c10::Dispatcher::singleton().findSchema(full);
   if (!op) return nullptr;
   const c10::FunctionSchema &schema = op->schema();
-  return new Callable{may_pin(schema) ? Direct{} : find_direct(schema), nullptr, op, is_factory(schema), may_pin(schema)};
+  return new Callable{may_pin(schema) ? Direct{} : find_direct(schema), nullptr, op, is_factory(schema),
+                      may_pin(schema)};
+} catch (...) {
+  return nullptr;
 }
-
-struct CallResult {
-  // The result, if that is one defined tensor.
-  c10::TensorImpl *tensor;
-  // If not, the last value written is the message.
-  bool succeeded;
-};
 
 CallResult tl_call(const void *found, const Wire *arguments, size_t count, WireSink sink, void *context) {
   const Callable &callable = *static_cast<const Callable *>(found);
@@ -104,15 +104,21 @@ CallResult tl_call(const void *found, const Wire *arguments, size_t count, WireS
     results.write(error.what_without_backtrace());
   } catch (const std::exception &error) {
     results.write(error.what());
+  } catch (...) {
+    results.write("libtorch threw an exception of an unknown type");
   }
   return {nullptr, false};
 }
 
-// What happens to every tensor or every parameter has a short way. None of these throws.
-void tl_free_tensor(at::Tensor *tensor) { tensor->~Tensor(); }
-bool tl_requires_grad(const at::Tensor *tensor) { return tensor->requires_grad(); }
-c10::TensorImpl *tl_grad(const at::Tensor *tensor) { return hand_over(at::Tensor(tensor->grad())); }
-void tl_clear_grad(const at::Tensor *tensor) { tensor->mutable_grad().reset(); }
+// What happens to every tensor or every parameter has a short way. An exception must not unwind into Rust, and these
+// have no way to report one, so they give the answer for a tensor that takes no part in autograd.
+bool tl_requires_grad(const at::Tensor *tensor) try { return tensor->requires_grad(); } catch (...) { return false; }
+c10::TensorImpl *tl_grad(const at::Tensor *tensor) try { return hand_over(at::Tensor(tensor->grad())); } catch (...) {
+  return nullptr;
+}
+void tl_clear_grad(const at::Tensor *tensor) try { tensor->mutable_grad().reset(); } catch (...) {}
 
-void tl_free_object(void *object) { delete static_cast<IValue *>(object); }
+// A destructor that throws ends the process before any handler.
+void tl_free_tensor(at::Tensor *tensor) noexcept { tensor->~Tensor(); }
+void tl_free_object(void *object) noexcept { delete static_cast<IValue *>(object); }
 }

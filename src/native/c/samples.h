@@ -1,7 +1,7 @@
 // Takes a sample at the end of an iteration, for both engines and for `watch`. Samples are thinned,
 // so that a recording grows only with the logarithm of its run. `RingEntry` in `messages.rs` reads the records.
 
-enum { RING_RECORDS = 1 << 15, RECORD_WORDS = 8, AXES = 4, AXIS_SHIFT = 56 };
+enum { STATUS_BYTES = 4096, RING_RECORDS = 1 << 15, RECORD_WORDS = 8, AXES = 4, AXIS_SHIFT = 56 };
 enum { NOT_SAMPLED = -1, SAMPLE_TAG = 0, DEVICE_TAG = -1 };
 enum { SAMPLE_LIVE = 2, SAMPLE_PEAK = 5, SAMPLE_RESIDENT = 6, SAMPLE_SECONDS = 7 };
 enum { SEND_IF_DUE, SEND_NOW, SEND_LATER };
@@ -53,26 +53,32 @@ static int push(const struct sampling *sampling, struct ring *ring, const int64_
   return 1;
 }
 
-// The same figure as `system::Resident`.
-int64_t tl_resident(void) {
-  char text[4096];
+static void read_status(char text[STATUS_BYTES]) {
   static int kept = -1;
   int file = kept >= 0 ? kept : open("/proc/self/status", O_RDONLY | O_CLOEXEC);
-  if (file < 0) return NOT_SAMPLED;
-  ssize_t length = pread(file, text, sizeof text - 1, 0);
+  ssize_t length = pread(file, text, STATUS_BYTES - 1, 0);
 #ifdef TL_INJECTED
   // A user's program may fork, or close any descriptor.
-  close(file);
+  if (file >= 0) close(file);
 #else
   kept = file;
 #endif
   text[length > 0 ? length : 0] = 0;
-  int64_t kib = 0;
-  for (const char *const *name = (const char *[]){"\nRssAnon:", "\nRssShmem:", "\nVmSwap:", NULL}; *name; name++) {
-    const char *field = strstr(text, *name);
-    if (field) kib += atoll(field + strlen(*name));
-  }
-  return kib ? kib * 1024 : NOT_SAMPLED;
+}
+
+// 0 if it is missing.
+static int64_t status_field(const char *text, const char *name) {
+  const char *field = strstr(text, name);
+  return field ? atoll(field + strlen(name)) : 0;
+}
+
+// The same figure as `system::Resident`.
+int64_t tl_resident(void) {
+  char text[STATUS_BYTES];
+  read_status(text);
+  int64_t kib = status_field(text, "\nRssAnon:") + status_field(text, "\nRssShmem:");
+  if (!kib) kib = status_field(text, "\nVmRSS:");
+  return kib ? (kib + status_field(text, "\nVmSwap:")) * 1024 : NOT_SAMPLED;
 }
 
 static int send_row(const struct sampling *sampling, struct ring *ring, struct stream *stream, int is_full) {
@@ -85,7 +91,8 @@ static int send_row(const struct sampling *sampling, struct ring *ring, struct s
 }
 
 // Sends the sites below `end` that changed. The first is always sent, to mark that this iteration was sampled.
-static void send_sites(const struct sampling *sampling, struct ring *ring, struct stream *stream, int64_t stamp, int end) {
+static void send_sites(const struct sampling *sampling, struct ring *ring, struct stream *stream, int64_t stamp,
+                       int end) {
   for (int site = TL_NO_LINE; site < end; site++) {
     int64_t record[RECORD_WORDS] = {site, stamp}, *live = &record[SAMPLE_LIVE];
     tl_read_site((uint32_t)site, live);
@@ -95,8 +102,9 @@ static void send_sites(const struct sampling *sampling, struct ring *ring, struc
 }
 
 // Inlined, so that each caller divides by constants.
-__attribute__((always_inline)) static inline int take_sample(const struct sampling *sampling, struct ring *ring, int axis,
-                                                             int64_t iteration, double seconds, int sites_end, int when) {
+__attribute__((always_inline)) static inline int take_sample(const struct sampling *sampling, struct ring *ring,
+                                                             int axis, int64_t iteration, double seconds, int sites_end,
+                                                             int when) {
   struct stream *stream = &streams[axis];
   int64_t stamp = (int64_t)axis << AXIS_SHIFT | iteration;
   int64_t sample[RECORD_WORDS] = {SAMPLE_TAG, stamp}, *live = &sample[SAMPLE_LIVE];
@@ -110,10 +118,12 @@ __attribute__((always_inline)) static inline int take_sample(const struct sampli
     stream->pending_total = total;
   }
   stream->has_pending = 1;
-  if (when == SEND_LATER || (when == SEND_IF_DUE && !is_due(iteration, sampling->rows_per_doubling))) return SENT_NOTHING;
+  if (when == SEND_LATER || (when == SEND_IF_DUE && !is_due(iteration, sampling->rows_per_doubling)))
+    return SENT_NOTHING;
 
   int sent = send_row(sampling, ring, stream, when == SEND_NOW || is_due(iteration, sampling->resident_per_doubling));
-  if (sent && (when == SEND_NOW || is_due(iteration, SITES_PER_DOUBLING))) send_sites(sampling, ring, stream, stamp, sites_end);
+  if (sent && (when == SEND_NOW || is_due(iteration, SITES_PER_DOUBLING)))
+    send_sites(sampling, ring, stream, stamp, sites_end);
   return sent;
 }
 
@@ -124,4 +134,6 @@ int tl_sample(struct ring *ring, int64_t iteration, double seconds, uint16_t las
   return take_sample(&LIBTORCH_ENGINE, ring, 0, iteration, seconds, last_site + 1, is_last ? SEND_NOW : SEND_IF_DUE);
 }
 
-int tl_flush(struct ring *ring) { return streams->has_pending ? send_row(&LIBTORCH_ENGINE, ring, streams, 0) : SENT_NOTHING; }
+int tl_flush(struct ring *ring) {
+  return streams->has_pending ? send_row(&LIBTORCH_ENGINE, ring, streams, 0) : SENT_NOTHING;
+}

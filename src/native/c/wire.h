@@ -1,22 +1,8 @@
-// IValues as plain structs, for crossing between Rust and C++. `wire.rs` mirrors this.
+// IValues as plain structs, for crossing between Rust and C++.
 #pragma once
 #include <ATen/ScalarOps.h>
 
-// A list is one Wire that holds its length, followed by its items.
-struct Wire {
-  enum Tag : uint32_t {
-    Default, None, Bool, Int, Float, Complex, Text, Tensor, Device, Object,
-    Bools, Ints, Floats, Scalars, Tensors, OptionalTensors, List,
-  } tag;
-  union Word {
-    int64_t integer;
-    double real;
-    const void *pointer;
-  } first, second;
-  // For a number: it is to be a tensor that promotes as a Python number does.
-  bool as_tensor = false;
-};
-using WireSink = void (*)(void *context, const Wire *);
+#include "wire_types.h"
 
 namespace {
 
@@ -68,7 +54,9 @@ struct WireReader {
 
 // The Rust side keeps this pointer, and lends us its address as that of an `at::Tensor`.
 static_assert(sizeof(at::Tensor) == sizeof(c10::TensorImpl *));
-c10::TensorImpl *hand_over(at::Tensor &&tensor) { return tensor.defined() ? tensor.unsafeReleaseTensorImpl() : nullptr; }
+c10::TensorImpl *hand_over(at::Tensor &&tensor) {
+  return tensor.defined() ? tensor.unsafeReleaseTensorImpl() : nullptr;
+}
 
 // The Rust side owns the tensors and objects that are written from then on.
 struct WireWriter {

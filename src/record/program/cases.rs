@@ -5,12 +5,12 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 
 use super::Watcher;
-use super::loops::MIN_LOOP_ITERATIONS;
 use super::trace::Trace;
 use crate::judge::{Assessment, Decision, assess, caches};
 use crate::model::{Axis, Cause, Layer, Placement, Site, SiteName, Verdict};
-use crate::native::shared_counters::{COUNTS_HEAP, COUNTS_TENSORS, Place};
+use crate::native::shared_counters::{COUNTS_TENSORS, LACKED_ROOM_TO_SEARCH, MIN_LOOP_ITERATIONS, Place};
 use crate::recording::{Build, Ending, Facts, GpuFacts, Memory, ProgramState, Recording, Watched};
+use crate::util::system::Resident;
 use crate::util::units;
 
 /// What follows the last iteration is judged too, by the clock, if it lasts this long, and this share of their time.
@@ -28,6 +28,7 @@ struct Segment<'a> {
     trace: &'a Trace,
     main_loop: Option<(u32, Axis)>,
     iterations: std::ops::Range<u64>,
+    counts_heap: bool,
 }
 
 /// A segment as a recording, with its verdict and the sites that grow.
@@ -102,6 +103,7 @@ impl Watcher {
                 trace,
                 main_loop: Some((main_loop.pid, axis)),
                 iterations: 0..iterations,
+                counts_heap: main_loop.counts_heap,
             });
         }
         let longest = segments.iter().map(|segment| segment.iterations.end).max().unwrap_or(0);
@@ -121,6 +123,7 @@ impl Watcher {
                 variant: "afterwards".into(),
                 trace: &self.clock.trace,
                 main_loop: None,
+                counts_heap: self.processes.counts_heap(),
                 iterations,
             });
         }
@@ -175,13 +178,17 @@ impl Watcher {
         let gpu = self.gpu.clone().or_else(|| self.meter.card()).filter(|_| uses_gpu);
         let failure = state.failure().map(|how| Cause::ProgramFailed.because(format!("the program {how}")));
         let mut notes = Vec::from_iter(self.notes.iter().cloned());
-        if !self.processes.has_capability(COUNTS_HEAP) && notes.is_empty() {
+        if !segment.counts_heap && self.is_injected {
             notes.push(
-                "The heap could not be measured, because the program is linked statically, has its own malloc, or \
-                 runs setuid."
+                "The heap could not be measured, because the program is linked statically, has its own malloc, runs \
+                 setuid, or was started with another `LD_PRELOAD`."
                     .into(),
             );
         }
+        if self.processes.has_capability(LACKED_ROOM_TO_SEARCH) {
+            notes.push("At times there was no room to fork the program, which finding a holder needs.".into());
+        }
+        notes.extend(Resident::caveat());
         let axis = segment.main_loop.map_or(Axis::Clock, |(_, axis)| axis);
         let teardown_from = Some(segment.iterations.end).filter(|end| axis.is_time() && *end < u64::MAX);
         let watched = Watched {
@@ -210,7 +217,7 @@ impl Watcher {
         }
     }
 
-    fn memory(&self, Segment { trace, iterations, main_loop, .. }: &Segment) -> Memory {
+    fn memory(&self, Segment { trace, iterations, main_loop, counts_heap, .. }: &Segment) -> Memory {
         let mut samples = trace.samples.clone();
         samples.retain(|sample| iterations.contains(&sample.iteration));
         if let Some(origin) = samples.first().map(|first| first.seconds).filter(|_| main_loop.is_some()) {
@@ -223,11 +230,10 @@ impl Watcher {
 
         let name =
             |place: Place| SiteName { file: self.file_name(place.file), line: place.line, operator: String::new() };
-        let counts_heap = self.processes.has_capability(COUNTS_HEAP);
         let is_counted = [
             (Layer::Tensor, self.processes.has_capability(COUNTS_TENSORS)),
-            (Layer::Heap, counts_heap),
-            (Layer::StepPeak, counts_heap && main_loop.is_some()),
+            (Layer::Heap, *counts_heap),
+            (Layer::StepPeak, *counts_heap && main_loop.is_some()),
             (Layer::DeviceTensor, trace.has_allocator),
             (Layer::DeviceReserved, trace.has_allocator),
         ];

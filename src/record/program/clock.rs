@@ -1,6 +1,5 @@
 //! Samples the whole program's memory by time, for when no process has a loop.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::processes::Processes;
@@ -37,19 +36,13 @@ pub struct Clock {
 }
 
 impl Clock {
-    pub fn read(
-        &mut self,
-        elapsed: Duration,
-        processes: &Processes,
-        forks: &BTreeSet<u32>,
-        meter: Option<&mut ProcessMeter>,
-    ) {
+    pub fn read(&mut self, elapsed: Duration, processes: &Processes, meter: Option<&mut ProcessMeter>) {
         let seconds = elapsed.as_secs_f64();
         self.tick = ((seconds / Axis::SECONDS_PER_TICK) as u64).max(self.tick + 1);
         let mut live = LiveBytes::default();
         processes.slots().for_each(|(_, slot)| live += slot.live());
         let pids = Vec::from_iter(processes.all.keys().copied());
-        let resident = self.resident_throttle.run(|| tree::resident(&pids, forks.iter().copied())).flatten();
+        let resident = self.resident_throttle.run(|| tree::resident(&pids, processes.searcher)).flatten();
         self.resident_bytes = resident.or(self.resident_bytes);
         self.outer = (resident.or(self.outer.0), meter.and_then(|meter| meter.bytes(&pids)).or(self.outer.1));
 

@@ -24,7 +24,7 @@ pub struct HolderSearch {
     growth: Vec<Growth>,
     places: BTreeMap<Site, Place>,
     compiling: Vec<Site>,
-    trimmed_bytes: i64,
+    trimmed_bytes: Option<i64>,
     weights: Option<HolderWeights>,
 }
 
@@ -99,8 +99,9 @@ impl HolderSearches {
             };
             let whole = whole.get_or_insert_with(Examination::default);
             if !series.is_helper || main_loop.is_none() {
-                whole.trimmed_bytes = whole.trimmed_bytes.max(Some(search.trimmed_bytes));
+                whole.trimmed_bytes = whole.trimmed_bytes.max(search.trimmed_bytes);
             }
+            whole.cut_short = whole.cut_short.or(search.weights.as_ref().and_then(|weights| weights.cut_short));
             whole.compiling.extend(search.compiling.iter().filter_map(|site| series.site(search, *site)));
             let Some((mut ownership, is_from_exit)) = series.ownership(search) else { continue };
             ownership.holders.retain(|holder| is_in_question(holder.main_site, holder.layer));

@@ -1,7 +1,7 @@
 //! The processes in which a loop was detected. Each becomes a case, together with its helpers: the
 //! related processes without a loop, such as a DataLoader's workers and a launcher.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::processes::Processes;
 use super::trace::{Origin, Trace};
@@ -9,13 +9,9 @@ use super::tree;
 use crate::model::{Axis, LiveBytes};
 use crate::native::gpu::nvml::ProcessMeter;
 use crate::native::messages::RingEntry;
-use crate::native::shared_counters::Slot;
+use crate::native::shared_counters::{AXIS_SHIFT, COUNTS_HEAP, MIN_LOOP_ITERATIONS, Slot};
 use crate::util::Throttle;
 
-/// As in `c/samples.h`.
-const AXIS_SHIFT: u32 = 56;
-/// An axis with fewer iterations loses to a less reliable one that has this many. `agent/axes.py` agrees.
-pub const MIN_LOOP_ITERATIONS: u64 = 8;
 /// Of the loops that have ended, only this many of the longest are kept.
 const MAX_ENDED: usize = 16;
 
@@ -25,6 +21,7 @@ pub struct Loop {
     /// Its slot's, which tells it from a later program of the same process.
     claim: i64,
     pub rank: Option<u32>,
+    pub counts_heap: bool,
     /// Each with its count of iterations.
     traces: BTreeMap<Axis, (Trace, u64)>,
     last_axis: Axis,
@@ -46,7 +43,8 @@ impl Loops {
     pub fn drain(&mut self, processes: &Processes) {
         for (pid, slot) in processes.slots().filter(|(_, slot)| slot.has_iterations()) {
             if self.0.iter().all(|looping| looping.claim != slot.claim()) {
-                self.0.push(Loop { pid, claim: slot.claim(), rank: tree::rank(pid), ..Loop::default() });
+                let counts_heap = slot.capabilities() & COUNTS_HEAP != 0;
+                self.0.push(Loop { pid, claim: slot.claim(), counts_heap, rank: tree::rank(pid), ..Loop::default() });
             }
         }
         let slots = || processes.slots().map(|(_, slot)| slot).chain(&processes.replaced);
@@ -75,19 +73,13 @@ impl Loops {
     }
 
     /// These go with the next sample, so none is from after the last iteration.
-    pub fn read_outer_layers(
-        &mut self,
-        processes: &Processes,
-        forks: &BTreeSet<u32>,
-        mut meter: Option<&mut ProcessMeter>,
-    ) {
+    pub fn read_outer_layers(&mut self, processes: &Processes, mut meter: Option<&mut ProcessMeter>) {
         let groups = self.helpers(processes);
         for (looping, mut pids) in self.0.iter_mut().zip(groups).filter(|(looping, _)| looping.is_alive) {
             pids.push(looping.pid);
-            if pids.len() > 1 && looping.resident.is_none() {
-                let forks =
-                    forks.iter().copied().filter(|fork| tree::parent(*fork).is_some_and(|pid| pids.contains(&pid)));
-                looping.resident = looping.resident_throttle.run(|| tree::resident(&pids, forks)).flatten();
+            // A search is brief, and its fork takes a share of the pages of a process that we do not know.
+            if pids.len() > 1 && looping.resident.is_none() && processes.searcher.is_none() {
+                looping.resident = looping.resident_throttle.run(|| tree::resident(&pids, None)).flatten();
             }
             looping.driver_bytes = meter.as_mut().and_then(|meter| meter.bytes(&pids)).or(looping.driver_bytes);
         }

@@ -26,8 +26,6 @@ pub enum Message {
     HasLoaded(Stage),
     /// The index, name and size of the one in use.
     Gpu(i8, String, u64),
-    /// The fork that has started a holder search.
-    Fork(u32),
     HolderSearch(HolderSearch),
     /// What follows is the interpreter's teardown.
     Exiting,

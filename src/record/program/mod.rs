@@ -14,7 +14,7 @@ mod root_process;
 mod trace;
 mod tree;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -29,7 +29,7 @@ use self::holder_searches::HolderSearches;
 use self::loops::Loops;
 use self::mailbox::{Mailbox, Message};
 use self::processes::Processes;
-use crate::model::{Axis, SearchBounds, Stop, Version};
+use crate::model::{Axis, Stop, Version};
 use crate::native::gpu::nvml::ProcessMeter;
 use crate::native::process::{path_through_proc, signal};
 use crate::native::shared_counters::Place;
@@ -40,8 +40,9 @@ use crate::util::{Throttle, terminal};
 /// Limits saving to 1/50 of wall time.
 const PAUSE_PER_SAVE: u32 = 50;
 const MAX_NOTES: usize = 10;
-/// The agent's own time limit for a holder search.
-const MAX_SEARCH_TIME: Duration = Duration::from_secs(120);
+/// A wait for a holder search that is longer than this is explained.
+const SILENT_WAIT: Duration = Duration::from_millis(500);
+const BETWEEN_READINGS_OF_ROOM: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy, Default)]
 pub struct WatchLimits {
@@ -64,8 +65,11 @@ pub struct Watcher {
     torch: Option<(String, Option<Version>)>,
     gpu: Option<(i8, String, u64)>,
     notes: IndexSet<String>,
-    /// The forks that are running a holder search.
-    forks: BTreeSet<u32>,
+    /// The program was given our counter to load.
+    is_injected: bool,
+    /// Under the machine's and the cgroup's limits.
+    available_bytes: u64,
+    room_throttle: Throttle,
     /// Why we ended the program.
     stop: Option<Stop>,
 }
@@ -86,17 +90,18 @@ impl Watcher {
             torch: None,
             gpu: None,
             notes: IndexSet::new(),
-            forks: BTreeSet::new(),
+            is_injected: false,
+            available_bytes: 0,
+            room_throttle: Throttle::every(BETWEEN_READINGS_OF_ROOM),
             stop: None,
         })
     }
 
     /// The variables through which the program's processes reach the driver.
-    pub fn environment(&self) -> Vec<(&'static str, OsString)> {
+    pub fn environment(&mut self) -> Vec<(&'static str, OsString)> {
+        self.is_injected = true;
         let counters = ("TORCHLEAK_SHARED_COUNTERS", path_through_proc(&self.processes.counters.file));
-        let paths = [counters].into_iter().chain(self.mailbox.variables());
-        let bounds = ("TORCHLEAK_SEARCH_BOUNDS", serde_json::json!(SearchBounds::POLICY).to_string().into());
-        paths.map(|(name, path)| (name, path.into())).chain([bounds]).collect()
+        [counters].into_iter().chain(self.mailbox.variables()).map(|(name, path)| (name, path.into())).collect()
     }
 
     /// Shown only in the report.
@@ -128,6 +133,7 @@ impl Watcher {
                 break state;
             }
             self.enforce(limits, program);
+            self.publish_room(limits);
             if program.is_detached() {
                 break state;
             }
@@ -139,18 +145,18 @@ impl Watcher {
                         error.root_cause()
                     ));
                 }
-                if let Ok(spare) = Machine::available_memory_bytes() {
-                    self.processes.counters.set_spare_bytes(spare);
-                }
             });
             std::thread::sleep(Duration::from_secs_f64(Axis::SECONDS_PER_TICK));
         };
         // First without the holders, in case that wait is cut short.
-        if !self.forks.is_empty() && self.has_growth(state) {
+        if self.processes.searcher.is_some() && self.has_growth(state) {
             let _ = folder.save(&self.build(), &self.cases(state, true));
-            self.wait_for_searches(program);
+            self.wait_for_search(|| program.has_new_signal());
         }
-        self.forks.iter().for_each(|fork| signal(*fork, libc::SIGKILL));
+        if let Some(fork) = self.processes.searcher {
+            signal(fork, libc::SIGKILL);
+            self.wait_for_search(|| program.has_new_signal());
+        }
         (self.build(), self.cases(state, true))
     }
 
@@ -162,14 +168,13 @@ impl Watcher {
         self.processes.remove_exited();
         if is_running {
             let mut meter = self.meter.is_due().then_some(&mut self.meter);
-            self.loops.read_outer_layers(&self.processes, &self.forks, meter.as_deref_mut());
-            self.clock.read(self.started.elapsed(), &self.processes, &self.forks, meter);
+            self.loops.read_outer_layers(&self.processes, meter.as_deref_mut());
+            self.clock.read(self.started.elapsed(), &self.processes, meter);
         }
     }
 
     fn read_mail(&mut self) {
-        // A fork posts its result before it ends.
-        self.forks.retain(|fork| tree::is_alive(*fork));
+        self.processes.find_searcher();
         for (pid, message) in self.mailbox.read() {
             match message {
                 Message::File(id, path) => _ = self.files.insert(id, path.into()),
@@ -185,7 +190,6 @@ impl Watcher {
                     self.processes.restart_checks(pid);
                     self.clock.start_over_after(stage);
                 }
-                Message::Fork(fork) => _ = self.forks.insert(fork),
                 Message::HolderSearch(search) => self.searches.add(pid, search),
                 Message::Exiting => self.clock.note_exit(pid, &self.processes),
             }
@@ -206,11 +210,31 @@ impl Watcher {
         self.stop.take_if(|_| program.is_detached());
     }
 
-    fn wait_for_searches(&mut self, program: &mut Program) {
-        let (_progress, started) =
-            (terminal::spinner("Finding the variable that holds the memory".into()), Instant::now());
-        while !self.forks.is_empty() && started.elapsed() < MAX_SEARCH_TIME && !program.has_new_signal() {
-            std::thread::sleep(Duration::from_millis(10));
+    /// A holder search starts, and goes on, only while the job has room for it.
+    fn publish_room(&mut self, limits: WatchLimits) {
+        if self.processes.searcher.is_some() {
+            self.room_throttle.make_due();
+        }
+        if let Some(Ok(bytes)) = self.room_throttle.run(Machine::available_memory_bytes) {
+            self.available_bytes = bytes;
+        }
+        let resident = self.clock.resident_bytes.unwrap_or(0) as u64;
+        let below_limit = limits.max_memory_bytes.map_or(u64::MAX, |most| most.saturating_sub(resident));
+        self.processes.counters.set_spare_bytes(self.available_bytes.min(below_limit));
+    }
+
+    /// The fork keeps to its own time limit.
+    fn wait_for_search(&mut self, mut is_interrupted: impl FnMut() -> bool) {
+        let (started, mut progress) = (Instant::now(), None);
+        // The program has ended, so the fork alone holds its memory.
+        self.processes.counters.set_spare_bytes(i64::MAX as u64);
+        while self.processes.searcher.is_some() && !is_interrupted() {
+            if started.elapsed() > SILENT_WAIT {
+                let message =
+                    "Finding the variable that holds the memory. That takes at most a minute; Ctrl-C skips it";
+                progress.get_or_insert_with(|| terminal::task(message));
+            }
+            std::thread::sleep(Duration::from_millis(2));
             self.read_mail();
         }
     }

@@ -5,13 +5,16 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use super::tree;
-use crate::native::shared_counters::{SharedCounters, Slot};
+use crate::model::SearchBounds;
+use crate::native::shared_counters::{COUNTS_HEAP, SharedCounters, Slot};
 use crate::util::Throttle;
-use crate::util::system::Machine;
+use crate::util::system::Resident;
 
 /// A process without iterations checks its sites when it is this old, and each time it is half as old again.
 const FIRST_CHECK: Duration = Duration::from_millis(100);
 const CHECK_RATIO: f64 = 1.5;
+/// A new process has loaded the counter by then, if it ever will.
+const TIME_TO_LOAD: Duration = Duration::from_millis(200);
 
 pub struct Process {
     parent: u32,
@@ -19,6 +22,13 @@ pub struct Process {
     pub slot: Option<Slot>,
     born: Instant,
     check_at: Duration,
+}
+
+struct Largest {
+    /// Its process and its command line.
+    program: (u32, Vec<String>),
+    bytes: i64,
+    counts_heap: bool,
 }
 
 pub struct Processes {
@@ -29,15 +39,54 @@ pub struct Processes {
     scan: Throttle,
     /// Of all processes so far.
     capabilities: i64,
+    largest: Option<Largest>,
+    sizes: Throttle,
     pub max_at_once: usize,
+    /// The fork of the holder search that is running.
+    pub searcher: Option<u32>,
+    last_searcher: Option<u32>,
 }
 
 impl Processes {
     pub fn new() -> io::Result<Processes> {
-        let counters = SharedCounters::create()?;
-        counters.set_spare_bytes(Machine::available_memory_bytes().unwrap_or(0));
+        let counters = SharedCounters::create(SearchBounds::POLICY)?;
         let (all, replaced, scan, capabilities) = Default::default();
-        Ok(Processes { counters, all, replaced, scan, capabilities, max_at_once: 0 })
+        let (largest, searcher, last_searcher, max_at_once) = Default::default();
+        let sizes = Throttle::every(TIME_TO_LOAD);
+        Ok(Processes {
+            counters,
+            all,
+            replaced,
+            scan,
+            capabilities,
+            largest,
+            sizes,
+            max_at_once,
+            searcher,
+            last_searcher,
+        })
+    }
+
+    /// Whether the heap of the largest process so far was counted. A shell's own heap says nothing about its child's.
+    pub fn counts_heap(&self) -> bool {
+        self.largest.as_ref().map_or(self.has_capability(COUNTS_HEAP), |largest| largest.counts_heap)
+    }
+
+    fn find_largest(&mut self) {
+        for (&pid, process) in self.all.iter().filter(|(_, process)| process.born.elapsed() >= TIME_TO_LOAD) {
+            let Some(bytes) = Resident::of(pid).ok().and_then(|status| status.bytes()) else { continue };
+            if self.largest.as_ref().is_some_and(|largest| largest.bytes >= bytes) {
+                continue;
+            }
+            // After an `exec` without the counter, the slot is that of the program before.
+            let program = (pid, tree::command_line(pid));
+            let is_known =
+                self.largest.as_ref().is_some_and(|largest| largest.program == program && largest.counts_heap);
+            let has_capability = process.slot.as_ref().is_some_and(|slot| slot.capabilities() & COUNTS_HEAP != 0);
+            if let Some(is_loaded) = if is_known { Some(true) } else { tree::has_shared_counters(pid) } {
+                self.largest = Some(Largest { program, bytes, counts_heap: has_capability && is_loaded });
+            }
+        }
     }
 
     pub fn has_capability(&self, bit: i64) -> bool {
@@ -71,6 +120,9 @@ impl Processes {
                 _ => {}
             }
         }
+        if self.sizes.run(|| ()).is_some() {
+            self.find_largest();
+        }
         self.max_at_once = self.max_at_once.max(self.all.len());
         for process in self.all.values_mut() {
             let Some(slot) = &process.slot else { continue };
@@ -80,6 +132,13 @@ impl Processes {
                 slot.ask_for_check();
             }
         }
+    }
+
+    /// Call it before reading the mail, since a fork posts its result before it ends.
+    pub fn find_searcher(&mut self) {
+        let latest = self.counters.searcher();
+        let is_new = std::mem::replace(&mut self.last_searcher, latest) != latest;
+        self.searcher = latest.filter(|pid| (is_new || self.searcher.is_some()) && tree::is_searching(*pid));
     }
 
     pub fn restart_checks(&mut self, pid: u32) {

@@ -59,13 +59,20 @@ pub struct Program {
     /// so it must not be passed on.
     sentinel: Option<Child>,
     asked_to_end_at: Option<Instant>,
-    _counter: Option<File>,
+    _counter: Vec<File>,
 }
 
 impl Program {
     pub fn attach(pid: u32) -> Result<Program> {
         ensure!(tree::is_alive(pid), "there is no process {pid}");
-        Ok(Program { pid, child: None, signals: signals()?, sentinel: None, asked_to_end_at: None, _counter: None })
+        Ok(Program {
+            pid,
+            child: None,
+            signals: signals()?,
+            sentinel: None,
+            asked_to_end_at: None,
+            _counter: Vec::new(),
+        })
     }
 
     /// Without `injected`, nothing is loaded into it.
@@ -79,11 +86,11 @@ impl Program {
         if stdout_to_stderr {
             command.stdout(io::stderr().as_fd().try_clone_to_owned()?);
         }
-        let mut counter = None;
+        let mut counter = Vec::new();
         if let Some((injected, environment)) = injected {
-            let (value, file) = preload(&injected.counter_path())?;
+            let (value, files) = preload(Some(&injected.counter_path()), &[])?;
             command.env("LD_PRELOAD", value).env("TORCHLEAK_AGENT", &injected.folder).envs(environment);
-            counter = Some(file);
+            counter = files;
         }
         // SIGKILL is the one signal that we cannot pass on.
         signal_when_we_die(&mut command, SIGTERM);

@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use std::fs;
 
 use procfs::process::{Process, Stat, all_processes};
+use rustix::process::{Pid, WaitOptions, waitpid};
 
 use crate::util::system::Resident;
 
@@ -17,9 +18,13 @@ fn is_running(stat: &Stat) -> bool {
     stat.num_threads != 1 || !matches!(stat.state, 'Z' | 'X')
 }
 
-/// Only the agent's forks have no exit signal. That identifies them until they have set their name.
+/// The child that makes the fork has no exit signal. That identifies it until it has set its name.
 fn is_agent_fork(stat: &Stat) -> bool {
     stat.comm == "torchleak-fork" || stat.exit_signal == Some(0)
+}
+
+pub fn is_searching(pid: u32) -> bool {
+    process(pid).is_some_and(|process| process.stat().is_ok_and(|stat| is_running(&stat) && is_agent_fork(&stat)))
 }
 
 pub fn is_alive(pid: u32) -> bool {
@@ -36,6 +41,9 @@ pub fn descendants(root: u32) -> BTreeMap<u32, u32> {
     for stat in all_processes().into_iter().flatten().flat_map(|process| process?.stat()) {
         if is_running(&stat) && !is_agent_fork(&stat) && stat.pid as u32 != std::process::id() {
             children.entry(stat.ppid as u32).or_default().push(stat.pid as u32);
+        } else if is_agent_fork(&stat) && stat.ppid as u32 == std::process::id() {
+            // As a container's first process, we are the parent of every orphan.
+            let _ = waitpid(Pid::from_raw(stat.pid), WaitOptions::NOHANG);
         }
     }
     let (mut found, mut pending) = (BTreeMap::from([(root, 0)]), vec![root]);
@@ -54,6 +62,15 @@ pub fn command_line(pid: u32) -> Vec<String> {
     String::from_utf8_lossy(&bytes).split_terminator('\0').map(String::from).collect()
 }
 
+/// Whether it has mapped them. `None` if it has gone.
+pub fn has_shared_counters(pid: u32) -> Option<bool> {
+    match fs::read(format!("/proc/{pid}/maps")) {
+        Ok(maps) => (!maps.is_empty()).then(|| memchr::memmem::find(&maps, b"/memfd:torchleak").is_some()),
+        // A setuid program's cannot be read.
+        Err(_) => is_alive(pid).then_some(false),
+    }
+}
+
 /// The rank that torchrun, or a launcher like it, gave to the process.
 pub fn rank(pid: u32) -> Option<u32> {
     let environment = process(pid)?.environ().ok()?;
@@ -61,15 +78,15 @@ pub fn rank(pid: u32) -> Option<u32> {
 }
 
 /// The `resident` layer of several processes, in which a page that they share counts once.
-/// The kernel charges part of each shared page to the agent's `forks`, so that part is added back.
-pub fn resident(pids: &[u32], forks: impl Iterator<Item = u32>) -> Option<i64> {
+/// The kernel charges part of each shared page to the `fork` of a holder search, so that part is added back.
+pub fn resident(pids: &[u32], fork: Option<u32>) -> Option<i64> {
     let plain = |pid: u32| Resident::of(pid).ok()?.bytes();
     if let [only] = pids {
         return plain(*only);
     }
     let own = pids.iter().filter_map(|&pid| proportional_and_private(pid).map(|(all, _)| all).or_else(|| plain(pid)));
-    let in_forks = forks.filter_map(proportional_and_private).map(|(all, private)| (all - private).max(0));
-    own.reduce(|a, b| a + b).map(|own| own + in_forks.sum::<i64>())
+    let in_fork = fork.and_then(proportional_and_private).map_or(0, |(all, private)| (all - private).max(0));
+    own.reduce(|a, b| a + b).map(|own| own + in_fork)
 }
 
 /// A process's proportional share (PSS) of anonymous and shared pages, and its private dirty bytes.

@@ -52,7 +52,8 @@ pub fn measure<E: From<anyhow::Error>>(
     Ok(changes)
 }
 
-fn read_host() -> Result<[i64; 5]> {
+/// A sandbox such as gVisor lacks some of these figures.
+pub fn read_host() -> Result<[i64; 5]> {
     let mut readings = Vec::new();
     for _ in 0..READINGS {
         sleep(BETWEEN_READINGS);

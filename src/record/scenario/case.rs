@@ -11,6 +11,7 @@ use crate::native::gpu::nvml::Card;
 use crate::native::messages::{Budget, Pass, Reply, Request};
 use crate::recording::{Build, Ending, Facts, GpuFacts, Recording, RunFolder};
 use crate::scenario::Engine;
+use crate::util::system::Resident;
 
 /// A run without `iterations` is judged after this many, and each time their number has doubled.
 const FIRST_LEG: u64 = 256;
@@ -38,6 +39,7 @@ fn unmeasured(case: &Case, build: &str, torch: Version, device: Placement) -> Re
         threads: case.variant.threads,
         params: case.variant.params.iter().map(|param| (param.name.clone(), param.value.to_string())).collect(),
         expected: case.expected(torch, device),
+        caveats: Resident::caveat().into_iter().collect(),
         ..Facts::default()
     });
     if let Some(diagnostic) = case.refusal.clone() {
@@ -187,13 +189,16 @@ fn record_later_passes(
     if case.variant.after_exit {
         let gpu = runtime.gpu.as_ref().filter(|_| recording.facts.device.is_gpu());
         let card = gpu.and_then(|gpu| Card::open(&gpu.uuid).ok());
-        recording.facts.after_exit = Some(after_exit::measure(
-            || card.as_ref()?.unowned_bytes(),
-            || {
-                let mut worker = Worker::start(runtime, case, limits, Pass::Timing)?;
-                worker.ask(&Request::Time { count: 1, size: iterations, lifetime: iterations }).map(drop)
-            },
-        )?);
+        let run_process = || {
+            let mut worker = Worker::start(runtime, case, limits, Pass::Timing)?;
+            worker.ask(&Request::Time { count: 1, size: iterations, lifetime: iterations }).map(drop)
+        };
+        match after_exit::read_host() {
+            Ok(_) => {
+                recording.facts.after_exit = Some(after_exit::measure(|| card.as_ref()?.unowned_bytes(), run_process)?)
+            }
+            Err(error) => recording.facts.caveats.push(format!("Memory after exit was not measured: {error}.")),
+        }
     }
     Ok(())
 }

@@ -20,7 +20,7 @@ use crate::native::process::path_through_proc;
 use crate::native::ring::Ring;
 use crate::recording::Memory;
 use crate::scenario::Engine;
-use crate::util::system::Resident;
+use crate::util::system::{Resident, hint_at_address_space};
 use crate::util::{Source, interrupt};
 
 /// A worker gains some tens of megabytes at most in this time.
@@ -64,14 +64,14 @@ impl Worker {
     ) -> Result<Worker, Stop> {
         let (ring, ring_file) = Ring::create().context("cannot create the sample queue")?;
         let job = runtime.job(case, pass, path_through_proc(&ring_file), earlier)?;
-        let mut shared_files = vec![ring_file];
         let mut command = runtime.worker_command();
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let counts = matches!(pass, Pass::Memory { .. });
-        if counts {
-            let (value, counter) = preload(&runtime.backend.counter_path())?;
-            command.env("LD_PRELOAD", value);
-            shared_files.push(counter);
+        let counter = counts.then(|| runtime.backend.counter_path());
+        let (preloads, mut shared_files) = preload(counter.as_deref(), &runtime.torch.cpp_runtime())?;
+        shared_files.push(ring_file);
+        if !preloads.is_empty() {
+            command.env("LD_PRELOAD", preloads);
         }
         let mut child = command.spawn().with_context(|| format!("cannot start {}", command.get_program().display()))?;
         let needs_meter = counts && runtime.placement(case).is_gpu() && case.engine() == Engine::Python;
@@ -150,8 +150,11 @@ impl Worker {
 
     fn reply(&mut self, meanwhile: &mut dyn FnMut(&mut Memory)) -> Result<Reply, Stop> {
         // Ctrl-C reaches the worker too, and whatever that does to it is no fault of the case.
-        let reply = self.wait_for_reply(meanwhile).map_err(|stop| self.stop_if_interrupted().err().unwrap_or(stop));
-        if reply.is_err() {
+        let mut reply = self.wait_for_reply(meanwhile).map_err(|stop| self.stop_if_interrupted().err().unwrap_or(stop));
+        if let Err(stop) = &mut reply {
+            if matches!(stop.cause, Cause::Crash | Cause::Internal) {
+                stop.diagnostic.message += &hint_at_address_space();
+            }
             self.end();
             while let Ok(line) = self.replies.recv_timeout(POLL) {
                 let _ = self.receive(&line);

@@ -194,6 +194,7 @@ fn setting(manifest: &Manifest, details: &[&Detail]) -> Markup {
         @if !manifest.environment.is_empty() {
             p { @for (name, value) in &manifest.environment { code { (name) "=" (value) } " " } }
         }
+        @if !manifest.preloaded.is_empty() { p { "Preloaded: " code { (manifest.preloaded.join(" ")) } } }
         @for build in builds.into_iter().map(|at| &manifest.torch[at]).filter(|build| !build.config.is_empty()) {
             details.more { summary { "How " (build.name) " was built" } pre { (build.config.join("\n")) } }
         }

@@ -166,7 +166,8 @@ class Tensor:
     def cuda(
         self, device: Any = None, non_blocking: bool = False, memory_format: Any = None
     ) -> Tensor:
-        return self.to("cuda" if device is None else device, memory_format=memory_format)
+        target = "cuda" if device is None else device
+        return self.to(target, non_blocking=non_blocking, memory_format=memory_format)
 
     def cpu(self, memory_format: Any = None) -> Tensor:
         return self.to("cpu", memory_format=memory_format)
@@ -186,13 +187,13 @@ class Tensor:
         if isinstance(dtype, _native.dtype):
             return self.to(dtype)
         if dtype is Tensor:
-            return self.to("cpu", _native.get_default_dtype())
+            return self.to("cpu", _native.get_default_dtype(), non_blocking)
         if not isinstance(dtype, str):
-            return self.to("cuda" if dtype.is_cuda else "cpu", dtype.dtype)
+            return self.to("cuda" if dtype.is_cuda else "cpu", dtype.dtype, non_blocking)
         name = dtype.split(".")[-1]
         if name not in _TYPE_NAMES:
             raise ValueError(f"invalid type: '{dtype}'")
-        return self.to("cuda" if ".cuda." in dtype else "cpu", _TYPE_NAMES[name])
+        return self.to("cuda" if ".cuda." in dtype else "cpu", _TYPE_NAMES[name], non_blocking)
 
     def half(self, memory_format: Any = None) -> Tensor:
         return self.to(_native.float16, memory_format=memory_format)

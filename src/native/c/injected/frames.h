@@ -11,6 +11,10 @@ struct frame_layout {
   // The instruction is either a pointer, this far into the code object at offset 0, or, where
   // this is 0, an int that counts in units of `scale` bytes.
   int32_t pointer_base, scale;
+  // Where a frame's variables begin, and where a frame object points to its frame, or 0 if it is the frame.
+  int32_t locals, frame_data;
+  // In a code object, the tuples that name those variables, in order. 0 past the last.
+  int32_t names[3];
 };
 
 // One for each two bytes of bytecode.
@@ -39,8 +43,6 @@ static uint8_t may_be_registered[1 << 12];
 static int code_count;
 static int64_t *beacon;
 PER_THREAD uint32_t operator_site;
-
-static inline uintptr_t word_at(uintptr_t place, int32_t offset) { return *(const uintptr_t *)(place + (uintptr_t)offset); }
 
 static inline struct code **bucket_of(uintptr_t address) {
   uint64_t bucket = mix(address);
@@ -106,7 +108,7 @@ static inline uint32_t site_now(void) {
 
 // On the main thread. Null ends it, before the interpreter frees its threads' states.
 void tl_follow_frames(const struct frame_layout *measured) {
-  void *(*state_of_thread)(void) = measured ? dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState") : NULL;
+  void *(*state_of_thread)(void) = measured ? PyGILState_GetThisThreadState : NULL;
   if (measured) {
     layout = *measured;
     last_walk.state = (uintptr_t)state_of_thread();

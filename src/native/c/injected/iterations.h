@@ -8,12 +8,13 @@ static void touch(struct ring *ring) {
   for (int at = 0; at < RING_RECORDS; at++) (void)*(volatile int64_t *)ring->records[at];
 }
 
-static inline void end_iteration(const struct sampling *sampling, struct ring *ring, int axis, double seconds, int when) {
+static inline void end_iteration(const struct sampling *sampling, struct ring *ring, int axis, double seconds,
+                                 int when) {
   int64_t iteration = slot->iterations[axis], gpu[4];
   STORE(slot->iterations[axis], iteration + 1);
   // Before the sample, since it also corrects the count of GPU tensors.
   int has_gpu = read_gpu && read_gpu(gpu);
-  if (take_sample(sampling, ring, axis, iteration, seconds, site_count, when) && has_gpu)
+  if (take_sample(sampling, ring, axis, iteration, seconds, LOAD(site_count), when) && has_gpu)
     push(sampling, ring, (int64_t[RECORD_WORDS]){DEVICE_TAG, gpu[0], NOT_SAMPLED, NOT_SAMPLED, gpu[1], gpu[2], gpu[3]});
 }
 

@@ -1,19 +1,6 @@
 // Two things that libtorch maps, past every allocator: tensors in shared memory, and compiled kernels.
 
-struct mapping {
-  void *data;
-  size_t bytes;
-  uint32_t site;
-};
-
-static void *shared_tensors;
-static int shared_tensors_lock;
 static uint32_t kernels_compiled[TL_SITES];
-
-static int by_address(const void *a, const void *b) {
-  const struct mapping *first = a, *second = b;
-  return (first->data > second->data) - (first->data < second->data);
-}
 
 static int is_in_libtorch(const void *code) {
   // `dladdr` reads through all of a library's symbols, and every batch is mapped by the same call.
@@ -30,27 +17,8 @@ static int is_in_libtorch(const void *code) {
 static void note_shared_tensor(void *data, size_t bytes, const void *caller) {
   int64_t iterations = 0;
   for (int axis = 0; axis < AXES; axis++) iterations += slot->iterations[axis];
-  uint32_t site = iterations ? site_to_charge() : TL_UNCOUNTED;
-  if (site == TL_UNCOUNTED || !is_in_libtorch(caller)) return;
-  is_paused = 1;
-  struct mapping *mapping = malloc(sizeof *mapping);
-  lock(&shared_tensors_lock);
-  if (mapping && (*mapping = (struct mapping){data, bytes, site}, tsearch(mapping, &shared_tensors, by_address)))
-    count(TL_TENSOR, site, (int64_t)bytes);
-  unlock(&shared_tensors_lock);
-  is_paused = 0;
-}
-
-static void forget_shared_tensor(void *data) {
-  is_paused = 1;
-  lock(&shared_tensors_lock);
-  struct mapping **found = tfind(&(struct mapping){data, 0, 0}, &shared_tensors, by_address);
-  struct mapping *mapping = found ? *found : NULL;
-  if (mapping) tdelete(mapping, &shared_tensors, by_address);
-  unlock(&shared_tensors_lock);
-  if (mapping) count(TL_TENSOR, mapping->site, -(int64_t)mapping->bytes);
-  free(mapping);
-  is_paused = 0;
+  if (iterations && site_to_charge() != TL_UNCOUNTED && is_in_libtorch(caller))
+    tl_track(TL_TENSOR, data, (int64_t)bytes);
 }
 
 // Libraries for RDMA hook libc's own, and must see every call. Only before `dlsym` can be used, when an
@@ -83,14 +51,13 @@ void *mmap64(void *at, size_t bytes, int protection, int flags, int file, off_t 
 }
 
 int munmap(void *data, size_t bytes) {
-  if (LOAD(shared_tensors) && !is_paused) forget_shared_tensor(data);
+  if (!is_paused) tl_untrack(data);
   return libcs.munmap ? libcs.munmap(data, bytes) : (int)syscall(SYS_munmap, data, bytes);
 }
 
 // oneDNN makes each new kernel executable. A line that keeps doing so is filling a cache.
 int mprotect(void *data, size_t bytes, int protection) {
-  if (protection & PROT_EXEC) kernels_compiled[site_to_charge()]++;
-  return libcs.mprotect ? libcs.mprotect(data, bytes, protection) : (int)syscall(SYS_mprotect, data, bytes, (long)protection);
+  if (protection & PROT_EXEC) __atomic_add_fetch(&kernels_compiled[site_to_charge()], 1, __ATOMIC_RELAXED);
+  return libcs.mprotect ? libcs.mprotect(data, bytes, protection)
+                        : (int)syscall(SYS_mprotect, data, bytes, (long)protection);
 }
-
-int tl_kernels_compiled(uint16_t site) { return (int)kernels_compiled[site]; }

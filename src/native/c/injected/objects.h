@@ -3,15 +3,6 @@
 // It wraps the allocator before the interpreter starts, so every block gets a header.
 // PYTHONMALLOC=malloc would show them too, but it slows the program and changes how its heap fragments.
 
-// `PyMemAllocatorEx`.
-struct python_allocator {
-  void *context;
-  void *(*malloc)(void *, size_t);
-  void *(*calloc)(void *, size_t, size_t);
-  void *(*realloc)(void *, void *, size_t);
-  void (*free)(void *, void *);
-};
-
 struct object_header {
   uint64_t size;
   uint32_t check, site;
@@ -55,14 +46,15 @@ static inline void untag_object(struct object_header *header) {
 
 static void *object_malloc(void *context, size_t size) {
   const struct python_allocator *pool = context;
-  if (__builtin_expect(LOAD(slot->wants_check), 0)) ask_for_check();
+  if (__builtin_expect(LOAD(slot->wants_check), 0) && !is_paused) ask_for_check();
   return tag_object(PAUSED(pool->malloc(pool->context, size + HEADER)), size, site_to_charge());
 }
 
 // Python has checked that the product fits.
 static void *object_calloc(void *context, size_t items, size_t item_size) {
   const struct python_allocator *pool = context;
-  return tag_object(PAUSED(pool->calloc(pool->context, 1, items * item_size + HEADER)), items * item_size, site_to_charge());
+  return tag_object(PAUSED(pool->calloc(pool->context, 1, items * item_size + HEADER)), items * item_size,
+                    site_to_charge());
 }
 
 static void *object_realloc(void *context, void *data, size_t size) {
@@ -85,13 +77,12 @@ static void object_free(void *context, void *data) {
 }
 
 static void count_objects(void) {
-  void (*get)(int, struct python_allocator *) = dlsym(RTLD_DEFAULT, "PyMem_GetAllocator");
-  void (*set)(int, struct python_allocator *) = dlsym(RTLD_DEFAULT, "PyMem_SetAllocator");
-  for (int domain = MEM_DOMAIN; get && set && domain <= OBJECT_DOMAIN; domain++) {
-    get(domain, &pools[domain]);
-    set(domain, &(struct python_allocator){&pools[domain], object_malloc, object_calloc, object_realloc, object_free});
-    counts_objects = 1;
+  for (int domain = MEM_DOMAIN; domain <= OBJECT_DOMAIN; domain++) {
+    PyMem_GetAllocator(domain, &pools[domain]);
+    PyMem_SetAllocator(
+        domain, &(struct python_allocator){&pools[domain], object_malloc, object_calloc, object_realloc, object_free});
   }
+  counts_objects = 1;
 }
 
 // An object lies up to two pairs of words into its block: the collector's links, and its attributes.
@@ -102,8 +93,7 @@ static inline struct object_header *header_of_object(char *object) {
 }
 
 // A float, tuple, list or dict is mostly a dead one used again, whose block some other line paid for.
-static int charge_new_object(void *object, int event, void *unused) {
-  (void)unused;
+static int charge_new_object(void *object, int event, void *unused UNUSED) {
   struct object_header *header = event == 0 ? header_of_object(object) : NULL;
   uint32_t site = header ? site_to_charge() : 0;
   if (header && header->site != site) {
@@ -113,18 +103,12 @@ static int charge_new_object(void *object, int event, void *unused) {
   return 0;
 }
 
-// Python tells of new objects from 3.13 on.
+// Whether this one was counted. `-X dev` and PYTHONMALLOC put other allocators in the place of ours.
+int tl_counts_objects(PyObject *object) { return counts_objects && header_of_object((char *)object); }
+
+// Python tells of new objects from 3.13 on. It has room for one tracer, which may be tracemalloc's.
 void tl_follow_reused_objects(void) {
-  int (*set_tracer)(int (*)(void *, int, void *), void *) = dlsym(RTLD_DEFAULT, "PyRefTracer_SetTracer");
-  if (set_tracer && counts_objects) set_tracer(charge_new_object, NULL);
-}
-
-// These give a block's size, shifted left by 16, and its site; or 0. Only a holder search calls them, in its fork.
-static int64_t describe(const struct object_header *header) { return header ? (int64_t)(header->size << 16 | header->site) : 0; }
-int64_t tl_object_block(void *object) { return describe(header_of_object(object)); }
-int64_t tl_table_block(void **field) { return *field ? describe(header_of_object(*field)) : 0; }
-
-int64_t tl_malloc_block(void *data) {
-  struct block block = inspect(data);
-  return block.trailer ? (int64_t)(block.size << 16 | block.site) : 0;
+  void *context;
+  if (PyRefTracer_SetTracer && counts_objects && !PyRefTracer_GetTracer(&context))
+    PyRefTracer_SetTracer(charge_new_object, NULL);
 }

@@ -17,7 +17,8 @@ decltype(&tl_end_operator) end_operator;
 thread_local int operator_depth;
 
 bool is_backward(const at::RecordFunction &record) {
-  return record.scope() == at::RecordScope::BACKWARD_FUNCTION || std::strncmp(record.name(), "autograd::engine", 16) == 0;
+  return record.scope() == at::RecordScope::BACKWARD_FUNCTION ||
+         std::strncmp(record.name(), "autograd::engine", 16) == 0;
 }
 
 // What an operator calls is charged to it, as on the libtorch engine.
@@ -30,8 +31,20 @@ void leave_operator(const at::RecordFunction &record, at::ObserverContext *) {
   if (--operator_depth > 0) return;
   auto is_recorded = [](const IValue &output) { return output.isTensor() && output.toTensor().requires_grad(); };
   if (is_backward(record)) return end_operator(c10::GradMode::is_enabled() ? TL_CREATES_GRAPH : TL_NO_ROLE);
-  bool records = c10::GradMode::is_enabled() && std::any_of(record.outputs().begin(), record.outputs().end(), is_recorded);
+  bool records =
+      c10::GradMode::is_enabled() && std::any_of(record.outputs().begin(), record.outputs().end(), is_recorded);
   end_operator(records ? TL_RECORDS : TL_NO_ROLE);
+}
+
+// In a search's fork. Asking a subclass, or a tensor with symbolic sizes, could call Python.
+void add_extent(const void *address, int64_t sums[2]) {
+  const auto *tensor = static_cast<const c10::TensorImpl *>(address);
+  if (typeid(*tensor) != typeid(c10::TensorImpl) || tensor->is_python_dispatch() ||
+      tensor->has_symbolic_sizes_strides())
+    return;
+  if (!tensor->unsafe_storage() || tensor->is_meta() || !tensor->dtype_initialized()) return;
+  sums[0] += tensor->numel() * int64_t(tensor->itemsize());
+  sums[1] += int64_t(tensor->unsafe_storage().nbytes());
 }
 
 #ifdef TL_WITH_CUDA
@@ -51,13 +64,20 @@ int read_gpus(int64_t out[4]) try {
   }
   reconcile(allocated);
   return true;
-} catch (const std::exception &) {
+} catch (...) {
   return false;
 }
 #endif
 
 const Functions python_functions = {
     {"build_config", [](Stack &) -> IValue { return at::show_config(); }},
+    {"read_extents",
+     [](Stack &) -> IValue {
+       decltype(&tl_read_extents_with) read_with;
+       look_up(read_with, "tl_read_extents_with");
+       read_with(add_extent);
+       return {};
+     }},
     {"name_operators",
      [](Stack &) -> IValue {
        look_up(begin_operator, "tl_begin_operator");
@@ -138,13 +158,9 @@ const char *tl_call_by_name(const char *name, int64_t argument) {
     answer = std::string("!") + error.what_without_backtrace();
   } catch (const std::exception &error) {
     answer = std::string("!") + error.what();
+  } catch (...) {
+    answer = "!libtorch threw an exception of an unknown type";
   }
   return answer.c_str();
 }
-
-// Only a holder search calls these, in its fork. The last two empty a tensor to see what that frees.
-// The first keeps it alive meanwhile, since its own history may hold the only reference to it.
-void tl_retain(c10::TensorImpl *tensor) { c10::raw::intrusive_ptr::incref(tensor); }
-void tl_release_history(c10::TensorImpl *tensor) { tensor->set_autograd_meta(nullptr); }
-void tl_release_storage(c10::TensorImpl *tensor) { tensor->release_resources(); }
 }

@@ -2,12 +2,20 @@
 // `shared_counters.rs` is the other side, and has the same layout.
 
 enum { SLOTS = 512, HEAD_BYTES = 1 << 16, SLOT_BYTES = 8 << 20 };
-enum { TL_COUNTS_HEAP = 1, TL_COUNTS_TENSORS = 4 };
+enum { TL_COUNTS_HEAP = 1, TL_LACKED_ROOM_TO_SEARCH = 2, TL_COUNTS_TENSORS = 4 };
+
+// `SearchBounds` in Rust.
+struct bounds {
+  double min_share, min_iterations, share_to_descend, explained_share, max_branches;
+};
 
 struct head {
   int64_t claims;
-  // What the machine can spare for a fork of a process.
+  // The room that is left under the job's memory limits.
   int64_t spare_bytes;
+  // The fork of the latest holder search.
+  int64_t searcher;
+  struct bounds bounds;
   // 0 where the slot is free. Only the driver frees one.
   int64_t owners[SLOTS];
 };
@@ -26,6 +34,8 @@ struct slot {
   // Set by the driver, to ask a process without iterations to check its sites.
   int64_t wants_check;
   int64_t site_count;
+  // The processor time of this process's holder searches.
+  int64_t search_microseconds;
   int64_t iterations[AXES];
   struct site_name names[TL_SITES];
   struct lane counts[2];
@@ -50,10 +60,12 @@ static void *map_shared(const char *path, size_t bytes, off_t offset) {
 static int claim_slot(void) {
   int errors = errno;
   const char *path = getenv("TORCHLEAK_SHARED_COUNTERS");
-  if (!head && path && strlen(path) < sizeof shared_counters_path) head = map_shared(strcpy(shared_counters_path, path), HEAD_BYTES, 0);
+  if (!head && path && strlen(path) < sizeof shared_counters_path)
+    head = map_shared(strcpy(shared_counters_path, path), HEAD_BYTES, 0);
   for (int at = 0; head && at < SLOTS; at++) {
     int64_t nobody = 0;
-    if (!__atomic_compare_exchange_n(&head->owners[at], &nobody, getpid(), 0, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) continue;
+    if (!__atomic_compare_exchange_n(&head->owners[at], &nobody, getpid(), 0, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
+      continue;
     struct slot *claimed = map_shared(shared_counters_path, SLOT_BYTES, HEAD_BYTES + (off_t)at * SLOT_BYTES);
     if (claimed) {
       slot = claimed;
@@ -76,4 +88,3 @@ static void leave_slot(void) {
 
 void tl_announce(int64_t capability) { STORE(slot->capabilities, slot->capabilities | capability); }
 int tl_has_shared_counters(void) { return slot != &private_slot; }
-int64_t tl_spare_bytes(void) { return head ? LOAD(head->spare_bytes) : 0; }

@@ -8,13 +8,6 @@ static int site_count, sites_lock;
 static uint16_t site_buckets[SITE_BUCKETS];
 static char operator_names[OPERATORS][MAX_OPERATOR_LENGTH];
 
-static void lock(int *flag) {
-  while (__atomic_exchange_n(flag, 1, __ATOMIC_ACQUIRE)) sched_yield();
-}
-static void unlock(int *flag) { __atomic_store_n(flag, 0, __ATOMIC_RELEASE); }
-
-static inline uint64_t mix(uint64_t bits) { return bits * 0x9E3779B97F4A7C15u >> 32; }
-
 // Sites beyond the counter's table go to the one that has no line.
 static uint32_t site_of(int64_t file, int32_t line, uint16_t op) {
   lock(&sites_lock);
@@ -25,7 +18,7 @@ static uint32_t site_of(int64_t file, int32_t line, uint16_t op) {
   if (!site && site_count < TL_SITES) {
     site = site_buckets[bucket % SITE_BUCKETS] = (uint16_t)(site_count ? site_count : 1);
     slot->names[site] = site_names[site] = (struct site_name){file, line, op, TL_NO_ROLE};
-    site_count = (int)site + 1;
+    STORE(site_count, (int)site + 1);
     __atomic_store_n(&slot->site_count, site_count, __ATOMIC_RELEASE);
   }
   unlock(&sites_lock);
@@ -49,7 +42,7 @@ static uint16_t operator_of(const char *name) {
 
 uint32_t tl_name_site(int64_t file, int32_t line, const char *op) { return site_of(file, line, operator_of(op)); }
 // One more than the highest site.
-int tl_site_count(void) { return site_count; }
+int tl_site_count(void) { return LOAD(site_count); }
 const struct site_name *tl_site_name(uint16_t site) { return &site_names[site]; }
 const char *tl_operator_name(uint16_t op) { return operator_names[op % OPERATORS]; }
 

@@ -3,93 +3,115 @@
 // An audit hook does that. Unlike `sitecustomize` it needs no PYTHONPATH, leaves the program's own
 // alone, and works under `python -I`.
 
-typedef struct PyObject PyObject;
+// `Axis` in Rust. Once an axis has so many iterations, the less reliable ones are not needed.
+enum { MARKER_AXIS = 3, MIN_LOOP_ITERATIONS = 8 };
+// Python keeps up to 4,096 method names alive, and that cache takes thousands of iterations to fill.
+enum { ITERATIONS_PER_CLEARING = 256 };
 
-static PyObject *(*call_object)(PyObject *, PyObject *);
-static void (*retain)(PyObject *), (*release)(PyObject *);
-static long (*long_of)(PyObject *);
-static int (*add_pending_call)(int (*)(void *), void *);
-static PyObject *on_exec, *on_marker, *on_check;
+static PyObject *on_exec, *on_iteration;
+static int tells_every_iteration;
 
 // It runs in a namespace of its own, so `__main__` stays as the program expects it.
 static const char BOOTSTRAP[] =
     "exec('''import os\n"
-    "path = os.path.join(os.environ['TORCHLEAK_AGENT'], 'bootstrap.py')\n"
-    "with open(path, 'rb') as file: exec(compile(file.read(), path, 'exec'), {'__file__': path})''', {})";
+    "try:\n"
+    "  path = os.path.join(os.environ['TORCHLEAK_AGENT'], 'bootstrap.py')\n"
+    "  with open(path, 'rb') as file: exec(compile(file.read(), '<torchleak>', 'exec'), {'__file__': path})\n"
+    "except OSError: pass''', {})";
 
-// The agent catches its own errors, so what comes out is the program's, such as a KeyboardInterrupt.
+// Calls the agent unseen by debuggers, profilers and coverage, which Python allows from 3.11 on. The agent catches its
+// own errors, unless it has no stack or memory left. So any other is the program's, such as a KeyboardInterrupt.
+static PyObject *call_agent(PyObject *function, PyObject *arguments) {
+  if (PyThreadState_EnterTracing) PyThreadState_EnterTracing(PyThreadState_Get());
+  PyObject *result = PyObject_CallObject(function, arguments);
+  if (PyThreadState_LeaveTracing) PyThreadState_LeaveTracing(PyThreadState_Get());
+  if (result || !(PyErr_ExceptionMatches(PyExc_RecursionError) || PyErr_ExceptionMatches(PyExc_MemoryError)))
+    return result;
+  PyErr_Clear();
+  return Py_BuildValue("");
+}
+
+// `call_agent` for this function, as a builtin.
+PyObject *tl_untraced(PyObject *function) {
+  static struct python_method method = {"torchleak", call_agent, TAKES_ARGUMENTS, NULL};
+  return PyCFunction_NewEx(&method, function, NULL);
+}
+
 static int tell(PyObject *listener, PyObject *arguments) {
-  if (!listener) return 0;
-  PyObject *result = call_object(listener, arguments);
-  if (result) release(result);
+  PyObject *result = call_agent(listener, arguments);
+  if (result) Py_DecRef(result);
   return result ? 0 : -1;
 }
 
-static int audit(const char *event, PyObject *arguments, void *unused) {
-  (void)unused;
+// Returns -1 with the program's exception set.
+static int tick(int axis) {
+  int errors = errno, outcome = 0;
+  int64_t iterations = slot->iterations[axis] + 1;
+  if (tells_every_iteration || iterations == MIN_LOOP_ITERATIONS) {
+    PyObject *arguments = PAUSED(Py_BuildValue("(ii)", axis, iterations == MIN_LOOP_ITERATIONS));
+    if (arguments) outcome = tell(on_iteration, arguments), Py_DecRef(arguments);
+    else PyErr_Clear();
+  }
+  if (outcome != 0) return outcome;
+  end_watched_iteration(axis);
+  if (iterations % ITERATIONS_PER_CLEARING == 0) PyType_ClearCache();
+  if (iterations == MIN_LOOP_ITERATIONS && axis > checker.axis) checker.axis = axis, start_checks_over();
+  if (axis == checker.axis) PAUSED((check_if_due(iterations), NULL));
+  errno = errors;
+  return 0;
+}
+
+static PyObject *tick_on(PyObject *self UNUSED, PyObject *axis) {
+  int overflows;
+  return on_iteration && tick((int)((uint64_t)PyLong_AsLongLongAndOverflow(axis, &overflows) % AXES)) != 0
+             ? NULL
+             : Py_BuildValue("");
+}
+
+// `tick` as a builtin: a call through ctypes would cost more than the sample.
+PyObject *tl_ticker(void) {
+  static struct python_method method = {"tick", tick_on, TAKES_ONE_OBJECT, NULL};
+  return PyCFunction_NewEx(&method, NULL, NULL);
+}
+
+static int audit(const char *event, PyObject *arguments, void *unused UNUSED) {
   static int has_started;
   switch (event[0]) {
     case 'e':
-      return strcmp(event, "exec") == 0 ? tell(on_exec, arguments) : 0;
+      return on_exec && strcmp(event, "exec") == 0 && is_in_main_interpreter() ? tell(on_exec, arguments) : 0;
     case 't':
-      return strcmp(event, "torchleak.step") == 0 ? tell(on_marker, NULL) : 0;
+      return on_iteration && strcmp(event, "torchleak.step") == 0 && is_in_main_interpreter() ? tick(MARKER_AXIS) : 0;
     case 'c':
       if (has_started || strncmp(event, "cpython.run_", 12) != 0 || !getenv("TORCHLEAK_AGENT")) return 0;
       has_started = 1;
-      int (*run)(const char *, void *) = dlsym(RTLD_DEFAULT, "PyRun_SimpleStringFlags");
-      run(BOOTSTRAP, NULL);
+      PyRun_SimpleStringFlags(BOOTSTRAP, NULL);
   }
   return 0;
 }
 
-static int run_check(void *unused) {
-  (void)unused;
-  return tell(on_check, NULL);
+static int check_by_the_clock(void *unused UNUSED) {
+  if (on_iteration && checker.axis == CLOCK_AXIS && is_in_main_interpreter()) PAUSED((check_sites(place_now()), NULL));
+  return 0;
 }
 
 // Python runs it between two instructions of its main thread.
 static void ask_for_check(void) {
   STORE(slot->wants_check, 0);
-  if (on_check) add_pending_call(run_check, NULL);
+  if (on_iteration && checker.axis == CLOCK_AXIS) Py_AddPendingCall(check_by_the_clock, NULL);
 }
 
-// The caller keeps these alive. Each may be null.
-void tl_listen(PyObject *exec, PyObject *marker, PyObject *check_sites) {
-  on_exec = exec;
-  on_marker = marker;
-  on_check = check_sites;
+// The caller keeps these alive. Both are null at the end.
+void tl_listen(PyObject *exec, PyObject *iteration, const char *mailbox) {
+  on_exec = exec, on_iteration = iteration;
+  if (mailbox) snprintf(mailbox_path, sizeof mailbox_path, "%s", mailbox), start_checks_over();
 }
 
-static PyObject *tick(PyObject *unused, PyObject *axis) {
-  (void)unused;
-  end_watched_iteration((int)((uint64_t)long_of(axis) % AXES));
-  retain(axis);
-  return axis;
-}
-
-// `end_watched_iteration` as a builtin: a call through ctypes would cost more than the sample.
-PyObject *tl_ticker(void) {
-  enum { TAKES_ONE_OBJECT = 8 };
-  static struct {
-    const char *name;
-    PyObject *(*function)(PyObject *, PyObject *);
-    int flags;
-    const char *doc;
-  } method = {"tick", tick, TAKES_ONE_OBJECT, NULL};
-  long_of = dlsym(RTLD_DEFAULT, "PyLong_AsLong");
-  retain = dlsym(RTLD_DEFAULT, "Py_IncRef");
-  PyObject *(*new_function)(void *, PyObject *, PyObject *) = dlsym(RTLD_DEFAULT, "PyCFunction_NewEx");
-  return new_function(&method, NULL, NULL);
-}
+void tl_tell_every_iteration(int tells) { tells_every_iteration = tells; }
 
 static void enter_python(void) {
-  int (*add_hook)(int (*)(const char *, PyObject *, void *), void *) = dlsym(RTLD_DEFAULT, "PySys_AddAuditHook");
-  int (*is_initialised)(void) = dlsym(RTLD_DEFAULT, "Py_IsInitialized");
-  if (!add_hook || is_initialised()) return;
-  call_object = dlsym(RTLD_DEFAULT, "PyObject_CallObject");
-  release = dlsym(RTLD_DEFAULT, "Py_DecRef");
-  add_pending_call = dlsym(RTLD_DEFAULT, "Py_AddPendingCall");
+  if (!PySys_AddAuditHook || !Py_IsInitialized || Py_IsInitialized()) return;
+  clears_blocks = 1;
   // Without the GIL, the collector finds objects by their place in Python's own pools.
-  if (!dlsym(RTLD_DEFAULT, "_Py_MergeZeroLocalRefcount")) count_objects();
-  add_hook(audit, NULL);
+  if (!_Py_MergeZeroLocalRefcount) count_objects();
+  PySys_AddAuditHook(audit, NULL);
 }

@@ -274,7 +274,9 @@ class Module:
                 device, dtype = arg.device, arg.dtype
             elif isinstance(arg, _native.dtype):
                 dtype = arg
-            elif arg is not None and not isinstance(arg, bool):
+            elif isinstance(arg, bool):
+                non_blocking = arg
+            elif arg is not None:
                 device = arg
         if dtype is not None and not (dtype.is_floating_point or dtype.is_complex):
             raise TypeError(f"Module.to takes floating point or complex dtypes, got {dtype}")
@@ -285,7 +287,7 @@ class Module:
                 options["dtype"] = dtype
             if memory_format is not None and tensor.dim() in (4, 5):
                 options["memory_format"] = memory_format
-            return tensor.to(**options) if options else tensor
+            return tensor.to(non_blocking=non_blocking, **options) if options else tensor
 
         return self._apply(convert)
 

@@ -1,0 +1,196 @@
+// Starts holder searches while a watched program runs, since its variables are gone after it ends.
+//
+// It checks the sites each time the run has become half as long again, and searches if some keep rising. One search
+// runs at a time in the whole job: its fork holds a lock on the file of the shared counters.
+
+enum { CLOCK_AXIS = 0, TICKS_PER_SECOND = 100, FIRST_CHECK = 8, MAX_SITES_SEARCHED = 64, MIN_KERNELS = 3 };
+#define CHECK_RATIO 1.5
+// Below both of the first two, a gain in the heap between two checks could not become a verdict.
+enum { MIN_HEAP_RATE = 256, MIN_HEAP_BYTES = 48 << 10, MIN_RESIDENT_BYTES = 8 << 20 };
+// A loader starts new workers in each epoch, and each grows a little while it warms up.
+enum { MIN_BYTES_OF_A_CHILD = 512 << 10 };
+// A quick loop would end before the last search has. So the program waits for that a little, and then tries again
+// later.
+#define MAX_WAIT_SECONDS 0.25
+#define RETRY_SECONDS 0.1
+// Waiting, and searching the same sites again, may each take this long, and this share of the run.
+#define FREE_SECONDS 0.5
+#define MAX_SHARE_OF_RUN 0.03
+// Where there is no room for the copies that the fork keeps of pages that the program writes, the program stands still.
+#define MAX_PAUSE_SECONDS 2.0
+enum { MIN_SPARE_BYTES = 8 << 20 };
+
+static struct checker {
+  int axis, is_child, is_search_due, is_last, collects;
+  double born, retry_at, seconds_waited;
+  int64_t next_check, checked_at, first_at, searched_at, checks, resident[3];
+} checker;
+
+static struct site_history {
+  int64_t first, highest;
+  // For each of the last three checks, a bit for whether it was higher than ever. The latest is the lowest bit.
+  uint8_t risen, was_searched;
+} histories[TL_SITES][TL_LAYERS];
+static uint32_t first_kernels[TL_SITES];
+static char mailbox_path[64];
+
+static void start_checks_over(void) {
+  checker = (struct checker){.axis = checker.axis,
+                             .is_child = checker.is_child,
+                             .born = seconds_on(CLOCK_MONOTONIC),
+                             .next_check = FIRST_CHECK};
+  memset(histories, 0, (size_t)LOAD(site_count) * sizeof *histories);
+  memset(first_kernels, 0, (size_t)LOAD(site_count) * sizeof *first_kernels);
+}
+
+static int is_rising(const struct site_history *history) { return history->risen & 1 && history->risen & 6; }
+
+// Fills in `growing`, largest first. Returns whether one of them has not been searched before.
+static int collect_growth(int64_t at) {
+  int is_new = growing_count = 0;
+  for (uint32_t site = 0; site < (uint32_t)LOAD(site_count); site++) {
+    int64_t live[TL_LAYERS];
+    tl_read_site(site, live);
+    for (uint32_t layer = 0; layer < TL_LAYERS; layer++) {
+      if (!is_rising(&histories[site][layer])) continue;
+      double rate = (double)(live[layer] - histories[site][layer].first) / (double)(at - checker.first_at);
+      struct growth growth = {
+          site, layer, rate * (double)at < (double)live[layer] ? (int64_t)(rate * (double)at) : live[layer], rate};
+      int place = growing_count;
+      for (; place > 0 && growing[place - 1].bytes < growth.bytes; place--) growing[place] = growing[place - 1];
+      growing[place] = growth;
+      growing_count += growing_count < MAX_SITES_SEARCHED;
+    }
+  }
+  for (int place = 0; place < growing_count; place++)
+    is_new |= !histories[growing[place].site][growing[place].layer].was_searched;
+  return is_new;
+}
+
+static int64_t trimmed_bytes;
+static void trim(void) { trimmed_bytes = tl_trim_heap(); }
+static long searched_process;
+
+// In the fork. This is `HolderSearch` in Rust.
+static void search_and_post(void) {
+  emit("[%ld,{\"HolderSearch\":{\"axis\":%d,\"at\":%" PRId64 ",", searched_process, checker.axis, checker.searched_at);
+  emit("\"is_last\":%s,\"collects\":%s,\"growth\":[", checker.is_last ? "true" : "false",
+       checker.collects ? "true" : "false");
+  for (const struct growth *site = growing; site < growing + growing_count; site++)
+    emit("{\"site\":%u,\"layer\":\"%s\",\"bytes\":%" PRId64 ",\"bytes_per_iteration\":%" PRId64 "e-3},", site->site,
+         LAYER_NAMES[site->layer], site->bytes, (int64_t)(site->rate * 1000));
+  emit_end("],\"places\":{");
+  for (const struct growth *site = growing; site < growing + growing_count; site++)
+    emit("\"%u\":{\"file\":%" PRId64 ",\"line\":%d},", site->site, site_names[site->site].file,
+         site_names[site->site].line);
+  emit_end("},\"compiling\":[");
+  for (const struct growth *site = growing; site < growing + growing_count; site++)
+    if (kernels_compiled[site->site] - first_kernels[site->site] >= MIN_KERNELS) emit("%u,", site->site);
+  emit_end("],");
+  if (growing_count) emit("\"weights\":"), emit_weights(), emit(",");
+  // Last and briefly, since it needs malloc's locks, and another thread may have held one at the fork.
+  job.max_seconds = seconds_on(CLOCK_MONOTONIC) - forked_at + 1;
+  if (within_limits(trim) && trimmed_bytes != NOT_SAMPLED) emit("\"trimmed_bytes\":%" PRId64, trimmed_bytes);
+  emit_end("}}]\n");
+  send_report(open(mailbox_path, O_WRONLY | O_APPEND));
+  __atomic_add_fetch(&slot->search_microseconds, (int64_t)(seconds_on(CLOCK_PROCESS_CPUTIME_ID) * 1e6),
+                     __ATOMIC_RELAXED);
+}
+
+// The open file that holds the lock, or -1. Other threads wait too, if they need the GIL.
+static int lock_searches(double seconds) {
+  int file = open(shared_counters_path, O_RDONLY | O_CLOEXEC);
+  for (double end = seconds_on(CLOCK_MONOTONIC) + seconds; file >= 0 && flock(file, LOCK_EX | LOCK_NB) != 0;
+       usleep(1000))
+    if (seconds_on(CLOCK_MONOTONIC) >= end) return close(file), -1;
+  return file;
+}
+
+static void search_if_possible(int64_t at, int may_wait) {
+  double now = seconds_on(CLOCK_MONOTONIC), allowed = FREE_SECONDS + MAX_SHARE_OF_RUN * (now - checker.born);
+  checker.retry_at = now + RETRY_SECONDS;
+  if (!collect_growth(at) && !checker.is_last && (double)LOAD(slot->search_microseconds) / 1e6 > allowed) return;
+  int file = lock_searches(may_wait && (checker.is_last || checker.seconds_waited < allowed) ? MAX_WAIT_SECONDS : 0);
+  checker.seconds_waited += seconds_on(CLOCK_MONOTONIC) - now;
+  if (file < 0) return;
+
+  // The fork costs its own tables, a copy of the pages' tables, and at worst a copy of each page.
+  int64_t resident = tl_resident(), spare = LOAD(head->spare_bytes) - resident / 256,
+          tables = max_table_bytes(resident);
+  int pauses = spare < resident + tables;
+  if (tables > spare / 2) tables = spare / 2;
+  checker.is_search_due = 0, checker.searched_at = at, searched_process = getpid(), bounds = head->bounds,
+  names_by_class = 1;
+  struct search_job wanted = {search_and_post,
+                              file,
+                              shared_counters_path,
+                              pauses ? MAX_PAUSE_SECONDS : MAX_SEARCH_SECONDS,
+                              tables,
+                              pauses ? tables / 2 : resident};
+  long child = spare < MIN_SPARE_BYTES ? -1 : start_search(wanted);
+  if (child > 0) STORE(head->searcher, child);
+  close(file);
+  if (child <= 0) return tl_announce(TL_LACKED_ROOM_TO_SEARCH);
+  for (int place = 0; place < growing_count; place++)
+    histories[growing[place].site][growing[place].layer].was_searched = 1;
+  if (pauses && (file = lock_searches(MAX_PAUSE_SECONDS + SECONDS_TO_REPORT)) >= 0) close(file);
+}
+
+// Under the GIL.
+static void check_sites(int64_t at) {
+  if (at <= checker.checked_at) return;
+  checker.collects = is_collector_on();
+  top_up_free_lists();
+  int64_t gains[TL_LAYERS] = {0}, span = at - checker.checked_at, *resident = checker.resident;
+  for (uint32_t site = 0; site < (uint32_t)LOAD(site_count); site++) {
+    int64_t live[TL_LAYERS];
+    tl_read_site(site, live);
+    if (!checker.checks) first_kernels[site] = LOAD(kernels_compiled[site]);
+    for (uint32_t layer = 0; layer < TL_LAYERS; layer++) {
+      struct site_history *history = &histories[site][layer];
+      int64_t gain = live[layer] - history->highest;
+      if (gain > 0) history->highest = live[layer];
+      if (!checker.checks) history->first = live[layer];
+      history->risen = (uint8_t)(history->risen << 1 | (gain > 0 && checker.checks));
+      if (is_rising(history)) gains[layer] += gain;
+    }
+  }
+  if (!checker.checks++) checker.first_at = at;
+  checker.checked_at = at, checker.next_check = (int64_t)((double)at * CHECK_RATIO + 0.5);
+  resident[0] = resident[1], resident[1] = resident[2], resident[2] = tl_resident();
+
+  int resident_grows = checker.checks >= 3 && resident[1] - resident[0] >= MIN_RESIDENT_BYTES &&
+                       resident[2] - resident[1] >= MIN_RESIDENT_BYTES;
+  int tensors_grow = gains[TL_TENSOR] || gains[TL_DEVICE_TENSOR];
+  int heap_grows = gains[TL_HEAP] >= MIN_HEAP_RATE * span || gains[TL_HEAP] >= MIN_HEAP_BYTES;
+  // It costs a little on every object.
+  if (heap_grows && !tensors_grow && users_files) tl_follow_reused_objects();
+  int64_t bytes = 0;
+  collect_growth(at);
+  for (int place = 0; place < growing_count; place++) bytes += growing[place].bytes;
+  int is_small_helper = checker.is_child && checker.axis == CLOCK_AXIS && bytes < MIN_BYTES_OF_A_CHILD;
+  checker.is_search_due = users_files && head && slot != &private_slot &&
+                          (resident_grows || ((tensors_grow || heap_grows) && !is_small_helper));
+  if (checker.is_search_due) search_if_possible(at, 1);
+}
+
+static int64_t place_now(void) {
+  return checker.axis == CLOCK_AXIS ? (int64_t)((seconds_on(CLOCK_MONOTONIC) - checker.born) * TICKS_PER_SECOND) + 1
+                                    : slot->iterations[checker.axis];
+}
+
+// At the end of each iteration on the checker's axis.
+static inline void check_if_due(int64_t iterations) {
+  if (iterations >= checker.next_check) check_sites(iterations);
+  else if (checker.is_search_due && sampled_at >= checker.retry_at) search_if_possible(iterations, 0);
+}
+
+// Importing torch is not growth.
+void tl_start_checks_over(void) { start_checks_over(); }
+
+// Only what global variables hold is left by then.
+void tl_check_at_exit(void) {
+  checker.is_last = 1;
+  check_sites(place_now());
+  if (checker.is_search_due) search_if_possible(place_now(), 1);
+}
