@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from gpu_runs import Bench, Run, Workload
+from gpu_runs import PROGRAMS, Bench, Run, Workload
 from gpu_table import FAIL, PASS, Row, failed, near, not_checked, same
 
 MIB = 1 << 20
@@ -49,6 +49,22 @@ loss.backward()
 optimizer.step()""",
     iterations=300,
 )
+SHAPES = replace(
+    TRAINING,
+    name="shapes",
+    step=TRAINING.step.replace("(16, 3, 32, 32)", "(16, 3, 24 + i * 7 % 40, 32)"),
+    iterations=600,
+)
+PINNED = Workload(
+    "pinned",
+    setup="kept = []",
+    step="""x = torch.ones(4096).pin_memory()
+kept.append(x.to(device, non_blocking=True))
+assert kept[-1].to("cpu", non_blocking=True).is_pinned()""",
+    iterations=100,
+)
+# PyTorch compiles this kernel when it is first called.
+COMPILED = Workload("compiled", "", "y = torch.lgamma(torch.ones(16, device=device))", 20)
 FILLING = Workload(
     "filling",
     setup="kept = []",
@@ -59,6 +75,14 @@ FILLING = Workload(
 
 def verdict(outcome: dict[str, Any]) -> str:
     return " in ".join(filter(None, [outcome["verdict"], outcome.get("layer")]))
+
+
+def line_of_growth(case: dict[str, Any]) -> int | None:
+    return next((site["line"] for site in case["allocated_at"]), None)
+
+
+def holder(case: dict[str, Any]) -> str | None:
+    return next((held["name"] for held in case["held_by"]), None)
 
 
 def five_cases(bench: Bench) -> Iterator[Row]:
@@ -99,8 +123,8 @@ def planted_leak(bench: Bench) -> Iterator[Row]:
         yield near(f"leak: `{figure}`", case["gpu"][figure], theirs[figure], 0, "B")
 
     line = LEAK.toml().splitlines().index(PLANTED_LINE) + 1
-    yield same("leak: line", next((site["line"] for site in case["allocated_at"]), None), line)
-    yield same("leak: holder", next((held["name"] for held in case["held_by"]), None), "kept")
+    yield same("leak: line", line_of_growth(case), line)
+    yield same("leak: holder", holder(case), "kept")
     yield from driver_memory(run, ends, theirs["driver"])
     yield from versions(bench, run)
 
@@ -178,4 +202,73 @@ def out_of_memory(bench: Bench) -> Iterator[Row]:
     yield same("out of memory: samples kept", len(run.series("device_tensor")), ours)
 
 
-CHECKS = [five_cases, planted_leak, timings, clean_training, out_of_memory]
+def watched_training(bench: Bench) -> Iterator[Row]:
+    case = bench.watch("clean").measured()
+    yield same("watch, cuDNN training: verdict", case["verdict"], "flat")
+    yield near("watch, cuDNN training: growth", case["growth"].get("device_tensor"), 0, 1, "B")
+
+
+def watched_leaks(bench: Bench) -> Iterator[Row]:
+    """Freeing what these keep would call CUDA, or they allocate on another thread."""
+    lines = PROGRAMS.read_text().splitlines()
+    for program in ["pinned", "other_thread", "record_stream", "profiled"]:
+        case = bench.watch(program).measured()
+        line = next(at for at, text in enumerate(lines, 1) if text.endswith(f"# {program}"))
+        ours = verdict(case), case["bytes_per_iteration"], line_of_growth(case), holder(case)
+        yield same(f"watch, {program}", ours, ("leak in device_tensor", 16384.0, line, "history"))
+
+
+def pinned_copies(bench: Bench) -> Iterator[Row]:
+    case = bench.run(PINNED).measured()
+    yield same("pinned copies", (verdict(case), holder(case)), ("leak in device_tensor", "kept"))
+
+
+def compiled_kernel(bench: Bench) -> Iterator[Row]:
+    yield same("a kernel compiled at run time", bench.run(COMPILED).measured()["verdict"], "flat")
+
+
+def varying_shapes(bench: Bench) -> Iterator[Row]:
+    case = bench.run(SHAPES).measured()
+    outcome = PASS if case["verdict"] in ("flat", "plateau") else FAIL
+    yield Row("varying shapes: verdict", verdict(case), "flat or plateau", "", outcome)
+
+
+def leak_with(bench: Bench, name: str, setting: str) -> tuple[dict[str, Any], Row]:
+    workload = replace(LEAK, name=name, variables={"PYTORCH_CUDA_ALLOC_CONF": setting})
+    case = bench.run(workload).measured()
+    curve = bench.reference("memory", workload, ask_driver_at=[])["device_tensor"]
+    rate, ours = (curve[-1] - curve[1]) / (len(curve) - 2), case["growth"].get("device_tensor")
+    return case, near(f"{name}: growth an iteration", ours, rate, 0.5, "B")
+
+
+def expandable_segments(bench: Bench) -> Iterator[Row]:
+    case, growth = leak_with(bench, "expandable_segments", "expandable_segments:True")
+    yield growth
+    yield same("expandable_segments: holder", holder(case), "kept")
+
+
+def cuda_malloc_async(bench: Bench) -> Iterator[Row]:
+    """It reports no blocks, so no cause may be named."""
+    case, growth = leak_with(bench, "cudaMallocAsync", "backend:cudaMallocAsync")
+    yield growth
+    watched = bench.watch("pinned", PYTORCH_CUDA_ALLOC_CONF="backend:cudaMallocAsync").measured()
+    for name, found in [("cudaMallocAsync", case), ("watch, cudaMallocAsync", watched)]:
+        ours = verdict(found), [finding["kind"] for finding in found["findings"][:1]]
+        yield same(f"{name}: finding", ours, ("leak in device_tensor", ["unexamined"]))
+
+
+# First what a stand-in cannot show, and what most users meet. Filling the card comes last.
+CHECKS = [
+    planted_leak,
+    watched_training,
+    clean_training,
+    watched_leaks,
+    five_cases,
+    varying_shapes,
+    pinned_copies,
+    compiled_kernel,
+    timings,
+    expandable_segments,
+    cuda_malloc_async,
+    out_of_memory,
+]

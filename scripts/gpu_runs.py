@@ -2,17 +2,26 @@
 
 import csv
 import json
+import os
+import signal
 import subprocess
 import sys
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-TIMEOUT_SECONDS = 300
+# So that one check that hangs leaves time for the others.
+MAX_SECONDS_PER_COMMAND = 150
+PROGRAMS = Path(__file__).with_name("gpu_programs.py")
 
 
 class NoFigures(Exception):
+    pass
+
+
+class OutOfTime(Exception):
     pass
 
 
@@ -22,6 +31,8 @@ class Workload:
     setup: str
     step: str
     iterations: int
+    # For both sides, such as the allocator's settings.
+    variables: dict[str, str] = field(default_factory=dict)
 
     def toml(self) -> str:
         blocks = f"setup = '''\n{self.setup}\n'''\nstep = '''\n{self.step}\n'''\n"
@@ -53,49 +64,71 @@ class Run:
         return {int(row["iteration"]): int(row[column]) for row in rows if row.get(column)}
 
 
-def json_from(command: list[str], stdin: str = "") -> Any:
-    """The exit code is no guide, since a leak that was planted makes it 1."""
-    done = subprocess.run(
-        command, input=stdin, capture_output=True, text=True, timeout=TIMEOUT_SECONDS
-    )
-    try:
-        return json.loads(done.stdout)
-    except json.JSONDecodeError:
-        sys.stderr.write(done.stderr)
-        last_line = done.stderr.strip().rpartition("\n")[2]
-        raise NoFigures(f"exit {done.returncode}: {last_line}") from None
-
-
 @dataclass
 class Bench:
     binary: Path
     device: str
     folder: Path
+    # By `time.monotonic`.
+    deadline: float
 
-    def torchleak(self, name: str, scenarios: list[str]) -> dict[str, Any]:
+    def json_from(self, command: list[str], variables: dict[str, str], stdin: str = "") -> Any:
+        """The exit code is no guide, since a leak that was planted makes it 1."""
+        left = self.deadline - time.monotonic()
+        if left <= 0:
+            raise OutOfTime
+        pipes: Any = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        with subprocess.Popen(
+            command, env=os.environ | variables, text=True, start_new_session=True, **pipes
+        ) as process:
+            try:
+                stdout, stderr = process.communicate(stdin, min(left, MAX_SECONDS_PER_COMMAND))
+            except BaseException as error:
+                os.killpg(process.pid, signal.SIGKILL)
+                if isinstance(error, subprocess.TimeoutExpired) and left < MAX_SECONDS_PER_COMMAND:
+                    raise OutOfTime from None
+                raise
+        try:
+            return json.loads(stdout)
+        except json.JSONDecodeError:
+            sys.stderr.write(stderr)
+            last_line = stderr.strip().rpartition("\n")[2]
+            raise NoFigures(f"exit {process.returncode}: {last_line}") from None
+
+    def torchleak(self, name: str, scenarios: list[str], **variables: str) -> dict[str, Any]:
         flags = ["--torch", sys.executable, "--device", self.device, "--json"]
         out = ["--out", str(self.folder / name)]
-        return json_from([str(self.binary), "run", *scenarios, *flags, *out])
+        return self.json_from([str(self.binary), "run", *scenarios, *flags, *out], variables)
 
     def run(self, workload: Workload) -> Run:
         scenario = self.folder / f"{workload.name}.toml"
         scenario.write_text(workload.toml())
-        summary = self.torchleak(workload.name, [str(scenario)])
+        summary = self.torchleak(workload.name, [str(scenario)], **workload.variables)
         (case,) = summary["cases"]
         if case["device"] != self.device:
             raise NoFigures(f"it ran on {case['device']}: {case['reason']}")
         return Run(Path(summary["run_dir"]), case)
 
-    def ask_pytorch(self, measure: str, **arguments: Any) -> dict[str, Any]:
+    def watch(self, program: str, **variables: str) -> Run:
+        """One of gpu_programs.py."""
+        out = self.folder / "-".join(["watch", program, *map(str.lower, variables)])
+        flags = ["--json", "--out", str(out), "--", sys.executable, str(PROGRAMS)]
+        command = [str(self.binary), "watch", *flags, program, self.device]
+        summary = self.json_from(command, variables)
+        return Run(Path(summary["run_dir"]), summary["cases"][0])
+
+    def ask_pytorch(
+        self, measure: str, variables: dict[str, str], **arguments: Any
+    ) -> dict[str, Any]:
         # A fresh process each time: a context kept here would take memory from the next check.
         script = Path(__file__).with_name("gpu_reference.py")
         request = {"measure": measure, "arguments": arguments | {"device": self.device}}
-        return json_from([sys.executable, str(script)], json.dumps(request))
+        return self.json_from([sys.executable, str(script)], variables, json.dumps(request))
 
     def reference(self, measure: str, workload: Workload, **arguments: Any) -> dict[str, Any]:
-        lines = {"setup": workload.setup, "step": workload.step}
-        return self.ask_pytorch(measure, iterations=workload.iterations, **lines, **arguments)
+        lines = {"setup": workload.setup, "step": workload.step, "iterations": workload.iterations}
+        return self.ask_pytorch(measure, workload.variables, **lines, **arguments)
 
     @cached_property
     def machine(self) -> dict[str, Any]:
-        return self.ask_pytorch("machine")
+        return self.ask_pytorch("machine", {})

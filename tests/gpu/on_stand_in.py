@@ -9,6 +9,7 @@ Kernels compute nothing, and take the time that a test gives them.
 import csv
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -30,7 +31,11 @@ class OnStandIn(unittest.TestCase):
     def setUp(self) -> None:
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
 
+    def tearDown(self) -> None:
+        self.assertFalse((self.folder / "forked").exists(), "a fork called CUDA")
+
     def call(self, *words: str, **variables: object) -> "subprocess.CompletedProcess[str]":
+        variables["STAND_IN_CALLED_IN_FORK"] = self.folder / "forked"
         changed = {name: str(value) for name, value in variables.items()}
         return subprocess.run(
             [self.torchleak, *words],
@@ -68,12 +73,11 @@ class OnStandIn(unittest.TestCase):
         self.assertEqual(case["gpu"]["driver_bytes"], 302 * MIB)
 
     def test_a_watched_program_gets_the_layers_of_its_gpu(self) -> None:
-        python = Path(self.call("torch", "install", "--python", self.build).stdout.strip())
         lines = ["import time, torch", "device, kept = 'cuda', []", "model = torch.nn.ReLU()"]
         lines += ["for _ in range(100):", "    model(torch.ones(9, device=device))"]
         lines += [f"    {KEEPS}", "    time.sleep(0.005)"]
         (self.folder / "loop.py").write_text("\n".join(lines))
-        result = self.call("watch", "--json", "--", str(python / "bin/python"), "loop.py")
+        result = self.call("watch", "--json", "--", self.python(), "loop.py")
         case = json.loads(result.stdout)["cases"][0]
         self.assertEqual(
             (case["device"], case["layer"]), ("cuda:0", "device_tensor"), result.stderr
@@ -82,6 +86,54 @@ class OnStandIn(unittest.TestCase):
         self.assertEqual(case["held_by"][0]["name"], "kept")
         figures = [case["gpu"][f"{name}_bytes"] for name in ["reserved", "driver"]]
         self.assertEqual(figures, [2 * MIB, 302 * MIB])
+
+    def python(self) -> str:
+        return self.call("torch", "install", "--python", self.build).stdout.strip() + "/bin/python"
+
+    def test_the_stand_in_aborts_in_a_fork_that_runs_no_handlers(self) -> None:
+        code = (
+            "import ctypes, os\ncuda, libc = ctypes.CDLL('libcuda.so.1'), ctypes.PyDLL(None)\n"
+            "cuda.cuInit(0)\nif libc._Fork() == 0:\n    os._exit(cuda.cuInit(0))\n"
+            "print(os.wait()[1] & 127)"
+        )
+        result = self.call("watch", "--from-outside", "--", sys.executable, "-c", code)
+        self.assertEqual(result.stdout, f"{signal.SIGABRT}\n")
+        (self.folder / "forked").unlink()
+
+    def test_the_self_checks_that_need_no_real_kernels_pass(self) -> None:
+        checks = ["watched_leaks", "pinned_copies"]
+        script = Path(__file__).resolve().parents[2] / "scripts" / "gpu_self_check.py"
+        command = [self.python(), str(script), self.torchleak, "--out", "table.md"]
+        evidence = {"STAND_IN_CALLED_IN_FORK": str(self.folder / "forked")}
+        result = subprocess.run(
+            [*command, *(f"--only={check}" for check in checks)],
+            cwd=self.folder,
+            env=os.environ | self.variables | evidence,
+            capture_output=True,
+            text=True,
+        )
+        self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
+        self.assertIn(": 5 pass.", (self.folder / "table.md").read_text())
+
+    def test_the_python_engine_frees_nothing_in_a_fork(self) -> None:
+        step = "x = torch.ones(4096).pin_memory()\nkept.append(x.to(device, non_blocking=True))"
+        self.write(step + "\nkept[-1].record_stream(side)", "kept, side = [], torch.cuda.Stream()")
+        self.assertEqual(self.measure("--engine", "python", code=1)["held_by"][0]["name"], "kept")
+
+    def test_an_allocator_that_frees_through_cuda_gets_no_fork(self) -> None:
+        self.write("kept.append((torch.ones(256, device=device), torch.ones(999)))")
+        case = self.measure(code=1, PYTORCH_NO_CUDA_MEMORY_CACHING=1)
+        self.assertEqual((self.kinds(case)[0], case["held_by"]), ("unexamined", []))
+        self.assertIn("caching turned off", case["caveats"][0])
+
+    def test_a_card_that_does_not_answer_leaves_the_others_readable(self) -> None:
+        first = Path(self.variables["STAND_IN_NVML"]).read_text()
+        second = first.splitlines()[-1].replace("a0", "a1")
+        failure = f"fail processes 4 {second.split()[1]}"
+        (self.folder / "mig.txt").write_text(f"{first}{second}\n{failure}\n")
+        self.write(KEEPS)
+        case = self.measure("--engine", "python", code=1, STAND_IN_NVML=self.folder / "mig.txt")
+        self.assertEqual(case["gpu"]["driver_bytes"], 302 * MIB)
 
     def test_a_leak_has_its_rate_line_holder_and_account_of_nvidia_smi(self) -> None:
         self.write(f"torch.ones(99999, device=device)\n{KEEPS}")
