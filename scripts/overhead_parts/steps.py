@@ -87,12 +87,16 @@ def passes(torchleak: str, folder: str, rounds: int) -> list[Row]:
     return rows
 
 
-def peers(torchleak: str, folder: str, rounds: int) -> list[Row]:
+def python_with_peers(torchleak: str, folder: str) -> str:
     base = Path(output([torchleak, "torch", "install", "--python"], folder), "bin", "python")
     measure([str(base), "-m", "venv", "--system-site-packages", "peers"], folder)
     python = str(Path(folder, "peers", "bin", "python"))
     measure([python, "-m", "pip", "install", "psutil", "memray"], folder)
+    return python
 
+
+def peers(torchleak: str, folder: str, rounds: int) -> list[Row]:
+    python = python_with_peers(torchleak, folder)
     loop = [python, str(HERE / "loop.py")]
     commands = {
         PYTHON: [*loop, "none"],
