@@ -3,6 +3,7 @@
 mod cache;
 pub mod disk;
 mod limits;
+mod machines;
 mod output;
 pub mod processes;
 mod recordings;

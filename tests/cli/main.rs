@@ -1,5 +1,6 @@
 //! The `torchleak` command as a user runs it, on the real libtorch, which the first test fetches.
 
+mod allocators;
 mod analyze;
 mod analyze_untidy;
 mod bad_input;
@@ -14,6 +15,7 @@ mod failures;
 mod faults;
 mod findings;
 mod gpu;
+mod harmless;
 mod history;
 mod hostile;
 mod judge;
@@ -29,6 +31,7 @@ mod reported;
 mod results;
 mod sandbox;
 mod schema;
+mod search_limits;
 mod stand_in;
 mod terminal;
 mod watch;

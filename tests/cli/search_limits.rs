@@ -1,0 +1,107 @@
+//! What a search for holders may cost, and what is said where it cannot run or finish.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::faults::processes::{Job, send, wait_until};
+use crate::sandbox::{Output, Sandbox};
+use crate::watch::watch;
+use crate::watch_python::PYTHON;
+
+/// A leak in `kept`, beside a heap of so many lists that a search takes a while.
+fn beside_lists(count: u32, rest: &str) -> String {
+    format!(
+        "import os, sys, time\nkept, table = [], [[] for _ in range({count})]\nfor _ in range(60):\n    \
+         kept.append(bytes(50_000))\n    sys.audit('torchleak.step')\n    time.sleep(0.005)\n{rest}"
+    )
+}
+
+fn forks(sandbox: &Sandbox) -> Vec<i64> {
+    let is_fork =
+        |pid: &i64| fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|name| name == "torchleak-fork\n");
+    sandbox.processes().into_iter().filter(is_fork).collect()
+}
+
+/// The first fork that has lowered its priority.
+fn catch_fork(sandbox: &Sandbox) -> i64 {
+    let niceness = |pid: &i64| Some(fs::read_to_string(format!("/proc/{pid}/stat")).ok()?.split(' ').nth(18)? == "19");
+    let mut found = None;
+    wait_until(|| {
+        found = forks(sandbox).into_iter().find(|pid| niceness(pid) == Some(true));
+        found.is_some()
+    });
+    found.unwrap()
+}
+
+/// The objects of this class keep a search busy for good: its `tp_traverse` is libc's `pause`.
+const ENDLESS: &str = "import ctypes, gc, sys, time\ngc.disable()\nclass Endless: pass\n\
+    ctypes.c_void_p.from_address(id(Endless) + 184).value = ctypes.cast(ctypes.CDLL(None).pause, ctypes.c_void_p).value\n\
+    kept, endless = [], [[[Endless() for _ in range(99_999)]]]\n\
+    for _ in range(40):\n    kept.append(bytearray(50_000))\n    sys.audit('torchleak.step')\n";
+
+#[test]
+#[ignore = "needs Python"]
+fn one_search_runs_at_a_time_at_low_priority_and_dies_with_watch() {
+    let sandbox = Sandbox::new();
+    sandbox.write("loop.py", format!("{ENDLESS}print('looped', file=sys.stderr, flush=True)\ntime.sleep(600)"));
+    let mut job = Job::start(&mut sandbox.command(&["watch", "--", "sh", "-c", "exec $0 loop.py", &PYTHON]));
+    job.wait_for_line("looped");
+    assert_eq!(vec![catch_fork(&sandbox)], forks(&sandbox));
+    send(libc::SIGKILL, job.id());
+    job.wait();
+    sandbox.assert_no_orphans();
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_wait_for_the_search_is_explained_and_can_be_skipped() {
+    let sandbox = Sandbox::new();
+    sandbox.write("loop.py", format!("{ENDLESS}import os\nos._exit(0)"));
+    let mut job = Job::start(&mut sandbox.command(&["watch", "--json", "--", &PYTHON, "loop.py"]));
+    job.wait_for_line("Finding the variable that holds the memory. That takes at most a minute; Ctrl-C skips it");
+    send(libc::SIGINT, job.id());
+    assert_eq!(job.wait().exits(1).case()["findings"][0]["kind"], "unexamined");
+    assert_eq!(sandbox.processes(), [0; 0]);
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn with_no_room_for_a_copy_the_program_pauses_and_a_search_that_is_cut_short_reports_what_it_has() {
+    let sandbox = Sandbox::new();
+    sandbox.write("loop.py", format!("{}import os\nos._exit(0)", ENDLESS.replace("range(40)", "range(20)")));
+    let output = sandbox.torchleak(&["watch", "--json", "--max-memory", "70MiB", "--", &PYTHON, "loop.py"]);
+    let case = output.says(&["reached its time limit"]).case();
+    assert_eq!(
+        json!([case["status"], case["held_by"][0]["name"], case["unreachable_bytes"]]),
+        json!(["measured", "kept", null]),
+        "{case:#}"
+    );
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn the_search_gives_up_before_it_would_take_the_job_past_its_limit() {
+    let sandbox = Sandbox::new();
+    sandbox.write("loop.py", beside_lists(2_000_000, ""));
+    let case = watch(&sandbox, &[&PYTHON, "loop.py"]).exits(1).case();
+    assert_eq!(json!([case["held_by"][0]["name"], case["caveats"]]), json!(["kept", []]));
+    let peak = case["peak_bytes"]["resident"].as_i64().unwrap();
+    for (room, says) in [(24 << 20, "reached its memory limit"), (5 << 20, "no room to fork")] {
+        let limit = (peak + room).to_string();
+        let output = sandbox.torchleak(&["watch", "--json", "--max-memory", &limit, "--", &PYTHON, "loop.py"]);
+        assert_eq!(output.exits(1).says(&[says]).case()["status"], "measured");
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn on_a_python_that_has_not_been_checked_it_goes_on_without_lines() {
+    let sandbox = Sandbox::new();
+    sandbox.write("site/sitecustomize.py", "import sys\nsys.version_info = (3, 99, 0, 'final', 0)");
+    sandbox.write("loop.py", beside_lists(0, "print('done')"));
+    let mut command = sandbox.command(&["watch", "--json", "--", &PYTHON, "loop.py"]);
+    let output = Output::of(command.env("PYTHONPATH", sandbox.path("site"))).exits(1);
+    let case = output.says(&["done", "Source lines and variables cannot be found"]).case();
+    assert_eq!(json!([case["iterations"], case["allocated_at"], case["held_by"]]), json!([60, [], []]));
+}
