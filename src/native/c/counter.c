@@ -166,12 +166,23 @@ __attribute__((cold, noinline)) static int find_allocator(void) {
 
 static inline int resolve(void) { return __builtin_expect(next.free != NULL, 1) || find_allocator(); }
 
+// tcmalloc allocates when it is first asked. That block gets 0, and so no trailer.
+static size_t ask_allocator_for_size(void *data) {
+  PER_THREAD int is_asking;
+  if (is_asking) return 0;
+  int was_paused = is_paused;
+  is_asking = is_paused = 1;
+  size_t size = next.usable_size(data);
+  is_asking = 0, is_paused = was_paused;
+  return size;
+}
+
 // glibc keeps a block's size in the word before it. Asking for it costs as much as all the counting.
 enum { GLIBC_FLAGS = 7, GLIBC_IS_MAPPED = 2 };
 
 static inline size_t usable_size(void *data) {
   size_t word = __builtin_expect(LOAD(is_glibc), 1) ? ((size_t *)data)[-1] : GLIBC_IS_MAPPED;
-  if (__builtin_expect(word & GLIBC_IS_MAPPED, 0)) return next.usable_size(data);
+  if (__builtin_expect(word & GLIBC_IS_MAPPED, 0)) return ask_allocator_for_size(data);
   return (word & ~(size_t)GLIBC_FLAGS) - sizeof word;
 }
 
@@ -212,8 +223,8 @@ static inline uint64_t check_bits(const void *data) {
 }
 
 __attribute__((always_inline)) static inline void *tag_as(uint32_t layer, void *data, size_t size, uint32_t site) {
-  if (!data) return NULL;
-  size_t room = usable_size(data) - TRAILER;
+  size_t usable = data ? usable_size(data) : 0, room = usable - TRAILER;
+  if (!usable) return data;
   size_t slack = room - size > MAX_SLACK ? MAX_SLACK : room - size;
   uint64_t trailer = check_bits(data) << 40 | (uint64_t)site << 24 | (uint64_t)layer << LAYER_SHIFT | slack;
   __builtin_memcpy((char *)data + room, &trailer, TRAILER);

@@ -168,6 +168,12 @@ impl Program {
     }
 }
 
+impl Drop for Program {
+    fn drop(&mut self) {
+        let _ = self.sentinel.as_mut().map(|sentinel| sentinel.kill().and_then(|()| sentinel.wait()));
+    }
+}
+
 fn signals() -> Result<Signals> {
     Signals::new(PASSED_ON.into_iter().filter(|signal| !interrupt::is_ignored(*signal)))
         .context("cannot handle signals")

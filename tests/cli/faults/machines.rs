@@ -26,9 +26,12 @@ fn a_low_limit_on_address_space_is_a_plain_error() {
         let mut shell = Command::new("sh");
         Output::of(shell.current_dir(sandbox.path("")).args(["-c", &line, env!("CARGO_BIN_EXE_torchleak")]))
     };
-    for mebibytes in [400, 700] {
-        let output = run_within(mebibytes).exits(3).says(&["`ulimit -v` allows only"]);
-        assert!(!output.stderr.contains("panicked"), "{}", output.stderr);
+    run_within(200).exits(3).says(&["`ulimit -v` allows only"]);
+    // How much is enough depends on the machine.
+    for mebibytes in [400, 500, 600, 700] {
+        let output = run_within(mebibytes);
+        let is_plain = output.stdout.contains("No growth") || output.stderr.contains("`ulimit -v` allows only");
+        assert!(is_plain && !output.stderr.contains("panicked"), "{mebibytes}: {}", output.stderr);
     }
     run_within(4000).exits(0);
 }
