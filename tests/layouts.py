@@ -113,6 +113,7 @@ def pythons_view() -> dict[str, int]:
         "TAKES_ONE_OBJECT": "METH_O",
         "sizeof(struct python_allocator)": "sizeof(PyMemAllocatorEx)",
         "offsetof(struct python_allocator, realloc)": "offsetof(PyMemAllocatorEx, realloc)",
+        "RAW_DOMAIN": "PYMEM_DOMAIN_RAW",
         "MEM_DOMAIN": "PYMEM_DOMAIN_MEM",
         "OBJECT_DOMAIN": "PYMEM_DOMAIN_OBJ",
     }

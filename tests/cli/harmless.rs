@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
+use std::panic::catch_unwind;
 use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
@@ -63,12 +64,14 @@ fn assert_unharmed(python: &str, line: &str) -> Value {
 fn assert_searched_unharmed(python: &str, line: &str) {
     let case = assert_unharmed(python, line);
     let is_found = case["held_by"].as_array().unwrap().iter().any(|holder| holder["name"] == "kept");
-    assert!(is_found, "{line}: {case:#}");
+    assert!(is_found, "{line}: {} {} {}", case["findings"], case["caveats"], case["program"]);
 }
 
 #[track_caller]
 fn assert_setups_unharmed(python: &str, names: &str) {
-    names.split_whitespace().for_each(|name| assert_searched_unharmed(python, &format!("$PYTHON setups.py {name}")));
+    let fails =
+        |name: &&str| catch_unwind(|| assert_searched_unharmed(python, &format!("$PYTHON setups.py {name}"))).is_err();
+    assert_eq!(Vec::from_iter(names.split_whitespace().filter(fails)), [""; 0], "on {python}");
 }
 
 #[test]
@@ -91,6 +94,7 @@ fn every_way_to_start_python_is_unharmed() {
     starts.iter().for_each(|start| assert_searched_unharmed(&PYTHON, &format!("$PYTHON {start} plain")));
     assert_searched_unharmed(&PYTHON, "PYTHONMALLOC=malloc $PYTHON setups.py plain");
     assert_unharmed(&PYTHON, "$PYTHON -X dev setups.py plain");
+    assert_unharmed(&PYTHON, "PYTHONMALLOC=malloc_debug $PYTHON setups.py process_pools");
     for allocator in ALLOCATORS {
         assert_searched_unharmed(
             &PYTHON,
@@ -129,5 +133,6 @@ fn programs_on_the_oldest_pytorch_are_unharmed() {
 fn programs_on_every_python_are_unharmed() {
     for python in std::env::var("PYTHONS").expect("PYTHONS lists interpreters").split(':') {
         assert_setups_unharmed(python, PLAIN);
+        assert_unharmed(python, "$PYTHON -X dev setups.py plain");
     }
 }

@@ -280,14 +280,17 @@ def forked_children():
 
 
 def process_pools():
+    import gc
     import multiprocessing
+    from multiprocessing import resource_tracker
 
     for method in ["fork", "spawn"]:
         with multiprocessing.get_context(method).Pool(1) as pool:
             print(pool.map(abs, [-1, -2]))
             leak(30)
-    from multiprocessing import resource_tracker
-
+    # The tracker would outlive the program, and complains of semaphores that are still open.
+    del pool
+    gc.collect()
     resource_tracker._resource_tracker._stop()
 
 

@@ -199,5 +199,5 @@ class Recorder:
         # This worker has nothing more to do. In a fork, their finalizers would run a second time.
         unheld = sizes(self.without_variables())
         for found in weights.get("candidates", []) + weights.get("reversed", []):
-            found["line"] = found["line"] or self.session.line_that_stores(found["path"])
+            found["line"] = found.get("line") or self.session.line_that_stores(found["path"])
         return {**weights, "freed": [before - after for before, after in zip(now, unheld)]}

@@ -42,6 +42,11 @@ impl HolderSearch {
     fn saw(&self, is_wanted: impl Fn(Layer) -> bool) -> bool {
         self.growth.iter().any(|site| is_wanted(site.layer))
     }
+
+    /// A search that was cut short before it found anything says less than an earlier one.
+    fn has_answer(&self) -> bool {
+        self.weights.as_ref().is_none_or(|weights| weights.cut_short.is_none() || !weights.candidates.is_empty())
+    }
 }
 
 impl HolderSearches {
@@ -92,11 +97,8 @@ impl HolderSearches {
         for series in self.series(trace, main_loop) {
             let saw_layer =
                 |search: &HolderSearch| search.saw(|layer| in_question.first().is_some_and(|first| first.1 == layer));
-            let Some(search) =
-                series.searches.iter().max_by_key(|search| (saw_layer(search), !search.is_last, search.at))
-            else {
-                continue;
-            };
+            let rank = |search: &&&HolderSearch| (saw_layer(search), search.has_answer(), !search.is_last, search.at);
+            let Some(search) = series.searches.iter().max_by_key(rank) else { continue };
             let whole = whole.get_or_insert_with(Examination::default);
             if !series.is_helper || main_loop.is_none() {
                 whole.trimmed_bytes = whole.trimmed_bytes.max(search.trimmed_bytes);

@@ -8,7 +8,7 @@ struct object_header {
   uint32_t check, site;
 };
 
-enum { HEADER = sizeof(struct object_header), MEM_DOMAIN = 1, OBJECT_DOMAIN = 2 };
+enum { HEADER = sizeof(struct object_header), RAW_DOMAIN = 0, MEM_DOMAIN = 1, OBJECT_DOMAIN = 2 };
 
 static struct python_allocator pools[OBJECT_DOMAIN + 1];
 static int counts_objects;

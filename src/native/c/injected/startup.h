@@ -74,6 +74,24 @@ PyObject *tl_ticker(void) {
   return PyCFunction_NewEx(&method, NULL, NULL);
 }
 
+// Python allocates our hook's entry before it has chosen its allocator, and frees it with the one that it chose.
+// That of `-X dev` aborts on a block that is not its own, so the entry is never freed.
+static void *hook_entry;
+static struct python_allocator raw;
+
+static void *allocate_hook_entry(void *context, size_t size) { return hook_entry = raw.malloc(context, size); }
+
+static void free_unless_hook_entry(void *context, void *data) {
+  if (data != hook_entry) raw.free(context, data);
+}
+
+static void keep_hook_entry(void) {
+  PyMem_GetAllocator(RAW_DOMAIN, &raw);
+  struct python_allocator keeping = raw;
+  keeping.free = free_unless_hook_entry;
+  PyMem_SetAllocator(RAW_DOMAIN, &keeping);
+}
+
 static int audit(const char *event, PyObject *arguments, void *unused UNUSED) {
   static int has_started;
   switch (event[0]) {
@@ -82,6 +100,7 @@ static int audit(const char *event, PyObject *arguments, void *unused UNUSED) {
     case 't':
       return on_iteration && strcmp(event, "torchleak.step") == 0 && is_in_main_interpreter() ? tick(MARKER_AXIS) : 0;
     case 'c':
+      if (strcmp(event, "cpython._PySys_ClearAuditHooks") == 0) keep_hook_entry();
       if (has_started || strncmp(event, "cpython.run_", 12) != 0 || !getenv("TORCHLEAK_AGENT")) return 0;
       has_started = 1;
       PyRun_SimpleStringFlags(BOOTSTRAP, NULL);
@@ -113,5 +132,10 @@ static void enter_python(void) {
   clears_blocks = 1;
   // Without the GIL, the collector finds objects by their place in Python's own pools.
   if (!_Py_MergeZeroLocalRefcount) count_objects();
+  PyMem_GetAllocator(RAW_DOMAIN, &raw);
+  struct python_allocator noting = raw;
+  noting.malloc = allocate_hook_entry;
+  PyMem_SetAllocator(RAW_DOMAIN, &noting);
   PySys_AddAuditHook(audit, NULL);
+  PyMem_SetAllocator(RAW_DOMAIN, &raw);
 }
