@@ -421,10 +421,12 @@ def debugger():
 
 
 def traced_allocations():
+    import gc
     import tracemalloc
 
     tracemalloc.start()
     leak()
+    gc.collect()
     print(tracemalloc.get_traced_memory()[0] // 100_000, tracemalloc.get_object_traceback(kept[-1]))
 
 

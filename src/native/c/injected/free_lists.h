@@ -21,8 +21,13 @@ static int call_collector(int function) {
 
 static int is_collector_on(void) { return call_collector(0); }
 
+// It answers -2 when it is off, and forgetting the null block changes nothing.
+static int is_tracemalloc_on(void) { return PyTraceMalloc_Untrack(0, 0) != -2; }
+
 static void fill_free_lists(void) {
   static PyObject *tuples[MAX_TUPLES_KEPT];
+  // It would show our tuples to the program as its own.
+  if (is_tracemalloc_on()) return;
   int was_on = is_collector_on(), was_paused = tl_pause(1), count;
   call_collector(1);
   for (int length = 1; length <= MAX_TUPLE_LENGTH; length++) {

@@ -79,6 +79,7 @@ WEAK PyObject *Py_BuildValue(const char *, ...), *PyTuple_New(ssize_t), *PyList_
 WEAK void Py_IncRef(PyObject *), Py_DecRef(PyObject *), PyErr_Clear(void);
 WEAK int PyErr_ExceptionMatches(PyObject *);
 WEAK unsigned PyType_ClearCache(void);
+WEAK int PyTraceMalloc_Untrack(unsigned, uintptr_t);
 WEAK void *PyThreadState_Get(void), *PyGILState_GetThisThreadState(void), *PyThreadState_Next(void *);
 WEAK void PyThreadState_EnterTracing(void *), PyThreadState_LeaveTracing(void *);
 WEAK void *PyInterpreterState_Main(void), *PyInterpreterState_ThreadHead(void *);
