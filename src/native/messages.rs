@@ -91,7 +91,7 @@ pub enum Reply {
     GpuVersions([i64; 2]),
     HeapBySite(Vec<(Site, i64)>),
     /// The driver fills in the examination's ownership, from the weights.
-    Examined(Examination, Option<HolderWeights>),
+    Examined(Box<Examination>, Option<HolderWeights>),
     /// The seconds that each batch took.
     Timed(Vec<f64>),
     TimedWithCalibration(Vec<(f64, f64)>),

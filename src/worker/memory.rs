@@ -129,10 +129,8 @@ impl Recorder {
         let emptied_bytes = self.gpu_sampler.as_ref().and_then(GpuSampler::empty_cache);
         let weights = self.may_fork().then(|| holders::weigh(self.session, self.counter, growth, bounds)).flatten();
         let cut_short = (!self.may_fork()).then_some(CutShort::GpuAllocator);
-        Reply::Examined(
-            Examination { trimmed_bytes, emptied_bytes, roles, cut_short, ..Examination::default() },
-            weights,
-        )
+        let examination = Examination { trimmed_bytes, emptied_bytes, roles, cut_short, ..Examination::default() };
+        Reply::Examined(Box::new(examination), weights)
     }
 
     /// Adds the GPU's figures to the row that was sent.

@@ -26,7 +26,7 @@ pub enum Message {
     HasLoaded(Stage),
     /// The index, name and size of the one in use.
     Gpu(i8, String, u64),
-    HolderSearch(HolderSearch),
+    HolderSearch(Box<HolderSearch>),
     /// What follows is the interpreter's teardown.
     Exiting,
 }

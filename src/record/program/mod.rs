@@ -190,7 +190,7 @@ impl Watcher {
                     self.processes.restart_checks(pid);
                     self.clock.start_over_after(stage);
                 }
-                Message::HolderSearch(search) => self.searches.add(pid, search),
+                Message::HolderSearch(search) => self.searches.add(pid, *search),
                 Message::Exiting => self.clock.note_exit(pid, &self.processes),
             }
         }

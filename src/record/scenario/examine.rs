@@ -44,7 +44,7 @@ fn ask_examination(worker: &mut Worker, growth: &[Growth]) -> Option<Examination
     let cut_short = examination.cut_short.or(weights.as_ref().and_then(|weights| weights.cut_short));
     let mut ownership = weights.map(|weights| weights.judge(growth));
     ownership.iter_mut().for_each(|ownership| ownership.name_each_once(growth.first().map(|site| site.layer)));
-    Some(Examination { ownership, cut_short, ..examination })
+    Some(Examination { ownership, cut_short, ..*examination })
 }
 
 /// A bounded buffer, or the last step's graph, can hold more of a leaking site's bytes than the
