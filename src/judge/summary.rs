@@ -175,6 +175,7 @@ fn search_caveat(recording: &Recording) -> Option<String> {
     let why = match recording.facts.examination.as_ref()?.cut_short? {
         CutShort::Time => "reached its time limit",
         CutShort::Memory => "reached its memory limit",
+        CutShort::Turn => "did not get its turn, as only one runs at a time",
         CutShort::Interpreter => "can follow only variables in a Python without the GIL",
         CutShort::GpuAllocator => "cannot run with cudaMallocAsync or with caching turned off",
     };

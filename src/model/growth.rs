@@ -68,6 +68,8 @@ pub struct Examination {
 pub enum CutShort {
     Time,
     Memory,
+    /// Another search ran until the process ended.
+    Turn,
     /// A Python without the GIL keeps no list of its objects.
     Interpreter,
     /// The libtorch engine frees in a fork, and this GPU allocator would call CUDA to free.

@@ -23,6 +23,7 @@ pub const MIN_LOOP_ITERATIONS: u64 = 8;
 pub const COUNTS_HEAP: i64 = 1;
 pub const LACKED_ROOM_TO_SEARCH: i64 = 2;
 pub const COUNTS_TENSORS: i64 = 4;
+pub const MISSED_TURN_TO_SEARCH: i64 = 8;
 
 #[repr(C)]
 struct Head {
@@ -214,6 +215,7 @@ mod tests {
             ("TL_COUNTS_HEAP", COUNTS_HEAP as usize),
             ("TL_COUNTS_TENSORS", COUNTS_TENSORS as usize),
             ("TL_LACKED_ROOM_TO_SEARCH", LACKED_ROOM_TO_SEARCH as usize),
+            ("TL_MISSED_TURN_TO_SEARCH", MISSED_TURN_TO_SEARCH as usize),
         ];
         let numbers = numbers.map(|(name, value)| (name.to_owned(), value as i64));
         assert_c_agrees("injected/counter.c", head.into_iter().chain(lane).chain(slot).chain(numbers));

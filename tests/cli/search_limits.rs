@@ -25,10 +25,11 @@ fn forks(sandbox: &Sandbox) -> Vec<i64> {
 
 /// The first fork that has lowered its priority.
 fn catch_fork(sandbox: &Sandbox) -> i64 {
-    let niceness = |pid: &i64| Some(fs::read_to_string(format!("/proc/{pid}/stat")).ok()?.split(' ').nth(18)? == "19");
+    let niceness = |pid: i64| fs::read_to_string(format!("/proc/{pid}/stat")).ok()?.split(' ').nth(18)?.parse().ok();
+    let lowered = niceness(std::process::id().into()).map(|own: i64| (own + 10).min(19));
     let mut found = None;
     wait_until(|| {
-        found = forks(sandbox).into_iter().find(|pid| niceness(pid) == Some(true));
+        found = forks(sandbox).into_iter().find(|pid| niceness(*pid) == lowered);
         found.is_some()
     });
     found.unwrap()
@@ -63,6 +64,21 @@ fn a_wait_for_the_search_is_explained_and_can_be_skipped() {
     send(libc::SIGINT, job.id());
     assert_eq!(job.wait().exits(1).case()["findings"][0]["kind"], "unexamined");
     assert_eq!(sandbox.processes(), [0; 0]);
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_process_that_ends_before_its_turn_says_why_it_has_no_holder() {
+    let sandbox = Sandbox::new();
+    sandbox.write("first.py", format!("{ENDLESS}import os\nos._exit(0)"));
+    sandbox.write("second.py", beside_lists(0, ""));
+    let both = "$0 first.py; $0 second.py";
+    let mut job = Job::start(&mut sandbox.command(&["watch", "--json", "--", "sh", "-c", both, &PYTHON]));
+    job.wait_for_line("Finding the variable that holds the memory. That takes at most a minute; Ctrl-C skips it");
+    send(libc::SIGINT, job.id());
+    let second = job.wait().exits(1).json()["cases"][1].take();
+    assert_eq!(json!([second["variant"], second["held_by"]]), json!(["process-2", []]));
+    assert!(second["caveats"][0].as_str().unwrap().contains("only one runs at a time"), "{second:#}");
 }
 
 #[test]

@@ -7,8 +7,10 @@ use std::io::{BufRead, BufReader};
 use super::Watcher;
 use super::trace::Trace;
 use crate::judge::{Assessment, Decision, assess, caches};
-use crate::model::{Axis, Cause, Layer, Placement, Site, SiteName, Verdict};
-use crate::native::shared_counters::{COUNTS_TENSORS, LACKED_ROOM_TO_SEARCH, MIN_LOOP_ITERATIONS, Place};
+use crate::model::{Axis, Cause, CutShort, Examination, Layer, Placement, Site, SiteName, Verdict};
+use crate::native::shared_counters::{
+    COUNTS_TENSORS, LACKED_ROOM_TO_SEARCH, MIN_LOOP_ITERATIONS, MISSED_TURN_TO_SEARCH, Place,
+};
 use crate::recording::{Build, Ending, Facts, GpuFacts, Memory, ProgramState, Recording, Watched};
 use crate::util::system::Resident;
 use crate::util::units;
@@ -166,7 +168,9 @@ impl Watcher {
         // The searches that bear on the growing sites show which of those are caches, and the verdict needs that.
         let Assessment { decision, growth, below_threshold } = assess(&recording);
         let growing: Vec<_> = growth.iter().chain(&below_threshold).map(|site| (site.site, site.layer)).collect();
-        recording.facts.examination = self.searches.examination(trace, main_loop, &growing);
+        let missed_turn = (!growing.is_empty() && self.processes.has_capability(MISSED_TURN_TO_SEARCH))
+            .then(|| Examination { cut_short: Some(CutShort::Turn), ..Examination::default() });
+        recording.facts.examination = self.searches.examination(trace, main_loop, &growing).or(missed_turn);
         recording.facts.cache_sites = caches::in_program(&recording);
         let decision = if recording.facts.cache_sites.is_empty() { decision } else { assess(&recording).decision };
         let sites = growing.iter().map(|(site, _)| *site).chain(recording.facts.garbage.iter().map(|site| site.site));

@@ -112,7 +112,7 @@ static void search_if_possible(int64_t at, int may_wait) {
   if (!collect_growth(at) && !checker.is_last && (double)LOAD(slot->search_microseconds) / 1e6 > allowed) return;
   int file = lock_searches(may_wait && (checker.is_last || checker.seconds_waited < allowed) ? MAX_WAIT_SECONDS : 0);
   checker.seconds_waited += seconds_on(CLOCK_MONOTONIC) - now;
-  if (file < 0) return;
+  if (file < 0) return tl_announce(TL_MISSED_TURN_TO_SEARCH);
 
   // The fork costs its own tables, a copy of the pages' tables, and at worst a copy of each page.
   int64_t resident = tl_resident(), spare = LOAD(head->spare_bytes) - resident / 256,

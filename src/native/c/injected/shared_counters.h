@@ -2,7 +2,7 @@
 // `shared_counters.rs` is the other side, and has the same layout.
 
 enum { SLOTS = 512, HEAD_BYTES = 1 << 16, SLOT_BYTES = 8 << 20 };
-enum { TL_COUNTS_HEAP = 1, TL_LACKED_ROOM_TO_SEARCH = 2, TL_COUNTS_TENSORS = 4 };
+enum { TL_COUNTS_HEAP = 1, TL_LACKED_ROOM_TO_SEARCH = 2, TL_COUNTS_TENSORS = 4, TL_MISSED_TURN_TO_SEARCH = 8 };
 
 // `SearchBounds` in Rust.
 struct bounds {

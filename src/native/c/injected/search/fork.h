@@ -5,7 +5,9 @@
 // child.
 
 enum { MAX_SEARCH_CPU_SECONDS = 10, MAX_SEARCH_SECONDS = 60, SECONDS_TO_REPORT = 5, TICK_MICROSECONDS = 20000 };
-enum { MIN_TABLE_BYTES = 64 << 20, TABLES_PER_RESIDENT = 8, LOWEST_PRIORITY = 19 };
+enum { MIN_TABLE_BYTES = 64 << 20, TABLES_PER_RESIDENT = 8 };
+// On a busy core that is a tenth of the time. At the lowest priority it is a seventieth, too little to finish.
+enum { NICENESS = 10 };
 
 static struct search_job {
   void (*run)(void);
@@ -102,7 +104,7 @@ static void isolate(void) {
   // If memory runs out all the same, the kernel should end the fork and not the program.
   int score = open("/proc/self/oom_score_adj", O_WRONLY);
   if (score >= 0 && write(score, "1000", 4)) close(score);
-  setpriority(PRIO_PROCESS, 0, LOWEST_PRIORITY);
+  setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + NICENESS);
 }
 
 // It shares the program's memory, so the pages' tables are copied only once.
