@@ -1,4 +1,4 @@
-"""Holds what the agent mirrors of the C side, and what the C side assumes of CPython, to the compiler.
+"""Asks the compiler about what the agent mirrors of our C, and what our C assumes of CPython.
 
     PYTHON tests/layouts.py
 

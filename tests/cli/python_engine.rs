@@ -104,7 +104,8 @@ fn garbage_is_named_as_that_and_is_a_leak_only_where_the_collector_is_off() {
     let cases =
         run(&text).exits(1).says(&["39.1 KiB per iteration of tensor memory is garbage in reference cycles, mostly from `aten::ones` on line 7"]).json()["cases"].clone();
     let answer = |case: &Value| json!([case["verdict"], case["findings"][0]["kind"], case["unreachable_bytes"]]);
-    assert_eq!([answer(&cases[0]), answer(&cases[1])], [json!(["flat", "garbage", 0]), json!(["leak", "garbage", 0])]);
+    let right = [json!(["flat", "garbage", 0]), json!(["leak", "garbage", 0])];
+    assert_eq!([answer(&cases[0]), answer(&cases[1])], right, "{cases:#}");
 }
 
 #[test]

@@ -203,7 +203,7 @@ def group_signals():
 
 
 def timeouts():
-    """A handler's exception arrives wherever the program is, in a collection or in the agent too."""
+    """A handler's exception arrives wherever the program is, even in a collection or the agent."""
     import gc
     import signal
 
@@ -450,7 +450,7 @@ def subinterpreter():
     import _interpreters
 
     other = _interpreters.create()
-    code = "import sys, json\nsys.audit('torchleak.step')\nprint(len([bytes(99) for _ in range(999)]))"
+    code = "import sys, json\nsys.audit('torchleak.step')\nprint(len([*map(bytes, range(999))]))"
     print(_interpreters.exec(other, code), flush=True)
     leak()
     _interpreters.destroy(other)
@@ -485,6 +485,7 @@ def mapped_tensors():
     import tempfile
 
     import numpy as np
+
     import torch
 
     def make():

@@ -17,7 +17,7 @@ class Importer:
 
     def __init__(self, folder: str) -> None:
         self.folder, self.builtins = folder, dict(vars(builtins))
-        self.codes: "list[object]" = []
+        self.codes: list[object] = []
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> object:
         spec = sys.modules["_frozen_importlib"].ModuleSpec

@@ -25,7 +25,7 @@ class NativeGrowth(ctypes.Structure):
 def weigh(growth: list[Growth], bounds: dict[str, float], driver_path: str) -> Any:
     """Returns `HolderWeights`, or None if the search failed. It ends if `driver_path` goes."""
     growth = growth[:MAX_SITES]
-    sites = (NativeGrowth * len(growth))(*map(tuple, growth))
+    sites = (NativeGrowth * len(growth))(*(NativeGrowth(*site) for site in growth))
     limits = (ctypes.c_double * len(BOUNDS))(*(bounds.get(name, 0) for name in BOUNDS))
     reading, writing = os.pipe()
     native.tl_weigh_holders(sites, len(sites), limits, os.fsencode(driver_path), writing)
