@@ -117,7 +117,11 @@ def pythons_view() -> dict[str, int]:
         "MEM_DOMAIN": "PYMEM_DOMAIN_MEM",
         "OBJECT_DOMAIN": "PYMEM_DOMAIN_OBJ",
     }
-    values = values_in_c("#include <Python.h>\n#include <structmember.h>", list(pairs.values()))
+    header = "#include <Python.h>\n#include <structmember.h>"
+    if sys.version_info[:2] == (3, 8):
+        header = f"#define Py_BUILD_CORE\n{header}\n#include <internal/pycore_pystate.h>"
+        pairs["FINISHING_OFFSET"] = "offsetof(_PyRuntimeState, ceval.pending.finishing)"
+    values = values_in_c(header, list(pairs.values()))
     return dict(zip(pairs, values))
 
 

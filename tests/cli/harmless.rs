@@ -16,7 +16,7 @@ const SETUPS: &str = include_str!("../programs/setups.py");
 
 /// Those that need only the standard library, of any Python.
 const PLAIN: &str = "finalizers temporary_files weak_references thread_locals special_methods lazy_modules \
-    patched_functions fork_hooks exit_handlers buffered_file own_standard_module no_children child_signals \
+    patched_functions fork_hooks exit_handlers slow_exit buffered_file own_standard_module no_children child_signals \
     group_signals timeouts closed_pipe file_numbers closed_files no_files_left little_address_space \
     cleared_environment forked_children process_pools subprocesses replaced_by_exec busy_threads event_loop \
     shared_mapping database exit_code exception interrupt killed recursion_limit traced_allocations \
@@ -131,8 +131,10 @@ fn programs_on_the_oldest_pytorch_are_unharmed() {
 #[test]
 #[ignore = "needs a Python of each version"]
 fn programs_on_every_python_are_unharmed() {
-    for python in std::env::var("PYTHONS").expect("PYTHONS lists interpreters").split(':') {
-        assert_setups_unharmed(python, PLAIN);
+    let check = |python| {
         assert_unharmed(python, "$PYTHON -X dev setups.py plain");
-    }
+        assert_setups_unharmed(python, PLAIN);
+    };
+    let pythons = std::env::var("PYTHONS").expect("PYTHONS lists interpreters");
+    assert_eq!(Vec::from_iter(pythons.split(':').filter(|python| catch_unwind(|| check(python)).is_err())), [""; 0]);
 }

@@ -148,6 +148,15 @@ def exit_handlers():
     leak()
 
 
+def slow_exit():
+    """Its child has no iterations, so checks come by the clock, and during the handler too."""
+    import subprocess
+
+    code = "import atexit, time; atexit.register(lambda: [[time.sleep(0.01)] for _ in range(60)])"
+    subprocess.run([sys.executable, "-c", code], check=True)
+    leak()
+
+
 def buffered_file():
     with open("log", "w") as log:
         log.write("written once")

@@ -69,6 +69,9 @@ WEAK int PySys_AddAuditHook(int (*)(const char *, PyObject *, void *), void *);
 WEAK void PyMem_GetAllocator(int, struct python_allocator *), PyMem_SetAllocator(int, struct python_allocator *);
 WEAK int PyRefTracer_SetTracer(int (*)(void *, int, void *), void *);
 WEAK void *PyRefTracer_GetTracer(void **);
+WEAK char _PyRuntime[];
+// In Python 3.8's, the flag that refuses pending calls.
+enum { FINISHING_OFFSET = 600 };
 // Only a build without the GIL has it.
 WEAK void _Py_MergeZeroLocalRefcount(PyObject *);
 

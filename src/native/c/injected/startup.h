@@ -116,6 +116,8 @@ static int check_by_the_clock(void *unused UNUSED) {
 // Python runs it between two instructions of its main thread.
 static void ask_for_check(void) {
   STORE(slot->wants_check, 0);
+  // Once its exit has begun, Python 3.8 prints an error for each such call.
+  if (!PyInterpreterState_Get && *(const int *)(_PyRuntime + FINISHING_OFFSET)) return;
   if (on_iteration && checker.axis == CLOCK_AXIS) Py_AddPendingCall(check_by_the_clock, NULL);
 }
 
