@@ -5,13 +5,12 @@ set -eu
 include=${1:?give a libtorch folder}/include
 cd "$(dirname "$0")/../src/native/c"
 set -- -Wall -Wextra -Wshadow -Werror -O2 -fPIC -c -o /dev/null
-set -- "$@" -DTL_WITH_CUDA
-"${CXX:-c++}" "$@" -x c counter.c
+"${CXX:-c++}" "$@" -DTL_WITH_CUDA -x c counter.c
 for source in probe.cpp injected/probe.cpp; do
-    "${CXX:-c++}" "$@" -std=c++20 -DGLOG_USE_GLOG_EXPORT \
+    "${CXX:-c++}" "$@" -std=c++20 -DTL_WITH_CUDA -DGLOG_USE_GLOG_EXPORT \
         -isystem "$include" -isystem "$include/torch/csrc/api/include" "$source"
 done
-"${CXX:-c++}" "$@" -UTL_WITH_CUDA -x c injected/counter.c
+"${CXX:-c++}" "$@" -x c injected/counter.c
 for source in ../../../tests/gpu/*.c ../../../tests/programs/*.c; do
     "${CXX:-c++}" "$@" -DRUNTIME_VERSION=13000 -x c "$source"
 done

@@ -37,6 +37,14 @@ fn every_form_of_new_and_delete_is_counted_and_a_programs_own_is_kept() {
 }
 
 #[test]
+fn a_word_that_only_looks_like_a_trailer_makes_no_block_larger_than_its_room() {
+    let sandbox = Sandbox::new();
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs/trailers.c");
+    Output::of(Command::new("c++").args(["-x", "c", source, "-ldl", "-o"]).arg(sandbox.path("trailers"))).exits(0);
+    assert_eq!(Output::of(&mut Command::new(sandbox.path("trailers"))).stdout, "16 0 foreign foreign ");
+}
+
+#[test]
 #[ignore = "needs other allocators"]
 fn every_form_is_counted_on_the_other_allocators() {
     let sandbox = with_allocations(&[]);

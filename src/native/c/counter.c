@@ -240,7 +240,8 @@ static inline struct block inspect_within(void *data, size_t usable) {
   char *place = (char *)data + usable - TRAILER;
   uint64_t trailer;
   __builtin_memcpy(&trailer, place, TRAILER);
-  if (trailer >> 40 != check_bits(data)) return foreign;
+  // The search for holders tries millions of addresses, so some pass the first test by chance.
+  if (trailer >> 40 != check_bits(data) || (trailer & MAX_SLACK) > usable - TRAILER) return foreign;
   size_t size = usable - TRAILER - (trailer & MAX_SLACK);
   if (__builtin_expect((trailer & MAX_SLACK) == MAX_SLACK, 0))
     __builtin_memcpy(&size, place - sizeof size, sizeof size);
