@@ -51,6 +51,18 @@ fn assert_history_leaks(case: &Value, axis: &str) {
 }
 
 #[test]
+#[ignore = "needs Python"]
+fn a_loop_that_ends_in_an_exec_before_watch_has_looked_is_judged() {
+    let sandbox = Sandbox::new();
+    let code = "import os, signal, sys\nos.kill(os.getppid(), signal.SIGSTOP)\nkept = []\nfor _ in range(60):\n    \
+        kept.append(bytes(20_000))\n    sys.audit('torchleak.step')\n\
+        os.execv('/bin/sh', ['sh', '-c', 'kill -CONT $PPID'])";
+    sandbox.write("loop.py", code);
+    let case = watch(&sandbox, &[&PYTHON, "loop.py"]).exits(1).case();
+    assert_eq!(json!([case["iterations"], case["held_by"][0]["name"]]), json!([60, "kept"]));
+}
+
+#[test]
 #[ignore = "needs PyTorch"]
 fn a_killed_program_still_gets_its_line_and_its_holder() {
     let case = train("killed").exits(1).says(&["SIGKILL"]).case();

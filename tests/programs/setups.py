@@ -154,6 +154,8 @@ def slow_exit():
 
     code = "import atexit, time; atexit.register(lambda: [[time.sleep(0.01)] for _ in range(60)])"
     subprocess.run([sys.executable, "-c", code], check=True)
+    # A child's memory counts until `watch` has seen it end.
+    time.sleep(0.2)
     leak()
 
 

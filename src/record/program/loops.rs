@@ -41,14 +41,14 @@ impl Loops {
     }
 
     pub fn drain(&mut self, processes: &Processes) {
-        for (pid, slot) in processes.slots().filter(|(_, slot)| slot.has_iterations()) {
+        let slots = || processes.slots().chain(processes.replaced.iter().map(|(pid, slot)| (*pid, slot)));
+        for (pid, slot) in slots().filter(|(_, slot)| slot.has_iterations()) {
             if self.0.iter().all(|looping| looping.claim != slot.claim()) {
                 let counts_heap = slot.capabilities() & COUNTS_HEAP != 0;
                 self.0.push(Loop { pid, claim: slot.claim(), counts_heap, rank: tree::rank(pid), ..Loop::default() });
             }
         }
-        let slots = || processes.slots().map(|(_, slot)| slot).chain(&processes.replaced);
-        let own_slot = |looping: &Loop| slots().find(|slot| slot.claim() == looping.claim);
+        let own_slot = |looping: &Loop| slots().map(|(_, slot)| slot).find(|slot| slot.claim() == looping.claim);
         self.0.iter_mut().for_each(|looping| looping.is_alive = own_slot(looping).is_some());
         let groups = self.helpers(processes);
         for (looping, helpers) in self.0.iter_mut().zip(groups) {

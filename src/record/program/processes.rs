@@ -35,7 +35,7 @@ pub struct Processes {
     pub counters: SharedCounters,
     pub all: BTreeMap<u32, Process>,
     /// The slots that a process had before its `exec`.
-    pub replaced: Vec<Slot>,
+    pub replaced: Vec<(u32, Slot)>,
     scan: Throttle,
     /// Of all processes so far.
     capabilities: i64,
@@ -110,11 +110,11 @@ impl Processes {
             }
             match (self.counters.slot(index), &mut process.slot) {
                 (Ok(slot), Some(known)) if slot.claim() > known.claim() => {
-                    self.replaced.push(std::mem::replace(known, slot));
+                    self.replaced.push((pid, std::mem::replace(known, slot)));
                 }
                 // One that is still being claimed may yet be the later.
-                (Ok(slot), Some(_)) if slot.claim() > 0 && self.replaced.iter().all(|old| old.index != index) => {
-                    self.replaced.push(slot);
+                (Ok(slot), Some(_)) if slot.claim() > 0 && self.replaced.iter().all(|(_, old)| old.index != index) => {
+                    self.replaced.push((pid, slot));
                 }
                 (Ok(slot), vacant @ None) => *vacant = Some(slot),
                 _ => {}
@@ -153,7 +153,7 @@ impl Processes {
             !tree::is_alive(*pid) && process.slot.as_ref().is_none_or(Slot::is_drained)
         };
         let gone: Vec<_> = self.all.extract_if(.., is_done).filter_map(|(_, process)| process.slot).collect();
-        self.replaced.drain(..).chain(gone).for_each(|slot| self.counters.release(slot));
+        self.replaced.drain(..).map(|(_, slot)| slot).chain(gone).for_each(|slot| self.counters.release(slot));
     }
 
     /// The process itself, its parent, and so on.
