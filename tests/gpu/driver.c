@@ -157,22 +157,24 @@ int cuGetErrorString(int error, const char **text) {
     return *text ? SUCCESS : INVALID_VALUE;
 }
 
-// libtorch's libcaffe2_nvrtc.so does not load without these. Only kernels that are compiled at
-// run time call them.
+// A kernel that is compiled at run time goes through the real NVRTC, and then does nothing.
+int cuModuleLoadData(void **module) { return *module = &status, check(0); }
+int cuModuleGetFunction(void **function) { return *function = &status, check(0); }
+int cuLaunchKernel(void) { return check(0); }
+
+// libtorch's libcaffe2_nvrtc.so does not load without these, and NVRTC calls `cuGetExportTable`.
 #define UNSUPPORTED(name) \
     int name(void) { return NOT_SUPPORTED; }
 UNSUPPORTED(cuFuncGetAttribute)
 UNSUPPORTED(cuFuncSetAttribute)
 UNSUPPORTED(cuFuncSetCacheConfig)
+UNSUPPORTED(cuGetExportTable)
 UNSUPPORTED(cuLaunchCooperativeKernel)
-UNSUPPORTED(cuLaunchKernel)
 UNSUPPORTED(cuLaunchKernelEx)
 UNSUPPORTED(cuLinkAddData_v2)
 UNSUPPORTED(cuLinkComplete)
 UNSUPPORTED(cuLinkCreate_v2)
-UNSUPPORTED(cuModuleGetFunction)
 UNSUPPORTED(cuModuleLoad)
-UNSUPPORTED(cuModuleLoadData)
 UNSUPPORTED(cuModuleLoadDataEx)
 UNSUPPORTED(cuModuleUnload)
 UNSUPPORTED(cuOccupancyMaxActiveBlocksPerMultiprocessor)

@@ -115,6 +115,10 @@ class OnStandIn(unittest.TestCase):
         self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
         self.assertIn(": 5 pass.", (self.folder / "table.md").read_text())
 
+    def test_a_kernel_that_is_compiled_at_run_time_runs(self) -> None:
+        self.write("y = torch.lgamma(torch.ones(16, device=device))", iterations=20)
+        self.assertEqual(self.measure(code=0, USE_PYTORCH_KERNEL_CACHE=0)["verdict"], "flat")
+
     def test_the_python_engine_frees_nothing_in_a_fork(self) -> None:
         step = "x = torch.ones(4096).pin_memory()\nkept.append(x.to(device, non_blocking=True))"
         self.write(step + "\nkept[-1].record_stream(side)", "kept, side = [], torch.cuda.Stream()")
