@@ -54,16 +54,18 @@ def cpu_seconds() -> float:
 def cost(command: list[str], folder: str) -> Cost:
     """Orphans become our children, so the forks that search for holders count too."""
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)
-    started, cpu_before, peak = time.perf_counter(), cpu_seconds(), 0
+    started, cpu_before, readings = time.perf_counter(), cpu_seconds(), [0, 0]
     stdout, stderr = Path(folder, "stdout"), Path(folder, "stderr")
     with stdout.open("w") as out, stderr.open("w") as errors:
         process = subprocess.Popen(command, cwd=folder, stdout=out, stderr=errors)
     with contextlib.suppress(ChildProcessError):
         while True:
             if not os.waitpid(-1, os.WNOHANG)[0]:
-                peak = max(peak, proportional_bytes(os.getpid()))
+                readings.append(proportional_bytes(os.getpid()))
                 time.sleep(BETWEEN_READINGS)
     process.wait()
+    # A reading that is made during a fork counts pages twice, so a peak must last for two.
+    peak = max(map(min, readings, readings[1:]))
     if "loop " not in stdout.read_text() + stderr.read_text():
         sys.exit(f"{command} failed:\n{stderr.read_text()}")
     return Cost(time.perf_counter() - started, cpu_seconds() - cpu_before, peak, stdout.read_text())
