@@ -14,7 +14,7 @@ use crate::engine::value::{Dict, Function, Key, Map, Str, Value};
 impl Vm {
     /// The most common kinds have their own small functions, which keeps their stack frames cheap. Hot callers inline
     /// this one, because the CPU mispredicts every return to a frame that was open while a kernel ran.
-    /// `Fixed` and the uses of `peek` together save a small MLP's training step about 2% of its time.
+    /// `Fixed` and the uses of `peek` are there for speed too. `scripts/overhead.py --only passes` measures it.
     #[inline(always)]
     pub(super) fn eval_inline(&mut self, expression: &Expr, frame: Frame) -> Result<Value> {
         match &expression.kind {
