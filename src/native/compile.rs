@@ -57,7 +57,10 @@ impl Compiler {
         let mut command = Command::new(&self.words[0]);
         command.args(&self.words[1..]).current_dir(folder);
         command.args(["-shared", "-fPIC", "-pipe", "-o", output]).args(flags);
-        if !self.description.contains("clang") {
+        if self.description.contains("clang") {
+            // tch has a type named `module`, which clang would take for C++20's keyword.
+            command.args(["-Xclang", "-fno-cxx-modules"]);
+        } else {
             // Spares GCC collecting its own garbage while it parses libtorch's headers.
             command.arg("--param=ggc-min-heapsize=1500000");
         }
