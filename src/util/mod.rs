@@ -1,5 +1,6 @@
 //! Plumbing that knows nothing of leaks or libtorch.
 
+mod cgroup;
 pub mod diagnostic;
 pub mod files;
 #[cfg(test)]

@@ -9,10 +9,9 @@ use indexmap::IndexMap;
 use nvml_wrapper::Nvml;
 use rustix::process::{Resource, getrlimit};
 use serde::{Deserialize, Serialize};
-use sysinfo::{CGroupLimits, ProcessRefreshKind, ProcessesToUpdate};
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
 
-use super::units;
+use super::{cgroup, units};
 
 /// Variables with these prefixes change how libtorch allocates or computes.
 const TUNING_PREFIXES: [&str; 14] = [
@@ -74,8 +73,7 @@ impl Machine {
         let wanted = RefreshKind::nothing()
             .with_cpu(CpuRefreshKind::nothing())
             .with_memory(MemoryRefreshKind::nothing().with_ram());
-        let mut system = System::new_with_specifics(wanted).context("cannot read /proc")?;
-        let container = own_cgroup(&mut system);
+        let system = System::new_with_specifics(wanted).context("cannot read /proc")?;
         // NVML comes with the driver, so most machines without a GPU have none.
         let nvml = Nvml::init().ok();
         let gpus = |nvml: &Nvml| {
@@ -89,8 +87,8 @@ impl Machine {
             architecture: System::cpu_arch(),
             os: System::long_os_version().ok(),
             kernel: System::kernel_version().ok(),
-            memory_bytes: container.as_ref().map_or(system.total_memory(), |limits| limits.total_memory),
-            available_memory_bytes: available_bytes(&mut system),
+            memory_bytes: cgroup::own_limit().map_or(u64::MAX, |limit| limit.total_bytes).min(system.total_memory()),
+            available_memory_bytes: available_bytes(&system),
             gpus: nvml.as_ref().map(gpus).unwrap_or_default(),
             gpu_driver: nvml.and_then(|nvml| nvml.sys_driver_version().ok()),
         })
@@ -98,7 +96,7 @@ impl Machine {
 
     pub fn available_memory_bytes() -> Result<u64> {
         let wanted = RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram());
-        Ok(available_bytes(&mut System::new_with_specifics(wanted).context("cannot read /proc")?))
+        Ok(available_bytes(&System::new_with_specifics(wanted).context("cannot read /proc")?))
     }
 
     /// Describes the parts that decide the machine's speed.
@@ -108,19 +106,8 @@ impl Machine {
     }
 }
 
-/// The limits of this process's cgroup and of those above it, if they are below the machine's. Under Slurm, that
-/// cgroup is not the root of the hierarchy, as it is in a container.
-fn own_cgroup(system: &mut System) -> Option<CGroupLimits> {
-    let own = sysinfo::get_current_pid().ok()?;
-    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[own]), false, ProcessRefreshKind::nothing());
-    let limits = system.process(own).and_then(|process| process.cgroup_limits()).or_else(|| system.cgroup_limits());
-    limits.filter(|limits| limits.total_memory < system.total_memory())
-}
-
-/// A cgroup's own figure for free memory counts the page cache as used, although that can be reclaimed.
-fn available_bytes(system: &mut System) -> u64 {
-    let in_cgroup = own_cgroup(system).map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
-    in_cgroup.min(system.available_memory())
+fn available_bytes(system: &System) -> u64 {
+    cgroup::own_limit().map_or(u64::MAX, |limit| limit.available_bytes).min(system.available_memory())
 }
 
 /// Empty unless `ulimit -v` is set. It follows an error that a lack of address space may have caused.
