@@ -66,7 +66,7 @@ def structure(c_name: str, kind: Any) -> dict[str, int]:
 
 def agents_view() -> dict[str, int]:
     counter, holders, layout = map(definitions, ["counter", "holders", "layout"])
-    prefixed = ["TENSOR", "HEAP", "DEVICE_TENSOR", "NO_LINE", "COUNTS_TENSORS"]
+    prefixed = ["TENSOR", "HEAP", "DEVICE_TENSOR", "NO_LINE", "COUNTS_TENSORS", "MISSES_OBJECTS"]
     bounds = enumerate(holders["BOUNDS"])
     return {
         **{f"TL_{name}": counter[name] for name in prefixed},

@@ -116,7 +116,13 @@ impl CaseSummary {
             memory,
             gpu: GpuSummary::new(recording),
             note: facts.note.clone(),
-            caveats: facts.caveats.iter().cloned().chain(search_caveat(recording)).collect(),
+            caveats: facts
+                .caveats
+                .iter()
+                .cloned()
+                .chain(objects_caveat(recording))
+                .chain(search_caveat(recording))
+                .collect(),
             folder: folder.into(),
             program: facts.watched.as_ref().filter(|_| !facts.is_damaged).map(|watched| ProgramSummary {
                 command: source.text.clone(),
@@ -171,11 +177,18 @@ impl MemorySummary {
     }
 }
 
+fn objects_caveat(recording: &Recording) -> Option<String> {
+    let text = "This Python's objects cannot be counted, as in a free-threaded build or under `-X dev`. They show only in \
+                `resident`, where a small leak is harder to see.";
+    recording.facts.misses_objects.then(|| text.into())
+}
+
 fn search_caveat(recording: &Recording) -> Option<String> {
     let why = match recording.facts.examination.as_ref()?.cut_short? {
         CutShort::Time => "reached its time limit",
         CutShort::Memory => "reached its memory limit",
-        CutShort::Turn => "did not get its turn, as only one runs at a time",
+        CutShort::Turn => "had to give way to another, as only one runs at a time",
+        CutShort::Room => "had no room to fork the program",
         CutShort::Interpreter => "can follow only variables in a Python without the GIL",
         CutShort::GpuAllocator => "cannot run with cudaMallocAsync or with caching turned off",
     };

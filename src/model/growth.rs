@@ -68,8 +68,10 @@ pub struct Examination {
 pub enum CutShort {
     Time,
     Memory,
-    /// Another search ran until the process ended.
+    /// It never started, or had to end, for another search.
     Turn,
+    /// It never started, since a fork might have taken the job past its memory limit.
+    Room,
     /// A Python without the GIL keeps no list of its objects.
     Interpreter,
     /// The libtorch engine frees in a fork, and this GPU allocator would call CUDA to free.

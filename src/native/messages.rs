@@ -99,6 +99,8 @@ pub enum Reply {
     Stopped(Stop),
     /// From the python engine, without a request: what the steps so far left to the cycle collector.
     Garbage(Vec<Growth>),
+    /// From the python engine, without a request: the heap lacks Python's own objects.
+    MissesObjects,
     /// From the python engine, in place of `Stopped` or `OutOfMemory`.
     Raised(Raised),
 }

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 use memmap2::{MmapOptions, MmapRaw, UncheckedAdvice};
 
 use super::ring::{Record, Ring};
-use crate::model::{LiveBytes, SearchBounds, Site};
+use crate::model::{CutShort, LiveBytes, SearchBounds, Site};
 
 const SLOTS: usize = 512;
 const HEAD_BYTES: usize = 1 << 16;
@@ -21,15 +21,23 @@ pub const AXIS_SHIFT: u32 = 56;
 pub const MIN_LOOP_ITERATIONS: u64 = 8;
 /// The bits of a slot's capabilities.
 pub const COUNTS_HEAP: i64 = 1;
-pub const LACKED_ROOM_TO_SEARCH: i64 = 2;
+const LACKED_ROOM_TO_SEARCH: i64 = 2;
 pub const COUNTS_TENSORS: i64 = 4;
-pub const MISSED_TURN_TO_SEARCH: i64 = 8;
+const MISSED_TURN_TO_SEARCH: i64 = 8;
+pub const MISSES_OBJECTS: i64 = 16;
+
+/// Why a search that was due did not start, by the `capabilities` of one slot or of several.
+pub fn why_not_searched(capabilities: i64) -> Option<CutShort> {
+    let reasons = [(LACKED_ROOM_TO_SEARCH, CutShort::Room), (MISSED_TURN_TO_SEARCH, CutShort::Turn)];
+    reasons.into_iter().find(|(bit, _)| capabilities & bit != 0).map(|(_, why)| why)
+}
 
 #[repr(C)]
 struct Head {
     claims: AtomicI64,
     spare_bytes: AtomicI64,
     searcher: AtomicI64,
+    searched_pace: AtomicI64,
     /// Each has the bits of a double.
     bounds: [AtomicU64; 5],
     owners: [AtomicI64; SLOTS],
@@ -195,7 +203,7 @@ mod tests {
 
     #[test]
     fn c_has_the_same_layout() {
-        let head = same_fields!("struct head", Head: claims, spare_bytes, searcher, bounds, owners);
+        let head = same_fields!("struct head", Head: claims, spare_bytes, searcher, searched_pace, bounds, owners);
         let lane = same_fields!("struct lane", Lane: live, by_site);
         // The ring follows these in C.
         let [_, slot @ ..] = same_fields!(
@@ -214,6 +222,7 @@ mod tests {
             ("MIN_LOOP_ITERATIONS", MIN_LOOP_ITERATIONS as usize),
             ("TL_COUNTS_HEAP", COUNTS_HEAP as usize),
             ("TL_COUNTS_TENSORS", COUNTS_TENSORS as usize),
+            ("TL_MISSES_OBJECTS", MISSES_OBJECTS as usize),
             ("TL_LACKED_ROOM_TO_SEARCH", LACKED_ROOM_TO_SEARCH as usize),
             ("TL_MISSED_TURN_TO_SEARCH", MISSED_TURN_TO_SEARCH as usize),
         ];

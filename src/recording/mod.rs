@@ -63,6 +63,11 @@ impl Recording {
         }
     }
 
+    /// Whether the host's live layers hold all that the process has in use.
+    pub fn counts_whole_heap(&self) -> bool {
+        !self.facts.misses_objects && !self.memory.uncounted.contains(&Layer::Heap)
+    }
+
     pub fn curves(&self) -> Curves {
         self.memory.curves(self.facts.device)
     }
@@ -103,6 +108,9 @@ pub struct Facts {
     /// What this machine did not let us measure, and why.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub caveats: Vec<String>,
+    /// The heap lacks Python's own objects, as in a free-threaded build.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub misses_objects: bool,
     /// Only for `watch`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub watched: Option<Watched>,

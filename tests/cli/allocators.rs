@@ -5,6 +5,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::sandbox::{Output, Sandbox, scenario};
+use crate::watch_python::PYTHON;
 
 /// As the dynamic loader finds them, once Debian's packages are installed.
 pub const ALLOCATORS: [&str; 3] = ["libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"];
@@ -89,4 +90,46 @@ fn a_heap_that_cannot_be_counted_is_never_called_flat() {
         let output = crate::watch::watch(&sandbox, &["sh", "-c", &line]).says(&["The heap could not be measured"]);
         assert_eq!(json!([output.case()["growth"].get("heap"), output.case()["layer"]]), json!([null, "resident"]));
     }
+}
+
+/// With these `flags`, `python` keeps its objects where the counter cannot see them.
+#[track_caller]
+fn assert_uncounted_objects_are_not_ruled_out(python: &str, flags: &[&str]) {
+    let sandbox = Sandbox::new();
+    let code = "import sys, time\nkept = None\nfor _ in range(200):\n    for _ in range(int(sys.argv[1])):\n        \
+                kept = (kept, bytes(200))\n    sys.audit('torchleak.step')\n    time.sleep(0.005)\n";
+    sandbox.write("loop.py", code);
+    let watch = |objects| {
+        let output = crate::watch::watch(&sandbox, &[&[python], flags, &["loop.py", objects]].concat());
+        output.says(&["This Python's objects cannot be counted"]).case()
+    };
+    let small = watch("70");
+    let limit = small["detection_limit_bytes_per_iteration"].as_f64();
+    assert!(small["verdict"] != "flat" || limit > Some(70.0 * 300.0), "{small:#}");
+    let large = watch("1500");
+    let found = json!([large["verdict"], large["layer"], large["findings"][0]["kind"]]);
+    assert_eq!(found, json!(["leak", "resident", "unexamined"]), "{large:#}");
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn objects_are_not_ruled_out_in_development_mode() {
+    assert_uncounted_objects_are_not_ruled_out(&PYTHON, &["-X", "dev"]);
+}
+
+/// `.ci/full` installs it, and names it in this variable.
+#[test]
+#[ignore = "needs a free-threaded Python"]
+fn objects_are_not_ruled_out_without_the_gil() {
+    assert_uncounted_objects_are_not_ruled_out(&std::env::var("FREE_THREADED_PYTHON").expect("it names one"), &[]);
+}
+
+#[test]
+#[ignore = "needs PyTorch"]
+fn a_scenario_says_when_its_objects_are_not_counted() {
+    let sandbox = Sandbox::with(&scenario(200, "kept = None", "for _ in range(70): kept = (kept, bytes(200))"));
+    let mut command = sandbox.command(&["run", "case.toml", "--json", "--engine", "python"]);
+    let case = Output::of(command.env("PYTHONDEVMODE", "1")).says(&["This Python's objects cannot be counted"]).case();
+    let limit = case["detection_limit_bytes_per_iteration"].as_f64();
+    assert!(case["verdict"] != "flat" || limit > Some(70.0 * 300.0), "{case:#}");
 }

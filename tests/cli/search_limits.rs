@@ -83,6 +83,37 @@ fn a_process_that_ends_before_its_turn_says_why_it_has_no_holder() {
 
 #[test]
 #[ignore = "needs Python"]
+fn a_search_of_slow_growth_gives_way_to_one_of_fast_growth() {
+    let sandbox = Sandbox::new();
+    let slow = ENDLESS.replace("50_000", "2_000").replace("range(40)", "range(20)");
+    sandbox.write("first.py", format!("{slow}    time.sleep(0.05)\nimport os\nos._exit(0)"));
+    sandbox.write("second.py", beside_lists(0, "").replace("50_000", "500_000"));
+    let output = watch(&sandbox, &["sh", "-c", "$0 first.py; $0 second.py", &PYTHON]).exits(1).json();
+    let case = |name: &str| output["cases"].as_array().unwrap().iter().find(|case| case["variant"] == name).unwrap();
+    assert_eq!(json!([case("process-2")["held_by"][0]["name"], case("process-2")["caveats"]]), json!(["kept", []]));
+    assert!(case("process-1")["caveats"][0].as_str().unwrap().contains("had to give way"), "{output:#}");
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_search_of_other_growth_does_not_stand_in_for_that_of_a_child_which_missed_its_turn() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "child.py",
+        "import time\nkept = []\nwhile True:\n    kept.append(bytes(100_000))\n    time.sleep(0.005)",
+    );
+    // The parent keeps the lock that its own search has given up.
+    let parent = "import fcntl, os, subprocess\nlock = open(os.environ['TORCHLEAK_SHARED_COUNTERS'])\n\
+        fcntl.flock(lock, fcntl.LOCK_EX)\nchild = subprocess.Popen([sys.executable, 'child.py'])\n\
+        for _ in range(400):\n    sys.audit('torchleak.step')\n    time.sleep(0.01)\nchild.kill()\nos._exit(0)";
+    sandbox.write("parent.py", beside_lists(0, parent).replace("range(60)", "range(20)"));
+    let case = watch(&sandbox, &[&PYTHON, "parent.py"]).exits(1).says(&["only one runs at a time"]).case();
+    let found = json!([case["allocated_at"][0]["file"], case["held_by"], case["unreachable_bytes"]]);
+    assert_eq!(found, json!(["child.py", [], null]), "{case:#}");
+}
+
+#[test]
+#[ignore = "needs Python"]
 fn with_no_room_for_a_copy_the_program_pauses_and_a_search_that_is_cut_short_reports_what_it_has() {
     let sandbox = Sandbox::new();
     sandbox.write("loop.py", format!("{}import os\nos._exit(0)", ENDLESS.replace("range(40)", "range(20)")));

@@ -47,7 +47,7 @@ type Layers<'a> = BTreeMap<Layer, Estimated<'a>>;
 pub fn decide(selection: &Selection, policy: &Policy) -> Decision {
     // Each layer by itself, and then the outer ones against what lies within them.
     let mut layers = estimate_all(&selection.curves, selection, policy);
-    let (mut unexplained, is_settled) = outer::weigh(&mut layers);
+    let (mut unexplained, is_settled) = outer::weigh(&mut layers, selection.misses_heap);
 
     // A library's cache must not hide a leak, nor add to its rate.
     let mut left_out = &selection.left_out;
@@ -63,7 +63,7 @@ pub fn decide(selection: &Selection, policy: &Policy) -> Decision {
         }
     }
 
-    let layer = selection.subject.or_else(|| deciding_layer(&layers, &unexplained));
+    let layer = selection.subject.or_else(|| deciding_layer(&layers, &unexplained, selection.misses_heap));
     let mut trends: BTreeMap<_, _> = layers.into_iter().map(|(layer, own)| (layer, own.trend)).collect();
     let shape =
         layer.map(|layer| trends[&layer].verdict).filter(|shape| matches!(shape, Verdict::Leak | Verdict::Plateau));
@@ -83,7 +83,8 @@ pub fn decide(selection: &Selection, policy: &Policy) -> Decision {
             *trend = trend.clone().doubted(None);
         }
     }
-    let in_process = layer.map_or_else(|| without_growth(&trends), |layer| trends[&layer].clone());
+    let in_process =
+        layer.map_or_else(|| without_growth(&trends, selection.misses_heap), |layer| trends[&layer].clone());
     let layer_in_process = layer.filter(|_| in_process.verdict != Verdict::Flat);
     let late_step = (in_process.verdict == Verdict::Flat).then(|| estimate::late_step(selection.sites.values()));
     let late_step = late_step.flatten().filter(|step| step.bytes >= policy.min_late_step_bytes);
@@ -131,7 +132,7 @@ fn inner_layers(layers: &Layers) -> Vec<Layer> {
 }
 
 /// A leak comes before a doubt, and a doubt before a plateau. Among equals, it is the layer that grows most.
-fn deciding_layer(layers: &Layers, unexplained: &[Layer]) -> Option<Layer> {
+fn deciding_layer(layers: &Layers, unexplained: &[Layer], misses_heap: bool) -> Option<Layer> {
     let growth = |layer: &Layer| {
         let Estimated { points, trend } = &layers[layer];
         // A run too short for any rate still has a layer that rose most.
@@ -142,25 +143,28 @@ fn deciding_layer(layers: &Layers, unexplained: &[Layer]) -> Option<Layer> {
         let found = inner_layers(layers).into_iter().rev().filter(|layer| layers[layer].trend.verdict == verdict);
         found.max_by(|a, b| growth(a).0.total_cmp(&growth(b).0).then(growth(a).1.total_cmp(&growth(b).1)))
     };
+    let is_in_doubt = |layer: &Layer| layers.get(layer).is_some_and(|own| own.trend.verdict == Verdict::Inconclusive);
     largest(Verdict::Leak)
         .or(unexplained.first().copied())
         .or_else(|| largest(Verdict::Inconclusive))
+        .or(Some(Layer::Resident).filter(|layer| misses_heap && is_in_doubt(layer)))
         .or_else(|| largest(Verdict::Plateau))
 }
 
-/// Where no layer decides. The detection limit is that of the live layer in which a leak would hide best.
-fn without_growth(trends: &BTreeMap<Layer, Trend>) -> Trend {
-    if trends.is_empty() {
+/// Where no layer decides. The detection limit is that of the layer in which a leak would hide best.
+fn without_growth(trends: &BTreeMap<Layer, Trend>, misses_heap: bool) -> Trend {
+    if trends.is_empty() || misses_heap && !trends.contains_key(&Layer::Resident) {
         return Trend::default();
     }
-    let highest = |is_wanted: fn(Layer) -> bool| {
+    let highest = |is_wanted: &dyn Fn(Layer) -> bool| {
         trends
             .iter()
             .filter(|(layer, _)| is_wanted(**layer))
             .filter_map(|(_, trend)| trend.detection_limit)
             .reduce(f64::max)
     };
-    let detection_limit = highest(Layer::is_live).or(highest(|_| true));
+    let stands_for_use = |layer: Layer| layer.is_live() || misses_heap && layer == Layer::Resident;
+    let detection_limit = highest(&stands_for_use).or(highest(&|_| true));
     Trend { verdict: Verdict::Flat, rate: Some(0.0), detection_limit, ..Trend::default() }
 }
 

@@ -23,7 +23,7 @@ const FRAGMENTATION_FACTOR: f64 = 2.0;
 const BEYOND_LIVE_FACTOR: f64 = 2.0;
 
 /// Returns the outer layers whose leak the inner ones do not explain, and whether a longer run would change nothing.
-pub fn weigh(layers: &mut Layers) -> (Vec<Layer>, bool) {
+pub fn weigh(layers: &mut Layers, misses_heap: bool) -> (Vec<Layer>, bool) {
     let inner = inner_layers(layers);
     let live_leaks = inner.iter().any(|layer| layers[layer].trend.verdict == Verdict::Leak);
     let mut is_settled = !inner.is_empty() && inner.iter().all(|layer| layers[layer].trend.settled);
@@ -40,7 +40,10 @@ pub fn weigh(layers: &mut Layers) -> (Vec<Layer>, bool) {
         if trend.verdict == Verdict::Leak && within.leaves_unexplained(layer, points, &trend) {
             unexplained.push(layer);
         } else if trend.verdict == Verdict::Leak && !live_leaks {
-            trend = trend.doubted(Doubt::MayBeSettling { needed: longer_run(span(points), 4.0) });
+            let needed = longer_run(span(points), 4.0);
+            let is_use_known = !misses_heap || layer != Layer::Resident;
+            trend =
+                trend.doubted(if is_use_known { Doubt::MayBeSettling { needed } } else { Doubt::TooSlight { needed } });
         }
         layers.insert(layer, Estimated { points, trend });
     }

@@ -185,8 +185,8 @@ impl Evidence<'_> {
         let trimmed = self.recording.facts.examination.as_ref().and_then(|examination| examination.trimmed_bytes);
         match trimmed {
             Some(trimmed) if trimmed as f64 >= unexplained / 2.0 => self.fragmentation(trimmed),
-            Some(trimmed) => self.outside_malloc(trimmed),
-            None => self.unexamined(layer),
+            Some(trimmed) if self.recording.counts_whole_heap() => self.outside_malloc(trimmed),
+            _ => self.unexamined(layer),
         }
     }
 }

@@ -34,6 +34,8 @@ pub struct Selection {
     /// It ran all the iterations that it was asked for.
     pub is_complete: bool,
     pub is_python: bool,
+    /// Some or all of the heap is in no live layer, so only `resident` can rule out a leak there.
+    pub misses_heap: bool,
     pub after_exit: Option<AfterExit>,
     /// Of a log: the layer that the verdict is about. The others only help to explain it.
     pub subject: Option<Layer>,
@@ -98,6 +100,7 @@ impl Selection {
         });
         Selection {
             without_caches,
+            misses_heap: !recording.counts_whole_heap(),
             iterations: facts.iterations,
             is_complete: matches!(facts.ending, Ending::Completed),
             after_exit: facts.after_exit.clone(),

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import array
 import ctypes
+import os
+import sys
 from ctypes import POINTER, c_char_p, c_double, c_int, c_int32, c_int64, c_size_t, c_uint16
 from ctypes import c_void_p as address
 from ctypes import py_object as python_object
@@ -12,7 +14,7 @@ from typing import Any, Callable, NamedTuple
 LAYERS = ("tensor", "heap", "device_tensor")
 TENSOR, HEAP, DEVICE_TENSOR = range(3)
 NO_LINE = 1
-COUNTS_TENSORS = 4
+COUNTS_TENSORS, MISSES_OBJECTS = 4, 16
 SEND_IF_DUE, SEND_NOW, SEND_LATER = range(3)
 
 
@@ -69,6 +71,12 @@ def attach() -> None:
     for name, (result, *arguments) in SIGNATURES.items():
         function = getattr(native, name)
         function.restype, function.argtypes = result, arguments
+
+
+def misses_objects() -> bool:
+    """Whether Python's objects come from a pool that the counter cannot see into."""
+    allocator = "" if sys.flags.ignore_environment else os.getenv("PYTHONMALLOC", "")
+    return not native.tl_counts_objects(bytearray()) and not allocator.startswith("malloc")
 
 
 def read() -> list[int]:

@@ -44,6 +44,8 @@ class Recorder:
             raise OSError("cannot open the sample queue")
         if not native.tl_counts_heap():
             raise OSError("its heap cannot be counted, since this Python has its own malloc")
+        if counter.misses_objects():
+            send("MissesObjects")
         lines.follow()
         self.users_files: dict[str, int] = {}
         native.tl_allow_searches(self.users_files)

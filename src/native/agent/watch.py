@@ -43,8 +43,8 @@ class Agent:
             note(f"{lost} cannot be found in Python {sys.version.split()[0]}: {error}.")
         if layout.is_verified():
             native.tl_allow_searches(self.files)
-        if not native.tl_counts_objects(self) and os.getenv("PYTHONMALLOC") != "malloc":
-            note("This Python's objects cannot be counted, so they appear only in `resident`.")
+        if counter.misses_objects():
+            native.tl_announce(counter.MISSES_OBJECTS)
         gc.callbacks.append(native.tl_keep_free_lists_full(*self.collector))
         native.tl_listen(*map(id, self.listeners), MAILBOX.encode())
         atexit.register(guarded(self.stop))

@@ -7,10 +7,8 @@ use std::io::{BufRead, BufReader};
 use super::Watcher;
 use super::trace::Trace;
 use crate::judge::{Assessment, Decision, assess, caches};
-use crate::model::{Axis, Cause, CutShort, Examination, Layer, Placement, Site, SiteName, Verdict};
-use crate::native::shared_counters::{
-    COUNTS_TENSORS, LACKED_ROOM_TO_SEARCH, MIN_LOOP_ITERATIONS, MISSED_TURN_TO_SEARCH, Place,
-};
+use crate::model::{Axis, Cause, Layer, Placement, Site, SiteName, Verdict};
+use crate::native::shared_counters::{COUNTS_TENSORS, MIN_LOOP_ITERATIONS, MISSES_OBJECTS, Place, why_not_searched};
 use crate::recording::{Build, Ending, Facts, GpuFacts, Memory, ProgramState, Recording, Watched};
 use crate::util::system::Resident;
 use crate::util::units;
@@ -31,6 +29,8 @@ struct Segment<'a> {
     main_loop: Option<(u32, Axis)>,
     iterations: std::ops::Range<u64>,
     counts_heap: bool,
+    /// Of all its processes.
+    capabilities: i64,
 }
 
 /// A segment as a recording, with its verdict and the sites that grow.
@@ -106,6 +106,7 @@ impl Watcher {
                 main_loop: Some((main_loop.pid, axis)),
                 iterations: 0..iterations,
                 counts_heap: main_loop.counts_heap,
+                capabilities: main_loop.capabilities,
             });
         }
         let longest = segments.iter().map(|segment| segment.iterations.end).max().unwrap_or(0);
@@ -126,6 +127,7 @@ impl Watcher {
                 trace: &self.clock.trace,
                 main_loop: None,
                 counts_heap: self.processes.counts_heap(),
+                capabilities: self.processes.capabilities,
                 iterations,
             });
         }
@@ -168,9 +170,8 @@ impl Watcher {
         // The searches that bear on the growing sites show which of those are caches, and the verdict needs that.
         let Assessment { decision, growth, below_threshold } = assess(&recording);
         let growing: Vec<_> = growth.iter().chain(&below_threshold).map(|site| (site.site, site.layer)).collect();
-        let missed_turn = (!growing.is_empty() && self.processes.has_capability(MISSED_TURN_TO_SEARCH))
-            .then(|| Examination { cut_short: Some(CutShort::Turn), ..Examination::default() });
-        recording.facts.examination = self.searches.examination(trace, main_loop, &growing).or(missed_turn);
+        let obstacle = why_not_searched(segment.capabilities);
+        recording.facts.examination = self.searches.examination(trace, main_loop, &growing, obstacle);
         recording.facts.cache_sites = caches::in_program(&recording);
         let decision = if recording.facts.cache_sites.is_empty() { decision } else { assess(&recording).decision };
         let sites = growing.iter().map(|(site, _)| *site).chain(recording.facts.garbage.iter().map(|site| site.site));
@@ -188,9 +189,6 @@ impl Watcher {
                  setuid, or was started with another `LD_PRELOAD`."
                     .into(),
             );
-        }
-        if self.processes.has_capability(LACKED_ROOM_TO_SEARCH) {
-            notes.push("At times there was no room to fork the program, which finding a holder needs.".into());
         }
         notes.extend(Resident::caveat());
         let axis = segment.main_loop.map_or(Axis::Clock, |(_, axis)| axis);
@@ -216,6 +214,7 @@ impl Watcher {
                 driver_reading: Some(self.meter.scope()),
             }),
             ending: self.stop.clone().or(failure).map_or(Ending::Completed, Ending::Stopped),
+            misses_objects: segment.capabilities & MISSES_OBJECTS != 0,
             watched: Some(watched),
             ..Facts::default()
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::trace::{Origin, Trace};
-use crate::model::{Axis, Examination, Growth, Holder, HolderWeights, Layer, Ownership, Site};
+use crate::model::{Axis, CutShort, Examination, Growth, Holder, HolderWeights, Layer, Ownership, Site};
 use crate::native::shared_counters::Place;
 
 const KEPT_FOR_EACH_PROCESS: usize = 4;
@@ -86,14 +86,16 @@ impl HolderSearches {
     }
 
     /// What the searches found about the sites `in_question`. The verdict's own sites come first there.
+    /// `obstacle` is why the case's processes could not search at times.
     pub fn examination(
         &self,
         trace: &Trace,
         main_loop: Option<(u32, Axis)>,
         in_question: &[(Site, Layer)],
+        obstacle: Option<CutShort>,
     ) -> Option<Examination> {
         let is_in_question = |site, layer| in_question.contains(&(site, layer));
-        let mut whole: Option<Examination> = None;
+        let (mut whole, mut was_searched): (Option<Examination>, _) = (None, in_question.is_empty());
         for series in self.series(trace, main_loop) {
             let saw_layer =
                 |search: &HolderSearch| search.saw(|layer| in_question.first().is_some_and(|first| first.1 == layer));
@@ -103,7 +105,13 @@ impl HolderSearches {
             if !series.is_helper || main_loop.is_none() {
                 whole.trimmed_bytes = whole.trimmed_bytes.max(search.trimmed_bytes);
             }
-            whole.cut_short = whole.cut_short.or(search.weights.as_ref().and_then(|weights| weights.cut_short));
+            // A search of other growth, such as a launcher's, says nothing about the verdict's.
+            let mut seen =
+                search.growth.iter().filter_map(|grown| Some((series.site(search, grown.site)?, grown.layer)));
+            if seen.any(|(site, layer)| is_in_question(site, layer) && layer == in_question[0].1) {
+                was_searched = true;
+                whole.cut_short = whole.cut_short.or(search.weights.as_ref().and_then(|weights| weights.cut_short));
+            }
             whole.compiling.extend(search.compiling.iter().filter_map(|site| series.site(search, *site)));
             let Some((mut ownership, is_from_exit)) = series.ownership(search) else { continue };
             ownership.holders.retain(|holder| is_in_question(holder.main_site, holder.layer));
@@ -116,6 +124,9 @@ impl HolderSearches {
                 whole.iterations = Some(search.at);
             }
             whole.ownership.get_or_insert_default().absorb(ownership);
+        }
+        if !was_searched && obstacle.is_some() {
+            whole.get_or_insert_default().cut_short = obstacle;
         }
         whole.iter_mut().flat_map(|whole| &mut whole.ownership).for_each(Ownership::drop_minor_holders);
         whole

@@ -22,6 +22,8 @@ pub struct Loop {
     claim: i64,
     pub rank: Option<u32>,
     pub counts_heap: bool,
+    /// Its own and its helpers', so far.
+    pub capabilities: i64,
     /// Each with its count of iterations.
     traces: BTreeMap<Axis, (Trace, u64)>,
     last_axis: Axis,
@@ -97,6 +99,7 @@ impl Loop {
         let helper_slots = || helpers.iter().filter_map(|pid| processes.all[pid].slot.as_ref());
         let mut helper_live = LiveBytes::default();
         helper_slots().for_each(|slot| helper_live += slot.live());
+        helper_slots().chain([slot]).for_each(|slot| self.capabilities |= slot.capabilities());
         while let Some(record) = slot.pop() {
             match record.into() {
                 RingEntry::Sample(mut sample) => {

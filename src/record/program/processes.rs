@@ -38,7 +38,7 @@ pub struct Processes {
     pub replaced: Vec<(u32, Slot)>,
     scan: Throttle,
     /// Of all processes so far.
-    capabilities: i64,
+    pub capabilities: i64,
     largest: Option<Largest>,
     sizes: Throttle,
     pub max_at_once: usize,

@@ -40,6 +40,7 @@ pub struct Worker {
     /// For a Python worker, which does not read NVML itself.
     meter: Option<ProcessMeter>,
     pub garbage: Vec<Growth>,
+    pub misses_objects: bool,
     hint_at_damage: String,
     /// libtorch's description of its own build, once it has loaded.
     pub build_config: Option<String>,
@@ -91,6 +92,7 @@ impl Worker {
             counts,
             meter: needs_meter.then(ProcessMeter::open),
             garbage: Vec::new(),
+            misses_objects: false,
             hint_at_damage: runtime.torch.hint_at_damage(),
             build_config: None,
             driver_reading: None,
@@ -203,6 +205,7 @@ impl Worker {
                 self.memory.sites.insert(site, SiteName { file: String::new(), line, operator });
             }
             Reply::DriverReading(scope) => self.driver_reading = Some(scope),
+            Reply::MissesObjects => self.misses_objects = true,
             Reply::Garbage(garbage) => self.garbage = garbage,
             Reply::Raised(raised) => {
                 let stop = raised.stop(&self.source, self.limits.max_memory_bytes);

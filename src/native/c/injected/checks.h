@@ -13,6 +13,8 @@ enum { MIN_BYTES_OF_A_CHILD = 512 << 10 };
 // later.
 #define MAX_WAIT_SECONDS 0.25
 #define RETRY_SECONDS 0.1
+// Or one process's warming up would keep another's leak from ever being searched. Ranks that leak alike differ by less.
+enum { PACE_RATIO_TO_GO_FIRST = 4 };
 // Waiting, and searching the same sites again, may each take this long, and this share of the run.
 #define FREE_SECONDS 0.5
 #define MAX_SHARE_OF_RUN 0.03
@@ -22,7 +24,7 @@ enum { MIN_SPARE_BYTES = 8 << 20 };
 
 static struct checker {
   int axis, is_child, is_search_due, is_last, collects;
-  double born, retry_at, seconds_waited;
+  double born, first_checked, retry_at, seconds_waited;
   int64_t next_check, checked_at, first_at, searched_at, checks, resident[3];
 } checker;
 
@@ -45,9 +47,9 @@ static void start_checks_over(void) {
 
 static int is_rising(const struct site_history *history) { return history->risen & 1 && history->risen & 6; }
 
-// Fills in `growing`, largest first. Returns whether one of them has not been searched before.
-static int collect_growth(int64_t at) {
-  int is_new = growing_count = 0;
+// Fills in `growing`, largest first.
+static void collect_growth(int64_t at) {
+  growing_count = 0;
   for (uint32_t site = 0; site < (uint32_t)LOAD(site_count); site++) {
     int64_t live[TL_LAYERS];
     tl_read_site(site, live);
@@ -62,9 +64,16 @@ static int collect_growth(int64_t at) {
       growing_count += growing_count < MAX_SITES_SEARCHED;
     }
   }
-  for (int place = 0; place < growing_count; place++)
-    is_new |= !histories[growing[place].site][growing[place].layer].was_searched;
-  return is_new;
+}
+
+// The bytes per second of `growing`, or of the sites in it that have not been searched. Never 0 if there is one.
+static int64_t pace_of_growth(int64_t at, double now, int only_new) {
+  int64_t pace = 0;
+  for (const struct growth *site = growing; site < growing + growing_count; site++) {
+    double of_site = site->rate * (double)(at - checker.first_at) / (now - checker.first_checked);
+    if (!only_new || !histories[site->site][site->layer].was_searched) pace += of_site > 1 ? (int64_t)of_site : 1;
+  }
+  return pace;
 }
 
 static int64_t trimmed_bytes;
@@ -98,21 +107,32 @@ static void search_and_post(void) {
 }
 
 // The open file that holds the lock, or -1. Other threads wait too, if they need the GIL.
-static int lock_searches(double seconds) {
+// A search of growth that is much slower than `pace` is told to end, and that is worth a longer wait.
+static int lock_searches(double seconds, int64_t pace) {
   int file = open(shared_counters_path, O_RDONLY | O_CLOEXEC);
-  for (double end = seconds_on(CLOCK_MONOTONIC) + seconds; file >= 0 && flock(file, LOCK_EX | LOCK_NB) != 0;
-       usleep(1000))
-    if (seconds_on(CLOCK_MONOTONIC) >= end) return close(file), -1;
+  for (double start = seconds_on(CLOCK_MONOTONIC); file >= 0 && flock(file, LOCK_EX | LOCK_NB) != 0; usleep(1000)) {
+    int64_t running = LOAD(head->searched_pace);
+    int goes_first = pace > 0 && running < pace / PACE_RATIO_TO_GO_FIRST;
+    if (goes_first)
+      __atomic_compare_exchange_n(&head->searched_pace, &running, MUST_YIELD, 0, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+    if (seconds_on(CLOCK_MONOTONIC) - start >= (goes_first && seconds > 0 ? MAX_PAUSE_SECONDS : seconds))
+      return close(file), -1;
+  }
   return file;
 }
 
 static void search_if_possible(int64_t at, int may_wait) {
   double now = seconds_on(CLOCK_MONOTONIC), allowed = FREE_SECONDS + MAX_SHARE_OF_RUN * (now - checker.born);
   checker.retry_at = now + RETRY_SECONDS;
-  if (!collect_growth(at) && !checker.is_last && (double)LOAD(slot->search_microseconds) / 1e6 > allowed) return;
-  int file = lock_searches(may_wait && (checker.is_last || checker.seconds_waited < allowed) ? MAX_WAIT_SECONDS : 0);
+  collect_growth(at);
+  int64_t new_pace = pace_of_growth(at, now, 1);
+  if (!new_pace && !checker.is_last && (double)LOAD(slot->search_microseconds) / 1e6 > allowed) return;
+  may_wait &= checker.is_last || checker.seconds_waited < allowed;
+  // At exit a function's variables are gone, so that search may see less than the one that it would end.
+  int file = lock_searches(may_wait ? MAX_WAIT_SECONDS : 0, checker.is_last ? 0 : new_pace);
   checker.seconds_waited += seconds_on(CLOCK_MONOTONIC) - now;
   if (file < 0) return tl_announce(TL_MISSED_TURN_TO_SEARCH);
+  STORE(head->searched_pace, pace_of_growth(at, now, 0));
 
   // The fork costs its own tables, a copy of the pages' tables, and at worst a copy of each page.
   int64_t resident = tl_resident(), spare = LOAD(head->spare_bytes) - resident / 256,
@@ -126,14 +146,15 @@ static void search_if_possible(int64_t at, int may_wait) {
                               shared_counters_path,
                               pauses ? MAX_PAUSE_SECONDS : MAX_SEARCH_SECONDS,
                               tables,
-                              pauses ? tables / 2 : resident};
+                              pauses ? tables / 2 : resident,
+                              1};
   long child = spare < MIN_SPARE_BYTES ? -1 : start_search(wanted);
   if (child > 0) STORE(head->searcher, child);
   close(file);
   if (child <= 0) return tl_announce(TL_LACKED_ROOM_TO_SEARCH);
   for (int place = 0; place < growing_count; place++)
     histories[growing[place].site][growing[place].layer].was_searched = 1;
-  if (pauses && (file = lock_searches(MAX_PAUSE_SECONDS + SECONDS_TO_REPORT)) >= 0) close(file);
+  if (pauses && (file = lock_searches(MAX_PAUSE_SECONDS + SECONDS_TO_REPORT, 0)) >= 0) close(file);
 }
 
 // Under the GIL.
@@ -155,7 +176,7 @@ static void check_sites(int64_t at) {
       if (is_rising(history)) gains[layer] += gain;
     }
   }
-  if (!checker.checks++) checker.first_at = at;
+  if (!checker.checks++) checker.first_at = at, checker.first_checked = seconds_on(CLOCK_MONOTONIC);
   checker.checked_at = at, checker.next_check = (int64_t)((double)at * CHECK_RATIO + 0.5);
   resident[0] = resident[1], resident[1] = resident[2], resident[2] = tl_resident();
 

@@ -2,7 +2,10 @@
 // `shared_counters.rs` is the other side, and has the same layout.
 
 enum { SLOTS = 512, HEAD_BYTES = 1 << 16, SLOT_BYTES = 8 << 20 };
-enum { TL_COUNTS_HEAP = 1, TL_LACKED_ROOM_TO_SEARCH = 2, TL_COUNTS_TENSORS = 4, TL_MISSED_TURN_TO_SEARCH = 8 };
+enum { TL_COUNTS_HEAP = 1, TL_LACKED_ROOM_TO_SEARCH = 2, TL_MISSED_TURN_TO_SEARCH = 8 };
+// The agent announces these.
+enum { TL_COUNTS_TENSORS = 4, TL_MISSES_OBJECTS = 16 };
+enum { MUST_YIELD = -1 };
 
 // `SearchBounds` in Rust.
 struct bounds {
@@ -15,6 +18,8 @@ struct head {
   int64_t spare_bytes;
   // The fork of the latest holder search.
   int64_t searcher;
+  // The bytes per second of the growth that it searches, or MUST_YIELD.
+  int64_t searched_pace;
   struct bounds bounds;
   // 0 where the slot is free. Only the driver frees one.
   int64_t owners[SLOTS];

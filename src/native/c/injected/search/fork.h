@@ -20,6 +20,8 @@ static struct search_job {
   int64_t max_bytes;
   // It stops when the job has less room than this.
   int64_t min_spare_bytes;
+  // It stops when a search of faster growth waits for its turn.
+  int yields;
 } job;
 
 static double forked_at;
@@ -73,6 +75,7 @@ static void handle_tick(int signal UNUSED) {
   if (access(job.driver_path, F_OK) != 0 || over > SECONDS_TO_REPORT || over_cpu > SECONDS_TO_REPORT) _exit(1);
   if (on_limit && (over > 0 || over_cpu > 0)) stop_at("time");
   if (on_limit && head && LOAD(head->spare_bytes) < job.min_spare_bytes) stop_at("memory");
+  if (on_limit && job.yields && LOAD(head->searched_pace) == MUST_YIELD) stop_at("turn");
 }
 
 // All signals are blocked until here, and all but these stay so.

@@ -129,5 +129,5 @@ int tl_weigh_holders(const struct growth *growth, int count, const struct bounds
   memcpy(growing, growth, (size_t)(growing_count = count) * sizeof *growth);
   bounds = *limits;
   return start_search((struct search_job){weigh_for_engine, pipe, driver_path, MAX_SEARCH_SECONDS,
-                                          max_table_bytes(tl_resident()), 0}) > 0;
+                                          max_table_bytes(tl_resident()), 0, 0}) > 0;
 }
