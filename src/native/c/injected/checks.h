@@ -24,12 +24,14 @@ enum { MIN_SPARE_BYTES = 8 << 20 };
 
 static struct checker {
   int axis, is_child, is_search_due, is_last, collects;
-  double born, first_checked, retry_at, seconds_waited;
+  double born, checked, retry_at, seconds_waited;
   int64_t next_check, checked_at, first_at, searched_at, checks, resident[3];
 } checker;
 
 static struct site_history {
   int64_t first, highest;
+  // The bytes per second of its last two rises.
+  float paces[2];
   // For each of the last three checks, a bit for whether it was higher than ever. The latest is the lowest bit.
   uint8_t risen, was_searched;
 } histories[TL_SITES][TL_LAYERS];
@@ -67,11 +69,12 @@ static void collect_growth(int64_t at) {
 }
 
 // The bytes per second of `growing`, or of the sites in it that have not been searched. Never 0 if there is one.
-static int64_t pace_of_growth(int64_t at, double now, int only_new) {
+// Of two rises it takes the slower, since what is set up only once may be large.
+static int64_t pace_of_growth(int only_new) {
   int64_t pace = 0;
   for (const struct growth *site = growing; site < growing + growing_count; site++) {
-    double of_site = site->rate * (double)(at - checker.first_at) / (now - checker.first_checked);
-    if (!only_new || !histories[site->site][site->layer].was_searched) pace += of_site > 1 ? (int64_t)of_site : 1;
+    const struct site_history *history = &histories[site->site][site->layer];
+    if (!only_new || !history->was_searched) pace += 1 + (int64_t)history->paces[history->paces[1] < history->paces[0]];
   }
   return pace;
 }
@@ -125,14 +128,14 @@ static void search_if_possible(int64_t at, int may_wait) {
   double now = seconds_on(CLOCK_MONOTONIC), allowed = FREE_SECONDS + MAX_SHARE_OF_RUN * (now - checker.born);
   checker.retry_at = now + RETRY_SECONDS;
   collect_growth(at);
-  int64_t new_pace = pace_of_growth(at, now, 1);
+  int64_t new_pace = pace_of_growth(1);
   if (!new_pace && !checker.is_last && (double)LOAD(slot->search_microseconds) / 1e6 > allowed) return;
   may_wait &= checker.is_last || checker.seconds_waited < allowed;
   // At exit a function's variables are gone, so that search may see less than the one that it would end.
   int file = lock_searches(may_wait ? MAX_WAIT_SECONDS : 0, checker.is_last ? 0 : new_pace);
   checker.seconds_waited += seconds_on(CLOCK_MONOTONIC) - now;
   if (file < 0) return tl_announce(TL_MISSED_TURN_TO_SEARCH);
-  STORE(head->searched_pace, pace_of_growth(at, now, 0));
+  STORE(head->searched_pace, pace_of_growth(0));
 
   // The fork costs its own tables, a copy of the pages' tables, and at worst a copy of each page.
   int64_t resident = tl_resident(), spare = LOAD(head->spare_bytes) - resident / 256,
@@ -163,6 +166,8 @@ static void check_sites(int64_t at) {
   checker.collects = is_collector_on();
   top_up_free_lists();
   int64_t gains[TL_LAYERS] = {0}, span = at - checker.checked_at, *resident = checker.resident;
+  double seconds = seconds_on(CLOCK_MONOTONIC) - checker.checked;
+  checker.checked += seconds;
   for (uint32_t site = 0; site < (uint32_t)LOAD(site_count); site++) {
     int64_t live[TL_LAYERS];
     tl_read_site(site, live);
@@ -170,17 +175,21 @@ static void check_sites(int64_t at) {
     for (uint32_t layer = 0; layer < TL_LAYERS; layer++) {
       struct site_history *history = &histories[site][layer];
       int64_t gain = live[layer] - history->highest;
-      if (gain > 0) history->highest = live[layer];
+      if (gain > 0) {
+        history->highest = live[layer];
+        history->paces[1] = history->paces[0], history->paces[0] = (float)((double)gain / seconds);
+      }
       if (!checker.checks) history->first = live[layer];
       history->risen = (uint8_t)(history->risen << 1 | (gain > 0 && checker.checks));
       if (is_rising(history)) gains[layer] += gain;
     }
   }
-  if (!checker.checks++) checker.first_at = at, checker.first_checked = seconds_on(CLOCK_MONOTONIC);
+  if (!checker.checks++) checker.first_at = at;
   checker.checked_at = at, checker.next_check = (int64_t)((double)at * CHECK_RATIO + 0.5);
   resident[0] = resident[1], resident[1] = resident[2], resident[2] = tl_resident();
 
-  int resident_grows = checker.checks >= 3 && resident[1] - resident[0] >= MIN_RESIDENT_BYTES &&
+  int is_importing = site_now() == TL_UNCOUNTED;
+  int resident_grows = !is_importing && checker.checks >= 3 && resident[1] - resident[0] >= MIN_RESIDENT_BYTES &&
                        resident[2] - resident[1] >= MIN_RESIDENT_BYTES;
   int tensors_grow = gains[TL_TENSOR] || gains[TL_DEVICE_TENSOR];
   int heap_grows = gains[TL_HEAP] >= MIN_HEAP_RATE * span || gains[TL_HEAP] >= MIN_HEAP_BYTES;
