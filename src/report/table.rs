@@ -6,7 +6,7 @@ use super::document::{Block, Cell, Grid, plain};
 use super::remarks::remarks;
 use crate::analysis::Summary;
 use crate::judge::CaseSummary;
-use crate::model::{Axis, Cause, Placement};
+use crate::model::{Cause, Placement};
 use crate::util::units;
 
 /// With more cases than this, flat cases get no remarks.
@@ -34,6 +34,7 @@ fn span(cases: &Alike, figure: fn(&CaseSummary) -> Option<f64>, show: impl Fn(f6
 
 fn cells(cases: &Alike, has_clock: bool) -> [Cell; 9] {
     let case = cases[cases.len() - 1];
+    let show_rate = |rate| if has_clock { case.axis.short_rate(rate) } else { units::bytes(rate) };
     [
         plain(case.scenario.clone()),
         plain(case.variant.clone()),
@@ -41,13 +42,7 @@ fn cells(cases: &Alike, has_clock: bool) -> [Cell; 9] {
         plain((!case.is_damaged).then(|| case.device.to_string())),
         case.verdict_cell(),
         plain(case.memory.layer().map(|layer| layer.to_string())),
-        match case.axis {
-            Axis::Iterations if has_clock => {
-                span(cases, |case| case.memory.trend().rate, |rate| case.axis.short_rate(rate))
-            }
-            Axis::Iterations => span(cases, |case| case.memory.trend().rate, units::bytes),
-            axis => plain(case.memory.trend().rate.map(|rate| axis.short_rate(rate))),
-        },
+        span(cases, |case| case.memory.trend().rate, show_rate),
         span(cases, |case| case.seconds_per_iteration, units::seconds),
         case.expectation_cell(),
     ]

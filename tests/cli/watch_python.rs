@@ -224,6 +224,15 @@ fn a_marker_sets_the_pace_and_pythons_own_objects_are_seen() {
 
 #[test]
 #[ignore = "needs Python"]
+fn the_table_gives_the_unit_of_growth_only_in_its_heading() {
+    let sandbox = Sandbox::new();
+    let code = "import sys\nkept = None\nfor _ in range(60):\n    kept = (kept, bytes(2**20))\n    sys.audit('torchleak.step')";
+    let output = sandbox.torchleak(&["watch", "--", &PYTHON, "-c", code]).exits(1).says(&["growth/iter", "1.00 MiB  "]);
+    assert!(!output.stderr.contains("MiB/iter"), "{}", output.stderr);
+}
+
+#[test]
+#[ignore = "needs Python"]
 fn where_the_probe_cannot_load_it_says_so_and_goes_on() {
     let sandbox = Sandbox::new();
     sandbox.write("torch/__init__.py", "__version__ = '9.9.9'");
