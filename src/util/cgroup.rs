@@ -5,6 +5,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use procfs::process::Process;
 
@@ -20,7 +21,8 @@ const NAMES: [[&str; 3]; 2] =
     [["memory.max", "memory.current", ""], ["memory.limit_in_bytes", "memory.usage_in_bytes", "total_"]];
 
 pub fn own_limit() -> Option<Limit> {
-    tightest(&own_folder()?)
+    static FOLDER: LazyLock<Option<PathBuf>> = LazyLock::new(own_folder);
+    tightest(FOLDER.as_ref()?)
 }
 
 fn own_folder() -> Option<PathBuf> {

@@ -20,7 +20,7 @@ pub struct Throttle {
 /// For polling, which is due at once.
 impl Default for Throttle {
     fn default() -> Throttle {
-        Throttle { pause_per_run: PAUSE_PER_POLL, ..Throttle::every(Duration::ZERO) }
+        Throttle::polling(Duration::ZERO)
     }
 }
 
@@ -28,6 +28,11 @@ impl Throttle {
     /// Due at once, and then after each pause.
     pub fn every(min_pause: Duration) -> Throttle {
         Throttle { due: Instant::now(), runs: 0, min_pause, pause_per_run: 0 }
+    }
+
+    /// Like `every`, or less often where the work is costly.
+    pub fn polling(min_pause: Duration) -> Throttle {
+        Throttle { pause_per_run: PAUSE_PER_POLL, ..Throttle::every(min_pause) }
     }
 
     /// Once a second, or less often where that would take over one part in `pause_per_run` of the time.

@@ -1,6 +1,6 @@
 //! The processes of the watched program that are alive, and their slots in the shared counters.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::time::{Duration, Instant};
 
@@ -15,6 +15,8 @@ const FIRST_CHECK: Duration = Duration::from_millis(100);
 const CHECK_RATIO: f64 = 1.5;
 /// A new process has loaded the counter by then, if it ever will.
 const TIME_TO_LOAD: Duration = Duration::from_millis(200);
+/// Only a process without the counter waits for a scan of /proc to be found.
+const BETWEEN_SCANS: Duration = Duration::from_millis(50);
 
 pub struct Process {
     parent: u32,
@@ -37,6 +39,7 @@ pub struct Processes {
     /// The slots that a process had before its `exec`.
     pub replaced: Vec<(u32, Slot)>,
     scan: Throttle,
+    strangers: BTreeSet<u32>,
     /// Of all processes so far.
     pub capabilities: i64,
     largest: Option<Largest>,
@@ -50,14 +53,15 @@ pub struct Processes {
 impl Processes {
     pub fn new() -> io::Result<Processes> {
         let counters = SharedCounters::create(SearchBounds::POLICY)?;
-        let (all, replaced, scan, capabilities) = Default::default();
+        let (all, replaced, strangers, capabilities) = Default::default();
         let (largest, searcher, last_searcher, max_at_once) = Default::default();
-        let sizes = Throttle::every(TIME_TO_LOAD);
+        let (scan, sizes) = (Throttle::polling(BETWEEN_SCANS), Throttle::every(TIME_TO_LOAD));
         Ok(Processes {
             counters,
             all,
             replaced,
             scan,
+            strangers,
             capabilities,
             largest,
             sizes,
@@ -100,7 +104,7 @@ impl Processes {
     /// The shared counters show a new process at once, even one whose parent has exited.
     pub fn find_new(&mut self, root: u32) {
         let new = |parent| Process { parent, slot: None, born: Instant::now(), check_at: FIRST_CHECK };
-        for (pid, parent) in self.scan.run(|| tree::descendants(root)).unwrap_or_default() {
+        for (pid, parent) in self.scan.run(|| tree::descendants(root, &mut self.strangers)).unwrap_or_default() {
             self.all.entry(pid).or_insert_with(|| new(parent));
         }
         for (index, pid) in self.counters.owners() {

@@ -154,7 +154,7 @@ impl Program {
         let is_overdue = self.asked_to_end_at.get_or_insert_with(Instant::now).elapsed() > GRACE;
         if self.child.is_some() && (is_first || is_overdue) {
             let number = if is_first { SIGTERM } else { SIGKILL };
-            tree::descendants(self.pid).keys().for_each(|pid| signal(*pid, number));
+            tree::descendants(self.pid, &mut Default::default()).keys().for_each(|pid| signal(*pid, number));
         }
     }
 

@@ -1,10 +1,10 @@
 //! What /proc says about a tree of processes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fs;
 
-use procfs::process::{Process, Stat, all_processes};
+use procfs::process::{Process, Stat};
 use rustix::process::{Pid, WaitOptions, waitpid};
 
 use crate::util::system::Resident;
@@ -36,12 +36,22 @@ pub fn parent(pid: u32) -> Option<u32> {
 }
 
 /// `root` and all processes below it, each with its parent.
-pub fn descendants(root: u32) -> BTreeMap<u32, u32> {
+///
+/// A machine has many other processes, and none of them can come to be below `root`. `strangers` remembers them
+/// between calls, so that each is read only once.
+pub fn descendants(root: u32, strangers: &mut BTreeSet<u32>) -> BTreeMap<u32, u32> {
+    let names = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let pids: BTreeSet<u32> = names.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    strangers.retain(|pid| pids.contains(pid));
     let mut children = BTreeMap::<u32, Vec<u32>>::new();
-    for stat in all_processes().into_iter().flatten().flat_map(|process| process?.stat()) {
-        if is_running(&stat) && !is_agent_fork(&stat) && stat.pid as u32 != std::process::id() {
-            children.entry(stat.ppid as u32).or_default().push(stat.pid as u32);
-        } else if is_agent_fork(&stat) && stat.ppid as u32 == std::process::id() {
+    for stat in Vec::from_iter(pids.difference(strangers).filter_map(|pid| process(*pid)?.stat().ok())) {
+        let (pid, parent) = (stat.pid as u32, stat.ppid as u32);
+        if pid != root && (parent == 0 || strangers.contains(&parent) && !is_agent_fork(&stat)) {
+            strangers.insert(pid);
+        }
+        if is_running(&stat) && !is_agent_fork(&stat) && pid != std::process::id() {
+            children.entry(parent).or_default().push(pid);
+        } else if is_agent_fork(&stat) && parent == std::process::id() {
             // As a container's first process, we are the parent of every orphan.
             let _ = waitpid(Pid::from_raw(stat.pid), WaitOptions::NOHANG);
         }
@@ -96,4 +106,28 @@ fn proportional_and_private(pid: u32) -> Option<(i64, i64)> {
     // Before Linux 5.3 the share of mapped files cannot be left out.
     let resident = field("Pss_Anon").zip(field("Pss_Shmem")).map(|(a, b)| a + b).or_else(|| field("Pss"))?;
     Some((resident + field("SwapPss").unwrap_or(0), field("Private_Dirty")?))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader, Write};
+    use std::process::{Command, Stdio};
+
+    use super::*;
+
+    #[test]
+    fn a_child_that_starts_later_is_found_and_the_roots_parent_is_a_stranger() {
+        let mut command = Command::new("sh");
+        command.args(["-c", "read go; sleep 600 & echo $!; read stop; kill $!"]);
+        let mut root = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut strangers = BTreeSet::new();
+        // After the process IDs have wrapped around, it takes a call for each generation.
+        (0..20).for_each(|_| assert_eq!(descendants(root.id(), &mut strangers), [(root.id(), 0)].into()));
+        assert!(strangers.contains(&std::process::id()));
+
+        writeln!(root.stdin.as_mut().unwrap()).unwrap();
+        let child = BufReader::new(root.stdout.take().unwrap()).lines().next().unwrap().unwrap().parse().unwrap();
+        assert_eq!(descendants(root.id(), &mut strangers), [(root.id(), 0), (child, root.id())].into());
+        root.wait().unwrap();
+    }
 }
