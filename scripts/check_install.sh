@@ -12,6 +12,8 @@ if (($# == 0)); then
     build=(--target-dir "$scratch/target")
 elif (($# == 2)) && [[ $1 == --warm && -d $2 ]]; then
     build=(--debug --target-dir "$(realpath "$2")")
+    # What these builds leave there names files in the scratch folder, and would break the checkout's next build.
+    trap 'cd "$root" && cargo clean --quiet --package torchleak --target-dir "${build[-1]}"; rm -rf "$scratch"' EXIT
 else
     echo "usage: $0 [--warm TARGET_FOLDER]" >&2
     exit 2

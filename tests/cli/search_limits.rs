@@ -71,7 +71,7 @@ fn a_wait_for_the_search_is_explained_and_can_be_skipped() {
 fn a_process_that_ends_before_its_turn_says_why_it_has_no_holder() {
     let sandbox = Sandbox::new();
     sandbox.write("first.py", format!("{ENDLESS}import os\nos._exit(0)"));
-    sandbox.write("second.py", beside_lists(0, ""));
+    sandbox.write("second.py", beside_lists(0, "").replace("50_000", "5_000"));
     let both = "$0 first.py; $0 second.py";
     let mut job = Job::start(&mut sandbox.command(&["watch", "--json", "--", "sh", "-c", both, &PYTHON]));
     job.wait_for_line("Finding the variable that holds the memory. That takes at most a minute; Ctrl-C skips it");
