@@ -15,7 +15,7 @@ use crate::util::terminal;
 
 #[derive(Args)]
 pub struct Analyze {
-    /// A log of nvidia-smi, mprof, psrecord, TensorBoard or Weights & Biases, a CSV file, or a program's output; `-` for stdin
+    /// A log of nvidia-smi, top, free, pidstat, docker stats, mprof, psrecord, TensorBoard or Weights & Biases, a CSV file, or a program's output; `-` for stdin
     #[arg(value_name = "FILE")]
     file: PathBuf,
     /// The folder for the results. If it is not empty, a new folder is made inside it [default: a new one in results/]

@@ -2,6 +2,7 @@
 
 mod allocators;
 mod analyze;
+mod analyze_screens;
 mod analyze_untidy;
 mod bad_input;
 mod bisect;

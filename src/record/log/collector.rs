@@ -94,7 +94,7 @@ impl Collector {
     }
 
     pub fn pass_over(&mut self, column: &str, reason: &'static str) {
-        if self.unjudged.len() < MAX_SERIES {
+        if self.unjudged.len() < MAX_SERIES && self.unjudged.get(column) != Some(&reason) {
             self.unjudged.insert(column.into(), reason);
         }
     }
@@ -154,7 +154,14 @@ impl Collector {
             self.skip_value(id, line);
             return Ok(());
         }
-        (series.has_unit, series.resolution) = (size.is_some(), series.resolution.min(resolution));
+        // `free -h` and top print fewer decimals of a larger number, as in `9.8Gi` and `10Gi`.
+        let magnitude = |bytes: f64| (bytes / size.unwrap_or(1.0)).log10().floor();
+        let is_rounded_more = resolution > series.resolution
+            && value > last.value
+            && quantity.unit.is_some()
+            && (quantity.unit != last.unit || magnitude(value) > magnitude(last.value));
+        series.resolution = if is_rounded_more { resolution } else { series.resolution.min(resolution) };
+        series.has_unit = size.is_some();
         source.last = Quantity { value, resolution, ..quantity };
         source.readings += 1;
         let sample = LogSample { at, seconds: place.seconds, value, highest: value, readings: 1 };
@@ -219,7 +226,7 @@ impl Collector {
         if self.has_decimal_units {
             self.note("kB, MB and GB were read as powers of 1,000. If the log divides by 1,024, pass --binary.");
         }
-        if format == Format::Prints && !series.is_empty() && self.options.columns.is_empty() {
+        if matches!(format, Format::Prints | Format::Screens) && !series.is_empty() && self.options.columns.is_empty() {
             // Every loss and counter has a label too.
             self.unjudged.retain(|_, reason| *reason != NO_SIZE);
         }

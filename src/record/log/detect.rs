@@ -6,9 +6,10 @@ use serde::Serialize;
 
 use super::collector::{Collector, Log};
 use super::lines::HeadLine;
-use super::meaning::is_called;
+use super::meaning::{IN_A_ROW, is_called};
 use super::mprof::{Mprof, is_mprof};
 use super::prints::Prints;
+use super::screens::Screens;
 use super::table::{Layout, TableReader};
 use super::{Options, Reader};
 use crate::util::diagnostic::suggest_or_list;
@@ -20,6 +21,7 @@ const MAX_NAMES_LISTED: usize = 20;
 pub enum Kind {
     Table,
     Prints,
+    Screens,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -33,6 +35,7 @@ pub enum Format {
     Wandb,
     Prints,
     Table,
+    Screens,
 }
 
 impl Format {
@@ -46,6 +49,7 @@ impl Format {
             Format::Wandb => "a Weights & Biases export",
             Format::Prints => "print statements",
             Format::Table => "a table",
+            Format::Screens => "repeated screens",
         }
     }
 }
@@ -57,8 +61,21 @@ pub(super) fn reader(head: &[HeadLine], options: &Options, into: &mut Collector)
     if options.kind.is_none() && is_mprof(head) {
         return Ok((Format::Mprof, Box::new(Mprof::default())));
     }
-    let mut prints = Prints::new(options);
     let must_be_table = options.kind == Some(Kind::Table) || !options.header.is_empty();
+    let names_columns = !options.by.is_empty() || options.x.as_ref().is_some_and(|typed| typed != "row");
+    if options.kind.map_or(!must_be_table && !names_columns, |kind| kind == Kind::Screens) {
+        match Screens::find(head, options)? {
+            Some(screens) => return Ok((Format::Screens, Box::new(screens))),
+            None if options.kind.is_some() => {
+                bail!(
+                    "its first {} lines have no table of nvidia-smi, free, top, ps, pidstat or docker stats",
+                    head.len()
+                )
+            }
+            None => {}
+        }
+    }
+    let mut prints = Prints::new(head, options);
     match Layout::find(head, options).filter(|_| options.kind != Some(Kind::Prints)) {
         // `after: 46,32 MB` also splits into two cells, so labels win over a table without a header.
         Some(layout)
@@ -96,6 +113,10 @@ pub(super) fn ensure_usable(log: &Log, options: &Options) -> Result<()> {
         Format::Dmon => {
             bail!("dmon's `mem` column is a percentage, not a size. Record the size (`fb`) with `nvidia-smi dmon -s m`")
         }
+        _ if others.iter().any(|other| other.reason == IN_A_ROW) => bail!(
+            "it has rows of numbers, but no header that says which of them is the memory in use. If it is from a tool \
+             such as free, top or docker stats, save the whole screen, in English (`LC_ALL=C`)"
+        ),
         _ if reasons.is_empty() => bail!(
             "it has no memory sizes. Expected rows of numbers below a header such as `step,rss_mb`, or lines such as \
              `after: 46.32 MB`; docs/logs.md lists the formats"

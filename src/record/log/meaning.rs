@@ -7,6 +7,7 @@ pub const PERCENTAGE: &str = "a percentage";
 pub const NO_SIZE: &str = "not named as a memory size";
 pub const CAPACITY: &str = "a total or a limit";
 pub const FREE: &str = "free memory";
+pub const IN_A_ROW: &str = "one of several numbers in a row without a header";
 
 const MEMORY_PARTS: [&str; 9] = ["mem", "rss", "heap", "alloc", "reserved", "resident", "vram", "cached", "vmhwm"];
 const MEMORY_WORDS: [&str; 5] = ["ram", "uss", "pss", "res", "vms"];
@@ -44,6 +45,11 @@ impl Words {
 
     pub fn has_part(&self, parts: &[&str]) -> bool {
         self.0.iter().any(|word| parts.iter().any(|part| word.contains(part)))
+    }
+
+    /// As `SwapTotal` ends in `total`.
+    fn has_ending(&self, endings: &[&str]) -> bool {
+        self.0.iter().any(|word| endings.iter().any(|ending| word.len() > ending.len() && word.ends_with(ending)))
     }
 
     /// Whether it is one of these, which have `_` between their words.
@@ -85,16 +91,20 @@ impl Words {
         self
     }
 
-    fn objection(&self) -> Option<&'static str> {
+    fn objection(&self, unit: Option<Unit>) -> Option<&'static str> {
         let is_in_use = self.has_part(&["used", "usage", "alloc", "rss", "reserved"]);
         let is_other = self.has(&TRANSFERS) || self.has(&FILES) || self.has(&OTHER_QUANTITIES);
+        // `psutil` and `utils` are modules, and a utilization in MiB is a size.
+        let is_utilization =
+            self.has(&["util", "gpuutil", "memutil", "memoryutil"]) || self.has_part(&["utiliz", "utilis"]);
+        let is_share = (is_utilization || self.has_part(&["fraction"])) && unit.and_then(Unit::bytes).is_none();
         Some(match () {
-            _ if self.has(&["percent", "pct"]) || self.has_part(&["util", "fraction"]) => PERCENTAGE,
+            _ if self.has(&["percent", "pct"]) || is_share => PERCENTAGE,
             _ if self.has(&["delta", "diff", "change", "increment", "increase", "growth"]) => "a difference",
             _ if self.has(&["vms", "vsz", "virt", "vmsize", "vmpeak", "virtual"]) && !is_in_use => "address space",
-
-            _ if self.has(&["free", "memfree"]) || self.has_part(&["avail"]) => FREE,
-            _ if self.has(&["total", "memtotal", "capacity", "limit"]) && !is_in_use => CAPACITY,
+            _ if self.has(&["free"]) || self.has_ending(&["free"]) || self.has_part(&["avail"]) => FREE,
+            _ if self.has(&["total", "capacity"]) && !is_in_use => CAPACITY,
+            _ if self.has(&["limit", "quota"]) || self.has_ending(&["total", "limit"]) => CAPACITY,
             _ if is_other && !is_in_use || self.has(&["count", "num", "retries"]) => NO_SIZE,
             _ => return None,
         })
@@ -107,15 +117,16 @@ impl Meaning {
         let layer = words.layer();
         let names_memory =
             words.has_part(&MEMORY_PARTS) || words.has(&MEMORY_WORDS) || layer.is_some_and(Layer::is_live);
+        let unit = words.unit(names_memory);
         Meaning {
-            unit: words.unit(names_memory),
+            unit,
             layer,
             // Any other heap figure is most likely mallinfo's.
             is_exact: matches!(layer, Some(Layer::Tensor | Layer::DeviceTensor)) || words.is(&["heap_bytes"]),
             // The kernel's kB.
             is_binary: words.has(&["vmrss", "rssanon", "vmhwm", "vmsize", "memfree", "memavailable"]),
             names_memory,
-            objection: words.without_place().objection(),
+            objection: words.without_place().objection(unit),
         }
     }
 
@@ -128,12 +139,12 @@ impl Meaning {
         Meaning { objection: Some(objection), ..self }
     }
 
-    /// Takes account of the unit that the values themselves carry.
-    pub fn with_values_in(self, unit: Option<Unit>) -> Meaning {
+    /// Takes account of the unit that the values themselves carry. `name` is what tells which quantity they are.
+    pub fn with_values_in(self, unit: Option<Unit>, name: &str) -> Meaning {
         let objection = match unit.or(self.unit) {
             Some(Unit::Percent) => Some(PERCENTAGE),
             None if !self.names_memory => Some(NO_SIZE),
-            _ => self.objection,
+            _ => Words::of(name).without_place().objection(unit.or(self.unit)),
         };
         Meaning { objection, ..self }
     }

@@ -16,6 +16,7 @@ mod prints;
 #[cfg(test)]
 mod properties;
 mod runs;
+mod screens;
 mod table;
 mod track;
 mod unit;
@@ -68,7 +69,7 @@ pub struct Options {
     /// Judge up to this iteration or second
     #[arg(long, value_name = "X")]
     until: Option<f64>,
-    /// Read it as a table, or as print statements, whatever it looks like
+    /// Read it as a table, as print statements or as repeated screens, whatever it looks like
     #[arg(long = "as", value_name = "KIND")]
     kind: Option<detect::Kind>,
 }

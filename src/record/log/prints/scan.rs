@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use crate::record::log::is_any;
+use crate::record::log::meaning::Meaning;
 use crate::record::log::number::{Decimal, Quantity, leading};
 use crate::record::log::unit::Unit;
 
@@ -17,15 +18,32 @@ const PHASES: [&str; 2] = ["before", "after"];
 /// These may follow their size, as in `46 MB allocated`.
 const TRAILING: [&str; 7] = ["allocated", "reserved", "cached", "used", "free", "total", "available"];
 const LOG_LEVELS: [&str; 3] = ["info", "debug", "warning"];
+/// After one of these, `80GB` is part of a card's name.
+const CARDS: [&str; 7] = ["nvidia", "tesla", "geforce", "quadro", "rtx", "radeon", "instinct"];
 const MAX_WORDS: usize = 8;
+/// This many numbers with no word between them are a row of a table. One fewer are, if two of them are sizes.
+const NUMBERS_IN_A_ROW: usize = 4;
 
 pub struct Found {
     pub label: String,
     /// The offset in `label` of the words just before the number.
     pub own_from: usize,
+    /// The offset in `label` of the words after the logger's name.
+    pub message_from: usize,
     pub quantity: Quantity,
     pub is_unit_a_letter: bool,
     pub is_counter: bool,
+    pub is_in_a_row: bool,
+}
+
+/// The numbers that have followed each other with only spaces between.
+#[derive(Default)]
+struct Run {
+    /// Its place in `found`.
+    first: usize,
+    end: usize,
+    numbers: usize,
+    sizes: usize,
 }
 
 /// Its buffers are reused for every line.
@@ -39,6 +57,17 @@ pub struct Scanner {
     words: Vec<Range<usize>>,
     /// The words before the last counter, for `step 12: 46 MB`.
     counted: Vec<Range<usize>>,
+    run: Run,
+    /// Where the line's log level ends. What comes before that is the logger's name.
+    message_from: usize,
+}
+
+/// As in `A100-SXM4-40GB` and `NVIDIA H100 80GB`.
+fn ends_name_of_card(before: &str) -> bool {
+    let phrase = before.rsplit([':', '=', '|', ',', ';']).next().unwrap_or(before);
+    let is_joined = phrase.strip_suffix('-').is_some_and(|name| name.ends_with(|c: char| c.is_ascii_alphanumeric()));
+    let mut words = phrase.split(|c: char| !c.is_ascii_alphanumeric());
+    is_joined || words.any(|word| is_any(word, &CARDS)) && !Meaning::of(phrase).names_memory
 }
 
 fn word_length(text: &str) -> usize {
@@ -50,11 +79,12 @@ fn word_length(text: &str) -> usize {
 
 impl Scanner {
     pub fn new(decimal: Decimal) -> Scanner {
-        Scanner { decimal, found: Vec::new(), count: 0, context: Vec::new(), words: Vec::new(), counted: Vec::new() }
+        let (found, count, context, words, counted, run, message_from) = Default::default();
+        Scanner { decimal, found, count, context, words, counted, run, message_from }
     }
 
     pub fn scan(&mut self, line: &str) -> &[Found] {
-        self.count = 0;
+        (self.count, self.run, self.message_from) = (0, Run::default(), 0);
         [&mut self.context, &mut self.words, &mut self.counted].into_iter().for_each(Vec::clear);
         let mut at = 0;
         while let Some(c) = line[at..].chars().next() {
@@ -90,7 +120,9 @@ impl Scanner {
         let is_rank = text.len() > 4 && text.starts_with("rank") && text.as_bytes()[4].is_ascii_digit();
         if is_rank {
             self.context.push(word);
-        } else if !is_any(text, &LOG_LEVELS) {
+        } else if is_any(text, &LOG_LEVELS) {
+            self.message_from = if self.count == 0 { word.end } else { self.message_from };
+        } else {
             self.words.push(word);
         }
     }
@@ -137,12 +169,19 @@ impl Scanner {
             self.context.push(last_word.start..end);
             return Some(end);
         }
+        if unit == "GB"
+            && text.trim_start_matches(|c: char| c.is_ascii_digit()).starts_with("GB")
+            && ends_name_of_card(&line[..at])
+        {
+            return Some(end);
+        }
         // A time, a date, a version, a speed, or the second half of `2 GiB / 8 GiB`.
         let goes_on = rest.starts_with([':', '-', '.']) && rest[1..].starts_with(|c: char| c.is_ascii_digit());
         let is_glued = is_bare && (goes_on || rest.starts_with(char::is_alphabetic));
         let is_limit = line[..at].trim_ascii_end().ends_with('/') || word == "of" && self.words.len() == 1;
         if is_glued || is_limit || rest.starts_with("/s") {
             self.end_phrase(line);
+            self.run.end = if is_limit { end } else { self.run.end };
             return Some(
                 end + if is_glued || !is_limit { rest.find([' ', ']', ',', '|']).unwrap_or(rest.len()) } else { 0 },
             );
@@ -157,11 +196,27 @@ impl Scanner {
         }
         let is_counter = unit.is_empty() && is_any(word, &COUNTERS) && !between.contains(':');
         let end = end + self.take_trailing_word(line, end, !is_bare);
+        if self.run.numbers == 0 || !line[self.run.end.min(at)..at].trim_ascii().is_empty() {
+            self.run = Run { first: self.count, ..Run::default() };
+        }
         if !unit.is_empty() || !self.words.is_empty() || !self.counted.is_empty() {
             let quantity = Quantity { unit: Unit::parse(unit), ..number };
             let is_unit_a_letter = unit.len() == 1 && !["B", "%"].contains(&unit);
-            self.record(line, Found { label: String::new(), own_from: 0, quantity, is_unit_a_letter, is_counter });
+            let label = String::new();
+            self.record(
+                line,
+                Found {
+                    label,
+                    own_from: 0,
+                    message_from: 0,
+                    quantity,
+                    is_unit_a_letter,
+                    is_counter,
+                    is_in_a_row: false,
+                },
+            );
         }
+        self.extend_run(end, is_counter, !["", "%"].contains(&unit));
         self.counted.clear();
         if is_counter {
             self.counted.extend_from_slice(&self.words);
@@ -171,6 +226,15 @@ impl Scanner {
         }
         self.words.clear();
         Some(end)
+    }
+
+    fn extend_run(&mut self, end: usize, is_counter: bool, is_size: bool) {
+        let run = &mut self.run;
+        (run.end, run.numbers, run.sizes) =
+            (end, run.numbers + usize::from(!is_counter), run.sizes + usize::from(is_size));
+        if run.sizes != 1 && run.numbers + usize::from(run.sizes > 1) >= NUMBERS_IN_A_ROW {
+            self.found[run.first..self.count].iter_mut().for_each(|found| found.is_in_a_row = true);
+        }
     }
 
     fn take_trailing_word(&mut self, line: &str, end: usize, has_unit: bool) -> usize {
@@ -195,6 +259,7 @@ impl Scanner {
             found.own_from = if at == context.len() { found.label.len() } else { found.own_from };
             found.label.extend((!found.label.is_empty()).then_some(' '));
             found.label.push_str(&line[word.clone()]);
+            found.message_from = if word.end < self.message_from { found.label.len() } else { found.message_from };
         }
         match self.found.get_mut(self.count) {
             Some(earlier) => *earlier = found,

@@ -32,7 +32,7 @@ pub struct Column {
 impl Column {
     pub fn named(name: &str, unit_in_cells: Option<Unit>) -> Column {
         let name = name.trim_start_matches(['#', ' ']);
-        let (words, meaning) = (Words::of(name), Meaning::of(name).with_values_in(unit_in_cells));
+        let (words, meaning) = (Words::of(name), Meaning::of(name).with_values_in(unit_in_cells, name));
         let counters = ["step", "steps", "iter", "iters", "iteration", "iterations", "batch", "episode", "request"];
         let role = match () {
             _ if meaning.objection.is_none() || meaning.names_memory => Role::Value,

@@ -15,7 +15,7 @@ pub fn adopt(columns: &mut [Column]) -> Option<Format> {
     for column in columns {
         // A run's name says nothing about what was measured.
         let Some((_, metric)) = column.name.rsplit_once(" - ") else { continue };
-        let (words, meaning) = (Words::of(metric), Meaning::of(metric).with_values_in(None));
+        let (words, meaning) = (Words::of(metric), Meaning::of(metric).with_values_in(None, metric));
         let is_system = words.has(&["system"]) || words.has(&["memoryallocated", "memoryallocatedbytes"]);
         column.role = Role::Value;
         column.meaning = match () {
