@@ -11,11 +11,12 @@ use clap::Args;
 use super::flags::{duration, size};
 use super::{CommandResult, despite, print_json};
 use crate::analysis::Summary;
+use crate::judge::CaseSummary;
 use crate::libtorch::Cache;
 use crate::native::Injected;
 use crate::record::program::{Program, Target, WatchLimits, Watcher};
 use crate::record::scenario::Invalid;
-use crate::recording::{LiveFolder, Manifest, Run, ScenarioText};
+use crate::recording::{LiveFolder, Manifest, Recording, Run, ScenarioText};
 use crate::report;
 use crate::util::system::Machine;
 use crate::util::{Source, terminal};
@@ -29,7 +30,10 @@ pub struct Watch {
     /// Watch a process that is running already, from outside, until it ends or Ctrl-C
     #[arg(long, conflicts_with = "command", value_parser = clap::value_parser!(u32).range(1..=i32::MAX as i64))]
     pid: Option<u32>,
-    /// End the program after this long, such as 90s or 2h. With --pid, only stop watching it
+    /// Watch for this long, such as 10m, then end the program and give the verdict. With --pid, only stop watching it
+    #[arg(long = "for", value_name = "DURATION", value_parser = duration)]
+    soak: Option<Duration>,
+    /// Like --for, but a program that runs this long has failed
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     timeout: Option<Duration>,
     /// End the program when its processes use more memory than this, such as 4GiB
@@ -52,9 +56,11 @@ impl Watch {
         let (name, text) = (target.name(), target.describe());
         let mut watcher = Watcher::new(name.clone())?;
         let source = Source { path: name.clone(), name, text };
-        let manifest = Manifest::new(Machine::describe()?);
-        let folder = LiveFolder::create(self.out.as_deref(), manifest, ScenarioText { title: None, source });
+        let machine = Machine::describe()?;
+        let text = ScenarioText { title: None, source: source.clone() };
+        let folder = LiveFolder::create(self.out.as_deref(), Manifest::new(machine.clone()), text);
         let mut folder = folder.map_err(Invalid::Flags)?;
+        terminal::note(terminal::printable(&format!("torchleak: recording to {}", folder.path.display())));
         let mut program = match self.start(&target, &mut watcher) {
             Ok(program) => program,
             Err(error) => {
@@ -63,10 +69,14 @@ impl Watch {
             }
         };
 
-        let limits = WatchLimits { timeout: self.timeout, max_memory_bytes: self.max_memory };
+        let limits = WatchLimits { soak: self.soak, timeout: self.timeout, max_memory_bytes: self.max_memory };
+        let on_leak = |recording: &Recording| {
+            let case = CaseSummary::new(recording, &source, &machine, "");
+            terminal::note(terminal::printable(&report::leak_so_far(&case)));
+        };
+        let follow = AssertUnwindSafe(|| watcher.follow(&mut program, limits, &mut folder, on_leak));
         // If we exit, the program is terminated too, and its work matters more than the recording.
-        let Ok((build, cases)) = catch_unwind(AssertUnwindSafe(|| watcher.follow(&mut program, limits, &mut folder)))
-        else {
+        let Ok((build, cases)) = catch_unwind(follow) else {
             program.wait();
             return Err(anyhow!(
                 "recording stopped after an internal error. {} has what was saved",

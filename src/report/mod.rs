@@ -26,6 +26,7 @@ pub use bisection::show_probe;
 pub use comparison::{COMPARISON, Overlays};
 pub use json::merged;
 pub use page::PAGE;
+pub use program::leak_so_far;
 pub use table::render;
 
 use crate::analysis::Summary;

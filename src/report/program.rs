@@ -7,6 +7,17 @@ use crate::recording::ProgramState;
 /// Low enough to mention a growing list of floats, which gains 32 B per item.
 const MIN_RATE_MENTIONED: f64 = 16.0;
 
+/// One line, for a program that is still running and printing lines of its own.
+pub fn leak_so_far(case: &CaseSummary) -> String {
+    let process = Some(&case.variant).filter(|_| case.program.as_ref().is_some_and(|program| program.processes > 1));
+    format!(
+        "torchleak: a leak{} after {}. {}",
+        process.map(|name| format!(" in {name}")).unwrap_or_default(),
+        case.axis.length(case.iterations),
+        case.memory.findings.first().map_or("", |finding| &finding.text)
+    )
+}
+
 impl ProgramSummary {
     pub(super) fn remarks(&self, case: &CaseSummary) -> Vec<String> {
         let rate = case.memory.below_threshold.iter().map(|site| site.growth.bytes_per_iteration).sum();

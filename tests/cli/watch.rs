@@ -1,6 +1,6 @@
 //! `watch` on programs that are not Python: it follows them, and they behave as without it.
 
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
@@ -125,6 +125,29 @@ fn a_signal_reaches_the_program_once_whether_it_went_to_us_or_to_the_group() {
     assert_eq!(job.wait().case()["program"]["exit_code"], 9);
     assert_eq!(count(), 2);
     sandbox.assert_no_orphans();
+}
+
+#[test]
+fn a_soak_ends_its_program_and_exits_by_the_verdict_alone() {
+    let sandbox = Sandbox::new();
+    let soak = |flag| sandbox.torchleak(&["watch", "--json", flag, "2s", "--", "sleep", "600"]);
+    let case = soak("--for").exits(0).says(&["torchleak: recording to results/"]).case();
+    assert_eq!(json!([case["status"], case["verdict"]]), json!(["measured", "flat"]));
+    soak("--timeout").exits(3);
+    sandbox.assert_no_orphans();
+    sandbox.torchleak(&["watch", "--for", "1m", "--", "sh", "-c", "sleep 0.5; exit 4"]).exits(3);
+}
+
+#[test]
+fn a_leak_is_told_once_while_its_program_still_runs() {
+    let sandbox = Sandbox::new();
+    let script = "while [ ! -e told ]; do kept=$kept$(printf %9000s); sleep 0.01; done";
+    let mut command = sandbox.command(&["watch", "--timeout", "2m", "--", "sh", "-c", script]);
+    let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
+    let lines = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
+    let told = lines.filter(|line| line.starts_with("torchleak: a leak")).inspect(|_| sandbox.write("told", ""));
+    assert_eq!(told.count(), 1);
+    assert_eq!(child.wait().unwrap().code(), Some(1));
 }
 
 #[test]

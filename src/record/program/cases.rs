@@ -50,31 +50,44 @@ impl Case {
     }
 }
 
+fn recordings(mut cases: Vec<Case>) -> Vec<Recording> {
+    if let [only] = &mut cases[..] {
+        only.recording.facts.variant = "default".into();
+    }
+    cases.into_iter().map(|case| case.recording).collect()
+}
+
 impl Watcher {
     /// Whether a search for holders could still change the report.
     pub(super) fn has_growth(&mut self, state: ProgramState) -> bool {
         self.judged(state).0.iter().any(|case| case.decision.trend.verdict != Verdict::Flat || !case.growing.is_empty())
     }
 
-    pub(super) fn cases(&mut self, state: ProgramState, is_last: bool) -> Vec<Recording> {
-        let (mut cases, late_gain) = self.judged(state);
-        if is_last {
-            if cases.iter().all(|case| !case.recording.facts.axis().is_time()) {
-                let first = cases.first_mut().and_then(|case| case.recording.facts.watched.as_mut());
-                first.into_iter().for_each(|watched| watched.notes.extend(late_gain.clone()));
+    pub(super) fn cases_so_far(&mut self, on_leak: &mut impl FnMut(&Recording)) -> Vec<Recording> {
+        let (cases, _) = self.judged(ProgramState::Running);
+        for Case { recording, decision, .. } in &cases {
+            let awaits_holder = recording.memory.has_lines() && recording.facts.examination.is_none();
+            if self.early_findings.is_due(recording, decision.trend.verdict, awaits_holder) {
+                on_leak(recording);
             }
-            // Not before: while the program runs, a reader must find each case where it was.
-            cases.sort_by_key(|case| case.decision.trend.verdict != Verdict::Leak);
         }
-        if let [only] = &mut cases[..] {
-            only.recording.facts.variant = "default".into();
+        recordings(cases)
+    }
+
+    pub(super) fn last_cases(&mut self, state: ProgramState) -> Vec<Recording> {
+        let (mut cases, late_gain) = self.judged(state);
+        if cases.iter().all(|case| !case.recording.facts.axis().is_time()) {
+            let first = cases.first_mut().and_then(|case| case.recording.facts.watched.as_mut());
+            first.into_iter().for_each(|watched| watched.notes.extend(late_gain.clone()));
         }
-        cases.into_iter().map(|case| case.recording).collect()
+        // Not before: while the program runs, a reader must find each case where it was.
+        cases.sort_by_key(|case| case.decision.trend.verdict != Verdict::Leak);
+        recordings(cases)
     }
 
     /// With the note on a late gain.
     fn judged(&mut self, state: ProgramState) -> (Vec<Case>, Option<String>) {
-        let segments = self.segments(state != ProgramState::Running);
+        let segments = self.segments(state != ProgramState::Running && !self.is_soaked);
         let mut cases: Vec<_> = segments.iter().map(|segment| self.case(segment, state)).collect();
         let places: Vec<BTreeMap<_, _>> = segments.iter().map(|segment| segment.trace.places().collect()).collect();
         let has_iterations = segments.iter().any(|segment| segment.main_loop.is_some());
@@ -181,7 +194,10 @@ impl Watcher {
     fn facts(&self, segment: &Segment, state: ProgramState) -> Facts {
         let uses_gpu = segment.trace.samples.iter().any(|sample| sample.device.is_some());
         let gpu = self.gpu.clone().or_else(|| self.meter.card()).filter(|_| uses_gpu);
-        let failure = state.failure().map(|how| Cause::ProgramFailed.because(format!("the program {how}")));
+        let failure = state
+            .failure()
+            .filter(|_| !self.is_soaked)
+            .map(|how| Cause::ProgramFailed.because(format!("the program {how}")));
         let mut notes = Vec::from_iter(self.notes.iter().cloned());
         if !segment.counts_heap && self.is_injected {
             notes.push(
@@ -191,6 +207,7 @@ impl Watcher {
             );
         }
         notes.extend(Resident::caveat());
+        notes.extend(self.is_soaked.then(|| "It was watched for the whole time of `--for`.".into()));
         let axis = segment.main_loop.map_or(Axis::Clock, |(_, axis)| axis);
         let teardown_from = Some(segment.iterations.end).filter(|end| axis.is_time() && *end < u64::MAX);
         let watched = Watched {

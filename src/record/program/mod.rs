@@ -6,6 +6,7 @@
 
 mod cases;
 mod clock;
+mod early_findings;
 mod holder_searches;
 mod loops;
 mod mailbox;
@@ -25,6 +26,7 @@ use indexmap::IndexSet;
 pub use root_process::{Program, Target};
 
 use self::clock::Clock;
+use self::early_findings::EarlyFindings;
 use self::holder_searches::HolderSearches;
 use self::loops::Loops;
 use self::mailbox::{Mailbox, Message};
@@ -46,6 +48,8 @@ const BETWEEN_READINGS_OF_ROOM: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy, Default)]
 pub struct WatchLimits {
+    /// Unlike a timeout, its end is no failure.
+    pub soak: Option<Duration>,
     pub timeout: Option<Duration>,
     pub max_memory_bytes: Option<u64>,
 }
@@ -72,6 +76,9 @@ pub struct Watcher {
     room_throttle: Throttle,
     /// Why we ended the program.
     stop: Option<Stop>,
+    /// The time of `--for` is up, so what the program does now is its teardown.
+    is_soaked: bool,
+    early_findings: EarlyFindings,
 }
 
 impl Watcher {
@@ -94,6 +101,8 @@ impl Watcher {
             available_bytes: 0,
             room_throttle: Throttle::every(BETWEEN_READINGS_OF_ROOM),
             stop: None,
+            is_soaked: false,
+            early_findings: EarlyFindings::default(),
         })
     }
 
@@ -117,18 +126,19 @@ impl Watcher {
     }
 
     /// Returns when the program has ended. The recording is saved now and then, and a failed save never stops
-    /// the program. The caller makes the last save.
+    /// the program. The caller makes the last save. `on_leak` gets each case once its leak is sure.
     pub fn follow(
         &mut self,
         program: &mut Program,
         limits: WatchLimits,
         folder: &mut LiveFolder,
+        mut on_leak: impl FnMut(&Recording),
     ) -> (Build, Vec<Recording>) {
         self.started = Instant::now();
         let mut saving = Throttle::saving(PAUSE_PER_SAVE);
         let state = loop {
             let state = program.state();
-            self.poll(program.pid, state == ProgramState::Running);
+            self.poll(program.pid, state == ProgramState::Running && !self.is_soaked);
             if state != ProgramState::Running {
                 break state;
             }
@@ -138,7 +148,8 @@ impl Watcher {
                 break state;
             }
             saving.run(|| {
-                if let Err(error) = folder.save(&self.build(), &self.cases(state, false)) {
+                let cases = self.cases_so_far(&mut on_leak);
+                if let Err(error) = folder.save(&self.build(), &cases) {
                     // Noted once, though a full disk stops each save at another file.
                     self.note(format!(
                         "The recording could not be saved while the program ran: {}",
@@ -150,14 +161,14 @@ impl Watcher {
         };
         // First without the holders, in case that wait is cut short.
         if self.processes.searcher.is_some() && self.has_growth(state) {
-            let _ = folder.save(&self.build(), &self.cases(state, true));
+            let _ = folder.save(&self.build(), &self.last_cases(state));
             self.wait_for_search(|| program.has_new_signal());
         }
         if let Some(fork) = self.processes.searcher {
             signal(fork, libc::SIGKILL);
             self.wait_for_search(|| program.has_new_signal());
         }
-        (self.build(), self.cases(state, true))
+        (self.build(), self.last_cases(state))
     }
 
     fn poll(&mut self, root: u32, is_running: bool) {
@@ -199,7 +210,10 @@ impl Watcher {
 
     fn enforce(&mut self, limits: WatchLimits, program: &mut Program) {
         let is_over = |most: &u64| self.clock.resident_bytes.is_some_and(|bytes| bytes as u64 > *most);
-        if let Some(most) = limits.max_memory_bytes.filter(is_over) {
+        if self.stop.is_none() && limits.soak.is_some_and(|soak| self.started.elapsed() > soak) {
+            self.is_soaked = true;
+            program.end();
+        } else if let Some(most) = limits.max_memory_bytes.filter(is_over) {
             self.stop.get_or_insert(Stop::over_memory(most));
             program.end();
         } else if let Some(timeout) = limits.timeout.filter(|timeout| self.started.elapsed() > *timeout) {
