@@ -118,10 +118,23 @@ fn rss_that_trails_a_full_buffer_is_not_a_leak() {
 }
 
 #[test]
-fn fragmentation_on_top_of_a_live_leak_is_a_second_finding() {
+fn rss_that_outgrows_a_live_leak_is_the_headline() {
     let judgement = run(600, &[(Heap, &|at| 500 * at), (Resident, &|at| MIB * at)]);
-    assert_eq!(outcome(&judgement), (Verdict::Leak, Some(Heap)));
-    assert_eq!(judgement.also_growing, [Resident]);
+    assert_eq!(outcome(&judgement), (Verdict::Leak, Some(Resident)));
+    assert_eq!(judgement.trends[&Heap].verdict, Verdict::Leak);
+}
+
+#[test]
+fn a_peak_of_a_few_copies_of_a_live_leak_is_a_second_finding() {
+    let judgement = run(600, &[(Tensor, &|at| 5000 * at), (StepPeak, &|at| 15_000 * at)]);
+    assert_eq!((outcome(&judgement), judgement.also_growing), ((Verdict::Leak, Some(Tensor)), vec![StepPeak]));
+}
+
+#[test]
+fn rss_that_gains_much_ever_more_slowly_is_not_flat() {
+    let fading = |at: usize| (900.0 * MIB as f64 * (1.0 - (at as f64 / -100.0).exp())) as usize;
+    let judgement = run(300, &[(Tensor, &|_| 0), (Resident, &fading)]);
+    assert_eq!(outcome(&judgement), (Verdict::Inconclusive, Some(Resident)));
 }
 
 #[test]

@@ -10,6 +10,8 @@ use super::select::sites::site_curves;
 use crate::model::{Examination, Layer, Ownership, Point, Site};
 use crate::recording::{Memory, Recording};
 
+/// A cache has filled by then: oneDNN's holds 1,024 entries. So a longer run outweighs a mere hint of one.
+pub const ITERATIONS_TO_FILL: u64 = 10_000;
 /// What the first steps set up once is not in question.
 const WARM_UP_SAMPLES: usize = 3;
 const MIN_SUSPECT_BYTES: f64 = 4096.0;
@@ -78,6 +80,7 @@ pub fn in_program(recording: &Recording) -> Vec<Site> {
         (SHARE_OF_HITS..1.0 - SHARE_OF_HITS).contains(&share)
     };
     let curves = site_curves(&recording.memory, Layer::Heap);
-    let has_hits = |site: &Site| !recording.facts.axis().is_time() && curves.get(site).is_some_and(has_hits);
+    let may_fill = !recording.facts.axis().is_time() && recording.facts.iterations < ITERATIONS_TO_FILL;
+    let has_hits = |site: &Site| may_fill && curves.get(site).is_some_and(has_hits);
     lost.iter().map(|site| site.site).filter(|site| compiling.contains(site) || has_hits(site)).collect()
 }

@@ -12,7 +12,11 @@ impl CaseSummary {
         // Growth within the process may be intended, so it must not excuse memory missing after it.
         let is_missing = decision.after_exit.as_ref().is_some_and(|missing| missing.verdict == Verdict::Leak);
         let layer = if is_missing { Some(Layer::AfterExit) } else { decision.layer };
-        let is_met = expected.is_met_by(Expected { verdict, layer }, self.device);
+        // A live leak is still the one that was expected where something outside it grows faster.
+        let beside =
+            decision.growing_live.iter().filter(|_| !is_missing && layer.is_some_and(|layer| !layer.is_live()));
+        let mut layers = beside.map(|live| Some(*live)).chain([layer]);
+        let is_met = layers.any(|layer| expected.is_met_by(Expected { verdict, layer }, self.device));
         let can_tell = match self.status {
             Status::Measured => is_met || verdict != Verdict::Inconclusive,
             _ => verdict == Verdict::Leak && expected.verdict == Verdict::Flat,

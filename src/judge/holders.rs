@@ -2,7 +2,9 @@
 //!
 //! A measured process only weighs. Every threshold is here, for both engines and for `watch`.
 
-use crate::model::{Growth, Holder, HolderCandidate, HolderWeights, Layer, Ownership, SearchBounds};
+use crate::model::{
+    Bound, Growth, Holder, HolderCandidate, HolderWeights, Kept, Layer, Ownership, Pattern, SearchBounds,
+};
 
 /// History is blamed once autograd's graphs keep this share of what a holder keeps.
 const SHARE_OF_HISTORY: f64 = 0.2;
@@ -10,14 +12,17 @@ const SHARE_OF_HISTORY: f64 = 0.2;
 const PINNING_FACTOR: i64 = 2;
 /// The agent cannot weigh every block that an object owns, so only a larger unexplained share of the heap is lost.
 const SHARE_OF_LOST_HEAP: f64 = 0.7;
-/// If this share of a site's growth is garbage, all of it is taken to be.
-const SHARE_OF_GARBAGE: f64 = 0.7;
+/// If this share of a site's growth is garbage, so is all of it that no variable keeps.
+const SHARE_OF_GARBAGE: f64 = 0.5;
+const MAX_BEYOND_REST: i64 = 10;
 /// A smaller holder is mostly what a growing line set up once, such as an optimizer's state.
 const MIN_SHARE_OF_LARGEST: f64 = 0.05;
 /// A search this much earlier tells a holder that grows from one that is only large.
 const EARLIER_RATIO: f64 = 1.4;
 /// A steady leak's holder doubles between the middle of a run and its end.
 const MIN_GAIN: f64 = 1.25;
+/// A buffer's items vary in size, but their mean changes by less than this factor.
+const MAX_CHANGE_OF_ITEMS: f64 = 1.3;
 const LIVE_LAYERS: usize = 3;
 
 impl SearchBounds {
@@ -44,6 +49,8 @@ impl HolderWeights {
             });
             found.extend(more);
         }
+        let mut beside = holders_among(&self.beside_buffers, growth);
+        beside.retain(|(new, _)| found.iter().all(|(old, _)| old.path != new.path));
         found.sort_by_key(|(_, holder)| -holder.bytes);
         found.truncate(SearchBounds::POLICY.max_holders * LIVE_LAYERS);
         if let Some(freed) = &self.freed {
@@ -51,7 +58,7 @@ impl HolderWeights {
             let freed = Growth::with_bytes(growth, freed);
             found.retain(|(candidate, holder)| candidate.is_elsewhere || is_significant(&freed, growth, holder.layer));
         }
-        let holders = found.into_iter().map(|(_, holder)| holder).collect();
+        let holders = found.into_iter().chain(beside).map(|(_, holder)| holder).collect();
         Ownership { holders, unreachable, uncollected: significant(Growth::with_bytes(growth, &self.garbage), growth) }
     }
 
@@ -82,7 +89,7 @@ fn holders_among<'a>(candidates: &'a [HolderCandidate], growth: &[Growth]) -> Ve
 }
 
 fn holder(candidate: &HolderCandidate, growth: &[Growth]) -> Option<Holder> {
-    let HolderCandidate { layer, line, main_site, .. } = *candidate;
+    let HolderCandidate { layer, line, main_site, bound, .. } = *candidate;
     let bytes = Growth::total(&Growth::with_bytes(growth, &candidate.kept), layer);
     let keeps_history = candidate.history_bytes as f64 >= SHARE_OF_HISTORY * bytes as f64;
     // One plain tensor is the latest of a series that something else collects, unless it is the growth.
@@ -93,7 +100,14 @@ fn holder(candidate: &HolderCandidate, growth: &[Growth]) -> Option<Holder> {
         (layer != Layer::Heap && visible * PINNING_FACTOR <= storage.min(bytes)).then_some(visible)
     });
     let (name, path) = (candidate.name.clone(), candidate.path.clone());
-    Some(Holder { name, path, line, layer, bytes, main_site, keeps_history, visible_bytes })
+    let kept = |(site, &bytes): (&Growth, &i64)| {
+        let share = (bytes as f64 / site.bytes.max(1) as f64).min(1.0);
+        (bytes > 0).then_some(Kept { site: site.site, layer: site.layer, bytes, share })
+    };
+    let kept = growth.iter().zip(&candidate.kept).filter_map(kept).collect();
+    let is_hooks = path.split(['.', '[']).any(|part| part.starts_with('_') && part.ends_with("_hooks"));
+    let pattern = candidate.pattern.or(is_hooks.then_some(Pattern::Hooks));
+    Some(Holder { name, path, line, layer, bytes, main_site, keeps_history, visible_bytes, kept, bound, pattern })
 }
 
 fn is_significant(parts: &[Growth], growth: &[Growth], layer: Layer) -> bool {
@@ -106,21 +120,34 @@ fn significant(mut parts: Vec<Growth>, growth: &[Growth]) -> Vec<Growth> {
 }
 
 impl Ownership {
-    /// Whether `grown`, which is one of `growth`, only waits for the cycle collector.
+    /// The share of `grown` that variables keep.
+    pub fn share_held(&self, grown: &Growth) -> f64 {
+        // What native code keeps beside garbage, such as a class's list of its subclasses, goes with it.
+        let variables = self.holders.iter().filter(|held| !held.is_native() || held.bytes * 2 > grown.bytes);
+        let parts =
+            variables.flat_map(|held| &held.kept).filter(|kept| (kept.site, kept.layer) == (grown.site, grown.layer));
+        let garbage = self.uncollected.iter().find(|part| (part.site, part.layer) == (grown.site, grown.layer));
+        let rest = grown.bytes - garbage.map_or(0, |garbage| garbage.bytes);
+        // A variable that keeps far more than is left has it from before, as a model has its parameters.
+        let parts = parts.filter(|kept| garbage.is_none() || kept.bytes <= MAX_BEYOND_REST * rest);
+        parts.map(|kept| kept.share).sum::<f64>().min(rest as f64 / grown.bytes as f64).clamp(0.0, 1.0)
+    }
+
+    /// Whether most of `grown`, which is one of `growth`, only waits for the cycle collector.
     pub fn is_garbage(&self, grown: &Growth, growth: &[Growth]) -> bool {
-        let is_held = self.holders.iter().any(|held| (held.main_site, held.layer) == (grown.site, grown.layer));
         let is_mostly_garbage = |whole: &Growth| {
             let garbage = self.uncollected.iter().find(|part| (part.site, part.layer) == (whole.site, whole.layer));
             garbage.is_some_and(|garbage| garbage.bytes as f64 >= SHARE_OF_GARBAGE * whole.bytes as f64)
         };
         // A tensor's own blocks on the heap cannot all be weighed, so they follow its storage.
         let decides = |whole: &&Growth| whole.site == grown.site && [whole.layer, Layer::Heap].contains(&grown.layer);
-        !is_held && growth.iter().filter(decides).any(is_mostly_garbage)
+        self.share_held(grown) < SHARE_OF_GARBAGE && growth.iter().filter(decides).any(is_mostly_garbage)
     }
 
     /// The holders must be in order, largest first.
     pub fn drop_minor_holders(&mut self) {
-        let largest = self.holders.first().map_or(0, |largest| largest.bytes) as f64;
+        let largest =
+            self.holders.iter().find(|holder| holder.bound.is_none()).map_or(0, |largest| largest.bytes) as f64;
         self.holders.retain(|holder| holder.bytes as f64 >= MIN_SHARE_OF_LARGEST * largest);
     }
 
@@ -131,15 +158,11 @@ impl Ownership {
 
     /// A holder that matters in several layers, or through a part of itself, is named once: in `layer` if it matters there.
     pub fn name_each_once(&mut self, layer: Option<Layer>) {
-        let is_within = |inner: &Holder, outer: &Holder| {
-            inner.path.strip_prefix(&outer.path).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
-        };
         self.holders.sort_by_key(|holder| (Some(holder.layer) != layer, -holder.bytes));
         let mut kept: Vec<Holder> = Vec::new();
         for holder in self.holders.drain(..) {
-            let is_twin = |known: &Holder| {
-                known.layer != holder.layer && (is_within(known, &holder) || is_within(&holder, known))
-            };
+            let is_twin =
+                |known: &Holder| known.layer != holder.layer && (known.is_within(&holder) || holder.is_within(known));
             if !kept.iter().any(is_twin) {
                 kept.push(holder);
             }
@@ -152,7 +175,10 @@ impl Ownership {
     pub fn absorb(&mut self, other: Ownership) {
         for holder in other.holders {
             match self.holders.iter_mut().find(|known| (&known.path, known.layer) == (&holder.path, holder.layer)) {
-                Some(known) => known.bytes += holder.bytes,
+                Some(known) => {
+                    known.bytes += holder.bytes;
+                    known.kept.extend(holder.kept);
+                }
                 None => self.holders.push(holder),
             }
         }
@@ -161,16 +187,68 @@ impl Ownership {
         self.uncollected.extend(other.uncollected);
     }
 
-    /// Drops the holders that kept about as much halfway through, unless nothing else is left to blame.
-    pub fn keep_holders_grown_since(&mut self, halfway: &Ownership) {
-        let has_grown = |holder: &Holder| {
-            let namesakes =
-                || halfway.holders.iter().filter(|old| (&old.name, old.layer) == (&holder.name, holder.layer));
-            let earlier = namesakes().find(|earlier| earlier.path == holder.path).or(namesakes().next());
-            earlier.is_none_or(|earlier| holder.bytes as f64 >= MIN_GAIN * earlier.bytes as f64)
+    /// The same holder in another search. While a collection has one item, that item is named in its place.
+    pub fn namesake(&self, holder: &Holder) -> Option<&Holder> {
+        let find = |is_same: &dyn Fn(&Holder) -> bool| {
+            self.holders.iter().find(|own| own.layer == holder.layer && is_same(own))
         };
-        if !self.unreachable.is_empty() || self.holders.iter().any(has_grown) {
+        find(&|own| own.path == holder.path)
+            .or(find(&|own| own.name == holder.name))
+            .or(find(&|own| holder.is_within(own)))
+    }
+
+    /// Drops the holders that kept about as much halfway through. If nothing else is left to blame, any gain will do.
+    pub fn keep_holders_grown_since(&mut self, halfway: &Ownership) {
+        let has_grown = |holder: &Holder| halfway.namesake(holder).is_none_or(|earlier| holder.has_outgrown(earlier));
+        if !self.unreachable.is_empty() || !self.uncollected.is_empty() || self.holders.iter().any(has_grown) {
             self.holders.retain(has_grown);
         }
+        self.holders.retain(|holder| halfway.namesake(holder).is_none_or(|earlier| holder.bytes > earlier.bytes));
+    }
+
+    /// The same, by a later search that cannot see every variable. With `needs_proof`, one that it missed goes too.
+    pub fn keep_holders_grown_by(&mut self, later: &Ownership, needs_proof: bool) {
+        let grows = |holder: &Holder| later.namesake(holder).map_or(!needs_proof, |later| later.has_outgrown(holder));
+        if !self.uncollected.is_empty() || self.holders.iter().any(grows) {
+            self.holders.retain(grows);
+        }
+    }
+
+    /// A bound holds only if the collection grows by its number of items. Two searches at any two times show that.
+    pub fn check_bounds_against(&mut self, other: &Ownership) {
+        for holder in self.holders.iter_mut().filter(|holder| holder.bound.is_some_and(|bound| !bound.is_confirmed)) {
+            let Some((bytes, Some(then))) = other.namesake(holder).map(|own| (own.bytes, own.bound)) else { continue };
+            let Some(now) = holder.bound else { continue };
+            let is_far = |ratio: f64, factor: f64| ratio.max(1.0 / ratio) >= factor;
+            let (of_bytes, of_items) = (holder.bytes as f64 / bytes as f64, now.length as f64 / then.length as f64);
+            holder.bound = match is_far(of_items, MIN_GAIN) {
+                false if is_far(of_bytes, MIN_GAIN) && now.length == then.length => None,
+                has_gained => {
+                    Some(Bound { is_confirmed: has_gained && !is_far(of_bytes / of_items, MAX_CHANGE_OF_ITEMS), ..now })
+                }
+            };
+        }
+    }
+}
+
+impl Holder {
+    fn is_within(&self, outer: &Holder) -> bool {
+        self.path.strip_prefix(&outer.path).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+    }
+
+    fn has_outgrown(&self, earlier: &Holder) -> bool {
+        // Two searches may have weighed different sites.
+        let in_common = |own: &Holder, other: &Holder| {
+            let is_common =
+                |kept: &&Kept| other.kept.iter().any(|twin| (twin.site, twin.layer) == (kept.site, own.layer));
+            let common = own.kept.iter().filter(|kept| kept.layer == own.layer).filter(is_common);
+            common.map(|kept| kept.bytes).reduce(|a, b| a + b).unwrap_or(own.bytes) as f64
+        };
+        in_common(self, earlier) >= MIN_GAIN * in_common(earlier, self)
+    }
+
+    /// No variable leads to it, so it is named after its class, as `<dict>`.
+    pub fn is_native(&self) -> bool {
+        self.path.starts_with('<')
     }
 }

@@ -15,6 +15,8 @@ mod explain;
 mod gpu;
 mod holders;
 mod policy;
+#[cfg(test)]
+mod properties;
 pub mod select;
 mod summary;
 
@@ -26,7 +28,7 @@ pub use policy::Policy;
 pub use summary::{Allocation, CaseSummary, ProgramSummary};
 
 use self::select::Selection;
-use crate::model::{Growth, Trend};
+use crate::model::{Growth, Step, Trend};
 use crate::recording::{Recording, Series};
 
 /// The verdict on a recording, and the sites behind it.
@@ -36,14 +38,18 @@ pub struct Assessment {
     pub growth: Vec<Growth>,
     /// The heap's sites that grow steadily, but below the policy's threshold. Fastest first.
     pub below_threshold: Vec<Growth>,
+    /// Where `growth` comes in a few steps, as after each trial or epoch.
+    pub steps: Vec<Step>,
 }
 
 pub fn assess(recording: &Recording) -> Assessment {
     let policy = Policy::of(recording);
     let selection = Selection::of_recording(recording, policy);
     let decision = decide(&selection, policy);
+    let growth = explain::sites::growing(&selection, &decision);
     Assessment {
-        growth: explain::sites::growing(&selection, &decision),
+        steps: explain::sites::steps(&selection, &growth),
+        growth,
         below_threshold: policy
             .heap_threshold
             .map_or(Vec::new(), |_| explain::sites::in_flat_heap(&selection, &decision)),

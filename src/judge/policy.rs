@@ -12,8 +12,6 @@ pub struct Policy {
     pub heap_threshold: Option<HeapThreshold>,
     /// A single late step up is reported from this size.
     pub min_late_step_bytes: i64,
-    /// Whether a growing cache is excused only in a run that did all the iterations it was asked for.
-    pub cache_needs_complete_run: bool,
     /// Whether a recording without samples is inconclusive. Otherwise it has no verdict.
     pub is_judged_without_samples: bool,
 }
@@ -38,7 +36,6 @@ impl Policy {
         samples_hold_garbage: false,
         heap_threshold: None,
         min_late_step_bytes: 1,
-        cache_needs_complete_run: true,
         is_judged_without_samples: false,
     };
 
@@ -50,7 +47,6 @@ impl Policy {
         }),
         // A first checkpoint or a first evaluation makes a smaller one.
         min_late_step_bytes: 4 << 20,
-        cache_needs_complete_run: false,
         is_judged_without_samples: true,
     };
 

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use super::explain::Evidence;
 use super::{Assessment, Decision, Finding, GpuSummary, Policy, assess};
-use crate::model::{Axis, Cause, CutShort, Growth, Holder, Layer, Placement, Point, Status, Trend, Verdict, Version};
+use crate::model::{
+    Axis, Cause, CutShort, Growth, Holder, Layer, Placement, Point, Status, Step, Trend, Verdict, Version,
+};
 use crate::recording::{Ending, ProgramState, Recording};
 use crate::scenario::Expected;
 use crate::util::Source;
@@ -51,9 +53,19 @@ pub struct MemorySummary {
     /// Fastest first, as is the next.
     pub allocated_at: Vec<Allocation>,
     pub below_threshold: Vec<Allocation>,
-    pub held_by: Vec<Holder>,
+    pub held_by: Vec<HeldBy>,
+    pub steps: Vec<Step>,
     pub unreachable_bytes: Option<i64>,
     pub findings: Vec<Finding>,
+}
+
+pub struct HeldBy {
+    pub name: String,
+    pub path: String,
+    pub line: Option<u32>,
+    pub layer: Layer,
+    pub bytes: i64,
+    pub bytes_per_iteration: Option<f64>,
 }
 
 pub struct TimeLeft {
@@ -138,7 +150,7 @@ impl MemorySummary {
     fn new(recording: &Recording, source: &Source, machine: &Machine) -> MemorySummary {
         let assessment = assess(recording);
         let until_out_of_memory = time_left(recording, &assessment, machine);
-        let Assessment { decision, growth, below_threshold } = assessment;
+        let Assessment { decision, growth, below_threshold, steps } = assessment;
         let examination = recording.facts.examination.as_ref();
         let ownership = examination.and_then(|examination| examination.ownership.as_ref());
         let live = || decision.trends.iter().filter(|(layer, _)| layer.is_live()).map(|(_, trend)| trend);
@@ -149,6 +161,7 @@ impl MemorySummary {
         // The driver's figure is judged without the allocator's, but grows with it.
         let within = |layer: &Layer| rate(&Layer::DeviceReserved).filter(|_| *layer == Layer::DeviceDriver);
         let whole_rate = |layer: &Layer| Some((*layer, rate(layer)? + within(layer).unwrap_or(0.0)));
+        let evidence = Evidence { recording, decision: &decision, growth: &growth, steps: &steps };
         MemorySummary {
             verdict: Some(decision.trend.verdict),
             growth: decision.trends.keys().filter_map(whole_rate).collect(),
@@ -156,12 +169,13 @@ impl MemorySummary {
             until_out_of_memory,
             allocated_at: allocations(recording, &growth, source),
             below_threshold: allocations(recording, &below_threshold, source),
-            held_by: ownership.map(|ownership| ownership.holders.clone()).unwrap_or_default(),
+            held_by: held_by(&evidence, &[&growth[..], &below_threshold].concat()),
             unreachable_bytes: ownership
                 .filter(|_| examination.is_some_and(|examination| examination.cut_short.is_none()))
                 .map(|ownership| ownership.unreachable.iter().map(|site| site.bytes).sum())
                 .or(nothing_grew.then_some(0)),
-            findings: Evidence { recording, decision: &decision, growth: &growth }.findings(),
+            findings: evidence.findings(),
+            steps,
             decision,
         }
     }
@@ -175,6 +189,26 @@ impl MemorySummary {
     pub fn trend(&self) -> &Trend {
         &self.decision.trend
     }
+}
+
+fn held_by(evidence: &Evidence, growth: &[Growth]) -> Vec<HeldBy> {
+    let Some(examination) = &evidence.recording.facts.examination else { return Vec::new() };
+    let is_filling = evidence.decision.layer == Some(Layer::Resident)
+        && evidence.decision.projected_bytes.contains_key(&Layer::Resident);
+    let blocks = examination.preallocated.iter().filter(|_| is_filling).map(|block| HeldBy {
+        name: block.name.clone(),
+        path: block.path.clone(),
+        line: None,
+        layer: Layer::Resident,
+        bytes: block.touched_bytes,
+        bytes_per_iteration: Some(block.bytes_per_iteration),
+    });
+    let holders = examination.ownership.iter().flat_map(|ownership| &ownership.holders);
+    let variables = holders.filter(|holder| !evidence.is_beside_leak(holder)).map(|holder| {
+        let Holder { name, path, line, layer, bytes, .. } = holder.clone();
+        HeldBy { name, path, line, layer, bytes, bytes_per_iteration: evidence.rate_of(holder, growth) }
+    });
+    blocks.chain(variables).collect()
 }
 
 fn objects_caveat(recording: &Recording) -> Option<String> {

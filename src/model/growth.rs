@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Layer, Site};
+use super::{Bound, Kept, Layer, Pattern, Preallocated, Site};
 
 /// What one site gained in one layer over the run.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,8 +33,12 @@ pub enum LeftOut {
     Teardown { from: f64 },
     /// A site whose growth only waits for Python's garbage collector.
     Garbage(Layer, Site),
+    /// The same, but for this share of it.
+    MostlyGarbage(Layer, Site, f64),
     /// A site at which a library fills a cache.
     Cache(Site),
+    /// A site that fills a collection with a largest size.
+    Buffer(Layer, Site),
     /// The sites of this layer that go up and down, and so hide the steady growth of the others.
     Fluctuation(Layer),
     /// An outer layer, since the garbage or the cache that was left out is in it too.
@@ -45,6 +49,12 @@ pub enum LeftOut {
 pub struct Examination {
     /// The resident bytes that `malloc_trim` gave back.
     pub trimmed_bytes: Option<i64>,
+    /// The iterations run by then, if that was not after the last.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trimmed_at: Option<u64>,
+    /// Those whose pages are being touched.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub preallocated: Vec<Preallocated>,
     /// The bytes that `empty_cache` gave back to the GPU's driver.
     pub emptied_bytes: Option<i64>,
     /// The growing sites that take part in autograd.
@@ -116,6 +126,13 @@ pub struct Holder {
     pub keeps_history: bool,
     /// The size of its tensors, if they are small views of large storage.
     pub visible_bytes: Option<i64>,
+    /// In every layer.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kept: Vec<Kept>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bound: Option<Bound>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pattern: Option<Pattern>,
 }
 
 /// What the driver sends with a holder search, so that it can prune. `judge/holders.rs` has the values.
@@ -151,6 +168,9 @@ pub struct HolderWeights {
     pub candidates: Vec<HolderCandidate>,
     /// Where two variables share the growth, the agent finds only the first. So it also searches in reverse.
     pub reversed: Vec<HolderCandidate>,
+    /// A large buffer would hide a small holder, so there is a search without the buffers' sites too.
+    pub beside_buffers: Vec<HolderCandidate>,
+    pub preallocated: Vec<Preallocated>,
     /// By dropping every variable. That is not safe in a watched program, which gives `reached` instead.
     pub freed: Option<Vec<i64>>,
     /// In the objects that variables lead to.
@@ -175,6 +195,8 @@ pub struct HolderCandidate {
     /// The bytes of its tensors' own elements, and of their storage.
     pub visible_and_storage_bytes: Option<(i64, i64)>,
     pub is_one_tensor: bool,
+    pub bound: Option<Bound>,
+    pub pattern: Option<Pattern>,
     /// It is in a library's module or in C code, and no variable leads to it.
     pub is_elsewhere: bool,
     /// From the agent: the `id` of its object, then of each owner up to the variable.
@@ -222,7 +244,9 @@ impl UnownedMemory {
 impl LeftOut {
     pub fn site(self) -> Option<(Layer, Site)> {
         match self {
-            LeftOut::Garbage(layer, site) => Some((layer, site)),
+            LeftOut::Garbage(layer, site) | LeftOut::MostlyGarbage(layer, site, _) | LeftOut::Buffer(layer, site) => {
+                Some((layer, site))
+            }
             LeftOut::Cache(site) => Some((Layer::Heap, site)),
             _ => None,
         }

@@ -1,6 +1,7 @@
 //! The data that every other layer shares. Nothing here measures or decides.
 
 mod axis;
+mod causes;
 mod device;
 mod doubt;
 mod exit;
@@ -13,6 +14,7 @@ mod verdict;
 mod version;
 
 pub use axis::Axis;
+pub use causes::{Bound, CopiedPages, Kept, Pattern, Preallocated, Step};
 pub use device::{Gpu, Placement, Scope};
 pub use doubt::Doubt;
 pub use exit::Exit;

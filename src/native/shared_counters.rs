@@ -37,6 +37,7 @@ struct Head {
     claims: AtomicI64,
     spare_bytes: AtomicI64,
     searcher: AtomicI64,
+    is_forking: AtomicI64,
     searched_pace: AtomicI64,
     /// Each has the bits of a double.
     bounds: [AtomicU64; 5],
@@ -48,6 +49,7 @@ type Layers = [AtomicI64; 3];
 #[repr(C)]
 struct Lane {
     total_and_peak: [AtomicI64; 2],
+    has_allocated: AtomicI64,
     live: Layers,
     by_site: [Layers; SITES],
 }
@@ -102,6 +104,11 @@ impl SharedCounters {
     /// The fork of the latest holder search, which may have ended.
     pub fn searcher(&self) -> Option<u32> {
         Some(self.head().searcher.load(Ordering::Relaxed) as u32).filter(|pid| *pid != 0)
+    }
+
+    /// Whether a search is about to start, whose fork is not known yet.
+    pub fn is_forking(&self) -> bool {
+        self.head().is_forking.load(Ordering::Acquire) != 0
     }
 
     /// The index of each claimed slot, with its process.
@@ -178,6 +185,11 @@ impl Slot {
         self.sum(|lane| &lane.live)
     }
 
+    /// Since the last call.
+    pub fn has_allocated(&self) -> bool {
+        self.fields().counts.iter().map(|lane| lane.has_allocated.swap(0, Ordering::Relaxed)).sum::<i64>() != 0
+    }
+
     pub fn place_of(&self, site: Site) -> Place {
         let [file, rest] = self.fields().names[usize::from(site)].each_ref().map(|word| word.load(Ordering::Relaxed));
         Place { file, line: rest as u32 }
@@ -203,8 +215,9 @@ mod tests {
 
     #[test]
     fn c_has_the_same_layout() {
-        let head = same_fields!("struct head", Head: claims, spare_bytes, searcher, searched_pace, bounds, owners);
-        let lane = same_fields!("struct lane", Lane: live, by_site);
+        let head =
+            same_fields!("struct head", Head: claims, spare_bytes, searcher, is_forking, searched_pace, bounds, owners);
+        let lane = same_fields!("struct lane", Lane: has_allocated, live, by_site);
         // The ring follows these in C.
         let [_, slot @ ..] = same_fields!(
             "struct slot", SlotFields: claim, capabilities, wants_check, site_count, search_microseconds, iterations, names, counts

@@ -102,6 +102,9 @@ pub struct Facts {
     /// What only waited for Python's cycle collector.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub garbage: Vec<Growth>,
+    /// The share of such a site's growth that is no garbage, where there is one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub held_beside_garbage: Vec<(Site, Layer, f64)>,
     /// Absent if nothing grew, or if the worker did not live to be asked.
     pub examination: Option<Examination>,
     pub after_exit: Option<AfterExit>,
@@ -111,6 +114,9 @@ pub struct Facts {
     /// The heap lacks Python's own objects, as in a free-threaded build.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub misses_objects: bool,
+    /// The host memory that it could have taken, under all limits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub room_bytes: Option<u64>,
     /// Only for `watch`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub watched: Option<Watched>,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::model::{Axis, Site};
+use crate::model::{Axis, CopiedPages, Site};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Watched {
@@ -13,6 +13,12 @@ pub struct Watched {
     /// The tick from which samples were dropped, since the program was exiting.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub teardown_from: Option<u64>,
+    /// The iteration at which a new optimizer or model last took over, as in the next trial.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_trial_at: Option<u64>,
+    /// Of the helpers that copied much.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub copied_pages: Vec<CopiedPages>,
     pub state: ProgramState,
     /// The most that ran at once.
     pub processes: usize,

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::analysis::Summary;
 use crate::judge::{Allocation, CaseSummary, Judged};
-use crate::model::{Axis, Layer, LeftOut, Plateau, Status, Trend, Verdict};
+use crate::model::{Axis, Layer, LeftOut, Plateau, Status, Step, Trend, Verdict};
 use crate::recording::{FORMAT, ProgramState};
 
 impl Serialize for Summary {
@@ -36,7 +36,10 @@ fn of_case(case: &CaseSummary) -> Value {
         })
     };
     let holders = memory.held_by.iter().map(|holder| {
-        json!({"name": holder.name, "path": holder.path, "line": holder.line, "layer": holder.layer, "bytes": holder.bytes})
+        json!({
+            "name": holder.name, "path": holder.path, "line": holder.line, "layer": holder.layer, "bytes": holder.bytes,
+            format!("bytes_per_{}", axis.unit()): holder.bytes_per_iteration.map(|rate| axis.per_unit(rate)),
+        })
     });
     let identity = json!({
         "scenario": case.scenario, "variant": case.variant, "torch": case.torch, "build": case.build,
@@ -47,11 +50,18 @@ fn of_case(case: &CaseSummary) -> Value {
     // A run counts the iterations that were done when it became level.
     let plateau = decision.trend.plateau.map(|plateau| Plateau { begins_at: plateau.begins_at + 1.0, ..plateau });
     let doubt = decision.trend.doubt.map(|doubt| doubt.to_string());
-    let figures = figures(&Trend { plateau, ..decision.trend.clone() }, doubt, ("bytes", axis), place);
+    let mut figures = figures(&Trend { plateau, ..decision.trend.clone() }, doubt, ("bytes", axis), place);
+    if let Some(plateau) = figures["plateau"].as_object_mut() {
+        plateau.insert(
+            "projected_bytes".into(),
+            json!(decision.layer.and_then(|layer| decision.projected_bytes.get(&layer))),
+        );
+    }
+    let step = |step: &Step| json!({axis.unit(): place(step.iteration as f64), "bytes": step.bytes});
     let details = json!({
         "growth": Value::from_iter(memory.growth.iter().map(|(layer, rate)| (layer.name(), axis.per_unit(*rate)))),
         "peak_bytes": memory.peak_bytes,
-        "late_step": decision.late_step.map(|step| json!({axis.unit(): place(step.iteration as f64), "bytes": step.bytes})),
+        "late_step": decision.late_step.as_ref().map(step), "steps": Value::from_iter(memory.steps.iter().map(step)),
         "left_out": left_out(&decision.left_out, place),
         "until_out_of_memory": memory.until_out_of_memory.as_ref().map(|left| json!({
             "iterations": count(left.iterations), "seconds": left.seconds,
@@ -130,8 +140,11 @@ fn figures(trend: &Trend, doubt: Option<String>, (amount, axis): (&str, Axis), p
 fn left_out(parts: &[LeftOut], place: impl Fn(f64) -> Value) -> Value {
     let entry = |part: &LeftOut| match *part {
         LeftOut::Teardown { from } => json!({"reason": "teardown", "from": place(from)}),
-        LeftOut::Garbage(layer, site) => json!({"reason": "garbage", "layer": layer, "site": site}),
+        LeftOut::Garbage(layer, site) | LeftOut::MostlyGarbage(layer, site, _) => {
+            json!({"reason": "garbage", "layer": layer, "site": site})
+        }
         LeftOut::Cache(site) => json!({"reason": "cache", "layer": Layer::Heap, "site": site}),
+        LeftOut::Buffer(layer, site) => json!({"reason": "bounded_buffer", "layer": layer, "site": site}),
         LeftOut::Fluctuation(layer) => json!({"reason": "fluctuation", "layer": layer}),
         LeftOut::OuterLayer(layer) => json!({"reason": "outer_layer", "layer": layer}),
     };

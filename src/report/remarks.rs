@@ -1,7 +1,7 @@
 //! The sentences that explain a case's verdict.
 
 use crate::judge::{CaseSummary, Missing};
-use crate::model::{Status, Verdict};
+use crate::model::{Layer, Status, Verdict};
 use crate::util::units;
 
 /// One paragraph each. With `is_brief`, a flat case gets none unless something is unusual.
@@ -13,7 +13,12 @@ pub fn remarks(case: &CaseSummary, is_brief: bool) -> Vec<String> {
     remarks.extend(case.reason.clone());
     // The verdict's own layer comes first, because the figures that follow are about it.
     let (own, further) = memory.findings.iter().partition::<Vec<_>, _>(|finding| Some(finding.layer) == memory.layer());
-    remarks.extend(own.iter().map(|finding| finding.text.clone()));
+    // Fragmentation only follows a live leak, but it is what would end the program.
+    let is_worse = |layer: Layer| layer == Layer::Resident && memory.decision.also_growing.contains(&layer);
+    let is_on_host = memory.layer().is_some_and(|layer| !layer.is_on_device());
+    let (worse, further) = further.into_iter().partition::<Vec<_>, _>(|finding| is_on_host && is_worse(finding.layer));
+    remarks.extend(worse.iter().chain(&own).map(|finding| finding.text.clone()));
+    remarks.extend(steps(case));
     remarks.extend(match memory.verdict {
         Some(Verdict::Leak) => memory.trend().window.map(|(from, to)| leak_figures(case, from as u64, to as u64)),
         Some(Verdict::Flat) => why_flat(case, is_brief),
@@ -43,7 +48,23 @@ fn why_flat(case: &CaseSummary, is_brief: bool) -> Option<String> {
         ));
     }
     let limit = case.axis.rate(case.memory.trend().detection_limit.filter(|_| !is_brief)?);
-    Some(format!("No growth over {length}. A leak of {limit} or more would have been detected."))
+    let in_use = case.memory.decision.limit_in_use.map(|limit| case.axis.rate(limit)).filter(|in_use| *in_use != limit);
+    Some(match in_use {
+        None => format!("No growth over {length}. A leak of {limit} or more would have been detected."),
+        Some(in_use) => format!(
+            "No growth over {length}. A leak of {in_use} or more would have been detected in the memory in use. \
+             The other layers, such as RSS, rose by at most {limit}."
+        ),
+    })
+}
+
+fn steps(case: &CaseSummary) -> Option<String> {
+    let steps = case.memory.steps.iter();
+    let each = Vec::from_iter(
+        steps.map(|step| format!("{} by {}", units::bytes(step.bytes as f64), case.axis.place(step.iteration as f64))),
+    );
+    (!each.is_empty())
+        .then(|| format!("It comes in steps, as after each trial or epoch, and each one stayed: {}.", each.join(", ")))
 }
 
 fn why_inconclusive(case: &CaseSummary, is_gpu_full: bool) -> Option<String> {

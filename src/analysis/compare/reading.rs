@@ -64,7 +64,8 @@ impl Reading {
             iterations: case.iterations,
             verdict: memory.verdict,
             layer: memory.layer(),
-            trend: trend.clone(),
+            // The leaks that are compared are nearly always of memory in use.
+            trend: Trend { detection_limit: memory.decision.limit_in_use.or(trend.detection_limit), ..trend.clone() },
             explanation: (trend.doubt.map(|doubt| doubt.to_string()))
                 .or(memory.findings.first().map(|first| first.text.clone())),
             record_peaks,

@@ -23,6 +23,8 @@ struct Experiments<'a> {
     bounds: SearchBounds,
     /// For each growing site, its bytes once every variable is gone.
     unheld: Vec<i64>,
+    /// For each growing site, whether it is left out of this search.
+    is_ignored: Vec<bool>,
 }
 
 /// `None` if an experiment failed.
@@ -31,18 +33,34 @@ pub fn weigh(session: &Session, counter: &Counter, growth: &[Growth], bounds: Se
         return None;
     }
     let globals = session.program.globals;
-    let mut experiments = Experiments { globals, counter, growth, bounds, unheld: Vec::new() };
+    let mut experiments =
+        Experiments { globals, counter, growth, bounds, unheld: Vec::new(), is_ignored: vec![false; growth.len()] };
     experiments.unheld = experiments.bytes_left_with(&[])?;
     let freed = Some(experiments.beyond_unheld(experiments.bytes_now()));
 
-    let variables = globals.names().into_iter().map(|variable| Path { variable, steps: Vec::new() });
-    let variables: Vec<_> = variables.filter(|path| !path.values(globals).is_empty()).collect();
-    let found = experiments.search(&variables, &|kept| experiments.significant_layer(kept).is_some())?;
-    let candidates = found.into_iter().take(bounds.max_holders).map(|(path, kept)| experiments.describe(path, kept));
-    Some(HolderWeights { candidates: candidates.collect::<Option<_>>()?, freed, ..HolderWeights::default() })
+    let candidates = experiments.candidates()?;
+
+    let is_in_buffer =
+        |at: usize| candidates.iter().any(|found| found.bound.is_some() && 2 * found.kept[at] >= growth[at].bytes);
+    experiments.is_ignored = (0..growth.len()).map(is_in_buffer).collect();
+    let without = |(site, is_ignored): (&Growth, &bool)| {
+        if *is_ignored { Growth { bytes: 0, bytes_per_iteration: 0.0, ..*site } } else { *site }
+    };
+    let rest = Vec::from_iter(growth.iter().zip(&experiments.is_ignored).map(without));
+    let has_buffers = experiments.is_ignored.contains(&true);
+    let beside_buffers =
+        if has_buffers { Experiments { growth: &rest, ..experiments }.candidates()? } else { Vec::new() };
+    Some(HolderWeights { candidates, beside_buffers, freed, ..HolderWeights::default() })
 }
 
 impl Experiments<'_> {
+    fn candidates(&self) -> Option<Vec<HolderCandidate>> {
+        let variables = self.globals.names().into_iter().map(|variable| Path { variable, steps: Vec::new() });
+        let variables: Vec<_> = variables.filter(|path| !path.values(self.globals).is_empty()).collect();
+        let found = self.search(&variables, &|kept| self.significant_layer(kept).is_some())?;
+        found.into_iter().take(self.bounds.max_holders).map(|(path, kept)| self.describe(path, kept)).collect()
+    }
+
     fn bytes_now(&self) -> Vec<i64> {
         self.growth.iter().map(|site| self.counter.read_site(site.site).of(site.layer).unwrap_or(0)).collect()
     }
@@ -74,7 +92,7 @@ impl Experiments<'_> {
     }
 
     fn beyond_unheld(&self, bytes: Vec<i64>) -> Vec<i64> {
-        bytes.into_iter().zip(&self.unheld).map(|(bytes, unheld)| bytes - unheld).collect()
+        (0..bytes.len()).map(|at| if self.is_ignored[at] { 0 } else { bytes[at] - self.unheld[at] }).collect()
     }
 
     /// The paths that each keep enough by themselves.
@@ -133,6 +151,8 @@ impl Experiments<'_> {
             history_bytes,
             visible_and_storage_bytes: visible_and_storage_bytes(&values),
             is_one_tensor: matches!(values[..], [Value::Tensor(_)]),
+            bound: path.bound(self.globals),
+            pattern: None,
             is_elsewhere: false,
             ids: Vec::new(),
         })

@@ -6,6 +6,7 @@ use indexmap::IndexSet;
 use rustc_hash::FxHashSet;
 
 use crate::engine::value::{Dict, Key, Module, Name, Str, Value};
+use crate::model::Bound;
 
 /// Up to this many keys or items are told apart; more are data, and are taken together.
 const MAX_DISTINCT: usize = 32;
@@ -96,6 +97,18 @@ impl Path {
                 self.then(Step::Tensors { of_collection: !matches!(owner, Value::Instance(_)) }).then(Step::GradFn)
             }
         }
+    }
+
+    /// Of the first `deque` on the way, if it has a `maxlen` that it has not reached.
+    pub fn bound(&self, globals: &Module) -> Option<Bound> {
+        let of_deque = |level: &Vec<Value>| {
+            let [Value::Instance(deque)] = &level[..] else { return None };
+            let field = |name| deque.attributes.get(&Name(name)).filter(|_| !deque.class.is_scenarios_own);
+            let (length, capacity) =
+                (field("_items")?.with_items(<[Value]>::len)? as u64, field("maxlen")?.as_int()? as u64);
+            (0 < length && length < capacity).then_some(Bound { length, capacity, is_confirmed: false })
+        };
+        self.levels(globals).iter().find_map(of_deque)
     }
 
     /// The paths one step longer.

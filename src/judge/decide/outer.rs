@@ -4,7 +4,8 @@
 
 use super::{Estimated, Layers, inner_layers};
 use crate::judge::estimate::{self, floor_range, longer_run, peak, since, span};
-use crate::model::{Doubt, Layer, Point, Precision, Trend, Verdict};
+use crate::judge::select::Selection;
+use crate::model::{Doubt, Layer, Plateau, Point, Precision, Trend, Verdict};
 
 const MIB: f64 = 1024.0 * 1024.0;
 
@@ -22,32 +23,91 @@ const FRAGMENTATION_FACTOR: f64 = 2.0;
 /// An outer layer is a finding of its own when it grows this many times faster than the live ones.
 const BEYOND_LIVE_FACTOR: f64 = 2.0;
 
-/// Returns the outer layers whose leak the inner ones do not explain, and whether a longer run would change nothing.
-pub fn weigh(layers: &mut Layers, misses_heap: bool) -> (Vec<Layer>, bool) {
+/// Preallocated blocks explain a rate that is within these multiples of the pace at which they are touched.
+const SAME_PACE: std::ops::RangeInclusive<f64> = 0.75..=1.1;
+
+#[derive(Default)]
+pub struct Outer {
+    /// The layers whose leak the inner ones do not explain.
+    pub unexplained: Vec<Layer>,
+    /// Those that gained as much, in a way that proves no leak.
+    pub doubtful: Vec<Layer>,
+    /// Why `resident` grows by itself, where that is known.
+    pub of_resident: Option<OfResident>,
+    /// A longer run would change nothing.
+    pub is_settled: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum OfResident {
+    Fragmentation,
+    CopyOnWrite,
+    /// With the size of the blocks.
+    Preallocated(f64),
+}
+
+pub fn weigh(layers: &mut Layers, selection: &Selection) -> Outer {
     let inner = inner_layers(layers);
     let live_leaks = inner.iter().any(|layer| layers[layer].trend.verdict == Verdict::Leak);
-    let mut is_settled = !inner.is_empty() && inner.iter().all(|layer| layers[layer].trend.settled);
-    let mut unexplained = Vec::new();
+    let is_settled = !inner.is_empty() && inner.iter().all(|layer| layers[layer].trend.settled);
+    let mut outer = Outer { is_settled, ..Outer::default() };
     for layer in Vec::from_iter(layers.keys().copied().filter(|layer| !inner.contains(layer))) {
-        let within = Within::of(layer, &inner, layers);
+        let within = Within::of(layer, &inner, layers, selection);
         let Estimated { points, mut trend } = layers[&layer].clone();
         if layer == Layer::StepPeak && trend.verdict != Verdict::Leak {
             trend = peak::leak(points, &within.curves).unwrap_or(trend);
         }
         // The peak is exact, so its doubts are worth more iterations. Those of RSS never end.
-        is_settled &=
+        outer.is_settled &=
             trend.verdict != Verdict::Leak && (layer, trend.verdict) != (Layer::StepPeak, Verdict::Inconclusive);
-        if trend.verdict == Verdict::Leak && within.leaves_unexplained(layer, points, &trend) {
-            unexplained.push(layer);
+        if let Some((cause, known)) =
+            known_cause(points, &trend, &within, selection).filter(|_| layer == Layer::Resident)
+        {
+            outer.unexplained.extend((known.verdict == Verdict::Leak).then_some(layer));
+            (outer.of_resident, trend) = (Some(cause), known);
+        } else if trend.verdict == Verdict::Leak && within.leaves_unexplained(layer, points, &trend) {
+            outer.unexplained.push(layer);
+            if layer == Layer::Resident && within.is_fragmentation(points, &trend, selection.trimmed) {
+                outer.of_resident = Some(OfResident::Fragmentation);
+            }
         } else if trend.verdict == Verdict::Leak && !live_leaks {
             let needed = longer_run(span(points), 4.0);
-            let is_use_known = !misses_heap || layer != Layer::Resident;
+            let is_use_known = !selection.misses_heap || layer != Layer::Resident;
             trend =
                 trend.doubted(if is_use_known { Doubt::MayBeSettling { needed } } else { Doubt::TooSlight { needed } });
         }
+        if trend.verdict == Verdict::Inconclusive && within.leaves_much(points, &trend) {
+            outer.doubtful.push(layer);
+        }
         layers.insert(layer, Estimated { points, trend });
     }
-    (unexplained, is_settled)
+    outer
+}
+
+/// The trend of `resident`, where its pages were seen to be copied, or to be touched for the first time.
+/// That is direct evidence, so the shape of the curve does not matter.
+fn known_cause(points: &[Point], trend: &Trend, within: &Within, selection: &Selection) -> Option<(OfResident, Trend)> {
+    let (first, last) = (points[0], points[points.len() - 1]);
+    let copying: f64 = selection.copied_pages.iter().filter_map(|worker| worker.rate_at_end(last.at)).sum();
+    if copying > BEYOND_LIVE_FACTOR * within.rate && copying * span(points) >= MIN_UNEXPLAINED_BYTES / 2.0 {
+        let rate = trend.rate.filter(|_| trend.verdict == Verdict::Leak).unwrap_or(copying + within.rate);
+        let interval = trend.interval.filter(|(low, high)| *low > 0.0 && (*low..=*high).contains(&rate));
+        let leak = Trend { verdict: Verdict::Leak, rate: Some(rate), interval, plateau: None, doubt: None, ..*trend };
+        return Some((OfResident::CopyOnWrite, leak));
+    }
+
+    let filling = || selection.preallocated.iter().filter(|block| block.full_at >= last.at);
+    let fill_rate: f64 = filling().map(|block| block.bytes_per_iteration).sum();
+    let begins_at = filling().map(|block| block.full_at).reduce(f64::max)?;
+    let grows = matches!(trend.verdict, Verdict::Leak | Verdict::Inconclusive);
+    if !grows || !SAME_PACE.contains(&((trend.rate? - within.rate) / fill_rate)) {
+        return None;
+    }
+    let full_bytes = filling().map(|block| block.bytes as f64).sum();
+    let plateau = Some(Plateau { begins_at, bytes: last.bytes - first.bytes, fill_rate });
+    let level = Trend { verdict: Verdict::Plateau, plateau, rate: Some(0.0), window: trend.window, ..Trend::default() };
+    let fits = selection.room.host.is_none_or(|room| full_bytes <= room);
+    Some((OfResident::Preallocated(full_bytes), if fits { level } else { trend.clone() }))
 }
 
 /// What the live layers within an outer one can account for.
@@ -57,12 +117,12 @@ struct Within<'a> {
     rate: f64,
     /// When the last plateau begins.
     level_from: Option<f64>,
-    /// The bytes that came and went: plateaus, fluctuation, and the temporaries of an iteration.
+    /// The bytes that came and went: plateaus, fluctuation, garbage, and the temporaries of an iteration.
     churn_bytes: f64,
 }
 
 impl<'a> Within<'a> {
-    fn of(outer: Layer, live: &[Layer], layers: &Layers<'a>) -> Self {
+    fn of(outer: Layer, live: &[Layer], layers: &Layers<'a>, selection: &Selection) -> Self {
         // The allocator's reserve marks a real GPU. A simulated one is in host memory.
         let has_gpu = layers.contains_key(&Layer::DeviceReserved);
         let is_within = |live: &&Layer| match outer {
@@ -81,12 +141,32 @@ impl<'a> Within<'a> {
         let highest: f64 = live.iter().map(|layer| extreme(layer, f64::max)).sum();
         let temporaries = (extreme(&Layer::StepPeak, f64::max) - highest).max(0.0);
         let ranges = within().map(|layer| extreme(layer, f64::max) - extreme(layer, f64::min));
+        let garbage = selection.garbage().filter(|(layer, _)| is_within(&layer));
+        let garbage_bytes: f64 =
+            garbage.filter_map(|(_, points)| points.iter().map(|point| point.bytes).reduce(f64::max)).sum();
         Self {
             curves: within().map(|layer| layers[layer].points).collect(),
             rate: growing.filter_map(|trend| trend.interval).map(|(_, high)| high.max(0.0)).sum(),
             level_from: trends().filter_map(|trend| Some(trend.plateau?.begins_at)).reduce(f64::max),
-            churn_bytes: ranges.reduce(|a, b| a + b).map_or(0.0, |range| range + temporaries),
+            churn_bytes: ranges.reduce(|a, b| a + b).map_or(0.0, |range| range + temporaries + garbage_bytes),
         }
+    }
+
+    fn leaves_much(&self, points: &[Point], trend: &Trend) -> bool {
+        // Where there are too few readings for a rate, the later half of them must do.
+        let later = &points[points.len() / 2..];
+        let of_few = later[later.len() - 1].bytes - later[0].bytes - self.rate * span(later);
+        let bytes = trend.rate.zip(trend.window).map_or(of_few, |(rate, (from, to))| (rate - self.rate) * (to - from));
+        self.level_from.is_none() && bytes >= MIN_UNEXPLAINED_BYTES.max(FRAGMENTATION_FACTOR * self.churn_bytes)
+    }
+
+    /// Whether `malloc_trim` gave back half of what had gone unexplained by then.
+    fn is_fragmentation(&self, points: &[Point], trend: &Trend, trimmed: Option<Point>) -> bool {
+        let (Some(trimmed), Some(rate), Some((from, to))) = (trimmed, trend.rate, trend.window) else { return false };
+        let by_then =
+            points.iter().rfind(|point| point.at <= trimmed.at).map_or(0.0, |point| point.bytes - points[0].bytes);
+        let unexplained = (by_then - self.rate * trimmed.at).min((rate - self.rate) * (to - from));
+        unexplained > 0.0 && trimmed.bytes >= unexplained / 2.0
     }
 
     fn leaves_unexplained(&self, layer: Layer, points: &[Point], whole: &Trend) -> bool {

@@ -17,10 +17,12 @@
 
 pub mod after_exit;
 mod climb;
+mod copying;
 mod fit;
 mod floor;
 pub mod peak;
 mod plateau;
+pub mod repeats;
 mod stairs;
 mod trend;
 
@@ -29,7 +31,7 @@ pub use trend::{leak_rate, trend};
 
 use super::select::Curve;
 use super::select::sites::{SiteCurves, moves_one_way, sum};
-use crate::model::{Layer, Point, Precision, Trend};
+use crate::model::{Doubt, Layer, Point, Precision, Step, Trend, Verdict};
 
 /// A leak shows in rounded values once it has taken this many steps of their last digit.
 const STEPS_TO_SHOW: f64 = 7.0;
@@ -37,31 +39,31 @@ const STEPS_TO_SHOW: f64 = 7.0;
 /// Growth that is over within this many iterations is warm-up, however long the run.
 const WARM_UP_ITERATIONS: f64 = 10.0;
 
-/// A gain in live bytes that stayed.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct LateStep {
-    /// It had happened by this iteration.
-    pub iteration: u64,
-    pub bytes: i64,
-}
+/// A detection limit rules nothing out if it lets a leak of this size through, and one as large as the process.
+const MIN_HIDDEN_BYTES: f64 = 32.0 * 1024.0 * 1024.0;
 
 impl Curve {
     pub fn estimate(&self) -> Trend {
         let trend = trend(&self.points, self.precision);
         let of_rounding = STEPS_TO_SHOW * self.resolution / span(&self.points);
-        Trend { detection_limit: trend.detection_limit.map(|limit| limit.max(of_rounding)), ..trend }
+        let trend = Trend { detection_limit: trend.detection_limit.map(|limit| limit.max(of_rounding)), ..trend };
+        let hidden_bytes = trend.detection_limit.unwrap_or(0.0) * span(&self.points);
+        match trend.verdict == Verdict::Flat && hidden_bytes > MIN_HIDDEN_BYTES.max(self.process_bytes) {
+            true => trend.doubted(Doubt::TooNoisy { needed: longer_run(span(&self.points), 4.0) }),
+            false => trend,
+        }
     }
 }
 
 /// What these sites gained for good in the last two thirds of the run. One step is no leak, but it
 /// may be the first of one per epoch.
-pub fn late_step<'a>(layers: impl Iterator<Item = &'a SiteCurves>) -> Option<LateStep> {
+pub fn late_step<'a>(layers: impl Iterator<Item = &'a SiteCurves>) -> Option<Step> {
     let kept = sum(layers.flat_map(SiteCurves::values).filter(|site| moves_one_way(site)))?;
     let last = kept.last()?;
     let before = kept.iter().rfind(|point| point.at <= last.at / 3.0)?;
     let reached = kept.iter().find(|point| point.at > before.at && point.bytes >= last.bytes)?;
     (last.bytes > before.bytes)
-        .then_some(LateStep { iteration: reached.at as u64, bytes: (last.bytes - before.bytes) as i64 })
+        .then_some(Step { iteration: reached.at as u64, bytes: (last.bytes - before.bytes) as i64 })
 }
 
 impl Precision {

@@ -44,7 +44,7 @@ impl Evidence<'_> {
                 "{}. That is nvidia-smi's figure; PyTorch's allocator could not be read, so the cause is not known.",
                 self.growth_of(Layer::DeviceDriver)
             );
-            return Finding { kind: Kind::Unexamined, layer: Layer::DeviceDriver, text };
+            return Finding::new(Kind::Unexamined, Layer::DeviceDriver, text);
         }
         self.finding(Kind::OutsideAllocator, Layer::DeviceDriver, None, format!("{rest}{advice}"))
     }

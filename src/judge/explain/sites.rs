@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use crate::judge::Decision;
-use crate::judge::estimate::leak_rate;
-use crate::judge::select::sites::{SiteCurves, inverted};
+use crate::judge::estimate::repeats::{self, MIN_STEP_BYTES, after_warm_up};
+use crate::judge::estimate::{leak_rate, span};
+use crate::judge::select::sites::{SiteCurves, inverted, sum};
 use crate::judge::select::{Selection, counted_sites};
-use crate::model::{Growth, Layer, Plateau, Point, Site, Trend, Verdict};
+use crate::model::{Doubt, Growth, Layer, Plateau, Point, Site, Step, Trend, Verdict};
 
 /// Sites that leak beyond doubt must explain this share of their layer's rate to stand alone.
 const EXPLAINED_SHARE: f64 = 0.5;
@@ -20,16 +21,30 @@ pub fn growing(selection: &Selection, decision: &Decision) -> Vec<Growth> {
     let (mut growth, replacing) = (Vec::new(), replacing_sites(&sites));
     for (layer, mut curves) in sites.into_iter().filter(|(layer, _)| decision.growing_live.contains(layer)) {
         let trend = &decision.trends[&layer];
-        if let Some(plateau) = trend.plateau {
+        if let Some(plateau) = trend.plateau.filter(|_| !decision.projected_bytes.contains_key(&layer)) {
             growth.extend(filled(&curves, layer, plateau));
-        } else {
-            curves.retain(|site, _| !replacing.contains(site));
-            growth.extend(leaking(&curves, layer, trend));
+            continue;
         }
+        curves.retain(|site, _| !replacing.contains(site));
+        growth.extend(match trend.doubt {
+            Some(Doubt::TooNoisy { .. } | Doubt::ReleasedBefore { .. }) => Vec::new(),
+            None | Some(Doubt::CacheFilling { .. }) => {
+                let rate = trend.plateau.map(|filling| filling.fill_rate).or(trend.rate);
+                leaking(&curves, layer, &Trend { rate, ..trend.clone() })
+            }
+            Some(_) => risen(&curves, layer),
+        });
     }
     let rank = |growth: &Growth| (Some(growth.layer) != decision.layer_in_process, growth.layer);
     growth.sort_by(|a, b| rank(a).cmp(&rank(b)).then(b.bytes_per_iteration.total_cmp(&a.bytes_per_iteration)));
     growth
+}
+
+/// The steps of the first layer in `growth`, if it grows in a few.
+pub fn steps(selection: &Selection, growth: &[Growth]) -> Vec<Step> {
+    let in_layer = growth.iter().filter(|site| site.layer == growth[0].layer);
+    sum(in_layer.map(|site| &selection.sites[&site.layer][&site.site]))
+        .map_or(Vec::new(), |points| repeats::steps(&points))
 }
 
 /// The sites that grow steadily in a heap that counts as flat, fastest first.
@@ -40,7 +55,9 @@ pub fn in_flat_heap(selection: &Selection, decision: &Decision) -> Vec<Growth> {
         let (rate, bytes) = (leak_rate(points)?, (points.last()?.bytes - points[0].bytes) as i64);
         (rate >= whole / 10.0).then_some(Growth { site, layer: Layer::Heap, bytes, bytes_per_iteration: rate })
     };
-    let mut sites = Vec::from_iter(selection.sites[&Layer::Heap].iter().filter_map(growth));
+    let mut sites = Vec::from_iter(
+        counted_sites(Layer::Heap, &selection.sites[&Layer::Heap], &decision.left_out).iter().filter_map(growth),
+    );
     sites.sort_by(|a, b| b.bytes_per_iteration.total_cmp(&a.bytes_per_iteration));
     sites
 }
@@ -91,6 +108,20 @@ fn leaking(curves: &SiteCurves, layer: Layer, trend: &Trend) -> Vec<Growth> {
         let gain = lowest(points, to - third, to)? - lowest(points, from, from + third)?;
         Some(gain / (2.0 * third)).filter(|rate| *rate > MIN_SHARE * layer_rate)
     })
+}
+
+/// Where there is no verdict: the sites that ended well above where they began.
+fn risen(curves: &SiteCurves, layer: Layer) -> Vec<Growth> {
+    let growth = |(&site, points): (&Site, &Vec<Point>)| {
+        let points = after_warm_up(points);
+        let (from, to, end) = (points.first()?.at, points.last()?.at, span(points) / 16.0);
+        let bytes = lowest(points, to - end, to)? - lowest(points, from, from + end)?;
+        (bytes > 0.0).then(|| Growth { site, layer, bytes: bytes as i64, bytes_per_iteration: bytes / (to - from) })
+    };
+    let mut sites = Vec::from_iter(curves.iter().filter_map(growth));
+    let total = Growth::total(&sites, layer) as f64;
+    sites.retain(|site| total >= MIN_STEP_BYTES && site.bytes as f64 >= MIN_SHARE * total);
+    sites
 }
 
 fn filled(curves: &SiteCurves, layer: Layer, plateau: Plateau) -> Vec<Growth> {

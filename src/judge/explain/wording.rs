@@ -2,7 +2,7 @@
 
 use super::{Evidence, Finding, Kind};
 use crate::judge::Missing;
-use crate::model::{Growth, Holder, Layer, Site, UnownedMemory};
+use crate::model::{Growth, Holder, Layer, Pattern, Site, UnownedMemory, Verdict};
 use crate::util::units;
 
 /// Python's collector comes every few hundred objects, so less than this never adds up to much.
@@ -25,6 +25,31 @@ fn subject(layer: Layer) -> &'static str {
     }
 }
 
+fn cure(pattern: Pattern) -> &'static str {
+    match pattern {
+        Pattern::Hooks => {
+            "These are hooks that are registered again and again, and never removed. \
+             Register each once, or keep its handle and call `handle.remove()`."
+        }
+        Pattern::Metric => {
+            "That is the state of a metric, which grows with each update until it is reset. \
+             Call its `reset()` after `compute()`, at the end of each epoch."
+        }
+        Pattern::MethodCache => {
+            "That is an `lru_cache` on a method. Its keys include `self`, so it keeps alive every object that it was called on. \
+             Use `functools.cached_property`, or a cache that belongs to the object."
+        }
+        Pattern::FunctionCache => {
+            "That is a function's cache, which gains an entry for each new argument. A tensor counts as new each time. \
+             Give it a `maxsize`, or call its `cache_clear()`."
+        }
+        Pattern::Traceback => {
+            "It keeps exceptions, and each one's traceback keeps the local variables of every function that it passed through. \
+             Store `str(error)` or `traceback.format_exc()` instead."
+        }
+    }
+}
+
 impl Evidence<'_> {
     fn line(&self, site: Site) -> String {
         match self.recording.memory.sites.get(&site).filter(|name| name.line != 0) {
@@ -40,12 +65,12 @@ impl Evidence<'_> {
     }
 
     /// When the holders were looked for, if that was not at the end.
-    fn by_then(&self) -> String {
+    pub(super) fn by_then(&self) -> String {
         let iterations = self.recording.facts.examination.as_ref().and_then(|examination| examination.iterations);
         iterations.map(|count| format!(" after {}", self.recording.facts.axis().length(count))).unwrap_or_default()
     }
 
-    fn origin(&self, site: Site) -> String {
+    pub(super) fn origin(&self, site: Site) -> String {
         let quote = self.recording.facts.watched.as_ref().map(|watched| watched.quotes.get(&site));
         match self.operator(site) {
             _ if let Some(Some(code)) = quote => format!("{}, `{}`", self.line(site), code.replace('`', "'")),
@@ -66,6 +91,13 @@ impl Evidence<'_> {
                 let until = axis.length(plateau.begins_at as u64 + 1);
                 format!("{} grew by {} over {until} and then stayed level", subject(layer), units::bytes(plateau.bytes))
             }
+            // Without a verdict, the rate of the last part of the run may be anything.
+            None if self.is(Verdict::Inconclusive)
+                && layer.is_live()
+                && self.recording.facts.cache_sites.is_empty() =>
+            {
+                format!("{} rose by {} and stayed up", subject(layer), size(Growth::total(self.growth, layer)))
+            }
             None => format!("{} grows by {}", subject(layer), axis.rate(trend.and_then(|t| t.rate).unwrap_or(0.0))),
         }
     }
@@ -84,7 +116,7 @@ impl Evidence<'_> {
             };
             format!(",{share} from {}", self.origin(site))
         });
-        Finding { kind, layer, text: format!("{}{}. {rest}", self.growth_of(layer), origin.unwrap_or_default()) }
+        Finding::new(kind, layer, format!("{}{}. {rest}", self.growth_of(layer), origin.unwrap_or_default()))
     }
 
     /// `sharers` all keep the same bytes alive.
@@ -97,8 +129,20 @@ impl Evidence<'_> {
         let by_class = (!holder.path.starts_with(&holder.name)).then(|| format!("`{}`", holder.name));
         let aside: Vec<_> = by_class.into_iter().chain(stored).chain(shared).collect();
         let aside = if aside.is_empty() { String::new() } else { format!(" ({})", aside.join(", ")) };
-        let keeps = format!("`{}`{aside} keeps {}{}", holder.path, size(holder.bytes), self.by_then());
+        let is_one_of_many = self.is(Verdict::Leak)
+            && self.holders().filter(|other| other.layer == holder.layer).count() > sharers.len();
+        let rate = self.rate_of(holder, self.growth).filter(|_| is_one_of_many);
+        let rate =
+            rate.map(|rate| format!(" and gains {}", self.recording.facts.axis().rate(rate))).unwrap_or_default();
+        let keeps = format!("`{}`{aside} keeps {}{}{rate}", holder.path, size(holder.bytes), self.by_then());
+        let pattern = holder.pattern.filter(|_| kind != Kind::FilledBuffer);
         let rest = match kind {
+            _ if let Some(pattern) = pattern => format!("{keeps}. {}", cure(pattern)),
+            Kind::Held if holder.is_native() => {
+                format!(
+                    "{keeps}. No variable of yours leads to that object, so it is held in C or C++, or inside a library's call."
+                )
+            }
             Kind::RetainedHistory => format!(
                 "{keeps}, because a tensor that requires grad holds on to the autograd graph that made it. \
                  Store `.item()` or `.detach()` of it instead, or compute it under `torch.no_grad()`."
@@ -116,10 +160,11 @@ impl Evidence<'_> {
                 "{keeps}. It is a buffer that filled, not a leak. If that is too much, keep fewer or smaller items in it."
             ),
             _ => format!(
-                "{keeps}, and more as the run goes on. If that is not intended, clear it, bound its length, or store less in it."
+                "{keeps}{}. If that is not intended, clear it, bound its length, or store less in it.",
+                if rate.is_empty() && self.is(Verdict::Leak) { ", and more as the run goes on" } else { "" }
             ),
         };
-        self.finding(kind, holder.layer, Some(holder.main_site), rest)
+        Finding { pattern, ..self.finding(kind, holder.layer, Some(holder.main_site), rest) }
     }
 
     pub(super) fn lost(&self, kind: Kind, largest: &Growth, culprit: Site, bytes: i64) -> Finding {
@@ -189,7 +234,8 @@ impl Evidence<'_> {
     /// Garbage that the verdict leaves out, if there is enough of it to matter.
     pub(super) fn waiting_garbage(&self) -> Option<Finding> {
         let facts = &self.recording.facts;
-        let largest = facts.garbage.iter().max_by_key(|site| (site.layer != Layer::Heap, site.bytes))?;
+        let has_storage = |site: &Growth| site.layer != Layer::Heap && site.bytes_per_iteration >= MIN_GARBAGE_RATE;
+        let largest = facts.garbage.iter().max_by_key(|site| (has_storage(site), site.bytes))?;
         let same_layer = facts.garbage.iter().filter(|site| site.layer == largest.layer);
         let rate: f64 = same_layer.map(|site| site.bytes_per_iteration).sum();
         let text = format!(
@@ -199,11 +245,7 @@ impl Evidence<'_> {
             subject(largest.layer).to_lowercase(),
             self.origin(largest.site),
         );
-        (largest.layer != Layer::Heap || rate >= MIN_GARBAGE_RATE).then_some(Finding {
-            kind: Kind::Garbage,
-            layer: largest.layer,
-            text,
-        })
+        (rate >= MIN_GARBAGE_RATE).then(|| Finding::new(Kind::Garbage, largest.layer, text))
     }
 
     pub(super) fn unexamined(&self, layer: Layer) -> Finding {
@@ -241,7 +283,7 @@ impl Evidence<'_> {
 
     pub(super) fn outside_malloc(&self, trimmed_bytes: i64) -> Finding {
         let rest = format!(
-            "The memory in use does not explain that, and `malloc_trim` gave back only {}. So it was mapped without malloc, or lies in free gaps smaller than a page. {}",
+            "The memory in use does not explain that, and `malloc_trim` gave back only {}. The cause was not identified. It may be mapped without malloc, lie in free gaps smaller than a page, or be a large block that is only now written to. {}",
             size(trimmed_bytes),
             self.either(
                 "Try another version with `--torch`, and `torchleak reduce` to find the statement.",
@@ -265,5 +307,5 @@ pub(super) fn missing_after_exit(missing: &Missing) -> Finding {
         size(missing.noise_floor_bytes),
         missing.kind
     );
-    Finding { kind: Kind::MissingAfterExit, layer: Layer::AfterExit, text }
+    Finding::new(Kind::MissingAfterExit, Layer::AfterExit, text)
 }

@@ -29,6 +29,7 @@ impl Selection {
             points: points(samples, scale),
             precision,
             resolution: series.resolution * scale,
+            process_bytes: series.peak() * scale,
         };
         let mut selection = Selection::of_layers(layers_within(series, all));
         selection.curves.insert(subject, curve(&series.samples, scales[0]));
@@ -53,7 +54,9 @@ impl Selection {
         selection.suspicions.push((why.into(), curve(&peaks(series), scales[0])));
         if !series.names_memory {
             let why = "it falls steadily, and its name does not say whether it is used or free memory";
-            selection.suspicions.push((why.into(), Curve::of(Layer::Resident, points(&series.samples, -scales[0]))));
+            selection
+                .suspicions
+                .push((why.into(), Curve::of(Layer::Resident, points(&series.samples, -scales[0]), f64::MAX)));
         }
         (selection, scales[0])
     }

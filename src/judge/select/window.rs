@@ -16,6 +16,9 @@ const MIN_BUSY_SAMPLES: usize = 8;
 const TEARDOWN_SAMPLES: usize = 3;
 const TEARDOWN_SHARE: usize = 30;
 
+/// A curve that rises again by more than this share of its fall is still at work.
+const MAX_REBOUND: f64 = 0.1;
+
 /// A logger outlives what it watches, so one series may hold several runs and the idle time between them.
 pub fn while_running(series: Series) -> impl Iterator<Item = Series> {
     while_busy(series).into_iter().map(before_the_end)
@@ -71,6 +74,18 @@ fn idle_from(run: &Series) -> Option<usize> {
     let stays_idle =
         samples[length..].iter().rev().take((samples.len() - length).div_ceil(2)).all(|s| s.value >= idle * 0.8);
     (length >= MIN_BUSY_SAMPLES && stayed_above && stays_idle).then_some(length)
+}
+
+/// Where it falls for good from its highest level, and gives back most of what it had gained.
+pub fn release_from(samples: &[f64]) -> Option<usize> {
+    let top = (0..samples.len()).max_by(|a, b| samples[*a].total_cmp(&samples[*b]))?;
+    let (gain, fall) = (samples[top] - samples[0], samples[top] - samples[samples.len() - 1]);
+    let (mut lowest, mut rebound) = (f64::MAX, 0f64);
+    for sample in &samples[top..] {
+        lowest = lowest.min(*sample);
+        rebound = rebound.max(sample - lowest);
+    }
+    (top >= MIN_BUSY_SAMPLES && gain > 0.0 && fall >= gain / 2.0 && rebound <= MAX_REBOUND * fall).then_some(top + 1)
 }
 
 /// Where its last few samples fall below all that came just before them.

@@ -31,7 +31,8 @@ def _nobody() -> None:
 class Leader:
     """Of several optimizers or modules that take turns, the one whose turn ends an iteration."""
 
-    def __init__(self) -> None:
+    def __init__(self, axis: int) -> None:
+        self.axis = axis
         self.current: Reference = _nobody
         # The one that came after a long run of the leader's alone, and the leader that it replaced.
         self.successor: Reference = _nobody
@@ -53,6 +54,8 @@ class Leader:
                 is_next = self.streak >= MIN_LOOP_ITERATIONS
                 self.successor, self.streak = ref(candidate) if is_next else _nobody, 0
                 return 0
+            if self.turns >= MIN_LOOP_ITERATIONS and not outranks:
+                post("Trial", [self.axis, native.tl_begin_trial(self.axis)])
             # One that was used once and kept: they are made anew for each iteration.
             self.patience = 1 if self.turns == 1 and not outranks else PATIENCE
             self.current, self.turns, self.streak = ref(candidate), 0, 0
@@ -72,7 +75,7 @@ class Axes:
         self.forget()
 
     def forget(self) -> None:
-        self.optimizer, self.module = Leader(), Leader()
+        self.optimizer, self.module = Leader(OPTIMIZER), Leader(MODULE)
         self.leader_has_parameters = self.reads_gpus = False
         native.tl_tell_every_iteration(self.gpus is not None)
 
@@ -80,6 +83,7 @@ class Axes:
         self.is_compiling = _compiling_test(torch)
         self.call_code = torch.nn.Module._call_impl.__code__
         self.worker_info = torch.utils.data.get_worker_info
+        self.tracing_state = torch._C._get_tracing_state
         modules = torch.nn.modules.module
         self.module_hook = modules.register_module_forward_pre_hook(self.on_module)
         sys.modules["warnings"].filterwarnings(
@@ -142,7 +146,8 @@ class Axes:
             self.tick(OPTIMIZER)
 
     def before_forward(self, module: object) -> None:
-        if module is not self.module.current() and not self.is_outermost():
+        # `torch.jit.trace` calls its module twice more than it runs it.
+        if self.tracing_state() or module is not self.module.current() and not self.is_outermost():
             return
         # Losses and a loader's transforms are modules too.
         outranks = False

@@ -59,6 +59,8 @@ SIGNATURES: dict[str, list[Any]] = {
     "tl_untraced": [python_object, python_object],
     "tl_keep_free_lists_full": [python_object] * 4,
     "tl_allow_searches": [None, python_object],
+    "tl_know_capacities": [None, c_int64, c_int64],
+    "tl_begin_trial": [c_int64, c_int],
     "tl_weigh_holders": [c_int, address, c_int, address, c_char_p, c_int],
     "tl_are_sites_due": [c_int, c_int64],
     "tl_open_ring": [c_int, c_char_p],

@@ -1,12 +1,15 @@
-"""The python engine's way into the search for holders, `c/injected/search/`."""
+"""The way into the search for holders, `c/injected/search/`."""
 
 from __future__ import annotations
 
 import ctypes
 import json
 import os
+from collections import deque
+from functools import lru_cache
 from typing import Any
 
+from . import layout
 from .counter import Growth, native
 
 BOUNDS = ("min_share", "min_iterations", "share_to_descend", "explained_share", "max_branches")
@@ -20,6 +23,14 @@ class NativeGrowth(ctypes.Structure):
         ("bytes", ctypes.c_int64),
         ("rate", ctypes.c_double),
     ]
+
+
+def allow_searches(users_files: dict[str, int]) -> None:
+    native.tl_allow_searches(users_files)
+    # No other field of these objects holds such a number.
+    size = 0x7A5C3
+    samples = (deque(maxlen=size), lru_cache(size)(abs))
+    native.tl_know_capacities(*(layout.offset_of(size, sample) for sample in samples))
 
 
 def weigh(growth: list[Growth], bounds: dict[str, float], driver_path: str) -> Any:

@@ -36,6 +36,12 @@ def _words(memory: int, address: int, count: int = FRAME_WORDS) -> list[int]:
         return []
 
 
+def offset_of(number: int, owner: object) -> int:
+    """Of the word in an object that holds this number. 0 if there is none."""
+    words = memoryview(ctypes.string_at(id(owner), type(owner).__basicsize__)).cast("Q").tolist()
+    return WORD * words.index(number) if number in words else 0
+
+
 def measure() -> list[int]:
     """The fields of `struct frame_layout`."""
     if not is_verified():

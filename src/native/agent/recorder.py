@@ -22,6 +22,7 @@ SECONDS_FOR_COLLECTING = 1.0
 WEIGHED_ITERATIONS = range(3, 64)
 # Bounds under which a search never stops early.
 WHOLE_HEAP = {"min_share": 1.0, "explained_share": 2.0}
+LISTS_OF_HOLDERS = ("candidates", "reversed", "beside_buffers")
 ROLES = (None, "records", "creates_graph")
 
 
@@ -48,7 +49,7 @@ class Recorder:
             send("MissesObjects")
         lines.follow()
         self.users_files: dict[str, int] = {}
-        native.tl_allow_searches(self.users_files)
+        holders.allow_searches(self.users_files)
         session.register_lines()
         for line, operator in session.job["sites"]:
             native.tl_name_site(0, line, operator.encode())
@@ -190,7 +191,7 @@ class Recorder:
             "roles": [role for role in roles if role[1]],
         }
         sites = [Growth.from_json(site) for site in growth]
-        return [examination, self.weigh_holders(sites, bounds) if sites else None]
+        return [examination, self.weigh_holders(sites, bounds)]
 
     def weigh_holders(self, growth: list[Growth], bounds: dict[str, Any]) -> dict[str, Any] | None:
         def sizes(live: dict[tuple[int, int], int]) -> list[int]:
@@ -200,6 +201,6 @@ class Recorder:
         now = sizes(counter.read_sites())
         # This worker has nothing more to do. In a fork, their finalizers would run a second time.
         unheld = sizes(self.without_variables())
-        for found in weights.get("candidates", []) + weights.get("reversed", []):
+        for found in (one for key in LISTS_OF_HOLDERS for one in weights.get(key, [])):
             found["line"] = found.get("line") or self.session.line_that_stores(found["path"])
         return {**weights, "freed": [before - after for before, after in zip(now, unheld)]}

@@ -11,7 +11,7 @@ from os.path import dirname, join, normpath
 from types import CodeType
 from typing import Any
 
-from . import counter, layout, lines
+from . import counter, holders, layout, lines
 from .axes import Axes
 from .counter import native
 from .driver import MAILBOX, ask_for_probe, guarded, is_from_signal_handler, note, post
@@ -42,7 +42,7 @@ class Agent:
             lost = "Source lines" if layout.is_verified() else "Source lines and variables"
             note(f"{lost} cannot be found in Python {sys.version.split()[0]}: {error}.")
         if layout.is_verified():
-            native.tl_allow_searches(self.files)
+            holders.allow_searches(self.files)
         if counter.misses_objects():
             native.tl_announce(counter.MISSES_OBJECTS)
         gc.callbacks.append(native.tl_keep_free_lists_full(*self.collector))

@@ -32,7 +32,10 @@
 // The claiming thread is the only writer of its lane, so it needs no locked instructions.
 // All other threads share the second lane.
 struct lane {
-  int64_t total, peak, live[TL_LAYERS], by_site[TL_SITES][TL_LAYERS];
+  int64_t total, peak;
+  // The driver of a watched program clears it.
+  int64_t has_allocated;
+  int64_t live[TL_LAYERS], by_site[TL_SITES][TL_LAYERS];
 };
 
 // Global to the process: an operator's helper threads allocate on its behalf.
@@ -68,6 +71,7 @@ static inline void count(uint32_t layer, uint32_t site, int64_t bytes) {
   struct lane *lane = is_owner ? &own : &shared;
   int64_t total = LOAD(own.total) + LOAD(shared.total);
   if (total > LOAD(lane->peak)) STORE(lane->peak, total);
+  STORE(lane->has_allocated, 1);
 }
 
 static inline uint32_t site_to_charge(void) { return is_paused ? TL_UNCOUNTED : site_now(); }

@@ -7,7 +7,7 @@ use std::io::{BufRead, BufReader};
 use super::Watcher;
 use super::trace::Trace;
 use crate::judge::{Assessment, Decision, assess, caches};
-use crate::model::{Axis, Cause, Layer, Placement, Site, SiteName, Verdict};
+use crate::model::{Axis, Cause, CopiedPages, Doubt, Layer, Placement, Site, SiteName, Trend, Verdict};
 use crate::native::shared_counters::{COUNTS_TENSORS, MIN_LOOP_ITERATIONS, MISSES_OBJECTS, Place, why_not_searched};
 use crate::recording::{Build, Ending, Facts, GpuFacts, Memory, ProgramState, Recording, Watched};
 use crate::util::system::Resident;
@@ -31,6 +31,7 @@ struct Segment<'a> {
     counts_heap: bool,
     /// Of all its processes.
     capabilities: i64,
+    copied_pages: Vec<CopiedPages>,
 }
 
 /// A segment as a recording, with its verdict and the sites that grow.
@@ -43,9 +44,8 @@ struct Case {
 impl Case {
     /// Where iterations were detected, keep the per-second case only if it leaks, or a cache grows like a leak.
     fn is_worth_reporting(&self, has_iterations: bool) -> bool {
-        let Decision { trend, growing_live, .. } = &self.decision;
-        let grows =
-            trend.verdict == Verdict::Leak || trend.verdict == Verdict::Inconclusive && !growing_live.is_empty();
+        let Trend { verdict, doubt, .. } = self.decision.trend;
+        let grows = verdict == Verdict::Leak || matches!(doubt, Some(Doubt::CacheFilling { .. }));
         !has_iterations || !self.recording.facts.axis().is_time() || grows
     }
 }
@@ -120,6 +120,7 @@ impl Watcher {
                 iterations: 0..iterations,
                 counts_heap: main_loop.counts_heap,
                 capabilities: main_loop.capabilities,
+                copied_pages: main_loop.copies.notable(),
             });
         }
         let longest = segments.iter().map(|segment| segment.iterations.end).max().unwrap_or(0);
@@ -141,6 +142,7 @@ impl Watcher {
                 main_loop: None,
                 counts_heap: self.processes.counts_heap(),
                 capabilities: self.processes.capabilities,
+                copied_pages: self.clock.copies.notable(),
                 iterations,
             });
         }
@@ -173,20 +175,24 @@ impl Watcher {
     }
 
     fn case(&self, segment: &Segment, state: ProgramState) -> Case {
-        let Segment { trace, main_loop, .. } = *segment;
+        let (trace, main_loop) = (segment.trace, segment.main_loop);
         let mut recording = Recording::new(self.facts(segment, state));
         recording.memory = self.memory(segment);
-        recording.facts.garbage = self.searches.garbage(trace, main_loop);
+        for (site, share) in self.searches.garbage(trace, main_loop) {
+            recording.facts.garbage.push(site);
+            recording.facts.held_beside_garbage.extend((share > 0.0).then_some((site.site, site.layer, share)));
+        }
         let sampled = recording.memory.samples.last().map_or(0, |last| last.iteration + 1);
         recording.facts.iterations = main_loop.map_or(sampled, |_| segment.iterations.end);
 
-        // The searches that bear on the growing sites show which of those are caches, and the verdict needs that.
-        let Assessment { decision, growth, below_threshold } = assess(&recording);
+        // The searches that bear on the growing sites show which of those are caches or buffers, and the verdict needs that.
+        let Assessment { decision, growth, below_threshold, .. } = assess(&recording);
         let growing: Vec<_> = growth.iter().chain(&below_threshold).map(|site| (site.site, site.layer)).collect();
         let obstacle = why_not_searched(segment.capabilities);
-        recording.facts.examination = self.searches.examination(trace, main_loop, &growing, obstacle);
+        recording.facts.examination =
+            self.searches.examination(trace, main_loop, &growing, decision.trend.verdict == Verdict::Plateau, obstacle);
         recording.facts.cache_sites = caches::in_program(&recording);
-        let decision = if recording.facts.cache_sites.is_empty() { decision } else { assess(&recording).decision };
+        let decision = if recording.facts.examination.is_none() { decision } else { assess(&recording).decision };
         let sites = growing.iter().map(|(site, _)| *site).chain(recording.facts.garbage.iter().map(|site| site.site));
         Case { growing: sites.collect(), recording, decision }
     }
@@ -213,6 +219,8 @@ impl Watcher {
         let watched = Watched {
             axis,
             teardown_from,
+            last_trial_at: segment.trace.last_trial_at,
+            copied_pages: segment.copied_pages.clone(),
             state,
             processes: self.processes.max_at_once,
             notes,
@@ -232,6 +240,7 @@ impl Watcher {
             }),
             ending: self.stop.clone().or(failure).map_or(Ending::Completed, Ending::Stopped),
             misses_objects: segment.capabilities & MISSES_OBJECTS != 0,
+            room_bytes: self.room_bytes,
             watched: Some(watched),
             ..Facts::default()
         }

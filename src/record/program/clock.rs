@@ -2,17 +2,20 @@
 
 use std::time::Duration;
 
+use super::copies::Copies;
 use super::processes::Processes;
 use super::trace::{Origin, Trace};
-use super::tree;
-use crate::judge::select::window::teardown_from;
+use super::tree::{self, Pages};
+use crate::judge::select::window::{release_from, teardown_from};
 use crate::model::{Axis, LiveBytes, Sample};
 use crate::native::gpu::nvml::ProcessMeter;
 use crate::recording::thinning::{ROWS_PER_DOUBLING, SITES_PER_DOUBLING, is_due};
 use crate::util::Throttle;
 
-/// An interpreter that exits earlier than this before the end was not the program's last work.
+/// An interpreter that has gone earlier than this before the end was not the program's last work.
 const MAX_TEARDOWN_TICKS: u64 = 500;
+/// A thinned row may be this much older than the reading that it stands for.
+const LAG_TICKS: u64 = 10;
 
 #[derive(Clone, Copy, PartialEq, PartialOrd, serde::Deserialize)]
 pub enum Stage {
@@ -23,6 +26,7 @@ pub enum Stage {
 #[derive(Default)]
 pub struct Clock {
     pub trace: Trace,
+    pub copies: Copies,
     readings: u64,
     /// The lowest sample since the last row, so that thinning keeps the floor.
     pending: Option<Sample>,
@@ -30,9 +34,13 @@ pub struct Clock {
     outer: (Option<i64>, Option<i64>),
     pub resident_bytes: Option<i64>,
     resident_throttle: Throttle,
+    rough_throttle: Throttle,
     tick: u64,
     stage: Option<Stage>,
-    exit_tick: Option<u64>,
+    /// The interpreter that began to exit, with that tick and the last at which it was still there.
+    exit: Option<(u32, u64, u64)>,
+    /// The last tick at which anything was allocated.
+    allocated_at: Option<u64>,
 }
 
 impl Clock {
@@ -42,8 +50,21 @@ impl Clock {
         let mut live = LiveBytes::default();
         processes.slots().for_each(|(_, slot)| live += slot.live());
         let pids = Vec::from_iter(processes.all.keys().copied());
-        let resident = self.resident_throttle.run(|| tree::resident(&pids, processes.searcher)).flatten();
-        self.resident_bytes = resident.or(self.resident_bytes);
+        let pages = processes.pages(&pids, &mut self.resident_throttle);
+        let resident = pages.as_deref().and_then(tree::resident);
+        pages.inspect(|pages| self.copies.add(self.tick, &processes.workers(pages, None)));
+        // A limit must hold during a search too, when no reading is good enough for the curve.
+        let rough =
+            || tree::resident(&Vec::from_iter(pids.iter().filter_map(|&pid| Some((pid, Pages::among_others(pid)?)))));
+        let in_search =
+            processes.searcher.filter(|_| pids.len() > 1).and_then(|_| self.rough_throttle.run(rough).flatten());
+        self.resident_bytes = resident.or(in_search).or(self.resident_bytes);
+        if let Some((_, _, seen)) = self.exit.as_mut().filter(|(pid, ..)| processes.all.contains_key(pid)) {
+            *seen = self.tick;
+        }
+        if processes.slots().filter(|(_, slot)| slot.has_allocated()).count() > 0 {
+            self.allocated_at = Some(self.tick);
+        }
         self.outer = (resident.or(self.outer.0), meter.and_then(|meter| meter.bytes(&pids)).or(self.outer.1));
 
         let sample = Sample { iteration: self.tick, seconds, live, step_peak: 0, resident: None, device: None };
@@ -72,21 +93,28 @@ impl Clock {
     pub fn note_exit(&mut self, pid: u32, processes: &Processes) {
         let largest = processes.slots().max_by_key(|(_, slot)| slot.live().total());
         if largest.is_none_or(|(largest, _)| largest == pid) {
-            self.exit_tick = Some(self.tick);
+            self.exit = Some((pid, self.tick, self.tick));
         }
     }
 
     /// The tick before which the program still worked. The verdict looks at the bytes that are never
     /// given back, so it would call a leak flat that is freed at the exit.
     pub fn end_of_work(&self, has_ended: bool) -> u64 {
-        let exit = self.exit_tick.filter(|exit| self.tick - exit <= MAX_TEARDOWN_TICKS).unwrap_or(u64::MAX);
+        let exit =
+            self.exit.filter(|(.., seen)| self.tick - seen <= MAX_TEARDOWN_TICKS).map_or(u64::MAX, |(_, at, _)| at);
         let samples = &self.trace.samples[..self.trace.samples.partition_point(|sample| sample.iteration < exit)];
         let layers: [fn(&Sample) -> Option<i64>; 3] =
             [|sample| Some(sample.live.total()), |sample| sample.resident, |sample| sample.device?.driver];
         let falls_at = |layer: fn(&Sample) -> Option<i64>| {
             let points = samples.iter().filter_map(|sample| Some((sample.iteration, layer(sample)? as f64)));
             let (ticks, values): (Vec<_>, Vec<_>) = points.unzip();
-            ticks.get(teardown_from(&values)?).copied()
+            // What follows a release is work, if it allocates and lasts longer than all before it.
+            let is_teardown = |tick: &u64| {
+                tick - ticks[0] >= ticks[ticks.len() - 1] - tick
+                    || self.allocated_at.is_some_and(|at| at <= tick + LAG_TICKS)
+            };
+            let release = release_from(&values).and_then(|at| ticks.get(at).copied()).filter(is_teardown);
+            release.into_iter().chain(teardown_from(&values).and_then(|at| ticks.get(at).copied())).min()
         };
         layers.into_iter().filter(|_| has_ended).filter_map(falls_at).fold(exit, u64::min)
     }

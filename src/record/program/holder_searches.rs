@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::trace::{Origin, Trace};
-use crate::model::{Axis, CutShort, Examination, Growth, Holder, HolderWeights, Layer, Ownership, Site};
+use crate::model::{
+    Axis, CutShort, Examination, Growth, Holder, HolderWeights, Kept, Layer, Ownership, Preallocated, Site,
+};
 use crate::native::shared_counters::Place;
 
 const KEPT_FOR_EACH_PROCESS: usize = 4;
@@ -19,6 +21,8 @@ pub struct HolderSearch {
     at: u64,
     /// Made at exit, when a function's variables were gone.
     is_last: bool,
+    /// Made as a new trial began, when its own model looks like those that stayed.
+    is_at_trial: bool,
     /// The cycle collector was on.
     collects: bool,
     growth: Vec<Growth>,
@@ -80,8 +84,8 @@ impl HolderSearches {
         })
     }
 
-    /// The growth that the cycle collector, which was on, had not yet collected.
-    pub fn garbage(&self, trace: &Trace, main_loop: Option<(u32, Axis)>) -> Vec<Growth> {
+    /// The growth that the cycle collector, which was on, had not yet collected, with the share of each site that is no garbage.
+    pub fn garbage(&self, trace: &Trace, main_loop: Option<(u32, Axis)>) -> Vec<(Growth, f64)> {
         self.series(trace, main_loop).flat_map(|series| series.garbage()).collect()
     }
 
@@ -92,6 +96,7 @@ impl HolderSearches {
         trace: &Trace,
         main_loop: Option<(u32, Axis)>,
         in_question: &[(Site, Layer)],
+        is_plateau: bool,
         obstacle: Option<CutShort>,
     ) -> Option<Examination> {
         let is_in_question = |site, layer| in_question.contains(&(site, layer));
@@ -103,7 +108,11 @@ impl HolderSearches {
             let Some(search) = series.searches.iter().max_by_key(rank) else { continue };
             let whole = whole.get_or_insert_with(Examination::default);
             if !series.is_helper || main_loop.is_none() {
-                whole.trimmed_bytes = whole.trimmed_bytes.max(search.trimmed_bytes);
+                let latest = series.searches.iter().rfind(|search| !search.is_last).unwrap_or(search);
+                if latest.trimmed_bytes > whole.trimmed_bytes {
+                    (whole.trimmed_bytes, whole.trimmed_at) = (latest.trimmed_bytes, Some(latest.at));
+                }
+                whole.preallocated.extend(series.preallocated());
             }
             // A search of other growth, such as a launcher's, says nothing about the verdict's.
             let mut seen =
@@ -113,10 +122,10 @@ impl HolderSearches {
                 whole.cut_short = whole.cut_short.or(search.weights.as_ref().and_then(|weights| weights.cut_short));
             }
             whole.compiling.extend(search.compiling.iter().filter_map(|site| series.site(search, *site)));
-            let Some((mut ownership, is_from_exit)) = series.ownership(search) else { continue };
+            let Some((mut ownership, is_from_exit)) = series.ownership(search, is_plateau) else { continue };
             ownership.holders.retain(|holder| is_in_question(holder.main_site, holder.layer));
             ownership.unreachable.retain(|site| is_in_question(site.site, site.layer));
-            ownership.uncollected.retain(|site| is_in_question(site.site, site.layer));
+            ownership.uncollected.retain(|site| !search.collects && is_in_question(site.site, site.layer));
             ownership.name_each_once(in_question.first().map(|(_, layer)| *layer));
             let is_empty =
                 ownership.holders.is_empty() && ownership.unreachable.is_empty() && ownership.uncollected.is_empty();
@@ -138,59 +147,83 @@ impl OfProcess<'_> {
         self.trace.find(Origin { place: *search.places.get(&site)?, is_helper: self.is_helper })
     }
 
+    fn growth(&self, search: &HolderSearch, sites: &[Growth]) -> Vec<Growth> {
+        sites.iter().filter_map(|growth| Some(Growth { site: self.site(search, growth.site)?, ..*growth })).collect()
+    }
+
     fn translated(&self, search: &HolderSearch) -> Option<Ownership> {
         let ownership = search.weights.as_ref()?.judge(&search.growth);
-        let growth = |sites: &[Growth]| {
-            sites
-                .iter()
-                .filter_map(|growth| Some(Growth { site: self.site(search, growth.site)?, ..*growth }))
-                .collect()
+        let kept = |kept: &Kept| Some(Kept { site: self.site(search, kept.site)?, ..*kept });
+        let holder = |holder: &Holder| {
+            let (main_site, kept) =
+                (self.site(search, holder.main_site)?, holder.kept.iter().filter_map(kept).collect());
+            Some(Holder { main_site, kept, ..holder.clone() })
         };
-        let holder =
-            |holder: &Holder| Some(Holder { main_site: self.site(search, holder.main_site)?, ..holder.clone() });
         Some(Ownership {
             holders: ownership.holders.iter().filter_map(holder).collect(),
-            unreachable: growth(&ownership.unreachable),
-            uncollected: growth(&ownership.uncollected),
+            unreachable: self.growth(search, &ownership.unreachable),
+            uncollected: self.growth(search, &ownership.uncollected),
         })
     }
 
+    /// Without the holders that another search shows not to grow.
+    fn growing(&self, search: &HolderSearch) -> Option<Ownership> {
+        let mut ownership = self.translated(search)?;
+        let others = self.searches.iter().rev().filter(|other| other.at != search.at);
+        others.filter_map(|other| self.translated(other)).for_each(|other| ownership.check_bounds_against(&other));
+        let is_earlier = |other: &&&HolderSearch| Ownership::can_compare(other.at, search.at);
+        if let Some(earlier) = self.searches.iter().rfind(is_earlier).and_then(|other| self.translated(other)) {
+            ownership.keep_holders_grown_since(&earlier);
+        } else if let Some(exit) = self.searches.last().filter(|exit| Ownership::can_compare(search.at, exit.at)) {
+            self.translated(exit).inspect(|exit| ownership.keep_holders_grown_by(exit, search.is_at_trial));
+        }
+        Some(ownership)
+    }
+
     /// From `latest`, with the figures at exit if its holders were still there; and whether they were.
-    fn ownership(&self, latest: &HolderSearch) -> Option<(Ownership, bool)> {
-        let mut ownership = self.translated(latest)?;
+    fn ownership(&self, latest: &HolderSearch, is_plateau: bool) -> Option<(Ownership, bool)> {
+        // A buffer that has filled grows no more.
+        let ownership = self
+            .growing(latest)
+            .filter(|growing| !is_plateau || !growing.holders.is_empty())
+            .or(self.translated(latest))?;
         if latest.is_last {
             // What a function's variables held has become garbage, or is gone.
             return Some((Ownership { holders: ownership.holders, ..Ownership::default() }, true));
         }
-        let is_earlier = |search: &&&HolderSearch| Ownership::can_compare(search.at, latest.at);
-        if let Some(earlier) = self.searches.iter().rfind(is_earlier).and_then(|search| self.translated(search)) {
-            ownership.keep_holders_grown_since(&earlier);
-        }
-        let at_exit = self.searches.last().filter(|search| search.is_last).and_then(|search| self.translated(search));
-        let later = |holder: &Holder| {
-            let same =
-                at_exit.as_ref()?.holders.iter().find(|later| later.name == holder.name && later.layer == holder.layer);
-            same.filter(|later| later.bytes >= holder.bytes).cloned()
-        };
-        let holders: Option<Vec<_>> = ownership.holders.iter().map(later).collect();
+        let at_exit = self.searches.last().filter(|search| search.is_last).and_then(|search| self.growing(search));
+        let later =
+            |holder: &Holder| at_exit.as_ref()?.namesake(holder).filter(|later| later.bytes >= holder.bytes).cloned();
+        let mut holders: Option<Vec<_>> = ownership.holders.iter().map(later).collect();
+        holders.iter_mut().for_each(|holders| holders.dedup_by(|a, b| (&a.path, a.layer) == (&b.path, b.layer)));
         Some(match holders.filter(|holders| !holders.is_empty()) {
             Some(holders) => (Ownership { holders, ..ownership }, true),
             None => (ownership, false),
         })
     }
 
+    fn preallocated(&self) -> Vec<Preallocated> {
+        let mut seen = self.searches.iter().rev().filter(|search| !search.is_last);
+        let mut next = |is_wanted: &dyn Fn(u64) -> bool| {
+            seen.find_map(|search| {
+                Some((search.at, &search.weights.as_ref()?.preallocated[..])).filter(|_| is_wanted(search.at))
+            })
+        };
+        next(&|_| true)
+            .map_or(Vec::new(), |now| Preallocated::filling(now, next(&|at| Ownership::can_compare(at, now.0))))
+    }
+
     /// The latest search that saw a site grow decides about it.
-    fn garbage(&self) -> Vec<Growth> {
+    fn garbage(&self) -> Vec<(Growth, f64)> {
         let mut by_site = BTreeMap::new();
-        for search in self.searches.iter().filter(|search| !search.is_last && search.collects) {
-            let Some(ownership) = search.weights.as_ref().map(|weights| weights.judge(&search.growth)) else {
-                continue;
-            };
-            for grown in &search.growth {
-                let is_garbage = ownership.is_garbage(grown, &search.growth);
-                if let Some(site) = self.site(search, grown.site) {
-                    by_site.insert((site, grown.layer), is_garbage.then_some(Growth { site, ..*grown }));
-                }
+        for search in self.searches.iter().filter(|search| !search.is_last && search.collects && search.has_answer()) {
+            let Some(ownership) = self.growing(search) else { continue };
+            let growth = self.growth(search, &search.growth);
+            for grown in &growth {
+                by_site.insert(
+                    (grown.site, grown.layer),
+                    ownership.is_garbage(grown, &growth).then(|| (*grown, ownership.share_held(grown))),
+                );
             }
         }
         by_site.into_values().flatten().collect()

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use super::copies::Copies;
 use super::processes::Processes;
 use super::trace::{Origin, Trace};
 use super::tree;
@@ -24,6 +25,7 @@ pub struct Loop {
     pub counts_heap: bool,
     /// Its own and its helpers', so far.
     pub capabilities: i64,
+    pub copies: Copies,
     /// Each with its count of iterations.
     traces: BTreeMap<Axis, (Trace, u64)>,
     last_axis: Axis,
@@ -40,6 +42,13 @@ pub struct Loops(pub Vec<Loop>);
 impl Loops {
     pub fn has(&self, pid: u32) -> bool {
         self.0.iter().any(|looping| looping.pid == pid)
+    }
+
+    pub fn note_trial(&mut self, pid: u32, axis: usize, iteration: u64) {
+        let own = self.0.iter_mut().rfind(|looping| looping.pid == pid).zip(Axis::OF_PROGRAMS.get(axis));
+        if let Some((trace, _)) = own.and_then(|(looping, axis)| looping.traces.get_mut(axis)) {
+            trace.last_trial_at = Some(iteration);
+        }
     }
 
     pub fn drain(&mut self, processes: &Processes) {
@@ -79,9 +88,13 @@ impl Loops {
         let groups = self.helpers(processes);
         for (looping, mut pids) in self.0.iter_mut().zip(groups).filter(|(looping, _)| looping.is_alive) {
             pids.push(looping.pid);
-            // A search is brief, and its fork takes a share of the pages of a process that we do not know.
-            if pids.len() > 1 && looping.resident.is_none() && processes.searcher.is_none() {
-                looping.resident = looping.resident_throttle.run(|| tree::resident(&pids, None)).flatten();
+            if pids.len() > 1
+                && looping.resident.is_none()
+                && let Some(pages) = processes.pages(&pids, &mut looping.resident_throttle)
+            {
+                looping.resident = tree::resident(&pages);
+                let iteration = looping.chosen().map_or(0, |(_, _, iterations)| iterations);
+                looping.copies.add(iteration, &processes.workers(&pages, Some(looping.pid)));
             }
             looping.driver_bytes = meter.as_mut().and_then(|meter| meter.bytes(&pids)).or(looping.driver_bytes);
         }

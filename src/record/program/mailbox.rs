@@ -27,6 +27,8 @@ pub enum Message {
     /// The index, name and size of the one in use.
     Gpu(i8, String, u64),
     HolderSearch(Box<HolderSearch>),
+    /// A new optimizer or model took over on this axis, at this iteration.
+    Trial(usize, u64),
     /// What follows is the interpreter's teardown.
     Exiting,
 }

@@ -6,6 +6,7 @@
 
 mod cases;
 mod clock;
+mod copies;
 mod early_findings;
 mod holder_searches;
 mod loops;
@@ -73,6 +74,8 @@ pub struct Watcher {
     is_injected: bool,
     /// Under the machine's and the cgroup's limits.
     available_bytes: u64,
+    /// What the program could take at its start, under `--max-memory` too.
+    room_bytes: Option<u64>,
     room_throttle: Throttle,
     /// Why we ended the program.
     stop: Option<Stop>,
@@ -99,6 +102,7 @@ impl Watcher {
             notes: IndexSet::new(),
             is_injected: false,
             available_bytes: 0,
+            room_bytes: None,
             room_throttle: Throttle::every(BETWEEN_READINGS_OF_ROOM),
             stop: None,
             is_soaked: false,
@@ -135,6 +139,7 @@ impl Watcher {
         mut on_leak: impl FnMut(&Recording),
     ) -> (Build, Vec<Recording>) {
         self.started = Instant::now();
+        self.room_bytes = Machine::available_memory_bytes().into_iter().chain(limits.max_memory_bytes).min();
         let mut saving = Throttle::saving(PAUSE_PER_SAVE);
         let state = loop {
             let state = program.state();
@@ -202,6 +207,7 @@ impl Watcher {
                     self.clock.start_over_after(stage);
                 }
                 Message::HolderSearch(search) => self.searches.add(pid, *search),
+                Message::Trial(axis, iteration) => self.loops.note_trial(pid, axis, iteration),
                 Message::Exiting => self.clock.note_exit(pid, &self.processes),
             }
         }

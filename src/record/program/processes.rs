@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::time::{Duration, Instant};
 
-use super::tree;
+use super::tree::{self, Pages};
 use crate::model::SearchBounds;
 use crate::native::shared_counters::{COUNTS_HEAP, SharedCounters, Slot};
 use crate::util::Throttle;
@@ -143,6 +143,24 @@ impl Processes {
         let latest = self.counters.searcher();
         let is_new = std::mem::replace(&mut self.last_searcher, latest) != latest;
         self.searcher = latest.filter(|pid| (is_new || self.searcher.is_some()) && tree::is_searching(*pid));
+    }
+
+    /// `None` if it is not due, if a process ended meanwhile, or if the fork of a holder search may have shared their pages.
+    pub fn pages(&self, pids: &[u32], throttle: &mut Throttle) -> Option<Vec<(u32, Pages)>> {
+        if let [only] = *pids {
+            return Some(vec![(only, throttle.run(|| Pages::alone(only))??)]);
+        }
+        let is_undisturbed =
+            || self.searcher.is_none() && !self.counters.is_forking() && self.counters.searcher() == self.last_searcher;
+        let read = || pids.iter().map(|&pid| Some((pid, Pages::among_others(pid)?))).collect::<Option<_>>();
+        is_undisturbed().then(|| throttle.run(read))??.filter(|_| is_undisturbed())
+    }
+
+    /// Those that have a parent among them and no child.
+    pub fn workers(&self, among: &[(u32, Pages)], but: Option<u32>) -> Vec<(u32, Pages)> {
+        let parents = BTreeSet::from_iter(self.all.values().map(|process| process.parent));
+        let is_worker = |pid: &u32| Some(*pid) != but && !parents.contains(pid) && self.lineage(*pid).nth(2).is_some();
+        among.iter().filter(|(pid, _)| is_worker(pid)).copied().collect()
     }
 
     pub fn restart_checks(&mut self, pid: u32) {

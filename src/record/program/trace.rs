@@ -23,6 +23,7 @@ pub struct Trace {
     helper_sites: BTreeMap<Site, LiveBytes>,
     /// Whether the GPU's allocator was read, and not only NVML.
     pub has_allocator: bool,
+    pub last_trial_at: Option<u64>,
 }
 
 impl Trace {

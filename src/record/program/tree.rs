@@ -87,25 +87,55 @@ pub fn rank(pid: u32) -> Option<u32> {
     ["RANK", "LOCAL_RANK"].iter().find_map(|name| environment.get(OsStr::new(name))?.to_str()?.parse().ok())
 }
 
-/// The `resident` layer of several processes, in which a page that they share counts once.
-/// The kernel charges part of each shared page to the `fork` of a holder search, so that part is added back.
-pub fn resident(pids: &[u32], fork: Option<u32>) -> Option<i64> {
-    let plain = |pid: u32| Resident::of(pid).ok()?.bytes();
-    if let [only] = pids {
-        return plain(*only);
-    }
-    let own = pids.iter().filter_map(|&pid| proportional_and_private(pid).map(|(all, _)| all).or_else(|| plain(pid)));
-    let in_fork = fork.and_then(proportional_and_private).map_or(0, |(all, private)| (all - private).max(0));
-    own.reduce(|a, b| a + b).map(|own| own + in_fork)
+/// The pages of one process that are not a file's.
+#[derive(Clone, Copy)]
+pub struct Pages {
+    /// As if no other process shared any.
+    whole: i64,
+    /// With each page divided among the processes that share it (PSS).
+    proportional: i64,
+    anonymous: i64,
+    pub private: i64,
 }
 
-/// A process's proportional share (PSS) of anonymous and shared pages, and its private dirty bytes.
-fn proportional_and_private(pid: u32) -> Option<(i64, i64)> {
-    let totals = process(pid)?.smaps_rollup().ok()?.memory_map_rollup.0.pop()?.extension.map;
-    let field = |name: &str| totals.get(name).map(|bytes| *bytes as i64);
-    // Before Linux 5.3 the share of mapped files cannot be left out.
-    let resident = field("Pss_Anon").zip(field("Pss_Shmem")).map(|(a, b)| a + b).or_else(|| field("Pss"))?;
-    Some((resident + field("SwapPss").unwrap_or(0), field("Private_Dirty")?))
+impl Pages {
+    /// Cheap, and right where it is the only process.
+    pub fn alone(pid: u32) -> Option<Pages> {
+        let bytes = Resident::of(pid).ok()?.bytes()?;
+        Some(Pages { whole: bytes, proportional: bytes, anonymous: bytes, private: bytes })
+    }
+
+    pub fn among_others(pid: u32) -> Option<Pages> {
+        let alone = Pages::alone(pid)?;
+        let Some(rollup) = process(pid)?.smaps_rollup().ok().and_then(|mut all| all.memory_map_rollup.0.pop()) else {
+            return Some(alone);
+        };
+        let field = |name: &str| rollup.extension.map.get(name).map(|bytes| *bytes as i64);
+        // Before Linux 5.3 the share of mapped files cannot be left out.
+        let in_ram = field("Pss_Anon").zip(field("Pss_Shmem")).map(|(a, b)| a + b).or_else(|| field("Pss"))?;
+        let anonymous = field("Anonymous")?;
+        let private = field("Private_Dirty")?.min(in_ram).min(anonymous);
+        Some(Pages { proportional: in_ram + field("SwapPss").unwrap_or(0), anonymous, private, ..alone })
+    }
+
+    pub fn shared(self) -> i64 {
+        self.anonymous - self.private
+    }
+}
+
+/// The `resident` layer of several processes, in which a page that they share counts once.
+///
+/// The kernel also gives a part of each page to sharers that are not among them, such as a worker that has only just
+/// been forked. The sum would dip then. But it is never less than all of one process and the private pages of the rest.
+pub fn resident(all: &[(u32, Pages)]) -> Option<i64> {
+    let sum = |part: fn(&Pages) -> i64| all.iter().map(|(_, pages)| part(pages)).sum::<i64>();
+    let beyond_private = all.iter().map(|(_, pages)| pages.whole - pages.private).max()?;
+    Some(sum(|pages| pages.proportional).max(beyond_private + sum(|pages| pages.private)))
+}
+
+/// PyTorch gives each this name.
+pub fn is_loader_worker(pid: u32) -> bool {
+    process(pid).is_some_and(|process| process.stat().is_ok_and(|stat| stat.comm == "pt_data_worker"))
 }
 
 #[cfg(test)]

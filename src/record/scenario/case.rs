@@ -113,6 +113,7 @@ fn memory_pass(runtime: &Runtime, case: &Case, limits: Limits, folder: Option<&m
         so_far.save_if_long(&mut worker.memory);
     }
     recording.memory = std::mem::take(&mut worker.memory);
+    recording.facts.room_bytes = Some(limits.max_memory_bytes);
     recording.facts.misses_objects = worker.misses_objects;
     recording.facts.garbage = std::mem::take(&mut worker.garbage);
     recording.facts.garbage.iter().for_each(|garbage| recording.memory.keep_name_of(garbage.site));

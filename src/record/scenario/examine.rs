@@ -5,7 +5,7 @@ use super::process::Worker;
 use super::{Case, Limits, Runtime};
 use crate::judge::caches::Suspects;
 use crate::judge::{Assessment, assess};
-use crate::model::{Examination, Growth, Ownership, SearchBounds, Site, Verdict};
+use crate::model::{Examination, Growth, Ownership, Preallocated, SearchBounds, Site, Verdict};
 use crate::native::messages::{Pass, Reply, Request};
 use crate::recording::Recording;
 
@@ -26,32 +26,37 @@ pub fn examine(worker: &mut Worker, runtime: &Runtime, case: &Case, limits: Limi
     }
     worker.allow(limits.timeout);
     let Assessment { decision, growth, .. } = assess(recording);
-    let Some(mut examination) = ask_examination(worker, &growth) else { return };
+    let Some(mut examination) = ask_examination(worker, &growth, recording.facts.iterations) else { return };
     if let Some(ownership) = &mut examination.ownership
-        && decision.trend.verdict == Verdict::Leak
-        && ownership.holders.len() + usize::from(!ownership.unreachable.is_empty()) > 1
+        && decision.trend.verdict != Verdict::Plateau
+        && (ownership.holders.len() + usize::from(!ownership.unreachable.is_empty()) > 1
+            || ownership.holders.iter().any(|holder| holder.bound.is_some()))
         && let Some(second) = second_worker(recording)
         && let Some(halfway) = examine_halfway(second, &growth, recording.facts.iterations)
     {
+        ownership.check_bounds_against(&halfway);
         ownership.keep_holders_grown_since(&halfway);
     }
     recording.facts.examination = Some(examination);
 }
 
-fn ask_examination(worker: &mut Worker, growth: &[Growth]) -> Option<Examination> {
+fn ask_examination(worker: &mut Worker, growth: &[Growth], iterations: u64) -> Option<Examination> {
     let request = Request::Examine { growth: growth.to_vec(), bounds: SearchBounds::POLICY };
     let Ok(Reply::Examined(examination, weights)) = worker.ask(&request) else { return None };
     let cut_short = examination.cut_short.or(weights.as_ref().and_then(|weights| weights.cut_short));
-    let mut ownership = weights.map(|weights| weights.judge(growth));
+    let preallocated =
+        weights.iter().flat_map(|weights| Preallocated::filling((iterations, &weights.preallocated), None));
+    let preallocated = preallocated.collect();
+    let mut ownership = weights.filter(|_| !growth.is_empty()).map(|weights| weights.judge(growth));
     ownership.iter_mut().for_each(|ownership| ownership.name_each_once(growth.first().map(|site| site.layer)));
-    Some(Examination { ownership, cut_short, ..*examination })
+    Some(Examination { ownership, cut_short, preallocated, ..*examination })
 }
 
 /// A bounded buffer, or the last step's graph, can hold more of a leaking site's bytes than the
 /// leak does. Only a search at an earlier moment tells which of several holders grows.
 fn examine_halfway(mut worker: Worker, growth: &[Growth], iterations: u64) -> Option<Ownership> {
     worker.ask(&Request::Record { iterations: iterations / 2, budget: None }).ok()?;
-    ask_examination(&mut worker, growth)?.ownership
+    ask_examination(&mut worker, growth, iterations / 2)?.ownership
 }
 
 /// In a worker of its own, since the first one's variables are still needed.

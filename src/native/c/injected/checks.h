@@ -4,6 +4,7 @@
 // runs at a time in the whole job: its fork holds a lock on the file of the shared counters.
 
 enum { CLOCK_AXIS = 0, TICKS_PER_SECOND = 100, FIRST_CHECK = 8, MAX_SITES_SEARCHED = 64, MIN_KERNELS = 3 };
+enum { AT_NEXT_ITERATION = 0 };
 #define CHECK_RATIO 1.5
 // Below both of the first two, a gain in the heap between two checks could not become a verdict.
 enum { MIN_HEAP_RATE = 256, MIN_HEAP_BYTES = 48 << 10, MIN_RESIDENT_BYTES = 8 << 20 };
@@ -21,9 +22,13 @@ enum { PACE_RATIO_TO_GO_FIRST = 4 };
 // Where there is no room for the copies that the fork keeps of pages that the program writes, the program stands still.
 #define MAX_PAUSE_SECONDS 2.0
 enum { MIN_SPARE_BYTES = 8 << 20 };
+// What a site gains from one trial to the next is searched at once, since the next may be the last. A marked iteration
+// counts as a trial while there are few, if it is slow.
+enum { MIN_BYTES_OF_A_TRIAL = 64 << 10, MAX_TRIALS_CHECKED = 8 };
+#define MIN_SECONDS_OF_A_TRIAL 0.1
 
 static struct checker {
-  int axis, is_child, is_search_due, is_last, collects;
+  int axis, is_child, is_search_due, is_last, collects, is_at_trial, trials, searches_of_same, has_resident_grown;
   double born, checked, retry_at, seconds_waited;
   int64_t next_check, checked_at, first_at, searched_at, checks, resident[3];
 } checker;
@@ -34,6 +39,8 @@ static struct site_history {
   float paces[2];
   // For each of the last three checks, a bit for whether it was higher than ever. The latest is the lowest bit.
   uint8_t risen, was_searched;
+  // What it gained in a trial is still there.
+  uint8_t has_stayed;
 } histories[TL_SITES][TL_LAYERS];
 static uint32_t first_kernels[TL_SITES];
 static char mailbox_path[64];
@@ -47,7 +54,7 @@ static void start_checks_over(void) {
   memset(first_kernels, 0, (size_t)LOAD(site_count) * sizeof *first_kernels);
 }
 
-static int is_rising(const struct site_history *history) { return history->risen & 1 && history->risen & 6; }
+static int is_rising(const struct site_history *history) { return history->has_stayed || (history->risen & 1 && history->risen & 6); }
 
 // Fills in `growing`, largest first.
 static void collect_growth(int64_t at) {
@@ -86,6 +93,7 @@ static long searched_process;
 // In the fork. This is `HolderSearch` in Rust.
 static void search_and_post(void) {
   emit("[%ld,{\"HolderSearch\":{\"axis\":%d,\"at\":%" PRId64 ",", searched_process, checker.axis, checker.searched_at);
+  emit("\"is_at_trial\":%s,", checker.is_at_trial ? "true" : "false");
   emit("\"is_last\":%s,\"collects\":%s,\"growth\":[", checker.is_last ? "true" : "false",
        checker.collects ? "true" : "false");
   for (const struct growth *site = growing; site < growing + growing_count; site++)
@@ -99,7 +107,7 @@ static void search_and_post(void) {
   for (const struct growth *site = growing; site < growing + growing_count; site++)
     if (kernels_compiled[site->site] - first_kernels[site->site] >= MIN_KERNELS) emit("%u,", site->site);
   emit_end("],");
-  if (growing_count) emit("\"weights\":"), emit_weights(), emit(",");
+  emit("\"weights\":"), emit_weights(), emit(",");
   // Last and briefly, since it needs malloc's locks, and another thread may have held one at the fork.
   job.max_seconds = seconds_on(CLOCK_MONOTONIC) - forked_at + 1;
   if (within_limits(trim) && trimmed_bytes != NOT_SAMPLED) emit("\"trimmed_bytes\":%" PRId64, trimmed_bytes);
@@ -129,7 +137,9 @@ static void search_if_possible(int64_t at, int may_wait) {
   checker.retry_at = now + RETRY_SECONDS;
   collect_growth(at);
   int64_t new_pace = pace_of_growth(1);
-  if (!new_pace && !checker.is_last && (double)LOAD(slot->search_microseconds) / 1e6 > allowed) return;
+  // It takes a second search to tell a holder that grows from one that is only large.
+  int is_needed = new_pace || checker.is_last || checker.searches_of_same < 2;
+  if (!is_needed && (double)LOAD(slot->search_microseconds) / 1e6 > allowed) return;
   may_wait &= checker.is_last || checker.seconds_waited < allowed;
   // At exit a function's variables are gone, so that search may see less than the one that it would end.
   int file = lock_searches(may_wait ? MAX_WAIT_SECONDS : 0, checker.is_last ? 0 : new_pace);
@@ -151,18 +161,22 @@ static void search_if_possible(int64_t at, int may_wait) {
                               tables,
                               pauses ? tables / 2 : resident,
                               1};
+  STORE(head->is_forking, 1);
   long child = spare < MIN_SPARE_BYTES ? -1 : start_search(wanted);
   if (child > 0) STORE(head->searcher, child);
+  __atomic_store_n(&head->is_forking, 0, __ATOMIC_RELEASE);
   close(file);
   if (child <= 0) return tl_announce(TL_LACKED_ROOM_TO_SEARCH);
+  checker.searches_of_same = new_pace ? 1 : checker.searches_of_same + 1;
   for (int place = 0; place < growing_count; place++)
     histories[growing[place].site][growing[place].layer].was_searched = 1;
   if (pauses && (file = lock_searches(MAX_PAUSE_SECONDS + SECONDS_TO_REPORT, 0)) >= 0) close(file);
 }
 
 // Under the GIL.
-static void check_sites(int64_t at) {
+static void check_sites(int64_t at, int is_at_trial) {
   if (at <= checker.checked_at) return;
+  checker.is_at_trial = is_at_trial;
   checker.collects = is_collector_on();
   top_up_free_lists();
   int64_t gains[TL_LAYERS] = {0}, span = at - checker.checked_at, *resident = checker.resident;
@@ -181,16 +195,20 @@ static void check_sites(int64_t at) {
       }
       if (!checker.checks) history->first = live[layer];
       history->risen = (uint8_t)(history->risen << 1 | (gain > 0 && checker.checks));
-      if (is_rising(history)) gains[layer] += gain;
+      if (is_at_trial && checker.checks) history->has_stayed = gain >= MIN_BYTES_OF_A_TRIAL, history->was_searched &= !history->has_stayed;
+      if (live[layer] <= history->first) history->has_stayed = 0;
+      if (history->has_stayed && (is_at_trial || checker.is_last)) gains[layer] += live[layer] - history->first;
+      else if (is_rising(history) && gain > 0) gains[layer] += gain;
     }
   }
   if (!checker.checks++) checker.first_at = at;
   checker.checked_at = at, checker.next_check = (int64_t)((double)at * CHECK_RATIO + 0.5);
   resident[0] = resident[1], resident[1] = resident[2], resident[2] = tl_resident();
 
-  int is_importing = site_now() == TL_UNCOUNTED;
+  int is_importing = checker.axis == CLOCK_AXIS && site_now() == TL_UNCOUNTED;
   int resident_grows = !is_importing && checker.checks >= 3 && resident[1] - resident[0] >= MIN_RESIDENT_BYTES &&
                        resident[2] - resident[1] >= MIN_RESIDENT_BYTES;
+  if (resident_grows && !checker.has_resident_grown++) checker.searches_of_same = 0;
   int tensors_grow = gains[TL_TENSOR] || gains[TL_DEVICE_TENSOR];
   int heap_grows = gains[TL_HEAP] >= MIN_HEAP_RATE * span || gains[TL_HEAP] >= MIN_HEAP_BYTES;
   // It costs a little on every object.
@@ -211,8 +229,14 @@ static int64_t place_now(void) {
 
 // At the end of each iteration on the checker's axis.
 static inline void check_if_due(int64_t iterations) {
-  if (iterations >= checker.next_check) check_sites(iterations);
+  if (iterations >= checker.next_check) check_sites(iterations, checker.next_check == AT_NEXT_ITERATION);
   else if (checker.is_search_due && sampled_at >= checker.retry_at) search_if_possible(iterations, 0);
+}
+
+// Returns the iterations so far.
+int64_t tl_begin_trial(int axis) {
+  if (axis == checker.axis && checker.trials++ < MAX_TRIALS_CHECKED) checker.next_check = AT_NEXT_ITERATION;
+  return slot->iterations[axis % AXES];
 }
 
 // Importing torch is not growth.
@@ -221,6 +245,6 @@ void tl_start_checks_over(void) { start_checks_over(); }
 // Only what global variables hold is left by then.
 void tl_check_at_exit(void) {
   checker.is_last = 1;
-  check_sites(place_now());
+  check_sites(place_now(), 0);
   if (checker.is_search_due) search_if_possible(place_now(), 1);
 }

@@ -18,6 +18,8 @@ struct head {
   int64_t spare_bytes;
   // The fork of the latest holder search.
   int64_t searcher;
+  // From just before that fork is made until it is stored here.
+  int64_t is_forking;
   // The bytes per second of the growth that it searches, or MUST_YIELD.
   int64_t searched_pace;
   struct bounds bounds;

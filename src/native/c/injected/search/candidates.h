@@ -69,15 +69,44 @@ static void add_extent(uintptr_t tensor) {
 static int is_most(int64_t part, int64_t whole) { return (double)part > bounds.share_to_descend * (double)whole; }
 
 static uint32_t current_layer;
+// For each growing site.
+static uint8_t is_in_buffer[MAX_GROWING];
+
+// The nodes from the root down to this one. Returns their number.
+static int chain_to(uint32_t last, uint32_t chain[MAX_PATH_STEPS + 1]) {
+  int length = 0;
+  for (uint32_t node = last; !(node & ROOT_BIT); node = nodes[node].parent) length++;
+  if (length > MAX_PATH_STEPS + 1) return chain_to(nodes[last].parent, chain);
+  for (uint32_t node = last, at = (uint32_t)length; at-- > 0; node = nodes[node].parent) chain[at] = node;
+  return length;
+}
+
+static struct names names;
+
+static void emit_names(const uint32_t *chain, int length, const char *suffix) {
+  names.variable = (struct text){0};
+  spell_path(&names, chain, length);
+  emit("\"name\":\"%s\",\"path\":\"%s%s\",", (names_by_class ? &names.by_class : &names.variable)->letters,
+       names.path.letters, suffix);
+}
+
+// Whether most of what lies below this node is kept by the frames of tracebacks. `is_below` must be filled in.
+static int is_in_tracebacks(uint32_t top) {
+  enum { BELOW_TRACEBACK = 2 };
+  int64_t bytes = 0;
+  for (uint32_t node = top + 1; node < holders_end; node++) {
+    if (!is_below[node]) continue;
+    int is_within = is_below[nodes[node].parent] == BELOW_TRACEBACK;
+    if (!is_within && is_traceback(nodes[node])) bytes += branches[node].bytes, is_within = 1;
+    if (is_within) is_below[node] = BELOW_TRACEBACK;
+  }
+  return is_most(bytes, branches[top].bytes);
+}
 
 static void describe(uintptr_t top) {
   PyObject *object = nodes[top].kind == OBJECT ? (PyObject *)nodes[top].address : NULL;
-  uint32_t chain[MAX_PATH_STEPS + 1], *start = chain + MAX_PATH_STEPS + 1;
-  for (uint32_t node = (uint32_t)top; !(node & ROOT_BIT); node = nodes[node].parent) *--start = node;
-  int length = (int)(chain + MAX_PATH_STEPS + 1 - start), is_tensor = !object || object_type(object).is_tensor;
-  static struct names names;
-  names.variable = (struct text){0};
-  spell_path(&names, start, length);
+  uint32_t chain[MAX_PATH_STEPS + 1];
+  int length = chain_to((uint32_t)top, chain), is_tensor = !object || object_type(object).is_tensor;
 
   extent_sums[0] = extent_sums[1] = 0;
   for (uint32_t node = (uint32_t)top; node < node_count; node++) {
@@ -103,8 +132,13 @@ static void describe(uintptr_t top) {
                        : has_items                                                     ? "[*].grad_fn"
                                                                                        : "";
 
-  emit("\"name\":\"%s\",\"path\":\"%s%s\",", (names_by_class ? &names.by_class : &names.variable)->letters,
-       names.path.letters, suffix);
+  emit_names(chain, length, suffix);
+  const char *pattern = is_in_tracebacks((uint32_t)top) ? "traceback" : NULL;
+  for (int at = length; !pattern && at-- > 0;) pattern = pattern_of(nodes[chain[at]]);
+  if (pattern) emit("\"pattern\":\"%s\",", pattern);
+  struct bound bound = bound_of(nodes[top]);
+  if (bound.capacity) emit("\"bound\":{\"length\":%zd,\"capacity\":%zd},", bound.length, bound.capacity);
+  for (int at = 0; bound.capacity && at < growing_count; at++) is_in_buffer[at] |= 2 * kept[at] >= growing[at].bytes;
   int32_t line = object ? storing_line(object, growing[main].site) : 0;
   if (line) emit("\"line\":%d,", line);
   emit("\"layer\":\"%s\",\"main_site\":%u,\"history_bytes\":%" PRId64 ",", LAYER_NAMES[current_layer],
@@ -114,12 +148,20 @@ static void describe(uintptr_t top) {
          extent_sums[1]);
   emit("\"is_one_tensor\":%s,\"is_elsewhere\":%s,\"ids\":[", is_tensor ? "true" : "false",
        top >= variables_end ? "true" : "false");
-  while (length-- > 0) emit("%" PRIuPTR ",", nodes[start[length]].address);
+  while (length-- > 0) emit("%" PRIuPTR ",", nodes[chain[length]].address);
   emit_end("]},");
 }
 
 static PyObject *type_of_node(uint32_t node) {
   return nodes[node].kind == OBJECT ? type_of((PyObject *)nodes[node].address) : NULL;
+}
+
+static int is_collection;
+
+// One that is named whole, however few its items.
+static void check_for_collection(uintptr_t node) {
+  struct bound bound = bound_of(nodes[node]);
+  is_collection = bound.length > 1 || is_cache(nodes[node]);
 }
 
 // Goes down to the collections whose items hold the growth.
@@ -132,7 +174,9 @@ static void descend(uint32_t node, int depth) {
   // The links of a chain are items, and not owners.
   int is_chain = parts == 1 && type == type_of_node(branches[node].first_child) && type != &PyDict_Type;
   int is_few = parts == 1 || (parts <= bounds.max_branches && type != &PyList_Type && type != &PyTuple_Type);
-  if (is_most(in_parts, branches[node].bytes) && is_few && !is_chain && depth < MAX_PATH_STEPS) {
+  is_collection = 0;
+  guarded(check_for_collection, node);
+  if (is_most(in_parts, branches[node].bytes) && is_few && !is_chain && !is_collection && depth < MAX_PATH_STEPS) {
     for (uint32_t part = branches[node].first_child; part; part = branches[part].next_sibling) descend(part, depth + 1);
     return;
   }
@@ -142,7 +186,24 @@ static void descend(uint32_t node, int depth) {
   if (!guarded(describe, node)) report_length = before;
 }
 
-static void emit_candidates(const char *key) {
+static void describe_preallocated(uintptr_t place) {
+  uint32_t chain[MAX_PATH_STEPS + 1];
+  struct large_block block = large_blocks[place];
+  emit("{");
+  emit_names(chain, chain_to(block.node, chain), "");
+  emit("\"address\":%" PRIuPTR ",\"bytes\":%zu,\"touched_bytes\":%zu},", block.address, block.bytes, block.touched);
+}
+
+static void emit_preallocated(void) {
+  emit("\"preallocated\":[");
+  for (uintptr_t place = 0; place < (uintptr_t)large_block_count; place++) {
+    size_t before = report_length;
+    if (large_blocks[place].node < holders_end && !guarded(describe_preallocated, place)) report_length = before;
+  }
+  emit_end("],");
+}
+
+static void emit_candidates(const char *key, int skips_buffers) {
   size_t bytes = (node_count + (size_t)1) * (sizeof *branches + 1);
   if (!(branches = map_private(bytes))) _exit(1);
   is_below = (uint8_t *)(branches + node_count);
@@ -151,7 +212,7 @@ static void emit_candidates(const char *key) {
     if (!grown[current_layer]) continue;
     madvise(branches, bytes, MADV_DONTNEED);
     for (const struct weight *weight = weights; weight < weights + weight_count; weight++)
-      if (growing[weight->place].layer == current_layer && weight->bytes) branches[weight->node].bytes += weight->bytes;
+      if (growing[weight->place].layer == current_layer && weight->bytes && !(skips_buffers && is_in_buffer[weight->place])) branches[weight->node].bytes += weight->bytes;
     for (uint32_t node = holders_end; node-- > 0;) {
       if (!branches[node].bytes || nodes[node].parent & ROOT_BIT) continue;
       struct branch *parent = &branches[nodes[node].parent];

@@ -41,8 +41,11 @@ static void append_class(struct text *text, const PyObject *type) {
 }
 
 static void append_attribute(struct text *step, PyObject *name) {
-  append(step, ".");
+  // The layers of a `Sequential` are attributes with numbers for names.
+  int is_index = PyUnicode_GetLength(name) && PyUnicode_ReadChar(name, 0) - '0' < 10;
+  append(step, is_index ? "[" : ".");
   append_string(step, name, MAX_NAME_LENGTH);
+  if (is_index) append(step, "]");
 }
 
 static void append_key(struct text *step, PyObject *key) {

@@ -83,6 +83,10 @@ static PyObject *local_at(uintptr_t frame, ssize_t place, PyObject **name) {
 
 static int wants_users_frames;
 
+static int is_opaque(PyObject *object) {
+  return strncmp(fields_of(type_of(object))->name, "torch._C.", 9) == 0 || strncmp(fields_of(type_of(object))->name, "torch.jit.", 10) == 0;
+}
+
 // Outermost first. A thread that does not hold the GIL has stopped in a call, so its frames are whole.
 static void add_locals(uintptr_t thread) {
   static uintptr_t frames[1 << 12];
@@ -95,7 +99,8 @@ static void add_locals(uintptr_t thread) {
     if (wants_users_frames ? !code || !code->instructions : code != NULL) continue;
     PyObject *name, *value;
     for (ssize_t place = 0; value = local_at(frame, place, &name), name; place++)
-      if (value) add_root(value, NULL, name);
+      // A library's own name for an object of its extension says less than that object's class.
+      if (value) add_root(value, NULL, wants_users_frames || !is_opaque(value) ? name : NULL);
   }
 }
 

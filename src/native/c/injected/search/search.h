@@ -4,6 +4,7 @@
 #include "fork.h"
 #include "memory.h"
 #include "tree.h"
+#include "collections.h"
 #include "roots.h"
 #include "naming.h"
 #include "candidates.h"
@@ -58,18 +59,18 @@ static void walk_all(void) {
 // Where two variables share the growth, each order finds one of them.
 static void walk_in_reverse(void) {
   empty(&node_table), empty(&weight_table), clear(&seen);
+  large_block_count = 0;
   walk_variables(1);
 }
 
 static uint32_t at_most(uint32_t number, uint32_t limit) { return number < limit ? number : limit; }
 
-static void emit_weights(void) {
-  int64_t sums[MAX_GROWING];
+// Leaves out the sites that fill a buffer, once those are known.
+static void set_thresholds(void) {
   double rates[TL_LAYERS] = {0};
-  for (int at = 0; at < growing_count; at++) {
-    place_of[growing[at].site % TL_SITES][growing[at].layer] = (uint16_t)(at + 1);
-    grown[growing[at].layer] += growing[at].bytes, rates[growing[at].layer] += growing[at].rate;
-  }
+  memset(grown, 0, sizeof grown);
+  for (int at = 0; at < growing_count; at++)
+    if (!is_in_buffer[at]) grown[growing[at].layer] += growing[at].bytes, rates[growing[at].layer] += growing[at].rate;
   // As `SearchBounds::min_bytes`. A watched program measures its growth itself.
   for (int layer = 0; layer < TL_LAYERS; layer++) {
     double whole = (double)grown[layer], wanted = bounds.min_iterations * rates[layer];
@@ -77,6 +78,12 @@ static void emit_weights(void) {
     min_bytes[layer] = wanted > whole / 2 ? whole / 2 : wanted;
     if (min_bytes[layer] < 1) min_bytes[layer] = 1;
   }
+}
+
+static void emit_weights(void) {
+  int64_t sums[MAX_GROWING];
+  for (int at = 0; at < growing_count; at++) place_of[growing[at].site % TL_SITES][growing[at].layer] = (uint16_t)(at + 1);
+  set_thresholds();
   if (PyGC_Disable) PyGC_Disable();
   variables_end = holders_end = garbage_start = UINT32_MAX;
   int is_whole = within_limits(walk_all);
@@ -86,10 +93,18 @@ static void emit_weights(void) {
   emit_bytes("reached", 0, variables_end, NULL, sums);
   emit_bytes("garbage", garbage_start, UINT32_MAX, NULL, sums);
   size_t before = report_length;
-  emit_candidates("candidates");
-  if (is_whole && strstr(report + before, "\"is_elsewhere\":false") && within_limits(walk_in_reverse)) {
+  emit_candidates("candidates", 0);
+  int has_variables = strstr(report + before, "\"is_elsewhere\":false") != NULL;
+  emit_preallocated();
+  if (memchr(is_in_buffer, 1, sizeof is_in_buffer)) {
+    set_thresholds();
+    emit_candidates("beside_buffers", 1);
+    memset(is_in_buffer, 0, sizeof is_in_buffer);
+    set_thresholds();
+  }
+  if (is_whole && has_variables && within_limits(walk_in_reverse)) {
     variables_end = holders_end = node_count;
-    emit_candidates("reversed");
+    emit_candidates("reversed", 0);
   }
   emit_end("}");
 }

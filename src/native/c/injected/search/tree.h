@@ -57,6 +57,7 @@ static struct table node_table, weight_table, unread_table, key_table;
 static struct address_set seen;
 static int stays_near, follows_pointers, has_object_headers;
 static int is_near(PyObject *object);
+static void note_large_block(uint32_t node, uintptr_t address, size_t bytes), follow_deque(PyObject *object, uint32_t node);
 
 static uint32_t add_node(struct node node) {
   // Filled in before it counts, since a limit may end the search at any instruction.
@@ -87,7 +88,7 @@ static int derives_from(const PyObject *type, const char *name) {
 struct object_type {
   const PyObject *type;
   // A leaf, such as a number or a string, points to nothing. A weak reference owns nothing.
-  uint8_t is_leaf, is_weak, is_extension, is_tensor;
+  uint8_t is_leaf, is_weak, is_extension, is_tensor, is_deque;
 };
 
 static struct object_type object_type(const PyObject *object) {
@@ -105,6 +106,7 @@ static struct object_type object_type(const PyObject *object) {
   found.is_weak = PyType_IsSubtype(type, &_PyWeakref_RefType) || type == &_PyWeakref_ProxyType ||
                   type == &_PyWeakref_CallableProxyType;
   found.is_tensor = derives_from(type, "torch._C.TensorBase") || derives_from(type, "torch._C._TensorBase");
+  found.is_deque = derives_from(type, "collections.deque");
   return *cached = found;
 }
 
@@ -173,8 +175,10 @@ static int follow(const uintptr_t *words, size_t count, uint32_t node, enum sour
   uintptr_t address = words[0];
   if (address % 16 || address < 4096) return 0;
   const struct tracked *tracked = has_tracked ? *link_to((void *)address) : NULL;
-  if (tracked && insert(&seen, address))
+  if (tracked && insert(&seen, address)) {
     weigh(node, tracked->site, tracked->layer, (size_t)tracked->bytes, within.is_history);
+    if (tracked->layer == TL_TENSOR) note_large_block(node, address, (size_t)tracked->bytes);
+  }
   if (tracked || contains(&seen, address)) return 1;
   const struct region *region = region_at(address);
   if (!region || region->inode || address - region->start < 16) return 0;
@@ -196,6 +200,7 @@ static int follow(const uintptr_t *words, size_t count, uint32_t node, enum sour
   if (!block.trailer) return 0;
   if (is_expired(address) || (count > 1 && is_expired(words[1]))) return 1;
   insert(&seen, address);
+  note_large_block(node, address, block.size);
   int is_read = source != OWN_OBJECT && block.layer == TL_HEAP && block.size >= sizeof address;
   struct unread unread = {address, block.size, is_read ? cpp_type_at(address).class : NO_CLASS, within.is_history};
   unread.is_history |= unread.class == GRAPH_CLASS;
@@ -245,6 +250,7 @@ static void read_object(uintptr_t node) {
   if (type.type != &PyDict_Type)
     for_each_part(object, has_flag(object, IS_DICT) ? add_unless_tensor : add_part, (void *)node);
   if (!follows_pointers || type.is_leaf || type.is_weak || !(type.is_extension || grown[TL_HEAP])) return;
+  follow_deque(object, (uint32_t)node);
   const struct python_type *fields = fields_of(type.type);
   for (ssize_t offset = OBJECT_HEAD_BYTES; offset + 8 <= fields->basic_size; offset += 8)
     if (offset != fields->weak_list_offset)
