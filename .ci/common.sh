@@ -8,7 +8,8 @@ trap 'rm -rf "$scratch"' EXIT
 # `cargo test` ignores the tests that need more than Rust and a C++ compiler. .ci/full runs these, and .ci/run all others.
 tests_on_other_versions=(the_oldest_pytorch a_custom_function_bisects_to_its_fix)
 tests_on_every_python=(programs_on_every_python_are_unharmed objects_are_not_ruled_out_without_the_gil)
-tests_on_frameworks=(real_frameworks_are_flat_when_clean_and_a_planted_leak_is_found other_tools_are_unharmed)
+tests_on_frameworks=(real_frameworks_are_flat_when_clean_and_a_planted_leak_is_found other_tools_are_unharmed
+    frameworks_have_their_cells_metrics_and_recompilations_named)
 tests_in_a_browser=(page_in_browser::)
 
 step() { printf '\n== %s (at %d s)\n' "$1" "$SECONDS"; }

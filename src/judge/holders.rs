@@ -50,7 +50,7 @@ impl HolderWeights {
             found.extend(more);
         }
         let mut beside = holders_among(&self.beside_buffers, growth);
-        beside.retain(|(new, _)| found.iter().all(|(old, _)| old.path != new.path));
+        beside.retain(|(new, _)| found.iter().all(|(old, _)| (&old.path, old.layer) != (&new.path, new.layer)));
         found.sort_by_key(|(_, holder)| -holder.bytes);
         found.truncate(SearchBounds::POLICY.max_holders * LIVE_LAYERS);
         if let Some(freed) = &self.freed {
@@ -122,10 +122,11 @@ fn significant(mut parts: Vec<Growth>, growth: &[Growth]) -> Vec<Growth> {
 impl Ownership {
     /// The share of `grown` that variables keep.
     pub fn share_held(&self, grown: &Growth) -> f64 {
-        // What native code keeps beside garbage, such as a class's list of its subclasses, goes with it.
-        let variables = self.holders.iter().filter(|held| !held.is_native() || held.bytes * 2 > grown.bytes);
-        let parts =
-            variables.flat_map(|held| &held.kept).filter(|kept| (kept.site, kept.layer) == (grown.site, grown.layer));
+        let parts = self
+            .holders
+            .iter()
+            .flat_map(|held| &held.kept)
+            .filter(|kept| (kept.site, kept.layer) == (grown.site, grown.layer));
         let garbage = self.uncollected.iter().find(|part| (part.site, part.layer) == (grown.site, grown.layer));
         let rest = grown.bytes - garbage.map_or(0, |garbage| garbage.bytes);
         // A variable that keeps far more than is left has it from before, as a model has its parameters.

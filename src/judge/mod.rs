@@ -14,6 +14,7 @@ mod exit;
 mod explain;
 mod gpu;
 mod holders;
+mod peaks;
 mod policy;
 #[cfg(test)]
 mod properties;
@@ -24,6 +25,7 @@ pub use decide::{Decision, decide};
 pub use estimate::after_exit::Missing;
 pub use explain::{Finding, Kind};
 pub use gpu::GpuSummary;
+pub use peaks::PeakSummary;
 pub use policy::Policy;
 pub use summary::{Allocation, CaseSummary, ProgramSummary};
 

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::explain::Evidence;
-use super::{Assessment, Decision, Finding, GpuSummary, Policy, assess};
+use super::{Assessment, Decision, Finding, GpuSummary, PeakSummary, Policy, assess};
 use crate::model::{
-    Axis, Cause, CutShort, Growth, Holder, Layer, Placement, Point, Status, Step, Trend, Verdict, Version,
+    Axis, Cause, CutShort, Frame, Growth, Holder, Layer, Placement, Point, Status, Step, Trend, Verdict, Version,
 };
 use crate::recording::{Ending, ProgramState, Recording};
 use crate::scenario::Expected;
@@ -38,6 +38,8 @@ pub struct CaseSummary {
     pub caveats: Vec<String>,
     /// The case's files, below the run folder.
     pub folder: String,
+    /// The scenario's own.
+    pub file_name: String,
     pub program: Option<ProgramSummary>,
 }
 
@@ -49,6 +51,8 @@ pub struct MemorySummary {
     /// The rate of each layer.
     pub growth: BTreeMap<Layer, f64>,
     pub peak_bytes: BTreeMap<Layer, i64>,
+    /// The host's first.
+    pub peaks: Vec<PeakSummary>,
     pub until_out_of_memory: Option<TimeLeft>,
     /// Fastest first, as is the next.
     pub allocated_at: Vec<Allocation>,
@@ -80,6 +84,8 @@ pub struct Allocation {
     pub line: Option<u32>,
     /// Not known in a watched program.
     pub op: Option<String>,
+    /// Innermost first. It ends in the line itself, unless that is in it already.
+    pub stack: Vec<Frame>,
     pub growth: Growth,
 }
 
@@ -136,6 +142,7 @@ impl CaseSummary {
                 .chain(search_caveat(recording))
                 .collect(),
             folder: folder.into(),
+            file_name: source.file_name(),
             program: facts.watched.as_ref().filter(|_| !facts.is_damaged).map(|watched| ProgramSummary {
                 command: source.text.clone(),
                 state: watched.state,
@@ -166,6 +173,12 @@ impl MemorySummary {
             verdict: Some(decision.trend.verdict),
             growth: decision.trends.keys().filter_map(whole_rate).collect(),
             peak_bytes: recording.curves().into_iter().filter_map(peak).collect(),
+            peaks: recording
+                .facts
+                .peaks
+                .iter()
+                .map(|peak| PeakSummary::new(peak, recording, decision.trend.verdict))
+                .collect(),
             until_out_of_memory,
             allocated_at: allocations(recording, &growth, source),
             below_threshold: allocations(recording, &below_threshold, source),
@@ -233,8 +246,14 @@ fn allocations(recording: &Recording, growth: &[Growth], source: &Source) -> Vec
     let is_watched = recording.facts.watched.is_some();
     let allocation = |growth: &Growth| {
         let site = recording.memory.sites.get(&growth.site)?;
+        let file = if is_watched { site.file.clone() } else { source.file_name() };
+        let mut stack = recording.stack(growth.site, growth.layer).to_vec();
+        if site.line != 0 && stack.iter().all(|frame| (&frame.file, frame.line) != (&file, site.line)) {
+            stack.push(Frame { file: file.clone(), line: site.line, function: None });
+        }
         Some(Allocation {
-            file: if is_watched { site.file.clone() } else { source.file_name() },
+            file,
+            stack,
             line: (site.line != 0).then_some(site.line),
             op: (!is_watched).then(|| if site.operator.is_empty() { "python".into() } else { site.operator.clone() }),
             growth: *growth,

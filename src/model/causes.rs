@@ -65,6 +65,22 @@ pub struct CopiedPages {
     pub points: Vec<Point>,
 }
 
+/// The calls under which a site allocates what it keeps.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Stack {
+    pub site: Site,
+    pub layer: Layer,
+    /// Innermost first.
+    pub frames: Vec<Frame>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Frame {
+    pub file: String,
+    pub line: u32,
+    pub function: Option<String>,
+}
+
 /// A rise of memory that was never given back.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Step {

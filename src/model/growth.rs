@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Bound, Kept, Layer, Pattern, Preallocated, Site};
+use super::{Bound, Kept, Layer, Pattern, Preallocated, Site, Stack};
 
 /// What one site gained in one layer over the run.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,6 +52,8 @@ pub struct Examination {
     /// The iterations run by then, if that was not after the last.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trimmed_at: Option<u64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stacks: Vec<Stack>,
     /// Those whose pages are being touched.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub preallocated: Vec<Preallocated>,
@@ -175,6 +177,8 @@ pub struct HolderWeights {
     pub freed: Option<Vec<i64>>,
     /// In the objects that variables lead to.
     pub reached: Vec<i64>,
+    /// In the lists that classes keep of their subclasses, which only follow what else happens.
+    pub registries: Vec<i64>,
     /// In reference cycles that nothing else refers to.
     pub garbage: Vec<i64>,
     pub cut_short: Option<CutShort>,

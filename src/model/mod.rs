@@ -14,7 +14,7 @@ mod verdict;
 mod version;
 
 pub use axis::Axis;
-pub use causes::{Bound, CopiedPages, Kept, Pattern, Preallocated, Step};
+pub use causes::{Bound, CopiedPages, Frame, Kept, Pattern, Preallocated, Stack, Step};
 pub use device::{Gpu, Placement, Scope};
 pub use doubt::Doubt;
 pub use exit::Exit;
@@ -23,7 +23,7 @@ pub use growth::{
     SearchBounds, UnownedMemory,
 };
 pub use layer::Layer;
-pub use sample::{DeviceSample, LiveBytes, Sample, Site, SiteName};
+pub use sample::{AtPeak, DeviceSample, LiveBytes, Peak, Sample, Site, SiteName};
 pub use stop::{Cause, Status, Stop};
 pub use time::{Batch, KernelTime, StatementTime};
 pub use verdict::{Plateau, Point, Precision, Trend, Verdict};

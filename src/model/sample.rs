@@ -1,5 +1,7 @@
 //! What is read from a process between two iterations.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Layer, Placement};
 
 /// Whom allocations are charged to. The worker numbers its (line, operator) pairs from 1.
@@ -59,6 +61,28 @@ impl Sample {
             _ => self.live.of(layer),
         }
     }
+}
+
+/// What was in use at the highest point of a run, on the host or on the device.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Peak {
+    pub is_on_device: bool,
+    pub bytes: i64,
+    /// The one that was running.
+    pub iteration: u64,
+    /// Largest first, as they were within a hundredth of that point.
+    pub sites: Vec<AtPeak>,
+}
+
+/// A site is spelled out as in `SiteName`, since it may hold nothing at any sample.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AtPeak {
+    pub file: String,
+    pub line: u32,
+    pub operator: String,
+    pub code: Option<String>,
+    pub layer: Layer,
+    pub bytes: i64,
 }
 
 /// On a real GPU.

@@ -29,6 +29,7 @@ pub struct Counter {
     read_site: extern "C" fn(u32, &mut LiveBytes),
     are_sites_due: extern "C" fn(u64) -> c_int,
     sample: extern "C" fn(&Shared, u64, f64, Site, bool) -> Sent,
+    note_peaks_in: extern "C" fn(&'static Shared),
     flush: extern "C" fn(&Shared) -> Sent,
     trim_heap: extern "C" fn() -> i64,
     counts_heap: extern "C" fn() -> c_int,
@@ -52,6 +53,7 @@ impl Counter {
                     read_site: *process.get(b"tl_read_site")?,
                     are_sites_due: *process.get(b"tl_are_sites_due")?,
                     sample: *process.get(b"tl_sample")?,
+                    note_peaks_in: *process.get(b"tl_note_peaks_in")?,
                     flush: *process.get(b"tl_flush")?,
                     trim_heap: *process.get(b"tl_trim_heap")?,
                     counts_heap: *process.get(b"tl_counts_heap")?,
@@ -102,6 +104,10 @@ impl Counter {
     }
 
     /// Returns malloc's free pages to the system, and gives their bytes. Only glibc's malloc can do that.
+    pub fn note_peaks_in(&self, ring: &'static Ring) {
+        (self.note_peaks_in)(ring.shared());
+    }
+
     pub fn trim_heap(&self) -> Option<i64> {
         Some((self.trim_heap)()).filter(|bytes| *bytes >= 0)
     }

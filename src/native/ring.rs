@@ -11,11 +11,14 @@ use std::time::Duration;
 
 use memmap2::{MmapOptions, MmapRaw};
 
+use crate::model::{Layer, Site};
+
 pub const RECORD_WORDS: usize = 8;
 pub type Record = [i64; RECORD_WORDS];
 
 /// Holds what the fastest scenario writes between two polls of the reader.
 const CAPACITY: usize = 1 << 15;
+const MAX_SITES_AT_PEAK: usize = 100;
 
 #[repr(C)]
 pub struct Shared {
@@ -26,6 +29,26 @@ pub struct Shared {
     /// What a timing worker has reserved on its GPU, which /proc does not show.
     pub device_bytes: AtomicI64,
     records: [[AtomicI64; RECORD_WORDS]; CAPACITY],
+    /// The host's, and then the device's.
+    peaks: [SharedPeak; 2],
+}
+
+/// See `c/peaks.h`.
+#[repr(C)]
+struct SharedPeak {
+    bytes: AtomicI64,
+    next_copy: AtomicI64,
+    site_count: AtomicI64,
+    iterations: [AtomicI64; 4],
+    by_site: [[AtomicI64; 3]; 1 << Site::BITS],
+}
+
+pub struct RawPeak {
+    pub bytes: i64,
+    /// Those that had ended on each axis.
+    pub iterations: [u64; 4],
+    /// Largest first.
+    pub sites: Vec<(Site, Layer, i64)>,
 }
 
 pub struct Ring(MmapRaw);
@@ -74,6 +97,21 @@ impl Ring {
         shared.written.store(written + 1, Ordering::Release);
     }
 
+    /// The highest point so far, if it is above `above_bytes`.
+    pub fn peak(&self, is_on_device: bool, above_bytes: i64) -> Option<RawPeak> {
+        let (peak, read) =
+            (&self.shared().peaks[usize::from(is_on_device)], |word: &AtomicI64| word.load(Ordering::Relaxed));
+        let (bytes, mut sites) = (Some(read(&peak.bytes)).filter(|bytes| *bytes > above_bytes)?, Vec::new());
+        for (site, live) in (0..=Site::MAX).zip(&peak.by_site).take(read(&peak.site_count) as usize) {
+            let layers = [Layer::Tensor, Layer::Heap, Layer::DeviceTensor].into_iter().zip(live.iter().map(read));
+            let own = layers.filter(|(layer, bytes)| layer.is_on_device() == is_on_device && *bytes > 0);
+            sites.extend(own.map(|(layer, bytes)| (site, layer, bytes)));
+        }
+        sites.sort_by_key(|(.., bytes)| -bytes);
+        sites.truncate(MAX_SITES_AT_PEAK);
+        Some(RawPeak { bytes, iterations: peak.iterations.each_ref().map(|count| read(count) as u64), sites })
+    }
+
     pub fn is_empty(&self) -> bool {
         self.shared().read.load(Ordering::Relaxed) >= self.shared().written.load(Ordering::Acquire)
     }
@@ -98,8 +136,12 @@ mod tests {
 
     #[test]
     fn c_has_the_same_layout() {
-        let fields = same_fields!("struct ring", Shared: written, read, line, device_bytes, records);
-        assert_c_agrees("counter.c", fields.into_iter().chain([("RECORD_WORDS".into(), RECORD_WORDS as i64)]));
+        let fields = same_fields!("struct ring", Shared: written, read, line, device_bytes, records, peaks);
+        let peak = same_fields!("struct peak", SharedPeak: bytes, next_copy, site_count, iterations, by_site);
+        assert_c_agrees(
+            "counter.c",
+            fields.into_iter().chain(peak).chain([("RECORD_WORDS".into(), RECORD_WORDS as i64)]),
+        );
     }
 
     #[test]

@@ -7,12 +7,12 @@ use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 
 use memmap2::{MmapOptions, MmapRaw, UncheckedAdvice};
 
-use super::ring::{Record, Ring};
+use super::ring::{RawPeak, Record, Ring};
 use crate::model::{CutShort, LiveBytes, SearchBounds, Site};
 
 const SLOTS: usize = 512;
 const HEAD_BYTES: usize = 1 << 16;
-const SLOT_BYTES: usize = 8 << 20;
+const SLOT_BYTES: usize = 10 << 20;
 const SITES: usize = 1 << 16;
 const AXES: usize = 4;
 /// A record's iteration has its axis in the bits from this one up.
@@ -174,6 +174,10 @@ impl Slot {
 
     pub fn is_drained(&self) -> bool {
         !self.has_iterations() || self.ring.is_empty()
+    }
+
+    pub fn peak(&self, is_on_device: bool, above_bytes: i64) -> Option<RawPeak> {
+        self.ring.peak(is_on_device, above_bytes)
     }
 
     pub fn pop(&self) -> Option<Record> {

@@ -25,8 +25,8 @@ pub use shard::{Gap, Shard, Share};
 pub use watched::{ProgramState, Watched};
 
 use crate::model::{
-    AfterExit, Axis, Batch, Examination, Growth, KernelTime, Layer, LiveBytes, Placement, Point, Sample, Scope, Site,
-    SiteName, StatementTime, Stop, Version,
+    AfterExit, Axis, Batch, Examination, Growth, KernelTime, Layer, LiveBytes, Peak, Placement, Point, Sample, Scope,
+    Site, SiteName, StatementTime, Stop, Version,
 };
 use crate::scenario::{Engine, Expected};
 use crate::util::statistics::median;
@@ -117,6 +117,8 @@ pub struct Facts {
     /// The host memory that it could have taken, under all limits.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub room_bytes: Option<u64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub peaks: Vec<Peak>,
     /// Only for `watch`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub watched: Option<Watched>,

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 
+use crate::judge::select::sites::{all_site_curves, sum};
 use crate::judge::{Allocation, CaseSummary};
-use crate::model::{Status, Verdict};
+use crate::model::{Layer, Point, Status, Verdict};
 use crate::recording::{CaseEntry, Recording};
-use crate::report::chart::{Traces, traces};
+use crate::report::chart::{PALETTE_SIZE, Trace, Traces, traces};
 
 /// The profiler's name for the autograd engine's work around a backward node. That time is added to the node.
 const ENGINE_PREFIX: &str = "autograd::engine::evaluate_function: ";
@@ -25,6 +26,8 @@ pub struct Detail {
     pub traces: Traces,
     /// By file and line. The scenario's own file has an empty name.
     pub lines: BTreeMap<(String, u32), LineFigures>,
+    /// The curves of the lines that hold most, each with its name.
+    pub by_line: Vec<(String, Trace)>,
     /// Longest first.
     pub kernels: Vec<Kernel>,
 }
@@ -81,6 +84,7 @@ impl Detail {
             params: recording.facts.params.clone(),
             traces: traces(case, recording),
             lines: lines(recording, &case.memory.allocated_at),
+            by_line: by_line(recording),
             kernels: kernels(recording),
         }
     }
@@ -107,6 +111,25 @@ fn lines(recording: &Recording, growth: &[Allocation]) -> BTreeMap<(String, u32)
     }
     lines.retain(|_, figures| figures.growth > 0.0 || figures.live_bytes > 0 || figures.seconds > 0.0);
     lines
+}
+
+fn by_line(recording: &Recording) -> Vec<(String, Trace)> {
+    let mut lines = BTreeMap::<_, Vec<Vec<Point>>>::new();
+    for layer in Layer::ALL.into_iter().filter(|layer| layer.is_live()) {
+        for (site, points) in all_site_curves(&recording.memory, layer) {
+            let Some(name) = recording.memory.sites.get(&site) else { continue };
+            lines.entry((&name.file, name.line)).or_default().push(points);
+        }
+    }
+    let highest = |points: &[Point]| points.iter().map(|point| point.bytes as i64).max().unwrap_or(0);
+    let mut curves = Vec::from_iter(lines.into_iter().filter_map(|(place, curves)| Some((place, sum(&curves)?))));
+    curves.retain(|((_, line), points)| *line != 0 && highest(points) > 0);
+    curves.sort_by_key(|(_, points)| -highest(points));
+    let trace = |((file, line), points): ((&String, u32), Vec<Point>)| {
+        let name = if file.is_empty() { format!("line {line}") } else { format!("{file}:{line}") };
+        (name, Trace::new(&points, None, recording.facts.axis()))
+    };
+    curves.into_iter().take(PALETTE_SIZE).map(trace).collect()
 }
 
 fn kernels(recording: &Recording) -> Vec<Kernel> {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::analysis::Summary;
 use crate::judge::{Allocation, CaseSummary, Judged};
-use crate::model::{Axis, Layer, LeftOut, Plateau, Status, Step, Trend, Verdict};
+use crate::model::{AtPeak, Axis, Layer, LeftOut, Plateau, Status, Step, Trend, Verdict};
 use crate::recording::{FORMAT, ProgramState};
 
 impl Serialize for Summary {
@@ -29,9 +29,9 @@ fn of_case(case: &CaseSummary) -> Value {
     let (memory, decision, axis) = (&case.memory, &case.memory.decision, case.axis);
     let place = |at: f64| if axis.is_time() { json!(at * axis.step()) } else { json!(at as u64) };
     let count = |iterations: u64| (!axis.is_time()).then_some(iterations);
-    let allocation = |Allocation { file, line, op, growth }: &Allocation| {
+    let allocation = |Allocation { file, line, op, stack, growth }: &Allocation| {
         json!({
-            "file": file, "line": line, "op": op, "layer": growth.layer,
+            "file": file, "line": line, "op": op, "stack": stack, "layer": growth.layer,
             format!("bytes_per_{}", axis.unit()): axis.per_unit(growth.bytes_per_iteration), "bytes": growth.bytes,
         })
     };
@@ -41,6 +41,16 @@ fn of_case(case: &CaseSummary) -> Value {
             format!("bytes_per_{}", axis.unit()): holder.bytes_per_iteration.map(|rate| axis.per_unit(rate)),
         })
     });
+    let peak = |is_on_device: bool| {
+        let found = memory.peaks.iter().find(|found| found.peak.is_on_device == is_on_device)?;
+        let at_peak = |AtPeak { file, line, operator, layer, bytes, .. }: &AtPeak| {
+            let file = if case.program.is_some() { file } else { &case.file_name };
+            let op = Some(operator).filter(|operator| !operator.is_empty());
+            json!({"file": file, "line": Some(line).filter(|line| **line != 0), "op": op, "layer": layer, "bytes": bytes})
+        };
+        let lines = Value::from_iter(found.lines.iter().map(at_peak));
+        Some(json!({"bytes": found.peak.bytes, axis.unit(): place(found.peak.iteration as f64), "allocated_at": lines}))
+    };
     let identity = json!({
         "scenario": case.scenario, "variant": case.variant, "torch": case.torch, "build": case.build,
         "engine": case.engine, "device": case.device, "status": case.status, "cause": case.cause,
@@ -60,7 +70,7 @@ fn of_case(case: &CaseSummary) -> Value {
     let step = |step: &Step| json!({axis.unit(): place(step.iteration as f64), "bytes": step.bytes});
     let details = json!({
         "growth": Value::from_iter(memory.growth.iter().map(|(layer, rate)| (layer.name(), axis.per_unit(*rate)))),
-        "peak_bytes": memory.peak_bytes,
+        "peak_bytes": memory.peak_bytes, "peak": peak(false), "device_peak": peak(true),
         "late_step": decision.late_step.as_ref().map(step), "steps": Value::from_iter(memory.steps.iter().map(step)),
         "left_out": left_out(&decision.left_out, place),
         "until_out_of_memory": memory.until_out_of_memory.as_ref().map(|left| json!({

@@ -7,11 +7,13 @@ mod comparison;
 mod detail;
 pub mod document;
 pub mod export;
+mod flame;
 mod gpu;
 mod history;
 mod json;
 pub mod log;
 mod page;
+mod peak;
 mod plot;
 mod program;
 mod remarks;
@@ -42,6 +44,7 @@ use document::Block;
 pub fn write_run(run: &Run, should_be_whole: bool, comparison: Option<&Comparison>) -> (Summary, Result<()>) {
     summarize(run, should_be_whole, |summary, cases| {
         plot::write_run(run, cases)?;
+        cases.iter().try_for_each(|case| flame::write(&run.path.join(&case.summary.folder), case.summary))?;
         write_json(&run.path.join("summary.json"), summary)?;
         page::of_run(&run.manifest, summary, cases, comparison).save(&run.path)
     })

@@ -27,6 +27,7 @@ pub fn remarks(case: &CaseSummary, is_brief: bool) -> Vec<String> {
     });
     remarks.extend(further.iter().map(|finding| finding.text.clone()));
     remarks.extend(other_holders(case));
+    remarks.extend(memory.peaks.iter().filter(|peak| peak.stands_out).map(|peak| peak.remark(case)));
     let has_more_to_say = !is_brief || !remarks.is_empty();
     remarks.extend(
         case.gpu.iter().filter(|gpu| has_more_to_say || gpu.lacks_driver_reading()).flat_map(|gpu| gpu.remark()),

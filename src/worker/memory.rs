@@ -39,6 +39,7 @@ impl Recorder {
         max_bytes: u64,
     ) -> Result<Recorder, Stop> {
         session.tracer().sites = Some(Sites::new(counter));
+        counter.note_peaks_in(ring);
         session.set_up()?;
         gpu_sampler.iter().try_for_each(|_| cuda::settle())?;
         counter.take_peak();
@@ -60,7 +61,11 @@ impl Recorder {
         let (resumed, earlier) = (Instant::now(), self.seconds);
         while self.iterations < iterations {
             let iteration = self.iterations;
-            self.step(iteration).inspect_err(|_| self.sample_gpu(self.counter.flush(self.ring)))?;
+            if let Err(stop) = self.step(iteration) {
+                uncounted(|| self.name_new_sites(driver));
+                self.sample_gpu(self.counter.flush(self.ring));
+                return Err(stop);
+            }
             let live = self.counter.read();
             self.iterations += 1;
             self.seconds = earlier + resumed.elapsed().as_secs_f64();

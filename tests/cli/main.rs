@@ -8,6 +8,7 @@ mod bad_input;
 mod bisect;
 #[cfg(feature = "install")]
 mod builds;
+mod causes;
 mod chromium;
 mod commands;
 mod compare;

@@ -45,6 +45,11 @@ fn a_native_leak_is_found_by_the_clock_though_it_is_freed_at_the_exit() {
 }
 
 #[test]
+fn a_teardown_that_outlasts_the_work_is_left_out() {
+    watch(&with_native(&["-DTEARDOWN_SECONDS=3"]), &["./native", "leak"]).exits(1);
+}
+
+#[test]
 fn a_native_program_that_frees_what_it_takes_is_flat() {
     let case = watch(&with_native(&[]), &["./native"]).exits(0).case();
     assert_eq!(json!([case["verdict"], case["program"]["exit_code"], case["torch"]]), json!(["flat", 0, null]));

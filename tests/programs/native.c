@@ -15,5 +15,8 @@ int main(int count, char **arguments) {
   }
   for (int round = 0; count > 1 && round < ROUNDS; round++) free(kept[round]);
   usleep(15000);
+#ifdef TEARDOWN_SECONDS
+  sleep(TEARDOWN_SECONDS);
+#endif
   return 0;
 }

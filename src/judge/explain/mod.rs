@@ -3,6 +3,7 @@
 mod bounded;
 mod device;
 pub mod sites;
+mod stacks;
 mod wording;
 
 use serde::Serialize;
@@ -43,6 +44,8 @@ pub enum Kind {
     LibraryCache,
     /// A cache keyed by inputs, which had not filled when the run ended.
     GrowingCache,
+    /// `torch.compile` compiles again and again, and keeps each result.
+    Recompilation,
     GrowingPeak,
     Fragmentation,
     /// Resident memory grows, and neither live bytes nor malloc's free lists explain it.
@@ -185,9 +188,21 @@ impl Evidence<'_> {
                 weighed.push((self.lost(kind, largest, culprit, bytes), bytes));
             }
         }
+        // What the compiler leaves is spread over many of its caches, none of which is the cause.
+        let compiled = self
+            .growth
+            .iter()
+            .find(|site| site.layer == Layer::Heap)
+            .filter(|site| self.recording.is_compiling_at(site.site));
+        if let Some(site) = compiled {
+            weighed.retain(|(finding, _)| finding.layer != Layer::Heap);
+            weighed.push((self.recompilation(site.site), site.bytes));
+        }
         // Without a verdict, what no variable holds is not called lost.
         let is_sure = |kind| {
-            !self.is(Verdict::Inconclusive) || matches!(kind, Kind::GrowingCache | Kind::Garbage) || Kind::is_held(kind)
+            !self.is(Verdict::Inconclusive)
+                || matches!(kind, Kind::GrowingCache | Kind::Garbage | Kind::Recompilation)
+                || Kind::is_held(kind)
         };
         weighed.retain(|(finding, _)| growing_live.contains(&finding.layer) && is_sure(finding.kind));
         weighed.sort_by_key(|(finding, bytes)| (finding.layer != layer, -bytes));

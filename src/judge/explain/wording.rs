@@ -53,7 +53,9 @@ fn cure(pattern: Pattern) -> &'static str {
 impl Evidence<'_> {
     fn line(&self, site: Site) -> String {
         match self.recording.memory.sites.get(&site).filter(|name| name.line != 0) {
-            None => self.either("no line of the scenario", "no line of your own code").into(),
+            None => self
+                .either("no line of the scenario", "no line of your own code, since none was running in that thread")
+                .into(),
             Some(name) if name.file.is_empty() => format!("line {}", name.line),
             Some(name) => format!("line {} of {}", name.line, name.file),
         }
@@ -114,7 +116,12 @@ impl Evidence<'_> {
                 0.5.. => " mostly",
                 _ => " in part",
             };
-            format!(",{share} from {}", self.origin(site))
+            let library = self.recording.library_frame(site, layer).map(|frame| {
+                let (function, file) =
+                    (frame.function.as_deref().unwrap_or_default(), frame.in_package().unwrap_or_default());
+                format!(", inside `{function}` on line {} of {file}", frame.line)
+            });
+            format!(",{share} from {}{}", self.origin(site), library.unwrap_or_default())
         });
         Finding::new(kind, layer, format!("{}{}. {rest}", self.growth_of(layer), origin.unwrap_or_default()))
     }
@@ -173,8 +180,8 @@ impl Evidence<'_> {
         let rest = match kind {
             Kind::Unexamined => "Its cause was not identified, because no line is known for it.".into(),
             Kind::GraphCycle if self.is_watched() => format!(
-                "{stays}, which points to a cycle in the autograd graph, or to an extension that keeps tensors. \
-                 Look for `backward(create_graph=True)`, and for in-place changes to tensors that require grad."
+                "{stays}. The cause was not identified. It may be a cycle in the autograd graph, or an extension that keeps tensors. \
+                 Look for `backward(create_graph=True)`, hooks, and in-place changes to tensors that require grad."
             ),
             Kind::GrowingCache if self.is_watched() => format!(
                 "{stays}. It grows like a library's cache that has an entry for each input shape. \
@@ -264,6 +271,12 @@ impl Evidence<'_> {
             }
         };
         self.finding(Kind::Unexamined, layer, site, rest.into())
+    }
+
+    pub(super) fn recompilation(&self, site: Site) -> Finding {
+        let rest = "It is allocated while `torch.compile` compiles, so the function is compiled again and again, and each result is kept. \
+                    Run with `TORCH_LOGS=recompiles` to see why. If shapes vary, pad them to a few sizes or pass `dynamic=True`.";
+        self.finding(Kind::Recompilation, Layer::Heap, Some(site), rest.into())
     }
 
     pub(super) fn growing_peak(&self) -> Finding {

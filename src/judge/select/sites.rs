@@ -10,6 +10,12 @@ pub type SiteCurves = BTreeMap<Site, Vec<Point>>;
 
 /// The curve of each site whose bytes in this layer ever change.
 pub fn site_curves(memory: &Memory, layer: Layer) -> SiteCurves {
+    let mut curves = all_site_curves(memory, layer);
+    curves.retain(|_, points| points.iter().any(|point| point.bytes != points[0].bytes));
+    curves
+}
+
+pub fn all_site_curves(memory: &Memory, layer: Layer) -> SiteCurves {
     let mut current: BTreeMap<Site, i64> = memory.sites.keys().map(|site| (*site, 0)).collect();
     let mut curves = SiteCurves::new();
     for changes in memory.site_changes.chunk_by(|a, b| a.0 == b.0) {
@@ -18,7 +24,6 @@ pub fn site_curves(memory: &Memory, layer: Layer) -> SiteCurves {
             curves.entry(*site).or_default().push(Point { at: changes[0].0 as f64, bytes: *bytes as f64 });
         }
     }
-    curves.retain(|_, points| points.iter().any(|point| point.bytes != points[0].bytes));
     curves
 }
 

@@ -51,7 +51,7 @@ SIGNATURES: dict[str, list[Any]] = {
     "tl_name_site": [c_int, c_int64, c_int32, c_char_p],
     "tl_site_name": [POINTER(SiteName), c_uint16],
     "tl_operator_name": [c_char_p, c_uint16],
-    "tl_register_code": [c_int, address, c_int64, address, c_size_t],
+    "tl_register_code": [c_int, address, c_int64, address, c_size_t, c_int],
     "tl_counts_objects": [c_int, python_object],
     "tl_trim_heap": [c_int64],
     "tl_end_step": [None, c_double, c_int],

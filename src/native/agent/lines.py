@@ -25,15 +25,15 @@ def follow() -> None:
     native.tl_follow_frames(fields.buffer_info()[0])
 
 
-def register(code: CodeType, file: int, line_in_file: Callable[[int], int] | None = int) -> None:
+def register(code: CodeType, file: int, line_in_file: Callable[[int], int] | None = int, is_launcher: bool = False) -> None:
     lines = array.array("i")
     if line_in_file:
         starts, line = dict(dis.findlinestarts(code)), code.co_firstlineno
         for offset in range(0, len(code.co_code), 2):
             line = starts.get(offset) or line
             lines.append(line_in_file(line))
-    if native.tl_register_code(id(code), file, *lines.buffer_info()):
+    if native.tl_register_code(id(code), file, *lines.buffer_info(), is_launcher):
         _registered.append(code)
         for constant in code.co_consts:
             if isinstance(constant, CodeType):
-                register(constant, file, line_in_file)
+                register(constant, file, line_in_file, is_launcher)

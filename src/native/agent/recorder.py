@@ -89,7 +89,11 @@ class Recorder:
         resumed = time.perf_counter() - self.seconds
         while self.iterations < iterations:
             iteration = self.iterations
-            self.session.step(iteration)
+            try:
+                self.session.step(iteration)
+            except Exception:
+                self.name_sites()
+                raise
             if self.is_on_gpu:
                 self.probe.call("settle_autograd")
                 self.probe.call("gpu_synchronize")

@@ -6,18 +6,16 @@ import atexit
 import gc
 import os
 import sys
-from os import getcwd, stat
+from os import getcwd
 from os.path import dirname, join, normpath
 from types import CodeType
 from typing import Any
 
-from . import counter, holders, layout, lines
+from . import counter, holders, layout, lines, own_code
 from .axes import Axes
 from .counter import native
 from .driver import MAILBOX, ask_for_probe, guarded, is_from_signal_handler, note, post
 from .probe import Probe
-
-LIBRARY_FOLDERS = ("site-packages", "dist-packages")
 
 
 def start() -> None:
@@ -28,7 +26,7 @@ def start() -> None:
 
 class Agent:
     def __init__(self) -> None:
-        self.libraries = [dirname(os.__file__) + "/"]
+        self.classifier = own_code.Classifier()
         self.files: dict[str, int] = {}
         self.axes = Axes()
         # The counter calls these, and does not keep them alive.
@@ -67,30 +65,18 @@ class Agent:
         if not isinstance(code, CodeType):
             return
         path = code.co_filename
+        kind = self.classifier.kind_of(path, is_outermost=sys._getframe(1).f_back is None)
+        if kind == own_code.LIBRARY:
+            return
         if path not in self.files:
-            if not self.is_users(path):
-                return
             absolute = normpath(path if path[0] == "/" else join(getcwd(), path))
             # The same in every process, which `hash` is not.
             self.files[path] = int.from_bytes(ascii(absolute).encode(), "little") % (2**61 - 1)
-            post("File", [self.files[path], path if path[0] == "<" else absolute])
-        elif path.startswith("<"):
-            return
-        lines.register(code, self.files[path])
-
-    def is_users(self, path: str) -> bool:
-        if path.startswith("<"):
-            # `python -c`, or a script on stdin, and not what `dataclasses` and its like generate.
-            return path in ("<string>", "<stdin>") and sys._getframe(2).f_back is None
-        if (
-            any(path.startswith(folder) for folder in self.libraries)
-            and "site-packages" not in path
-        ):
-            return False
-        try:
-            return not any(f"/{folder}/" in path for folder in LIBRARY_FOLDERS) and bool(stat(path))
-        except (OSError, ValueError):
-            return False
+            if own_code.is_cell(path):
+                post("Cell", [self.files[path], path, *own_code.describe_cell(path)])
+            else:
+                post("File", [self.files[path], path if path[0] == "<" else absolute])
+        lines.register(code, self.files[path], is_launcher=kind == own_code.LAUNCHER)
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         """As an import hook: learns when `import torch` has finished."""
@@ -102,7 +88,7 @@ class Agent:
         spec = next(filter(None, (find(name, path, target) for find in finders if find)), None)
         if spec is None or not spec.origin or not hasattr(spec.loader, "__dict__"):
             return spec
-        self.libraries.append(dirname(spec.origin) + "/")
+        self.classifier.libraries.append(dirname(spec.origin) + "/")
         execute = spec.loader.exec_module
 
         def execute_and_tell(module: Any) -> None:

@@ -46,14 +46,31 @@ PER_THREAD int is_owner, is_paused;
 // injected/counter.c keeps the lanes where the driver sees them, and knows Python's lines.
 static struct lane private_lanes[2], *lanes = private_lanes;
 static inline uint32_t site_now(void);
+// See injected/stacks.h.
+enum { STACK_SITES = TL_SITES / 4, FIRST_STACK_SITE = TL_SITES - STACK_SITES };
+static struct {
+  int64_t live[TL_LAYERS];
+  uint32_t line_site;
+} stack_sites[STACK_SITES];
+
+static inline uint32_t line_site(uint32_t site) {
+  return site < FIRST_STACK_SITE ? site : stack_sites[site - FIRST_STACK_SITE].line_site;
+}
 #else
 static struct lane lanes[2];
 static inline uint32_t site_now(void) { return LOAD(current_site); }
+static inline uint32_t line_site(uint32_t site) { return site; }
 #endif
 #define own lanes[0]
 #define shared lanes[1]
 
 static inline void add(uint32_t layer, uint32_t site, int64_t bytes) {
+#ifdef TL_INJECTED
+  if (__builtin_expect(site >= FIRST_STACK_SITE, 0)) {
+    __atomic_add_fetch(&stack_sites[site - FIRST_STACK_SITE].live[layer], bytes, __ATOMIC_RELAXED);
+    site = line_site(site);
+  }
+#endif
   if (__builtin_expect(is_owner, 1)) {
     STORE(own.total, own.total + bytes);
     STORE(own.live[layer], own.live[layer] + bytes);
@@ -65,6 +82,8 @@ static inline void add(uint32_t layer, uint32_t site, int64_t bytes) {
   }
 }
 
+#include "peaks.h"
+
 static inline void count(uint32_t layer, uint32_t site, int64_t bytes) {
   if (site == TL_UNCOUNTED) return;
   add(layer, site, bytes);
@@ -72,6 +91,7 @@ static inline void count(uint32_t layer, uint32_t site, int64_t bytes) {
   int64_t total = LOAD(own.total) + LOAD(shared.total);
   if (total > LOAD(lane->peak)) STORE(lane->peak, total);
   STORE(lane->has_allocated, 1);
+  note_peak(layer, line_site(site), total);
 }
 
 static inline uint32_t site_to_charge(void) { return is_paused ? TL_UNCOUNTED : site_now(); }

@@ -1,7 +1,7 @@
 // Takes a sample at the end of an iteration, for both engines and for `watch`. Samples are thinned,
 // so that a recording grows only with the logarithm of its run. `RingEntry` in `messages.rs` reads the records.
 
-enum { STATUS_BYTES = 4096, RING_RECORDS = 1 << 15, RECORD_WORDS = 8, AXES = 4, AXIS_SHIFT = 56 };
+enum { STATUS_BYTES = 4096, RING_RECORDS = 1 << 15, RECORD_WORDS = 8, AXIS_SHIFT = 56 };
 enum { NOT_SAMPLED = -1, SAMPLE_TAG = 0, DEVICE_TAG = -1 };
 enum { SAMPLE_LIVE = 2, SAMPLE_PEAK = 5, SAMPLE_RESIDENT = 6, SAMPLE_SECONDS = 7 };
 enum { SEND_IF_DUE, SEND_NOW, SEND_LATER };
@@ -12,6 +12,7 @@ enum { SENT_NOTHING, SENT_ROW, SENT_FULL_ROW };
 struct ring {
   int64_t written, read, line, device_bytes;
   int64_t records[RING_RECORDS][RECORD_WORDS];
+  struct peak peaks[2];
 };
 
 // Something with N "per doubling" is sampled on each of the first 2N iterations. After that its stride
@@ -109,6 +110,7 @@ __attribute__((always_inline)) static inline int take_sample(const struct sampli
   int64_t stamp = (int64_t)axis << AXIS_SHIFT | iteration;
   int64_t sample[RECORD_WORDS] = {SAMPLE_TAG, stamp}, *live = &sample[SAMPLE_LIVE];
   sampled_at = seconds;
+  STORE(iterations_done[axis], iteration + 1);
   __builtin_memcpy(&sample[SAMPLE_SECONDS], &seconds, sizeof seconds);
   tl_read(live);
   int64_t total = live[TL_TENSOR] + live[TL_HEAP] + live[TL_DEVICE_TENSOR], peak = tl_take_peak();
@@ -126,6 +128,9 @@ __attribute__((always_inline)) static inline int take_sample(const struct sampli
     send_sites(sampling, ring, stream, stamp, sites_end);
   return sent;
 }
+
+// From now on.
+void tl_note_peaks_in(struct ring *ring) { STORE(peaks, ring ? ring->peaks : NULL); }
 
 int tl_are_sites_due(int64_t iteration) { return is_due(iteration, SITES_PER_DOUBLING); }
 

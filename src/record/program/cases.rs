@@ -1,8 +1,6 @@
 //! Turns the samples so far into the cases of a run.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{BufRead, BufReader};
 
 use super::Watcher;
 use super::trace::Trace;
@@ -20,7 +18,6 @@ const MIN_RATIO_AFTER: f64 = 0.2;
 const MIN_SHARE_OF_ITERATIONS: f64 = 0.05;
 /// A final checkpoint or evaluation mostly takes less than this, beyond what a step does.
 const MIN_BYTES_AFTER: i64 = 16 << 20;
-const MAX_QUOTE_LENGTH: usize = 200;
 
 /// A trace, and the part of it that makes a case.
 struct Segment<'a> {
@@ -92,9 +89,17 @@ impl Watcher {
         let places: Vec<BTreeMap<_, _>> = segments.iter().map(|segment| segment.trace.places().collect()).collect();
         let has_iterations = segments.iter().any(|segment| segment.main_loop.is_some());
         let late_gain = self.note_on_late_gain(&segments);
+        let owners = Vec::from_iter(segments.iter().map(|segment| (segment.main_loop, segment.iterations.start)));
+        for (Case { recording, .. }, (main_loop, start)) in cases.iter_mut().zip(owners) {
+            let own = self.loops.0.iter().rfind(|looping| main_loop.is_some_and(|(pid, _)| pid == looping.pid));
+            let peaks = own.map_or(&self.clock.peaks, |looping| &looping.peaks);
+            recording.facts.peaks = peaks.named(recording.facts.axis(), &mut self.sources);
+            recording.facts.peaks.retain(|peak| peak.iteration >= start);
+        }
         for (Case { recording, growing, .. }, places) in cases.iter_mut().zip(places) {
             if let Some(watched) = &mut recording.facts.watched {
-                watched.quotes = growing.iter().filter_map(|site| Some((*site, self.quote(places[site])?))).collect();
+                watched.quotes =
+                    growing.iter().filter_map(|site| Some((*site, self.sources.quote(places[site])?))).collect();
             }
         }
         cases.retain(|case| case.is_worth_reporting(has_iterations));
@@ -191,6 +196,10 @@ impl Watcher {
         let obstacle = why_not_searched(segment.capabilities);
         recording.facts.examination =
             self.searches.examination(trace, main_loop, &growing, decision.trend.verdict == Verdict::Plateau, obstacle);
+        let stacks = recording.facts.examination.iter_mut().flat_map(|examination| &mut examination.stacks);
+        stacks
+            .flat_map(|stack| &mut stack.frames)
+            .for_each(|frame| frame.file = self.sources.name_of_path(&frame.file));
         recording.facts.cache_sites = caches::in_program(&recording);
         let decision = if recording.facts.examination.is_none() { decision } else { assess(&recording).decision };
         let sites = growing.iter().map(|(site, _)| *site).chain(recording.facts.garbage.iter().map(|site| site.site));
@@ -258,7 +267,7 @@ impl Watcher {
         let site_changes = changes.map(|&(at, site, live)| (at.max(from.unwrap_or(0)), site, live)).collect();
 
         let name =
-            |place: Place| SiteName { file: self.file_name(place.file), line: place.line, operator: String::new() };
+            |place: Place| SiteName { file: self.sources.name(place.file), line: place.line, operator: String::new() };
         let is_counted = [
             (Layer::Tensor, self.processes.has_capability(COUNTS_TENSORS)),
             (Layer::Heap, *counts_heap),
@@ -272,15 +281,5 @@ impl Watcher {
             site_changes,
             uncounted: is_counted.into_iter().filter(|(_, is_counted)| !is_counted).map(|(layer, _)| layer).collect(),
         }
-    }
-
-    /// Read once, since a file may be edited while its program runs.
-    fn quote(&mut self, place: Place) -> Option<String> {
-        if !self.quotes.contains_key(&place) {
-            let mut lines = BufReader::new(File::open(self.files.get(&place.file)?).ok()?).split(b'\n');
-            let line = lines.nth(place.line.checked_sub(1)? as usize)?.ok()?;
-            self.quotes.insert(place, String::from_utf8_lossy(&line).trim().chars().take(MAX_QUOTE_LENGTH).collect());
-        }
-        self.quotes.get(&place).cloned()
     }
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::copies::Copies;
+use super::peaks::Peaks;
 use super::processes::Processes;
 use super::trace::{Origin, Trace};
 use super::tree::{self, Pages};
@@ -27,6 +28,7 @@ pub enum Stage {
 pub struct Clock {
     pub trace: Trace,
     pub copies: Copies,
+    pub peaks: Peaks,
     readings: u64,
     /// The lowest sample since the last row, so that thinning keeps the floor.
     pending: Option<Sample>,
@@ -80,6 +82,11 @@ impl Clock {
             self.trace.read_sites(self.tick, processes.slots().map(|(_, slot)| slot));
         }
         self.readings += 1;
+    }
+
+    /// Also of a process that has just been killed.
+    pub fn read_peaks(&mut self, processes: &Processes) {
+        processes.slots().for_each(|(_, slot)| self.peaks.read(slot, self.tick));
     }
 
     /// Starting Python and importing torch take time and memory, which is not growth.

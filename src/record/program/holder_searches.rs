@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::trace::{Origin, Trace};
 use crate::model::{
-    Axis, CutShort, Examination, Growth, Holder, HolderWeights, Kept, Layer, Ownership, Preallocated, Site,
+    Axis, CutShort, Examination, Growth, Holder, HolderWeights, Kept, Layer, Ownership, Preallocated, Site, Stack,
 };
 use crate::native::shared_counters::Place;
 
@@ -28,6 +28,7 @@ pub struct HolderSearch {
     growth: Vec<Growth>,
     places: BTreeMap<Site, Place>,
     compiling: Vec<Site>,
+    stacks: Vec<Stack>,
     trimmed_bytes: Option<i64>,
     weights: Option<HolderWeights>,
 }
@@ -54,7 +55,13 @@ impl HolderSearch {
 }
 
 impl HolderSearches {
-    pub fn add(&mut self, pid: u32, search: HolderSearch) {
+    pub fn add(&mut self, pid: u32, mut search: HolderSearch) {
+        for (site, bytes) in search.growth.iter_mut().zip(search.weights.iter().flat_map(|weights| &weights.registries))
+        {
+            let rest = (site.bytes - bytes).max(1);
+            (site.bytes_per_iteration, site.bytes) =
+                (site.bytes_per_iteration * rest as f64 / site.bytes.max(1) as f64, rest);
+        }
         let is_own = |(owner, known): &(u32, HolderSearch)| *owner == pid && known.axis == search.axis;
         let own = || self.0.iter().filter(|entry| is_own(entry)).map(|(_, known)| known);
         if own().count() >= KEPT_FOR_EACH_PROCESS {
@@ -120,6 +127,14 @@ impl HolderSearches {
             if seen.any(|(site, layer)| is_in_question(site, layer) && layer == in_question[0].1) {
                 was_searched = true;
                 whole.cut_short = whole.cut_short.or(search.weights.as_ref().and_then(|weights| weights.cut_short));
+            }
+            for (search, stack) in
+                series.searches.iter().rev().flat_map(|own| own.stacks.iter().map(move |stack| (own, stack)))
+            {
+                let site = series.site(search, stack.site).filter(|site| is_in_question(*site, stack.layer));
+                let is_new =
+                    |site: &Site| whole.stacks.iter().all(|known| (known.site, known.layer) != (*site, stack.layer));
+                whole.stacks.extend(site.filter(is_new).map(|site| Stack { site, ..stack.clone() }));
             }
             whole.compiling.extend(search.compiling.iter().filter_map(|site| series.site(search, *site)));
             let Some((mut ownership, is_from_exit)) = series.ownership(search, is_plateau) else { continue };

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use super::copies::Copies;
+use super::peaks::Peaks;
 use super::processes::Processes;
 use super::trace::{Origin, Trace};
 use super::tree;
@@ -26,6 +27,7 @@ pub struct Loop {
     /// Its own and its helpers', so far.
     pub capabilities: i64,
     pub copies: Copies,
+    pub peaks: Peaks,
     /// Each with its count of iterations.
     traces: BTreeMap<Axis, (Trace, u64)>,
     last_axis: Axis,
@@ -113,6 +115,7 @@ impl Loop {
         let mut helper_live = LiveBytes::default();
         helper_slots().for_each(|slot| helper_live += slot.live());
         helper_slots().chain([slot]).for_each(|slot| self.capabilities |= slot.capabilities());
+        self.peaks.read(slot, 0);
         while let Some(record) = slot.pop() {
             match record.into() {
                 RingEntry::Sample(mut sample) => {

@@ -18,6 +18,8 @@ use crate::native::python_probe;
 pub enum Message {
     /// One of the user's: the hash that sites know it by, and its path.
     File(i64, String),
+    /// A notebook's: its hash and path as for a file, the name that the user knows it by, and its source.
+    Cell(i64, String, String, String),
     Note(String),
     /// Its version.
     Torch(String),

@@ -11,14 +11,14 @@ mod early_findings;
 mod holder_searches;
 mod loops;
 mod mailbox;
+mod peaks;
 mod processes;
 mod root_process;
+mod sources;
 mod trace;
 mod tree;
 
-use std::collections::HashMap;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -32,10 +32,10 @@ use self::holder_searches::HolderSearches;
 use self::loops::Loops;
 use self::mailbox::{Mailbox, Message};
 use self::processes::Processes;
+use self::sources::Sources;
 use crate::model::{Axis, Stop, Version};
 use crate::native::gpu::nvml::ProcessMeter;
 use crate::native::process::{path_through_proc, signal};
-use crate::native::shared_counters::Place;
 use crate::recording::{Build, LiveFolder, ProgramState, Recording};
 use crate::util::system::Machine;
 use crate::util::{Throttle, terminal};
@@ -64,8 +64,7 @@ pub struct Watcher {
     clock: Clock,
     searches: HolderSearches,
     meter: ProcessMeter,
-    files: HashMap<i64, PathBuf>,
-    quotes: HashMap<Place, String>,
+    sources: Sources,
     /// As Python spells it, and as a number.
     torch: Option<(String, Option<Version>)>,
     gpu: Option<(i8, String, u64)>,
@@ -95,8 +94,7 @@ impl Watcher {
             clock: Clock::default(),
             searches: HolderSearches::default(),
             meter: ProcessMeter::open(),
-            files: HashMap::new(),
-            quotes: HashMap::new(),
+            sources: Sources::default(),
             torch: None,
             gpu: None,
             notes: IndexSet::new(),
@@ -181,6 +179,7 @@ impl Watcher {
         // Before exited processes are removed, since their last samples are still in their slots.
         self.loops.drain(&self.processes);
         self.read_mail();
+        self.clock.read_peaks(&self.processes);
         self.processes.remove_exited();
         if is_running {
             let mut meter = self.meter.is_due().then_some(&mut self.meter);
@@ -193,7 +192,8 @@ impl Watcher {
         self.processes.find_searcher();
         for (pid, message) in self.mailbox.read() {
             match message {
-                Message::File(id, path) => _ = self.files.insert(id, path.into()),
+                Message::File(id, path) => self.sources.add_file(id, path),
+                Message::Cell(id, path, name, text) => self.sources.add_cell(id, path, name, text),
                 Message::Note(text) => self.note(text),
                 Message::Torch(name) => {
                     let numbers = name.split(|c: char| !c.is_ascii_digit() && c != '.').next();
@@ -257,12 +257,5 @@ impl Watcher {
             std::thread::sleep(Duration::from_millis(2));
             self.read_mail();
         }
-    }
-
-    /// Below the current folder where it can be, as the user knows it.
-    fn file_name(&self, file: i64) -> String {
-        let path = self.files.get(&file).map_or(Path::new(""), PathBuf::as_path);
-        let below = std::env::current_dir().ok().and_then(|here| path.strip_prefix(here).ok());
-        below.unwrap_or(path).display().to_string()
     }
 }

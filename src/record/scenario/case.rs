@@ -112,6 +112,7 @@ fn memory_pass(runtime: &Runtime, case: &Case, limits: Limits, folder: Option<&m
     if outcome.is_ok() {
         so_far.save_if_long(&mut worker.memory);
     }
+    recording.facts.peaks = worker.peaks();
     recording.memory = std::mem::take(&mut worker.memory);
     recording.facts.room_bytes = Some(limits.max_memory_bytes);
     recording.facts.misses_objects = worker.misses_objects;

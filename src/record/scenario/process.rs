@@ -12,7 +12,7 @@ use anyhow::{Context, anyhow};
 use serde::Serialize;
 
 use super::{Case, Limits, Runtime};
-use crate::model::{Cause, Growth, Scope, SiteName, Stop};
+use crate::model::{AtPeak, Cause, Growth, Peak, Scope, SiteName, Stop};
 use crate::native::gpu::nvml::ProcessMeter;
 use crate::native::messages::{Pass, Reply, Request, RingEntry};
 use crate::native::preload;
@@ -113,6 +113,21 @@ impl Worker {
 
     pub fn device_bytes(&self) -> u64 {
         self.ring.shared().device_bytes.load(Ordering::Relaxed) as u64
+    }
+
+    pub fn peaks(&self) -> Vec<Peak> {
+        let named = |(site, layer, bytes)| {
+            let name = self.memory.sites.get(&site);
+            let (line, operator) = name.map(|name| (name.line, name.operator.clone())).unwrap_or_default();
+            let code = (line != 0).then(|| self.source.line(line).trim().into());
+            AtPeak { file: String::new(), line, operator, code, layer, bytes }
+        };
+        let peak = |is_on_device| {
+            let peak = self.ring.peak(is_on_device, 0)?;
+            let sites = peak.sites.into_iter().map(named).collect();
+            Some(Peak { is_on_device, bytes: peak.bytes, iteration: peak.iterations[0], sites })
+        };
+        [false, true].into_iter().filter_map(peak).collect()
     }
 
     pub fn wait_until_loaded(&mut self) -> Result<(), Stop> {

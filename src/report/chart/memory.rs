@@ -29,6 +29,15 @@ pub fn by_layer(cases: &[&Traces], axis: Axis, is_simulated: bool, is_wanted: im
     layers.into_iter().flat_map(of_layer).collect()
 }
 
+pub fn by_line(lines: &[&Trace], axis: Axis) -> Chart {
+    let note = if axis.is_time() {
+        "by the line that allocated it"
+    } else {
+        "between iterations, by the line that allocated it"
+    };
+    chart("in use", note.into(), &Vec::from_iter(lines.iter().copied().map(Some)), axis, true)
+}
+
 pub fn of_log(series: &SeriesAccount) -> Vec<Chart> {
     let about = if series.has_unit { series.layer.map(meaning) } else { Some("no unit given") };
     let note = format!("{}{}", series.outcome, about.map(|about| format!("; {about}")).unwrap_or_default());

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::blocks::{badge, figures, paragraphs};
-use super::{chart, kernels, source};
+use super::{chart, kernels, peak, source};
 use crate::judge::CaseSummary;
 use crate::model::{Exit, Layer, Verdict};
 use crate::report::detail::CaseView;
@@ -51,6 +51,7 @@ impl CaseView<'_> {
             @if !detail.is_watched { (source::listing(text, summary, detail)) }
             @if !params.is_empty() { (figures(params.iter().map(|(name, value)| (*name, value)))) }
             (source::other_lines(summary, detail))
+            (peak::section(self))
             (kernels::table(&detail.kernels, summary.device.is_gpu()))
         }
     }

@@ -11,6 +11,7 @@ mod history;
 mod kernels;
 mod log;
 mod matrix;
+mod peak;
 mod run;
 mod scenario;
 mod source;

@@ -20,7 +20,7 @@ pub fn bar(figure: f64, largest: f64) -> Option<String> {
     (percent >= 1.0).then(|| format!("--bar:{percent}%"))
 }
 
-fn shortened(code: &str) -> String {
+pub fn shortened(code: &str) -> String {
     let end = code.floor_char_boundary(LONGEST_LINE);
     format!("{}{}", &code[..end], if end < code.len() { "…" } else { "" })
 }

@@ -3,7 +3,7 @@
 // It checks the sites each time the run has become half as long again, and searches if some keep rising. One search
 // runs at a time in the whole job: its fork holds a lock on the file of the shared counters.
 
-enum { CLOCK_AXIS = 0, TICKS_PER_SECOND = 100, FIRST_CHECK = 8, MAX_SITES_SEARCHED = 64, MIN_KERNELS = 3 };
+enum { CLOCK_AXIS = 0, TICKS_PER_SECOND = 100, FIRST_CHECK = 8, MAX_SITES_SEARCHED = 64, MAX_STACKS_SPELLED = 8, MIN_KERNELS = 3 };
 enum { AT_NEXT_ITERATION = 0 };
 #define CHECK_RATIO 1.5
 // Below both of the first two, a gain in the heap between two checks could not become a verdict.
@@ -28,7 +28,7 @@ enum { MIN_BYTES_OF_A_TRIAL = 64 << 10, MAX_TRIALS_CHECKED = 8 };
 #define MIN_SECONDS_OF_A_TRIAL 0.1
 
 static struct checker {
-  int axis, is_child, is_search_due, is_last, collects, is_at_trial, trials, searches_of_same, has_resident_grown;
+  int axis, is_child, is_search_due, is_last, collects, is_at_trial, trials, searches_of_same, has_resident_grown, has_new_stack;
   double born, checked, retry_at, seconds_waited;
   int64_t next_check, checked_at, first_at, searched_at, checks, resident[3];
 } checker;
@@ -39,6 +39,8 @@ static struct site_history {
   float paces[2];
   // For each of the last three checks, a bit for whether it was higher than ever. The latest is the lowest bit.
   uint8_t risen, was_searched;
+  // The stack site that rises fastest, or 0.
+  uint16_t stack;
   // What it gained in a trial is still there.
   uint8_t has_stayed;
 } histories[TL_SITES][TL_LAYERS];
@@ -51,10 +53,41 @@ static void start_checks_over(void) {
                              .born = seconds_on(CLOCK_MONOTONIC),
                              .next_check = FIRST_CHECK};
   memset(histories, 0, (size_t)LOAD(site_count) * sizeof *histories);
+  memset(histories + FIRST_STACK_SITE, 0, (size_t)LOAD(stack_count) * sizeof *histories);
+  for (int site = 0; site < LOAD(site_count); site++) STORE(wants_stack[site], 0);
   memset(first_kernels, 0, (size_t)LOAD(site_count) * sizeof *first_kernels);
 }
 
 static int is_rising(const struct site_history *history) { return history->has_stayed || (history->risen & 1 && history->risen & 6); }
+
+// Of two rises it takes the slower, since what is set up only once may be large.
+static float steady_pace(const struct site_history *history) { return history->paces[history->paces[1] < history->paces[0]]; }
+
+// Returns the gain above its highest level so far.
+static int64_t add_check(struct site_history *history, int64_t live, double seconds) {
+  int64_t gain = live - history->highest;
+  if (gain > 0) {
+    history->highest = live;
+    history->paces[1] = history->paces[0], history->paces[0] = (float)((double)gain / seconds);
+  }
+  if (!checker.checks) history->first = live;
+  history->risen = (uint8_t)(history->risen << 1 | (gain > 0 && checker.checks));
+  return gain;
+}
+
+// A stack starts with no bytes, so its first rise may be of temporary blocks alone. The second tells.
+static void check_stacks(double seconds) {
+  for (int at = 0; at < LOAD(stack_count); at++)
+    for (uint32_t layer = 0; layer < TL_LAYERS; layer++) {
+      struct site_history *history = &histories[FIRST_STACK_SITE + at][layer], *of_line = &histories[stack_sites[at].line_site][layer];
+      add_check(history, LOAD(stack_sites[at].live[layer]), seconds);
+      const struct site_history *best = of_line->stack ? &histories[of_line->stack][layer] : NULL;
+      if (!is_rising(history) || (best && is_rising(best) && steady_pace(best) >= steady_pace(history))) continue;
+      // Only a search can spell it.
+      if (!best) checker.has_new_stack = 1;
+      of_line->stack = (uint16_t)(FIRST_STACK_SITE + at);
+    }
+}
 
 // Fills in `growing`, largest first.
 static void collect_growth(int64_t at) {
@@ -76,12 +109,11 @@ static void collect_growth(int64_t at) {
 }
 
 // The bytes per second of `growing`, or of the sites in it that have not been searched. Never 0 if there is one.
-// Of two rises it takes the slower, since what is set up only once may be large.
 static int64_t pace_of_growth(int only_new) {
   int64_t pace = 0;
   for (const struct growth *site = growing; site < growing + growing_count; site++) {
     const struct site_history *history = &histories[site->site][site->layer];
-    if (!only_new || !history->was_searched) pace += 1 + (int64_t)history->paces[history->paces[1] < history->paces[0]];
+    if (!only_new || !history->was_searched) pace += 1 + (int64_t)steady_pace(history);
   }
   return pace;
 }
@@ -106,6 +138,14 @@ static void search_and_post(void) {
   emit_end("},\"compiling\":[");
   for (const struct growth *site = growing; site < growing + growing_count; site++)
     if (kernels_compiled[site->site] - first_kernels[site->site] >= MIN_KERNELS) emit("%u,", site->site);
+  emit_end("],\"stacks\":[");
+  for (const struct growth *site = growing; site < growing + growing_count && site < growing + MAX_STACKS_SPELLED; site++) {
+    uint32_t stack = histories[site->site][site->layer].stack;
+    if (!stack) continue;
+    emit("{\"site\":%u,\"layer\":\"%s\",\"frames\":", site->site, LAYER_NAMES[site->layer]);
+    emit_frames(&stacks[stack - FIRST_STACK_SITE]);
+    emit("},");
+  }
   emit_end("],");
   emit("\"weights\":"), emit_weights(), emit(",");
   // Last and briefly, since it needs malloc's locks, and another thread may have held one at the fork.
@@ -138,7 +178,7 @@ static void search_if_possible(int64_t at, int may_wait) {
   collect_growth(at);
   int64_t new_pace = pace_of_growth(1);
   // It takes a second search to tell a holder that grows from one that is only large.
-  int is_needed = new_pace || checker.is_last || checker.searches_of_same < 2;
+  int is_needed = new_pace || checker.is_last || checker.searches_of_same < 2 || checker.has_new_stack;
   if (!is_needed && (double)LOAD(slot->search_microseconds) / 1e6 > allowed) return;
   may_wait &= checker.is_last || checker.seconds_waited < allowed;
   // At exit a function's variables are gone, so that search may see less than the one that it would end.
@@ -167,6 +207,7 @@ static void search_if_possible(int64_t at, int may_wait) {
   __atomic_store_n(&head->is_forking, 0, __ATOMIC_RELEASE);
   close(file);
   if (child <= 0) return tl_announce(TL_LACKED_ROOM_TO_SEARCH);
+  checker.has_new_stack = 0;
   checker.searches_of_same = new_pace ? 1 : checker.searches_of_same + 1;
   for (int place = 0; place < growing_count; place++)
     histories[growing[place].site][growing[place].layer].was_searched = 1;
@@ -179,7 +220,7 @@ static void check_sites(int64_t at, int is_at_trial) {
   checker.is_at_trial = is_at_trial;
   checker.collects = is_collector_on();
   top_up_free_lists();
-  int64_t gains[TL_LAYERS] = {0}, span = at - checker.checked_at, *resident = checker.resident;
+  int64_t gains[TL_LAYERS] = {0}, has_risen[TL_LAYERS] = {0}, span = at - checker.checked_at, *resident = checker.resident;
   double seconds = seconds_on(CLOCK_MONOTONIC) - checker.checked;
   checker.checked += seconds;
   for (uint32_t site = 0; site < (uint32_t)LOAD(site_count); site++) {
@@ -188,18 +229,20 @@ static void check_sites(int64_t at, int is_at_trial) {
     if (!checker.checks) first_kernels[site] = LOAD(kernels_compiled[site]);
     for (uint32_t layer = 0; layer < TL_LAYERS; layer++) {
       struct site_history *history = &histories[site][layer];
-      int64_t gain = live[layer] - history->highest;
-      if (gain > 0) {
-        history->highest = live[layer];
-        history->paces[1] = history->paces[0], history->paces[0] = (float)((double)gain / seconds);
-      }
-      if (!checker.checks) history->first = live[layer];
-      history->risen = (uint8_t)(history->risen << 1 | (gain > 0 && checker.checks));
+      int64_t gain = add_check(history, live[layer], seconds);
+      if (history->risen & 1) has_risen[layer] += gain;
       if (is_at_trial && checker.checks) history->has_stayed = gain >= MIN_BYTES_OF_A_TRIAL, history->was_searched &= !history->has_stayed;
       if (live[layer] <= history->first) history->has_stayed = 0;
       if (history->has_stayed && (is_at_trial || checker.is_last)) gains[layer] += live[layer] - history->first;
       else if (is_rising(history) && gain > 0) gains[layer] += gain;
     }
+  }
+  check_stacks(seconds);
+  int heap_has_risen = has_risen[TL_HEAP] >= MIN_HEAP_RATE * span || has_risen[TL_HEAP] >= MIN_HEAP_BYTES;
+  for (uint32_t site = TL_NO_LINE; users_files && site < (uint32_t)LOAD(site_count); site++) {
+    const struct site_history *own_history = histories[site];
+    int risen = own_history[TL_TENSOR].risen | own_history[TL_DEVICE_TENSOR].risen | (heap_has_risen ? own_history[TL_HEAP].risen : 0);
+    STORE(wants_stack[site], (risen & 7) != 0);
   }
   if (!checker.checks++) checker.first_at = at;
   checker.checked_at = at, checker.next_check = (int64_t)((double)at * CHECK_RATIO + 0.5);

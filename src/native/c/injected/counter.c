@@ -26,6 +26,7 @@
 #include "shared_counters.h"
 #include "sites.h"
 #include "frames.h"
+#include "stacks.h"
 #include "objects.h"
 #include "mappings.h"
 #include "iterations.h"
@@ -44,6 +45,7 @@ static void begin_child(void) {
   has_tracked = 0, spare_tracked = NULL;
   checker.axis = CLOCK_AXIS, checker.is_child = 1;
   start_checks_over();
+  tl_note_peaks_in(NULL);
   leave_slot();
   forget_samples();
   if (claim_slot()) memcpy(slot->names, site_names, (size_t)site_count * sizeof *site_names);

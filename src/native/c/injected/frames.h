@@ -29,6 +29,8 @@ struct code {
   // Null for code under which nothing is counted: the agent's own, and imports.
   struct instruction *instructions;
   size_t count;
+  // A launcher's line counts only where no other registered code is running.
+  int is_launcher;
 };
 
 enum { CODE_BUCKETS = 1 << 18, MAX_WALK_DEPTH = 512, TAG_BITS = 7 };
@@ -50,11 +52,15 @@ static inline struct code **bucket_of(uintptr_t address) {
   return &codes[bucket % CODE_BUCKETS];
 }
 
+// Of the instruction that a frame is at, in bytes.
+static inline size_t offset_in(uintptr_t code, uintptr_t frame) {
+  return layout.pointer_base ? word_at(frame, layout.instruction) - code - (size_t)layout.pointer_base
+                             : (size_t)*(const int32_t *)(frame + (uintptr_t)layout.instruction) * (size_t)layout.scale;
+}
+
 static inline uint32_t site_in(const struct code *code, uintptr_t frame) {
   if (!code->instructions) return TL_UNCOUNTED;
-  size_t offset = layout.pointer_base
-                      ? word_at(frame, layout.instruction) - code->address - (size_t)layout.pointer_base
-                      : (size_t)*(const int32_t *)(frame + (uintptr_t)layout.instruction) * (size_t)layout.scale;
+  size_t offset = offset_in(code->address, frame);
   // A frame that has not started is just before its first instruction.
   struct instruction *instruction = &code->instructions[offset / 2 < code->count ? offset / 2 : 0];
   if (__builtin_expect(!instruction->site, 0)) instruction->site = site_of(code->file, instruction->line, 0);
@@ -78,19 +84,26 @@ static inline uintptr_t innermost_frame(uintptr_t state) {
 }
 
 static uint32_t walk(uintptr_t top) {
-  uintptr_t frame = top;
+  const struct code *found = NULL;
+  uintptr_t frame = top, found_in = 0;
   for (int depth = 0; frame && depth < MAX_WALK_DEPTH; depth++, frame = word_at(frame, layout.previous)) {
     uintptr_t address = code_of(frame);
     const struct code *code = may_be_registered[mix(address) % sizeof may_be_registered] ? *bucket_of(address) : NULL;
-    if (!code) continue;
-    if (is_owner) {
-      last_walk.top = frame - last_walk.stack < FIRST_CHUNK_BYTES ? top : 0;
-      last_walk.top_code = code_of(top), last_walk.frame = frame, last_walk.code = code;
-    }
-    return site_in(code, frame);
+    if (!code || (code->is_launcher && found)) continue;
+    found = code, found_in = frame;
+    if (!code->is_launcher) break;
   }
-  return TL_NO_LINE;
+  if (!found) return TL_NO_LINE;
+  if (is_owner) {
+    last_walk.top = found_in - last_walk.stack < FIRST_CHUNK_BYTES ? top : 0;
+    last_walk.top_code = code_of(top), last_walk.frame = found_in, last_walk.code = found;
+  }
+  return site_in(found, found_in);
 }
+
+// For each site. `checks.h` sets it for those that grow.
+static uint8_t wants_stack[FIRST_STACK_SITE];
+static uint32_t stack_site(uint32_t site, uintptr_t frame);
 
 static inline uint32_t site_now(void) {
   if (operator_site) return operator_site;
@@ -102,6 +115,7 @@ static inline uint32_t site_now(void) {
   int is_same = is_owner && top == last_walk.top && code_of(top) == last_walk.top_code &&
                 code_of(last_walk.frame) == last_walk.code->address;
   uint32_t site = is_same ? site_in(last_walk.code, last_walk.frame) : walk(top);
+  if (__builtin_expect(LOAD(wants_stack[site]), 0)) site = stack_site(site, top);
   if (site != LOAD(current_site)) STORE(current_site, site);
   return site;
 }
@@ -126,11 +140,11 @@ static void forget_last_walk(void) {
 }
 
 // Under the GIL. The caller keeps the code object alive for good, unless this returns false.
-int tl_register_code(uintptr_t address, int64_t file, const int32_t *lines, size_t count) {
+int tl_register_code(uintptr_t address, int64_t file, const int32_t *lines, size_t count, int is_launcher) {
   if (code_count >= CODE_BUCKETS / 2 || *bucket_of(address)) return 0;
   struct code *code = calloc(1, sizeof *code + count * sizeof(struct instruction));
   if (!code) return 0;
-  *code = (struct code){address, file, count ? (struct instruction *)(code + 1) : NULL, count};
+  *code = (struct code){address, file, count ? (struct instruction *)(code + 1) : NULL, count, is_launcher};
   for (size_t at = 0; at < count; at++) code->instructions[at].line = lines[at];
   __atomic_store_n(bucket_of(address), code, __ATOMIC_RELEASE);
   may_be_registered[mix(address) % sizeof may_be_registered] = 1;

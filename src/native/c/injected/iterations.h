@@ -37,12 +37,14 @@ int tl_open_ring(const char *path) {
   if (!(engine_ring = map_shared(path, sizeof *engine_ring, 0))) return 0;
   touch(engine_ring);
   beacon = &engine_ring->line;
+  tl_note_peaks_in(engine_ring);
   return 1;
 }
 
 static void forget_samples(void) {
   engine_ring = NULL;
   beacon = NULL;
+  memset(iterations_done, 0, sizeof iterations_done);
   read_gpu = NULL;
   for (struct stream *stream = streams; stream < streams + AXES; stream++) {
     stream->has_pending = 0;

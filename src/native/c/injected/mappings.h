@@ -57,7 +57,7 @@ int munmap(void *data, size_t bytes) {
 
 // oneDNN makes each new kernel executable. A line that keeps doing so is filling a cache.
 int mprotect(void *data, size_t bytes, int protection) {
-  if (protection & PROT_EXEC) __atomic_add_fetch(&kernels_compiled[site_to_charge()], 1, __ATOMIC_RELAXED);
+  if (protection & PROT_EXEC) __atomic_add_fetch(&kernels_compiled[line_site(site_to_charge())], 1, __ATOMIC_RELAXED);
   return libcs.mprotect ? libcs.mprotect(data, bytes, protection)
                         : (int)syscall(SYS_mprotect, data, bytes, (long)protection);
 }

@@ -95,6 +95,7 @@ WEAK ssize_t PyTuple_Size(PyObject *), PyList_Size(PyObject *), PyDict_Size(PyOb
     PyUnicode_GetLength(PyObject *);
 WEAK int PyDict_Next(PyObject *, ssize_t *, PyObject **, PyObject **), PyType_IsSubtype(PyObject *, PyObject *);
 WEAK int PyUnicode_Compare(PyObject *, PyObject *), PyUnicode_CompareWithASCIIString(PyObject *, const char *);
+WEAK int PyCode_Addr2Line(PyObject *, int);
 WEAK int PyMapping_Check(PyObject *), PySequence_Check(PyObject *);
 WEAK uint32_t PyUnicode_ReadChar(PyObject *, ssize_t);
 WEAK long long PyLong_AsLongLongAndOverflow(PyObject *, int *);

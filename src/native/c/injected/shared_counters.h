@@ -1,7 +1,7 @@
 // The counters that `torchleak watch` reads: shared memory, in which each process claims a slot.
 // `shared_counters.rs` is the other side, and has the same layout.
 
-enum { SLOTS = 512, HEAD_BYTES = 1 << 16, SLOT_BYTES = 8 << 20 };
+enum { SLOTS = 512, HEAD_BYTES = 1 << 16, SLOT_BYTES = 10 << 20 };
 enum { TL_COUNTS_HEAP = 1, TL_LACKED_ROOM_TO_SEARCH = 2, TL_MISSED_TURN_TO_SEARCH = 8 };
 // The agent announces these.
 enum { TL_COUNTS_TENSORS = 4, TL_MISSES_OBJECTS = 16 };
@@ -77,6 +77,7 @@ static int claim_slot(void) {
     if (claimed) {
       slot = claimed;
       lanes = slot->counts;
+      tl_note_peaks_in(&slot->ring);
       STORE(slot->claim, __atomic_add_fetch(&head->claims, 1, __ATOMIC_RELAXED));
     }
     break;

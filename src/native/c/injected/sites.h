@@ -15,7 +15,7 @@ static uint32_t site_of(int64_t file, int32_t line, uint16_t op) {
   uint32_t site;
   for (; (site = site_buckets[bucket % SITE_BUCKETS]); bucket++)
     if (site_names[site].file == file && site_names[site].line == line && site_names[site].op == op) break;
-  if (!site && site_count < TL_SITES) {
+  if (!site && site_count < FIRST_STACK_SITE) {
     site = site_buckets[bucket % SITE_BUCKETS] = (uint16_t)(site_count ? site_count : 1);
     slot->names[site] = site_names[site] = (struct site_name){file, line, op, TL_NO_ROLE};
     STORE(site_count, (int)site + 1);

@@ -98,6 +98,7 @@ static void isolate(void) {
   is_paused = 1;
   lanes = private_lanes;
   beacon = NULL;
+  tl_note_peaks_in(NULL);
   char status[STATUS_BYTES];
   read_status(status);
   // Or the reader of a pipe that the program closes would wait for us.

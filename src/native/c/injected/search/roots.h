@@ -179,7 +179,14 @@ static void find_unnamed(void) {
 }
 
 // C code or a running expression holds an object that has more references than the other such objects explain.
-enum keeper { C_CODE, AUTOGRAD, NOBODY };
+enum keeper { C_CODE, AUTOGRAD, REGISTRY, NOBODY };
+
+// A class lists its subclasses in a dict of weak references. That keeps nothing alive, and shrinks when they go.
+static int is_registry(PyObject *object) {
+  PyObject *key, *value;
+  ssize_t at = 0;
+  return type_of(object) == &PyDict_Type && PyDict_Next(object, &at, &key, &value) && has_flag(key, IS_LONG) && object_type(value).is_weak;
+}
 
 static void walk_unnamed(enum keeper wanted) {
   uint32_t first = root_count;
@@ -190,6 +197,7 @@ static void walk_unnamed(enum keeper wanted) {
     if (keeper == C_CODE &&
         (object_type(found.object).is_tensor || derives_from(type_of(found.object), "torch._C._FunctionBase")))
       keeper = AUTOGRAD;
+    if (keeper == C_CODE && is_registry(found.object)) keeper = REGISTRY;
     if (keeper == wanted) add_root(found.object, NULL, NULL);
   }
   walk_roots(first, root_count, 0);

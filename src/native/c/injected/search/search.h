@@ -8,8 +8,9 @@
 #include "roots.h"
 #include "naming.h"
 #include "candidates.h"
+#include "frames.h"
 
-static uint32_t users_roots_end, variables_roots_end, garbage_start;
+static uint32_t users_roots_end, variables_roots_end, registries_start, garbage_start;
 
 // The libraries' objects are many, and are skipped where variables explain the largest growth and all tensors.
 static int is_explained(void) {
@@ -52,6 +53,8 @@ static void walk_all(void) {
   follows_pointers = 0;
   walk_unnamed(AUTOGRAD);
   follows_pointers = 1;
+  registries_start = node_count;
+  walk_unnamed(REGISTRY);
   garbage_start = node_count;
   walk_unnamed(NOBODY);
 }
@@ -83,14 +86,17 @@ static void set_thresholds(void) {
 static void emit_weights(void) {
   int64_t sums[MAX_GROWING];
   for (int at = 0; at < growing_count; at++) place_of[growing[at].site % TL_SITES][growing[at].layer] = (uint16_t)(at + 1);
+  for (int at = 0; at < stack_count; at++)
+    memcpy(place_of[FIRST_STACK_SITE + at], place_of[stack_sites[at].line_site], sizeof *place_of);
   set_thresholds();
   if (PyGC_Disable) PyGC_Disable();
-  variables_end = holders_end = garbage_start = UINT32_MAX;
+  variables_end = holders_end = registries_start = garbage_start = UINT32_MAX;
   int is_whole = within_limits(walk_all);
   variables_end = at_most(variables_end, node_count), holders_end = at_most(holders_end, node_count);
   emit("{");
   if (!is_whole) emit("\"cut_short\":\"%s\",", limit_reached);
   emit_bytes("reached", 0, variables_end, NULL, sums);
+  emit_bytes("registries", registries_start, garbage_start, NULL, sums);
   emit_bytes("garbage", garbage_start, UINT32_MAX, NULL, sums);
   size_t before = report_length;
   emit_candidates("candidates", 0);

@@ -1,0 +1,42 @@
+//! Keeps the highest points of a process, which outlive its slot.
+
+use super::sources::Sources;
+use crate::model::{AtPeak, Axis, Layer, Peak};
+use crate::native::shared_counters::{Place, Slot};
+
+struct Seen {
+    bytes: i64,
+    /// On each axis.
+    iterations: [u64; 4],
+    lines: Vec<(Place, Layer, i64)>,
+}
+
+/// The host's, and then the device's.
+#[derive(Default)]
+pub struct Peaks([Option<Seen>; 2]);
+
+impl Peaks {
+    /// Given several processes in turn, it keeps the highest of any.
+    pub fn read(&mut self, slot: &Slot, tick: u64) {
+        for (seen, is_on_device) in self.0.iter_mut().zip([false, true]) {
+            if let Some(mut peak) = slot.peak(is_on_device, seen.as_ref().map_or(0, |seen| seen.bytes)) {
+                peak.iterations[Axis::Clock as usize] = tick;
+                let lines = peak.sites.into_iter().map(|(site, layer, bytes)| (slot.place_of(site), layer, bytes));
+                *seen = Some(Seen { bytes: peak.bytes, iterations: peak.iterations, lines: lines.collect() });
+            }
+        }
+    }
+
+    pub fn named(&self, axis: Axis, sources: &mut Sources) -> Vec<Peak> {
+        let mut line = |&(place, layer, bytes): &(Place, Layer, i64)| {
+            let (file, code) = (sources.name(place.file), sources.quote(place));
+            AtPeak { file, line: place.line, operator: String::new(), code, layer, bytes }
+        };
+        let peak = |(seen, is_on_device): (&Option<Seen>, bool)| {
+            let Seen { bytes, iterations, lines } = seen.as_ref()?;
+            let sites = lines.iter().map(&mut line).collect();
+            Some(Peak { is_on_device, bytes: *bytes, iteration: iterations[axis as usize], sites })
+        };
+        self.0.iter().zip([false, true]).filter_map(peak).collect()
+    }
+}
