@@ -3,6 +3,7 @@
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
+use indexmap::IndexSet;
 use rustc_hash::FxHashSet;
 
 use super::catalogue::{Catalogue, does_io, python_names};
@@ -38,10 +39,18 @@ impl Checker {
         for param in &variant.params {
             usage.own_attributes.insert(param.name.as_str().into());
         }
-        for reference in &usage.references {
-            self.check_reference(reference, &usage, variant)?;
+        let mut faults =
+            usage.references.iter().filter_map(|reference| self.check_reference(reference, &usage, variant).err());
+        let Some(mut first) = faults.next() else { return check_params(variant, &usage) };
+        // All at once, so that the user can choose between mending them and another engine.
+        let mut others = IndexSet::<_>::from_iter(faults.filter_map(|fault| fault.outside_part().map(String::from)));
+        if let Some(own) = first.outside_part() {
+            others.shift_remove(own);
+            if !others.is_empty() {
+                first.message += &format!(", and so is {}", Vec::from_iter(others).join(", and "));
+            }
         }
-        check_params(variant, &usage)
+        Err(first)
     }
 
     fn check_reference(&mut self, reference: &Reference, usage: &Usage, variant: &Variant) -> Checked {

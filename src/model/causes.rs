@@ -81,6 +81,18 @@ pub struct Frame {
     pub function: Option<String>,
 }
 
+/// An experiment on the nodes of autograd's graph that outlive every variable. Each step takes something from them.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct LostGraph {
+    pub nodes: i64,
+    pub left_without_hooks: i64,
+    /// That made a node with a hook; 0 for none.
+    pub hooked_line: u32,
+    pub left_without_saved_tensors: i64,
+    /// That wrote in place to one of their tensors; 0 for none.
+    pub in_place_line: u32,
+}
+
 /// A rise of memory that was never given back.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Step {

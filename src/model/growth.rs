@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Bound, Kept, Layer, Pattern, Preallocated, Site, Stack};
+use super::{Bound, Kept, Layer, LostGraph, Pattern, Preallocated, Site, Stack};
 
 /// What one site gained in one layer over the run.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -61,6 +61,9 @@ pub struct Examination {
     pub emptied_bytes: Option<i64>,
     /// The growing sites that take part in autograd.
     pub roles: Vec<(Site, GraphRole)>,
+    /// Where such a site's growth outlives every variable.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lost_graph: Option<LostGraph>,
     #[serde(rename = "custody")]
     pub ownership: Option<Ownership>,
     /// In a watched program: the growing sites at which a library keeps compiling kernels.

@@ -14,7 +14,7 @@ mod verdict;
 mod version;
 
 pub use axis::Axis;
-pub use causes::{Bound, CopiedPages, Frame, Kept, Pattern, Preallocated, Stack, Step};
+pub use causes::{Bound, CopiedPages, Frame, Kept, LostGraph, Pattern, Preallocated, Stack, Step};
 pub use device::{Gpu, Placement, Scope};
 pub use doubt::Doubt;
 pub use exit::Exit;

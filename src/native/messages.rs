@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Cause, DeviceSample, Examination, Growth, HolderWeights, KernelTime, LiveBytes, Placement, Sample, Scope,
-    SearchBounds, Site, StatementTime, Stop, Version,
+    Cause, DeviceSample, Examination, Growth, HolderWeights, KernelTime, LiveBytes, LostGraph, Placement, Sample,
+    Scope, SearchBounds, Site, StatementTime, Stop, Version,
 };
 use crate::native::Bridge;
 use crate::native::probe::TorchError;
@@ -49,6 +49,8 @@ pub enum Request {
     /// In place of recording: runs `setup` and so many steps twice over, with the same seed, and
     /// gives the heap bytes that each site lost in the second pass.
     Replay { iterations: u64 },
+    /// In place of recording: runs so many steps, drops every variable, and takes apart what is left of the graph.
+    BreakCycles { iterations: u64 },
     /// After the last step: who holds this growth, and what a trim gives back.
     Examine { growth: Vec<Growth>, bounds: SearchBounds },
     /// Times `count` batches of `size` steps each. After `lifetime` steps the scenario starts over,
@@ -90,6 +92,7 @@ pub enum Reply {
     DriverReading(Scope),
     GpuVersions([i64; 2]),
     HeapBySite(Vec<(Site, i64)>),
+    LostGraph(LostGraph),
     /// The driver fills in the examination's ownership, from the weights.
     Examined(Box<Examination>, Option<HolderWeights>),
     /// The seconds that each batch took.

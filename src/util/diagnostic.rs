@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::util::Source;
 use crate::util::terminal::printable;
 
+const IS_OUTSIDE_SUBSET: &str = " is outside the libtorch engine's subset of Python";
+
 /// Longer names get no suggestion, because comparing two names takes quadratic time.
 const MAX_TYPO_BYTES: usize = 256;
 
@@ -30,8 +32,13 @@ impl Diagnostic {
         Diagnostic {
             help: Some("use `--engine python` to run any Python code; docs/engine.md lists the subset".into()),
             is_outside_subset: true,
-            ..Diagnostic::new(format!("{what} is outside the libtorch engine's subset of Python"), span)
+            ..Diagnostic::new(format!("{what}{IS_OUTSIDE_SUBSET}"), span)
         }
+    }
+
+    /// The `what` of `outside_subset`.
+    pub fn outside_part(&self) -> Option<&str> {
+        self.message.strip_suffix(IS_OUTSIDE_SUBSET)
     }
 
     pub fn help(self, help: impl Into<Option<String>>) -> Diagnostic {

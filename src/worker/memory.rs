@@ -2,17 +2,18 @@
 
 use std::time::Instant;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 
 use super::Driver;
 use super::gpu::GpuSampler;
 use crate::engine::tracer::Sites;
 use crate::engine::{Session, holders};
-use crate::model::{CutShort, Examination, Growth, SearchBounds, Site, Stop};
+use crate::model::{CutShort, Examination, Growth, LostGraph, SearchBounds, Site, Stop};
 use crate::native::counter::{Counter, Sent, uncounted};
 use crate::native::messages::{Budget, Reply};
 use crate::native::ring::Ring;
-use crate::native::{cuda, process};
+use crate::native::wire::{Inputs, Output};
+use crate::native::{cuda, probe, process};
 
 pub struct Recorder {
     session: &'static mut Session,
@@ -125,6 +126,26 @@ impl Recorder {
         (0..iterations).try_for_each(|iteration| self.session.step(iteration))?;
         let second = self.heap_without_variables();
         Ok((1..=Site::MAX).zip(second.into_iter().zip(first).map(|(second, first)| second - first)).collect())
+    }
+
+    pub fn break_cycles(&mut self, iterations: u64) -> Result<LostGraph, Stop> {
+        let ask = |function| match probe::call(function, &Inputs::new()).map_err(|error| anyhow!(error.0))?.pop() {
+            Some(Output::Int(number)) => anyhow::Ok(number),
+            _ => Ok(0),
+        };
+        ask("follow_nodes")?;
+        (0..iterations).try_for_each(|iteration| self.session.step(iteration))?;
+        self.session.drop_variables();
+        let sites = Vec::from_iter(self.session.tracer().sites.iter().flat_map(Sites::all));
+        let line =
+            |wanted: i64| sites.iter().find(|(site, ..)| i64::from(*site) == wanted).map_or(0, |(_, line, _)| *line);
+        Ok(LostGraph {
+            nodes: ask("count_nodes")?,
+            hooked_line: line(ask("remove_hooks")?),
+            left_without_hooks: ask("count_nodes")?,
+            in_place_line: line(ask("release_saved_tensors")?),
+            left_without_saved_tensors: ask("count_nodes")?,
+        })
     }
 
     pub fn examine(&mut self, growth: &[Growth], bounds: SearchBounds) -> Reply {

@@ -95,6 +95,7 @@ fn serve_memory(mut recorder: Recorder, driver: &mut Driver) -> Result<(), Stop>
             },
             Request::UnheldHeap => Reply::HeapBySite(uncounted(|| recorder.unheld_heap())?),
             Request::Replay { iterations } => Reply::HeapBySite(recorder.replay(iterations)?),
+            Request::BreakCycles { iterations } => Reply::LostGraph(recorder.break_cycles(iterations)?),
             Request::Examine { growth, bounds } => uncounted(|| recorder.examine(&growth, bounds)),
             _ => Err(anyhow!("a memory worker cannot time"))?,
         };

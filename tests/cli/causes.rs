@@ -47,6 +47,45 @@ fn each_holder_has_its_own_rate() {
 }
 
 #[test]
+fn a_cycle_that_keeps_no_storage_is_still_traced_to_its_in_place_write() {
+    let text = scenario(
+        200,
+        "field = torch.rand(9, 9, requires_grad=True) * 1",
+        "low = field[:-1] * field[1:]\nfield[1:] = low",
+    );
+    let finding = measure(&text)["findings"][0].clone();
+    assert_eq!(finding["kind"], "in_place_cycle");
+    assert!(
+        finding["text"].as_str().unwrap().contains(&format!("line {} writes", line_of(&text, "= low"))),
+        "{finding}"
+    );
+}
+
+#[test]
+fn all_that_is_outside_the_subset_is_listed_at_once() {
+    let sandbox = Sandbox::with(&scenario(20, "import os\nimport time\nimport os", "torch.ones(1)"));
+    sandbox.torchleak(&["check", "case.toml"]).says(&["`os` is outside", "and so is the module `time`\n"]);
+}
+
+#[test]
+#[ignore = "needs PyTorch"]
+fn a_cycle_through_a_hook_is_not_blamed_on_an_in_place_write_beside_it() {
+    let setup = "w = torch.ones(999, requires_grad=True)\nclass Box: pass";
+    let step = "box = Box()\nbox.out = torch.empty(999).copy_(w).cos()\nbox.out.grad_fn.register_hook(lambda *grads, box=box: None)";
+    let case = Sandbox::with(&scenario(100, setup, step)).run(&["--engine", "python"]).exits(1).case();
+    assert_eq!(json!([case["findings"][0]["kind"], case["findings"][0]["pattern"]]), json!(["graph_cycle", "hooks"]));
+}
+
+#[test]
+#[ignore = "needs PyTorch"]
+fn a_scenario_says_that_it_left_out_a_loaders_worker() {
+    let setup = "batches = iter(torch.utils.data.DataLoader(range(9999), num_workers=1))";
+    Sandbox::with(&scenario(300, setup, "next(batches)"))
+        .run(&["--engine", "python"])
+        .says(&["started child processes"]);
+}
+
+#[test]
 fn a_cache_is_no_leak_when_the_budget_ends_the_run() {
     let step = "F.conv2d(torch.ones(2, 3, 40 + i % 37, 40 + i % 41), kernel)";
     let sandbox = Sandbox::with(&format!("setup = 'kernel = torch.ones(4, 3, 3, 3)'\nstep = '{step}'"));

@@ -199,7 +199,9 @@ fn a_leak_in_a_loaders_workers_is_found_with_its_line() {
 fn of_two_ranks_the_one_that_leaks_is_named() {
     let torchrun = [&PYTHON, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--standalone"];
     let cases = train_with(&torchrun, "1").exits(1).json()["cases"].clone();
-    assert_history_leaks(&cases[0], "optimizer");
+    assert_found(&cases[0], "tensor", ("training.py", TRAINING), "# history", "Trainer.history");
+    // gloo's threads let go of a bucket of gradients in their own time.
+    crate::analyze::assert_near(&cases[0]["bytes_per_iteration"], 40_000.0);
     assert_eq!(
         json!([cases[0]["variant"], cases[1]["variant"], cases[1]["verdict"]]),
         json!(["rank-1", "rank-0", "flat"])

@@ -2,6 +2,7 @@
 
 mod bounded;
 mod device;
+mod lost;
 pub mod sites;
 mod stacks;
 mod wording;
@@ -10,7 +11,7 @@ use serde::Serialize;
 
 use super::Decision;
 use super::decide::OfResident;
-use crate::model::{GraphRole, Growth, Holder, Layer, Pattern, Site, Step, Verdict};
+use crate::model::{Growth, Holder, Layer, Pattern, Site, Step, Verdict};
 use crate::recording::Recording;
 
 /// More holders than this are listed, but not explained one by one.
@@ -183,9 +184,8 @@ impl Evidence<'_> {
                 weighed.push((self.uncollected(largest, bytes), bytes));
             }
             if let Some(largest) = ownership.unreachable.iter().max_by_key(|site| (site.layer == layer, site.bytes)) {
-                let (kind, culprit) = self.kind_of_loss(&ownership.unreachable, largest);
                 let bytes = Growth::total(&ownership.unreachable, largest.layer);
-                weighed.push((self.lost(kind, largest, culprit, bytes), bytes));
+                weighed.push((self.lost(&ownership.unreachable, largest, bytes), bytes));
             }
         }
         // What the compiler leaves is spread over many of its caches, none of which is the cause.
@@ -221,11 +221,6 @@ impl Evidence<'_> {
         self.recording.facts.watched.is_some()
     }
 
-    fn role(&self, site: Site) -> Option<GraphRole> {
-        let roles = &self.recording.facts.examination.as_ref()?.roles;
-        roles.iter().find(|(known, _)| *known == site).map(|(_, role)| *role)
-    }
-
     fn operator(&self, site: Site) -> &str {
         self.recording.memory.sites.get(&site).map_or("", |name| &name.operator)
     }
@@ -245,33 +240,6 @@ impl Evidence<'_> {
             Holder { visible_bytes: Some(_), .. } => Kind::ViewPinsBase,
             Holder { keeps_history: true, .. } => Kind::RetainedHistory,
             _ => Kind::Held,
-        }
-    }
-
-    /// With the site to blame, which need not be the one that allocates most.
-    fn kind_of_loss(&self, lost: &[Growth], largest: &Growth) -> (Kind, Site) {
-        let find =
-            |is_culprit: &dyn Fn(Site) -> bool| lost.iter().map(|growth| growth.site).find(|site| is_culprit(*site));
-        let records = |site| self.role(site) == Some(GraphRole::Records);
-        // A cycle runs through a saved tensor, so a loss of heap alone is not one.
-        let loses_tensors = lost.iter().any(|site| site.layer != Layer::Heap);
-        // Such bytes may only be known from an allocator's total, and then no search could have found their holder.
-        let has_line = |site: Site| self.recording.memory.sites.get(&site).is_some_and(|name| name.line != 0);
-        if largest.layer != Layer::Heap && !has_line(largest.site) {
-            (Kind::Unexamined, largest.site)
-        } else if self.is(Verdict::Plateau) {
-            (Kind::LibraryCache, largest.site)
-        } else if self.recording.facts.cache_sites.contains(&largest.site) {
-            (Kind::GrowingCache, largest.site)
-        } else if let Some(site) = find(&|site| self.role(site) == Some(GraphRole::CreatesGraph)) {
-            (Kind::CreateGraph, site)
-        } else if let Some(site) = find(&|site| loses_tensors && records(site) && self.operator(site).ends_with('_')) {
-            (Kind::InPlaceCycle, site)
-        } else if let Some(site) = find(&|site| loses_tensors && has_line(site) && (records(site) || self.is_watched()))
-        {
-            (Kind::GraphCycle, site)
-        } else {
-            (Kind::LibraryLoss, largest.site)
         }
     }
 

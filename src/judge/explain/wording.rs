@@ -8,7 +8,7 @@ use crate::util::units;
 /// Python's collector comes every few hundred objects, so less than this never adds up to much.
 const MIN_GARBAGE_RATE: f64 = 1024.0;
 
-fn size(bytes: i64) -> String {
+pub(super) fn size(bytes: i64) -> String {
     units::bytes(bytes as f64)
 }
 
@@ -51,7 +51,7 @@ fn cure(pattern: Pattern) -> &'static str {
 }
 
 impl Evidence<'_> {
-    fn line(&self, site: Site) -> String {
+    pub(super) fn line(&self, site: Site) -> String {
         match self.recording.memory.sites.get(&site).filter(|name| name.line != 0) {
             None => self
                 .either("no line of the scenario", "no line of your own code, since none was running in that thread")
@@ -172,59 +172,6 @@ impl Evidence<'_> {
             ),
         };
         Finding { pattern, ..self.finding(kind, holder.layer, Some(holder.main_site), rest) }
-    }
-
-    pub(super) fn lost(&self, kind: Kind, largest: &Growth, culprit: Site, bytes: i64) -> Finding {
-        let how = self.either("stays in use after every variable is dropped", "is held by no Python object");
-        let stays = format!("{}{} {how}", size(bytes), self.by_then());
-        let rest = match kind {
-            Kind::Unexamined => "Its cause was not identified, because no line is known for it.".into(),
-            Kind::GraphCycle if self.is_watched() => format!(
-                "{stays}. The cause was not identified. It may be a cycle in the autograd graph, or an extension that keeps tensors. \
-                 Look for `backward(create_graph=True)`, hooks, and in-place changes to tensors that require grad."
-            ),
-            Kind::GrowingCache if self.is_watched() => format!(
-                "{stays}. It grows like a library's cache that has an entry for each input shape. \
-                 Pad or bucket inputs to fewer distinct shapes, and see whether it stops."
-            ),
-            Kind::LibraryLoss if self.is_watched() => format!(
-                "{stays}, so it is inside libtorch or another native library. It is either lost there, or in a cache that has not filled. \
-                 To tell which, paste that line into a scenario and use `torchleak run`."
-            ),
-            Kind::CreateGraph => format!(
-                "{stays}, because `create_graph=True` on {} makes a reference cycle: each parameter holds its gradient, whose graph holds the parameter. \
-                 Use `torch.autograd.grad` for such gradients, or set each `.grad` to None after use.",
-                self.line(culprit)
-            ),
-            Kind::InPlaceCycle => format!(
-                "{stays}, which points to a cycle in the autograd graph: {} changes in place a tensor that its own history has saved. \
-                 Use the out-of-place form, or run it under `torch.no_grad()`.",
-                self.origin(culprit)
-            ),
-            Kind::GraphCycle => format!(
-                "{stays}, which points to a cycle in the autograd graph that {} records. \
-                 Detach what is stored into a `.grad` or fed back into its own history; `torchleak reduce` finds the statements involved.",
-                self.origin(culprit)
-            ),
-            Kind::LibraryCache => format!(
-                "{stays}, so it is not a leak but a full cache, inside libtorch or a library that it uses. \
-                 Such a cache has an entry for each input shape. To shrink it, use fewer distinct shapes, or lower {}.",
-                match self.recording.facts.device.is_gpu() {
-                    true => "`TORCH_CUDNN_V8_API_LRU_CACHE_LIMIT` for cuDNN",
-                    false => "`ONEDNN_PRIMITIVE_CACHE_CAPACITY` and `LRU_CACHE_CAPACITY` for oneDNN",
-                }
-            ),
-            Kind::GrowingCache => format!(
-                "{stays}. Repeating the same inputs adds nothing, so it is a library's cache that had not filled after {} iterations. \
-                 Such a cache has an entry for each input shape, so pad or bucket inputs to fewer distinct shapes.",
-                units::count(self.recording.facts.iterations)
-            ),
-            _ => format!(
-                "{stays} and no autograd graph holds it, so it is lost inside libtorch or a library that it uses. \
-                 Try another version with `--torch`, and report it with the scenario that `torchleak reduce` writes."
-            ),
-        };
-        self.finding(kind, largest.layer, Some(largest.site), rest)
     }
 
     /// Garbage that piles up, since no collection comes.

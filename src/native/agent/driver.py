@@ -23,8 +23,10 @@ def post(kind: str, content: object = None) -> None:
     try:
         with FileIO(MAILBOX, "a") as mailbox:
             mailbox.write(line.encode(errors="replace") + b"\n")
-    except OSError:
-        return
+    except OSError as error:
+        # A `TimeoutError` is one too.
+        if is_from_signal_handler(error):
+            raise
 
 
 def note(text: str) -> None:

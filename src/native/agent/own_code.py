@@ -8,6 +8,8 @@ from _io import FileIO
 from os import listdir, stat
 from os.path import basename, dirname
 
+from .driver import is_from_signal_handler
+
 LIBRARY_FOLDERS = ("/site-packages/", "/dist-packages/")
 # In the names that IPython, ipykernel, Colab and marimo give to a cell, and IPython to `%%time`.
 CELL_MARKS = ("ipython-input-", "/ipykernel_", "__marimo__cell", "<timed ")
@@ -74,7 +76,9 @@ class Classifier:
 def _is_file(path: str) -> bool:
     try:
         return bool(stat(path))
-    except (OSError, ValueError):
+    except (OSError, ValueError) as error:
+        if is_from_signal_handler(error):
+            raise
         return False
 
 
@@ -82,7 +86,9 @@ def _read(path: str) -> str:
     try:
         with FileIO(path) as file:
             return file.read().decode(errors="replace")
-    except OSError:
+    except OSError as error:
+        if is_from_signal_handler(error):
+            raise
         return ""
 
 

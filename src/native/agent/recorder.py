@@ -181,6 +181,22 @@ class Recorder:
             passes.append(dict(self.heap_without_variables()))
         return [(site, size - passes[0].get(site, 0)) for site, size in passes[1].items()]
 
+    def break_cycles(self, iterations: int) -> dict[str, int]:
+        def nodes() -> int:
+            self.session.drop_variables()
+            return self.probe.call("count_nodes")
+
+        self.probe.call("follow_nodes")
+        for iteration in range(iterations):
+            self.session.step(iteration)
+        return {
+            "nodes": nodes(),
+            "hooked_line": counter.name_of(self.probe.call("remove_hooks")).line,
+            "left_without_hooks": nodes(),
+            "in_place_line": counter.name_of(self.probe.call("release_saved_tensors")).line,
+            "left_without_saved_tensors": nodes(),
+        }
+
     def examine(self, growth: list[dict[str, Any]], bounds: dict[str, Any]) -> list[object]:
         roles = [(site["site"], ROLES[counter.name_of(site["site"]).role]) for site in growth]
         emptied = None

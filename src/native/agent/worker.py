@@ -129,6 +129,8 @@ class Server:
             return {"HeapBySite": recorder.unheld_heap()}
         if name == "Replay":
             return {"HeapBySite": recorder.replay(**arguments)}
+        if name == "BreakCycles":
+            return {"LostGraph": recorder.break_cycles(**arguments)}
         if name == "Examine":
             return {"Examined": recorder.examine(**arguments)}
         if name == "Time":

@@ -10,6 +10,7 @@
 
 // The parts.
 #include "autograd.h"
+#include "cycles.h"
 #include "direct.h"
 #include "gpu.h"
 #include "memory.h"
@@ -79,7 +80,7 @@ extern "C" {
 
 // `name` is "aten::add.Tensor" or a function's name. Null if there is none. Never freed.
 const void *tl_find(const char *name) try {
-  auto parts = {&autograd_functions, &gpu_functions,     &memory_functions,
+  auto parts = {&autograd_functions, &cycle_functions,   &gpu_functions,   &memory_functions,
                 &profile_functions,  &runtime_functions, &tensor_functions};
   if (Function function = find_function(parts, name)) return new Callable{{}, function, c10::nullopt, false, false};
   const char *dot = std::strchr(name, '.');

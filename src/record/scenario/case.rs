@@ -25,6 +25,9 @@ const SLOW_SHARE_OF_BUDGET: f64 = 0.2;
 const MAX_ITERATIONS: u64 = 1 << 20;
 const MAX_GROWTH_BYTES: u64 = 1 << 30;
 
+const CHILDREN_LEFT_OUT: &str = "The scenario started child processes, such as a DataLoader's workers, whose memory was left out. \
+                                 To measure them too, use `torchleak export` and run the script under `torchleak watch`.";
+
 fn unmeasured(case: &Case, build: &str, torch: Version, device: Placement) -> Recording {
     let source = &case.scenario.source;
     let mut recording = Recording::new(Facts {
@@ -113,6 +116,7 @@ fn memory_pass(runtime: &Runtime, case: &Case, limits: Limits, folder: Option<&m
         so_far.save_if_long(&mut worker.memory);
     }
     recording.facts.peaks = worker.peaks();
+    recording.facts.caveats.extend(worker.has_had_children.then(|| CHILDREN_LEFT_OUT.into()));
     recording.memory = std::mem::take(&mut worker.memory);
     recording.facts.room_bytes = Some(limits.max_memory_bytes);
     recording.facts.misses_objects = worker.misses_objects;

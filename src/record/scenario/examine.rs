@@ -37,6 +37,16 @@ pub fn examine(worker: &mut Worker, runtime: &Runtime, case: &Case, limits: Limi
         ownership.check_bounds_against(&halfway);
         ownership.keep_holders_grown_since(&halfway);
     }
+    let lost = examination.ownership.iter().flat_map(|ownership| &ownership.unreachable);
+    let is_in_graph = |site: &Growth| examination.roles.iter().any(|(known, _)| *known == site.site);
+    if decision.trend.verdict == Verdict::Leak && lost.into_iter().any(is_in_graph) {
+        // Far enough into the leak, wherever it begins.
+        let (from, to) = decision.trend.window.unwrap_or_default();
+        let request = Request::BreakCycles { iterations: (from + (to - from) / 3.0) as u64 + 1 };
+        if let Some(Ok(Reply::LostGraph(graph))) = second_worker(recording).map(|mut second| second.ask(&request)) {
+            examination.lost_graph = Some(graph);
+        }
+    }
     recording.facts.examination = Some(examination);
 }
 

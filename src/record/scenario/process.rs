@@ -21,7 +21,7 @@ use crate::native::ring::Ring;
 use crate::recording::Memory;
 use crate::scenario::Engine;
 use crate::util::system::{Resident, hint_at_address_space};
-use crate::util::{Source, interrupt};
+use crate::util::{Source, Throttle, interrupt};
 
 /// A worker gains some tens of megabytes at most in this time.
 const POLL: Duration = Duration::from_millis(10);
@@ -41,6 +41,9 @@ pub struct Worker {
     meter: Option<ProcessMeter>,
     pub garbage: Vec<Growth>,
     pub misses_objects: bool,
+    /// Only Python can start any. One that was there at two readings counts.
+    pub has_had_children: bool,
+    children: Option<(Throttle, Vec<u32>)>,
     hint_at_damage: String,
     /// libtorch's description of its own build, once it has loaded.
     pub build_config: Option<String>,
@@ -93,6 +96,8 @@ impl Worker {
             meter: needs_meter.then(ProcessMeter::open),
             garbage: Vec::new(),
             misses_objects: false,
+            has_had_children: false,
+            children: (counts && case.engine() == Engine::Python).then(Default::default),
             hint_at_damage: runtime.torch.hint_at_damage(),
             build_config: None,
             driver_reading: None,
@@ -243,6 +248,12 @@ impl Worker {
                 RingEntry::Site { iteration, site, live } => self.memory.site_changes.push((iteration, site, live)),
             }
         }
+        if let Some((throttle, known)) = self.children.as_mut().filter(|_| !self.memory.samples.is_empty())
+            && let Some(now) = throttle.run(|| children(self.child.id()))
+        {
+            self.has_had_children |= now.iter().any(|child| known.contains(child));
+            *known = now;
+        }
         if let Some(meter) = &mut self.meter
             && let Some(device) = self.memory.samples.last_mut().and_then(|last| last.device.as_mut())
             && device.driver.is_none()
@@ -270,6 +281,11 @@ impl Drop for Worker {
     fn drop(&mut self) {
         self.end();
     }
+}
+
+fn children(pid: u32) -> Vec<u32> {
+    let thread = procfs::process::Process::new(pid as i32).and_then(|process| process.task_main_thread());
+    thread.and_then(|thread| thread.children()).unwrap_or_default()
 }
 
 pub fn unexpected() -> Stop {
