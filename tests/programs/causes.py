@@ -1,4 +1,4 @@
-"""A training loop with one cause of growth, named by its argument. A comment marks each line that a test looks for."""
+"""A training loop with one cause of growth, named by its argument. Comments mark its lines."""
 
 import collections
 import functools
@@ -131,7 +131,9 @@ elif cause.startswith("spike"):
 elif cause == "classes":
     train(300, leave_garbage)
 elif cause in ("strings", "array"):
-    names = [f"{n:0400}" for n in range(300_000)] if cause == "strings" else torch.ones(300_000, 100)
+    names = (
+        [f"{n:0400}" for n in range(300_000)] if cause == "strings" else torch.ones(300_000, 100)
+    )
     batches = iter(torch.utils.data.DataLoader(Names(), 128, shuffle=True, num_workers=1))
     train(300, read_batch)
 elif cause == "traces":

@@ -23,6 +23,9 @@ const FRAGMENTATION_FACTOR: f64 = 2.0;
 /// An outer layer is a finding of its own when it grows this many times faster than the live ones.
 const BEYOND_LIVE_FACTOR: f64 = 2.0;
 
+/// A doubtful rate is taken to hold for this share of the run, which leaves out its warm-up.
+const LATE_SHARE: f64 = 2.0 / 3.0;
+
 /// Preallocated blocks explain a rate that is within these multiples of the pace at which they are touched.
 const SAME_PACE: std::ops::RangeInclusive<f64> = 0.75..=1.1;
 
@@ -156,7 +159,7 @@ impl<'a> Within<'a> {
         // Where there are too few readings for a rate, the later half of them must do.
         let later = &points[points.len() / 2..];
         let of_few = later[later.len() - 1].bytes - later[0].bytes - self.rate * span(later);
-        let bytes = trend.rate.zip(trend.window).map_or(of_few, |(rate, (from, to))| (rate - self.rate) * (to - from));
+        let bytes = trend.rate.map_or(of_few, |rate| (rate - self.rate) * span(points) * LATE_SHARE);
         self.level_from.is_none() && bytes >= MIN_UNEXPLAINED_BYTES.max(FRAGMENTATION_FACTOR * self.churn_bytes)
     }
 

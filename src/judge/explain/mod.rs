@@ -206,10 +206,18 @@ impl Evidence<'_> {
         };
         weighed.retain(|(finding, _)| growing_live.contains(&finding.layer) && is_sure(finding.kind));
         weighed.sort_by_key(|(finding, bytes)| (finding.layer != layer, -bytes));
-        let findings: Vec<_> = weighed.into_iter().map(|(finding, _)| finding).collect();
+        let mut findings: Vec<_> = weighed.into_iter().map(|(finding, _)| finding).collect();
         let needs_one =
             own.is_some() && !(self.is(Verdict::Inconclusive) && self.steps.is_empty()) || self.is(Verdict::Leak);
-        if findings.is_empty() && needs_one { vec![self.unexamined(layer)] } else { findings }
+        if needs_one && findings.first().is_none_or(|first| first.layer != layer && !self.shares_holder(layer)) {
+            findings.insert(0, self.unexamined(layer));
+        }
+        findings
+    }
+
+    /// Whether a holder that was named for another layer keeps this one's growth too.
+    fn shares_holder(&self, layer: Layer) -> bool {
+        self.holders().any(|holder| holder.kept.is_empty() || holder.kept.iter().any(|kept| kept.layer == layer))
     }
 
     /// Whether that is the verdict within the process.

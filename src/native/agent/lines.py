@@ -25,7 +25,12 @@ def follow() -> None:
     native.tl_follow_frames(fields.buffer_info()[0])
 
 
-def register(code: CodeType, file: int, line_in_file: Callable[[int], int] | None = int, is_launcher: bool = False) -> None:
+def register(
+    code: CodeType,
+    file: int,
+    line_in_file: Callable[[int], int] | None = int,
+    is_launcher: bool = False,
+) -> None:
     lines = array.array("i")
     if line_in_file:
         starts, line = dict(dis.findlinestarts(code)), code.co_firstlineno

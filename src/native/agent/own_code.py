@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import time
 from _io import FileIO
 from os import listdir, stat
 from os.path import basename, dirname
@@ -13,7 +14,7 @@ from .driver import is_from_signal_handler
 LIBRARY_FOLDERS = ("/site-packages/", "/dist-packages/")
 # In the names that IPython, ipykernel, Colab and marimo give to a cell, and IPython to `%%time`.
 CELL_MARKS = ("ipython-input-", "/ipykernel_", "__marimo__cell", "<timed ")
-# A launcher's line counts only where no line of the user's own is running.
+# A launcher's line, or a generated one, counts only where no line of the user's own is running.
 LIBRARY, LAUNCHER, OWN = range(3)
 
 
@@ -35,9 +36,10 @@ class Classifier:
     def __init__(self) -> None:
         self.libraries = [dirname(os.__file__) + "/"]
         self.scripts = {dirname(sys.executable), os.path.expanduser("~/.local/bin")}
+        self.started_at, self.temporary = time.time(), os.environ.get("TMPDIR") or "/tmp/"
         # By folder.
         self.local_packages: dict[str, set[str]] = {}
-        # The installed package that `python -m` or a console script started. Empty if there is none.
+        # The installed package that `python -m` or a console script started; empty for none.
         self.started: str | None = None
 
     def kind_of(self, path: str, is_outermost: bool) -> int:
@@ -59,7 +61,10 @@ class Classifier:
         if any(path.startswith(folder) for folder in self.libraries) or not _is_file(path):
             return LIBRARY
         is_console_script = dirname(path) in self.scripts and "." not in basename(path)
-        return LAUNCHER if is_console_script else OWN
+        # PyG and torch.compile write code to temporary files, and import that.
+        is_new = path.startswith(self.temporary) and _written_at(path) > self.started_at
+        is_generated = is_new or "/torchinductor_" in path
+        return LAUNCHER if is_console_script or is_generated else OWN
 
     def kind_of_installed(self, folder: str, package: str) -> int:
         if self.started is None:
@@ -74,12 +79,16 @@ class Classifier:
 
 
 def _is_file(path: str) -> bool:
+    return _written_at(path) >= 0
+
+
+def _written_at(path: str) -> float:
     try:
-        return bool(stat(path))
+        return stat(path).st_mtime
     except (OSError, ValueError) as error:
         if is_from_signal_handler(error):
             raise
-        return False
+        return -1
 
 
 def _read(path: str) -> str:

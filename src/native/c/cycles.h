@@ -1,5 +1,5 @@
-// Experiments on autograd's graph, in a worker that is started for them. They show whether nodes outlive every variable,
-// and what must be taken from those nodes to free them.
+// Experiments on autograd's graph, in a worker that is started for them. They show whether nodes outlive every
+// variable, and what must be taken from those nodes to free them.
 #pragma once
 #include <ATen/record_function.h>
 #include <torch/csrc/autograd/function.h>
@@ -88,8 +88,10 @@ const Functions cycle_functions = {
     // Returns the site of an in-place write among them.
     {"release_saved_tensors",
      [](Stack &) -> IValue {
-       int64_t site = visit_survivors([](torch::autograd::Node &, const FollowedNode &followed) { return followed.is_in_place; });
-       visit_survivors([](torch::autograd::Node &node, const FollowedNode &) { return node.release_variables(), false; });
+       int64_t site =
+           visit_survivors([](torch::autograd::Node &, const FollowedNode &followed) { return followed.is_in_place; });
+       visit_survivors(
+           [](torch::autograd::Node &node, const FollowedNode &) { return node.release_variables(), false; });
        return site;
      }},
 };

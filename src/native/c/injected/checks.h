@@ -3,7 +3,14 @@
 // It checks the sites each time the run has become half as long again, and searches if some keep rising. One search
 // runs at a time in the whole job: its fork holds a lock on the file of the shared counters.
 
-enum { CLOCK_AXIS = 0, TICKS_PER_SECOND = 100, FIRST_CHECK = 8, MAX_SITES_SEARCHED = 64, MAX_STACKS_SPELLED = 8, MIN_KERNELS = 3 };
+enum {
+  CLOCK_AXIS = 0,
+  TICKS_PER_SECOND = 100,
+  FIRST_CHECK = 8,
+  MAX_SITES_SEARCHED = 64,
+  MAX_STACKS_SPELLED = 8,
+  MIN_KERNELS = 3
+};
 enum { AT_NEXT_ITERATION = 0 };
 #define CHECK_RATIO 1.5
 // Below both of the first two, a gain in the heap between two checks could not become a verdict.
@@ -28,7 +35,8 @@ enum { MIN_BYTES_OF_A_TRIAL = 64 << 10, MAX_TRIALS_CHECKED = 8 };
 #define MIN_SECONDS_OF_A_TRIAL 0.1
 
 static struct checker {
-  int axis, is_child, is_search_due, is_last, collects, is_at_trial, trials, searches_of_same, has_resident_grown, has_new_stack;
+  int axis, is_child, is_search_due, is_last, collects, is_at_trial, trials, searches_of_same, has_resident_grown,
+      has_new_stack;
   double born, checked, retry_at, seconds_waited;
   int64_t next_check, checked_at, first_at, searched_at, checks, resident[3];
 } checker;
@@ -58,10 +66,14 @@ static void start_checks_over(void) {
   memset(first_kernels, 0, (size_t)LOAD(site_count) * sizeof *first_kernels);
 }
 
-static int is_rising(const struct site_history *history) { return history->has_stayed || (history->risen & 1 && history->risen & 6); }
+static int is_rising(const struct site_history *history) {
+  return history->has_stayed || (history->risen & 1 && history->risen & 6);
+}
 
 // Of two rises it takes the slower, since what is set up only once may be large.
-static float steady_pace(const struct site_history *history) { return history->paces[history->paces[1] < history->paces[0]]; }
+static float steady_pace(const struct site_history *history) {
+  return history->paces[history->paces[1] < history->paces[0]];
+}
 
 // Returns the gain above its highest level so far.
 static int64_t add_check(struct site_history *history, int64_t live, double seconds) {
@@ -79,7 +91,8 @@ static int64_t add_check(struct site_history *history, int64_t live, double seco
 static void check_stacks(double seconds) {
   for (int at = 0; at < LOAD(stack_count); at++)
     for (uint32_t layer = 0; layer < TL_LAYERS; layer++) {
-      struct site_history *history = &histories[FIRST_STACK_SITE + at][layer], *of_line = &histories[stack_sites[at].line_site][layer];
+      struct site_history *history = &histories[FIRST_STACK_SITE + at][layer],
+                          *of_line = &histories[stack_sites[at].line_site][layer];
       add_check(history, LOAD(stack_sites[at].live[layer]), seconds);
       const struct site_history *best = of_line->stack ? &histories[of_line->stack][layer] : NULL;
       if (!is_rising(history) || (best && is_rising(best) && steady_pace(best) >= steady_pace(history))) continue;
@@ -139,7 +152,8 @@ static void search_and_post(void) {
   for (const struct growth *site = growing; site < growing + growing_count; site++)
     if (kernels_compiled[site->site] - first_kernels[site->site] >= MIN_KERNELS) emit("%u,", site->site);
   emit_end("],\"stacks\":[");
-  for (const struct growth *site = growing; site < growing + growing_count && site < growing + MAX_STACKS_SPELLED; site++) {
+  for (const struct growth *site = growing; site < growing + growing_count && site < growing + MAX_STACKS_SPELLED;
+       site++) {
     uint32_t stack = histories[site->site][site->layer].stack;
     if (!stack) continue;
     emit("{\"site\":%u,\"layer\":\"%s\",\"frames\":", site->site, LAYER_NAMES[site->layer]);
@@ -220,7 +234,8 @@ static void check_sites(int64_t at, int is_at_trial) {
   checker.is_at_trial = is_at_trial;
   checker.collects = is_collector_on();
   top_up_free_lists();
-  int64_t gains[TL_LAYERS] = {0}, has_risen[TL_LAYERS] = {0}, span = at - checker.checked_at, *resident = checker.resident;
+  int64_t gains[TL_LAYERS] = {0}, has_risen[TL_LAYERS] = {0}, span = at - checker.checked_at,
+          *resident = checker.resident;
   double seconds = seconds_on(CLOCK_MONOTONIC) - checker.checked;
   checker.checked += seconds;
   for (uint32_t site = 0; site < (uint32_t)LOAD(site_count); site++) {
@@ -231,7 +246,8 @@ static void check_sites(int64_t at, int is_at_trial) {
       struct site_history *history = &histories[site][layer];
       int64_t gain = add_check(history, live[layer], seconds);
       if (history->risen & 1) has_risen[layer] += gain;
-      if (is_at_trial && checker.checks) history->has_stayed = gain >= MIN_BYTES_OF_A_TRIAL, history->was_searched &= !history->has_stayed;
+      if (is_at_trial && checker.checks)
+        history->has_stayed = gain >= MIN_BYTES_OF_A_TRIAL, history->was_searched &= !history->has_stayed;
       if (live[layer] <= history->first) history->has_stayed = 0;
       if (history->has_stayed && (is_at_trial || checker.is_last)) gains[layer] += live[layer] - history->first;
       else if (is_rising(history) && gain > 0) gains[layer] += gain;
@@ -241,7 +257,8 @@ static void check_sites(int64_t at, int is_at_trial) {
   int heap_has_risen = has_risen[TL_HEAP] >= MIN_HEAP_RATE * span || has_risen[TL_HEAP] >= MIN_HEAP_BYTES;
   for (uint32_t site = TL_NO_LINE; users_files && site < (uint32_t)LOAD(site_count); site++) {
     const struct site_history *own_history = histories[site];
-    int risen = own_history[TL_TENSOR].risen | own_history[TL_DEVICE_TENSOR].risen | (heap_has_risen ? own_history[TL_HEAP].risen : 0);
+    int risen = own_history[TL_TENSOR].risen | own_history[TL_DEVICE_TENSOR].risen |
+                (heap_has_risen ? own_history[TL_HEAP].risen : 0);
     STORE(wants_stack[site], (risen & 7) != 0);
   }
   if (!checker.checks++) checker.first_at = at;

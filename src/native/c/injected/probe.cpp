@@ -147,7 +147,8 @@ extern "C" {
 const char *tl_call_by_name(const char *name, int64_t argument) {
   thread_local std::string answer;
   try {
-    Function function = find_function({&python_functions, &cycle_functions, &gpu_functions, &memory_functions, &profile_functions}, name);
+    Function function = find_function(
+        {&python_functions, &cycle_functions, &gpu_functions, &memory_functions, &profile_functions}, name);
     TORCH_CHECK(function, "this libtorch has no `", name, "`");
     Stack stack{argument};
     IValue result = function(stack);

@@ -26,8 +26,10 @@ static uint32_t known_stack(uint64_t hash, uint16_t **bucket) {
 // It is `site` itself once the table is full.
 __attribute__((noinline)) static uint32_t stack_site(uint32_t site, uintptr_t frame) {
   struct stack stack;
-  for (stack.hash = site, stack.depth = 0; frame && stack.depth < MAX_STACK_DEPTH; frame = word_at(frame, layout.previous)) {
-    struct stack_frame call = stack.frames[stack.depth++] = (struct stack_frame){code_of(frame), offset_in(code_of(frame), frame)};
+  for (stack.hash = site, stack.depth = 0; frame && stack.depth < MAX_STACK_DEPTH;
+       frame = word_at(frame, layout.previous)) {
+    struct stack_frame call = stack.frames[stack.depth++] =
+        (struct stack_frame){code_of(frame), offset_in(code_of(frame), frame)};
     stack.hash = (stack.hash ^ call.code ^ call.offset << 44) * 0x9E3779B97F4A7C15u;
     stack.hash ^= stack.hash >> 29;
   }

@@ -55,9 +55,11 @@ static int tick(int axis) {
   if (outcome != 0) return outcome;
   end_watched_iteration(axis);
   if (iterations % ITERATIONS_PER_CLEARING == 0) PyType_ClearCache();
-  if (iterations == (axis == MARKER_AXIS ? 1 : MIN_LOOP_ITERATIONS) && axis > checker.axis) checker.axis = axis, start_checks_over();
+  if (iterations == (axis == MARKER_AXIS ? 1 : MIN_LOOP_ITERATIONS) && axis > checker.axis)
+    checker.axis = axis, start_checks_over();
   if (axis == MARKER_AXIS && iterations < MIN_LOOP_ITERATIONS) {
-    int is_trial = iterations == 1 || sampled_at - checker.checked >= MIN_SECONDS_OF_A_TRIAL * (double)(iterations - checker.checked_at);
+    int is_trial = iterations == 1 ||
+                   sampled_at - checker.checked >= MIN_SECONDS_OF_A_TRIAL * (double)(iterations - checker.checked_at);
     checker.next_check = is_trial ? AT_NEXT_ITERATION : FIRST_CHECK;
   } else if (axis == MARKER_AXIS && iterations == MIN_LOOP_ITERATIONS && checker.checks < 2) {
     start_checks_over();
@@ -115,7 +117,8 @@ static int audit(const char *event, PyObject *arguments, void *unused UNUSED) {
 }
 
 static int check_by_the_clock(void *unused UNUSED) {
-  if (on_iteration && checker.axis == CLOCK_AXIS && is_in_main_interpreter()) PAUSED((check_sites(place_now(), 0), NULL));
+  if (on_iteration && checker.axis == CLOCK_AXIS && is_in_main_interpreter())
+    PAUSED((check_sites(place_now(), 0), NULL));
   return 0;
 }
 

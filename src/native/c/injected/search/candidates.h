@@ -212,7 +212,9 @@ static void emit_candidates(const char *key, int skips_buffers) {
     if (!grown[current_layer]) continue;
     madvise(branches, bytes, MADV_DONTNEED);
     for (const struct weight *weight = weights; weight < weights + weight_count; weight++)
-      if (growing[weight->place].layer == current_layer && weight->bytes && !(skips_buffers && is_in_buffer[weight->place])) branches[weight->node].bytes += weight->bytes;
+      if (growing[weight->place].layer == current_layer && weight->bytes &&
+          !(skips_buffers && is_in_buffer[weight->place]))
+        branches[weight->node].bytes += weight->bytes;
     for (uint32_t node = holders_end; node-- > 0;) {
       if (!branches[node].bytes || nodes[node].parent & ROOT_BIT) continue;
       struct branch *parent = &branches[nodes[node].parent];

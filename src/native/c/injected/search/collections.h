@@ -8,10 +8,13 @@ static ssize_t maxlen_offset, maxsize_offset;
 
 void tl_know_capacities(ssize_t of_deque, ssize_t of_cache) { maxlen_offset = of_deque, maxsize_offset = of_cache; }
 
-static int is_deque(struct node node) { return node.kind == OBJECT && maxlen_offset && object_type((PyObject *)node.address).is_deque; }
+static int is_deque(struct node node) {
+  return node.kind == OBJECT && maxlen_offset && object_type((PyObject *)node.address).is_deque;
+}
 
 static int is_cache(struct node node) {
-  return node.kind == OBJECT && maxsize_offset && derives_from(type_of((PyObject *)node.address), "functools._lru_cache_wrapper");
+  return node.kind == OBJECT && maxsize_offset &&
+         derives_from(type_of((PyObject *)node.address), "functools._lru_cache_wrapper");
 }
 
 // A deque keeps its items in a chain of blocks: a link to the left, 64 items, and a link to the right.
@@ -19,7 +22,8 @@ enum { DEQUE_RIGHT_LINK = 65 * 8 };
 
 static void follow_deque(PyObject *deque, uint32_t node) {
   if (!is_deque(nodes[node])) return;
-  uintptr_t block = word_at((uintptr_t)deque, OBJECT_HEAD_BYTES + 8), last = word_at((uintptr_t)deque, OBJECT_HEAD_BYTES + 16);
+  uintptr_t block = word_at((uintptr_t)deque, OBJECT_HEAD_BYTES + 8),
+            last = word_at((uintptr_t)deque, OBJECT_HEAD_BYTES + 16);
   for (; block != last && follow(&block, 1, node, OWN_OBJECT, (struct unread){0});)
     block = word_at(block, DEQUE_RIGHT_LINK);
 }
@@ -46,7 +50,8 @@ static struct bound bound_of(struct node node) {
   PyObject *object = (PyObject *)node.address;
   struct bound bound = {0};
   if (is_deque(node))
-    bound = (struct bound){(ssize_t)word_at(node.address, OBJECT_HEAD_BYTES), (ssize_t)word_at(node.address, maxlen_offset)};
+    bound = (struct bound){(ssize_t)word_at(node.address, OBJECT_HEAD_BYTES),
+                           (ssize_t)word_at(node.address, maxlen_offset)};
   if (is_cache(node) && entries_of(object))
     bound = (struct bound){PyDict_Size(entries_of(object)), (ssize_t)word_at(node.address, maxsize_offset)};
   return 0 < bound.length && bound.length < bound.capacity ? bound : (struct bound){0};

@@ -84,7 +84,8 @@ static PyObject *local_at(uintptr_t frame, ssize_t place, PyObject **name) {
 static int wants_users_frames;
 
 static int is_opaque(PyObject *object) {
-  return strncmp(fields_of(type_of(object))->name, "torch._C.", 9) == 0 || strncmp(fields_of(type_of(object))->name, "torch.jit.", 10) == 0;
+  return strncmp(fields_of(type_of(object))->name, "torch._C.", 9) == 0 ||
+         strncmp(fields_of(type_of(object))->name, "torch.jit.", 10) == 0;
 }
 
 // Outermost first. A thread that does not hold the GIL has stopped in a call, so its frames are whole.
@@ -185,7 +186,8 @@ enum keeper { C_CODE, AUTOGRAD, REGISTRY, NOBODY };
 static int is_registry(PyObject *object) {
   PyObject *key, *value;
   ssize_t at = 0;
-  return type_of(object) == &PyDict_Type && PyDict_Next(object, &at, &key, &value) && has_flag(key, IS_LONG) && object_type(value).is_weak;
+  return type_of(object) == &PyDict_Type && PyDict_Next(object, &at, &key, &value) && has_flag(key, IS_LONG) &&
+         object_type(value).is_weak;
 }
 
 static void walk_unnamed(enum keeper wanted) {

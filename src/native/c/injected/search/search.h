@@ -85,7 +85,8 @@ static void set_thresholds(void) {
 
 static void emit_weights(void) {
   int64_t sums[MAX_GROWING];
-  for (int at = 0; at < growing_count; at++) place_of[growing[at].site % TL_SITES][growing[at].layer] = (uint16_t)(at + 1);
+  for (int at = 0; at < growing_count; at++)
+    place_of[growing[at].site % TL_SITES][growing[at].layer] = (uint16_t)(at + 1);
   for (int at = 0; at < stack_count; at++)
     memcpy(place_of[FIRST_STACK_SITE + at], place_of[stack_sites[at].line_site], sizeof *place_of);
   set_thresholds();

@@ -57,7 +57,8 @@ static struct table node_table, weight_table, unread_table, key_table;
 static struct address_set seen;
 static int stays_near, follows_pointers, has_object_headers;
 static int is_near(PyObject *object);
-static void note_large_block(uint32_t node, uintptr_t address, size_t bytes), follow_deque(PyObject *object, uint32_t node);
+static void note_large_block(uint32_t node, uintptr_t address, size_t bytes),
+    follow_deque(PyObject *object, uint32_t node);
 
 static uint32_t add_node(struct node node) {
   // Filled in before it counts, since a limit may end the search at any instruction.
