@@ -65,7 +65,7 @@ def errors(program: Program, leaks: bool, case: dict[str, Any]) -> list[str]:
         return ["missed leak" if leaks else "false leak"]
     if not leaks:
         return []
-    finding, line = case["findings"][0], next(iter(case["allocated_at"]), {}).get("line")
+    finding, line = case["findings"][0], next((site["line"] for site in case["allocated_at"]), None)
     holder = " ".join(held[key] for held in case["held_by"][:1] for key in ("name", "path"))
     checks = {
         "wrong line": line in program.lines or not program.lines,
@@ -77,7 +77,7 @@ def errors(program: Program, leaks: bool, case: dict[str, Any]) -> list[str]:
 
 def watch(torchleak: Path, python: Path, folder: Path, program: Program, state: str) -> list[str]:
     out = folder / f"{program.file.stem}.{program.name}.{state}"
-    command = [torchleak, "watch", "--json", "--out", out, "--", python, "-B", program.file]
+    command: list[str | Path] = [torchleak, "watch", "--json", "--out", out, "--", python, "-B", program.file]
     done = subprocess.run(
         [*command, program.name, state], capture_output=True, text=True, cwd=folder
     )

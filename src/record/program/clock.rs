@@ -58,8 +58,8 @@ impl Clock {
         // A limit must hold during a search too, when no reading is good enough for the curve.
         let rough =
             || tree::resident(&Vec::from_iter(pids.iter().filter_map(|&pid| Some((pid, Pages::among_others(pid)?)))));
-        let in_search =
-            processes.searcher.filter(|_| pids.len() > 1).and_then(|_| self.rough_throttle.run(rough).flatten());
+        let in_search = (processes.searcher.is_some() || processes.counters.is_forking()) && pids.len() > 1;
+        let in_search = in_search.then(|| self.rough_throttle.run(rough)).flatten().flatten();
         self.resident_bytes = resident.or(in_search).or(self.resident_bytes);
         if let Some((_, _, seen)) = self.exit.as_mut().filter(|(pid, ..)| processes.all.contains_key(pid)) {
             *seen = self.tick;

@@ -3,15 +3,8 @@
 // It checks the sites each time the run has become half as long again, and searches if some keep rising. One search
 // runs at a time in the whole job: its fork holds a lock on the file of the shared counters.
 
-enum {
-  CLOCK_AXIS = 0,
-  TICKS_PER_SECOND = 100,
-  FIRST_CHECK = 8,
-  MAX_SITES_SEARCHED = 64,
-  MAX_STACKS_SPELLED = 8,
-  MIN_KERNELS = 3
-};
-enum { AT_NEXT_ITERATION = 0 };
+enum { CLOCK_AXIS = 0, TICKS_PER_SECOND = 100, FIRST_CHECK = 8, AT_NEXT_ITERATION = 0 };
+enum { MAX_SITES_SEARCHED = 64, MAX_STACKS_SPELLED = 8, MIN_KERNELS = 3 };
 #define CHECK_RATIO 1.5
 // Below both of the first two, a gain in the heap between two checks could not become a verdict.
 enum { MIN_HEAP_RATE = 256, MIN_HEAP_BYTES = 48 << 10, MIN_RESIDENT_BYTES = 8 << 20 };
@@ -41,17 +34,6 @@ static struct checker {
   int64_t next_check, checked_at, first_at, searched_at, checks, resident[3];
 } checker;
 
-static struct site_history {
-  int64_t first, highest;
-  // The bytes per second of its last two rises.
-  float paces[2];
-  // For each of the last three checks, a bit for whether it was higher than ever. The latest is the lowest bit.
-  uint8_t risen, was_searched;
-  // The stack site that rises fastest, or 0.
-  uint16_t stack;
-  // What it gained in a trial is still there.
-  uint8_t has_stayed;
-} histories[TL_SITES][TL_LAYERS];
 static uint32_t first_kernels[TL_SITES];
 static char mailbox_path[64];
 
@@ -64,42 +46,6 @@ static void start_checks_over(void) {
   memset(histories + FIRST_STACK_SITE, 0, (size_t)LOAD(stack_count) * sizeof *histories);
   for (int site = 0; site < LOAD(site_count); site++) STORE(wants_stack[site], 0);
   memset(first_kernels, 0, (size_t)LOAD(site_count) * sizeof *first_kernels);
-}
-
-static int is_rising(const struct site_history *history) {
-  return history->has_stayed || (history->risen & 1 && history->risen & 6);
-}
-
-// Of two rises it takes the slower, since what is set up only once may be large.
-static float steady_pace(const struct site_history *history) {
-  return history->paces[history->paces[1] < history->paces[0]];
-}
-
-// Returns the gain above its highest level so far.
-static int64_t add_check(struct site_history *history, int64_t live, double seconds) {
-  int64_t gain = live - history->highest;
-  if (gain > 0) {
-    history->highest = live;
-    history->paces[1] = history->paces[0], history->paces[0] = (float)((double)gain / seconds);
-  }
-  if (!checker.checks) history->first = live;
-  history->risen = (uint8_t)(history->risen << 1 | (gain > 0 && checker.checks));
-  return gain;
-}
-
-// A stack starts with no bytes, so its first rise may be of temporary blocks alone. The second tells.
-static void check_stacks(double seconds) {
-  for (int at = 0; at < LOAD(stack_count); at++)
-    for (uint32_t layer = 0; layer < TL_LAYERS; layer++) {
-      struct site_history *history = &histories[FIRST_STACK_SITE + at][layer],
-                          *of_line = &histories[stack_sites[at].line_site][layer];
-      add_check(history, LOAD(stack_sites[at].live[layer]), seconds);
-      const struct site_history *best = of_line->stack ? &histories[of_line->stack][layer] : NULL;
-      if (!is_rising(history) || (best && is_rising(best) && steady_pace(best) >= steady_pace(history))) continue;
-      // Only a search can spell it.
-      if (!best) checker.has_new_stack = 1;
-      of_line->stack = (uint16_t)(FIRST_STACK_SITE + at);
-    }
 }
 
 // Fills in `growing`, largest first.
@@ -244,7 +190,7 @@ static void check_sites(int64_t at, int is_at_trial) {
     if (!checker.checks) first_kernels[site] = LOAD(kernels_compiled[site]);
     for (uint32_t layer = 0; layer < TL_LAYERS; layer++) {
       struct site_history *history = &histories[site][layer];
-      int64_t gain = add_check(history, live[layer], seconds);
+      int64_t gain = add_check(history, live[layer], seconds, !checker.checks);
       if (history->risen & 1) has_risen[layer] += gain;
       if (is_at_trial && checker.checks)
         history->has_stayed = gain >= MIN_BYTES_OF_A_TRIAL, history->was_searched &= !history->has_stayed;
@@ -253,7 +199,8 @@ static void check_sites(int64_t at, int is_at_trial) {
       else if (is_rising(history) && gain > 0) gains[layer] += gain;
     }
   }
-  check_stacks(seconds);
+  // Only a search can spell a stack.
+  checker.has_new_stack |= check_stacks(seconds, !checker.checks);
   int heap_has_risen = has_risen[TL_HEAP] >= MIN_HEAP_RATE * span || has_risen[TL_HEAP] >= MIN_HEAP_BYTES;
   for (uint32_t site = TL_NO_LINE; users_files && site < (uint32_t)LOAD(site_count); site++) {
     const struct site_history *own_history = histories[site];

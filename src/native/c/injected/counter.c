@@ -32,6 +32,7 @@
 #include "iterations.h"
 #include "free_lists.h"
 #include "search/search.h"
+#include "histories.h"
 #include "checks.h"
 #include "startup.h"
 
