@@ -77,7 +77,17 @@ def errors(program: Program, leaks: bool, case: dict[str, Any]) -> list[str]:
 
 def watch(torchleak: Path, python: Path, folder: Path, program: Program, state: str) -> list[str]:
     out = folder / f"{program.file.stem}.{program.name}.{state}"
-    command: list[str | Path] = [torchleak, "watch", "--json", "--out", out, "--", python, "-B", program.file]
+    command: list[str | Path] = [
+        torchleak,
+        "watch",
+        "--json",
+        "--out",
+        out,
+        "--",
+        python,
+        "-B",
+        program.file,
+    ]
     done = subprocess.run(
         [*command, program.name, state], capture_output=True, text=True, cwd=folder
     )

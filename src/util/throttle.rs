@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 /// Limits costly polling, such as reading all of /proc, to 1/30 of wall time.
 const PAUSE_PER_POLL: u32 = 30;
-/// At first polling runs more often, so that a short program gets a curve too. Its pause grows by
-/// its own cost after every so many runs.
+/// At first polling runs more often, so that a short program gets a curve too. Its pause grows
+/// after every so many runs, with the square of their number.
 const RUNS_PER_STEP: u32 = 8;
 const PAUSE_BETWEEN_SAVES: Duration = Duration::from_secs(1);
 
@@ -51,7 +51,7 @@ impl Throttle {
         (started >= self.due).then(|| {
             let result = work();
             self.runs = self.runs.saturating_add(1);
-            let pause = started.elapsed() * (self.runs / RUNS_PER_STEP).min(self.pause_per_run);
+            let pause = started.elapsed() * (self.runs / RUNS_PER_STEP).saturating_pow(2).min(self.pause_per_run);
             self.due = started + pause.max(self.min_pause);
             result
         })

@@ -22,6 +22,8 @@ enum { PACE_RATIO_TO_GO_FIRST = 4 };
 // Where there is no room for the copies that the fork keeps of pages that the program writes, the program stands still.
 #define MAX_PAUSE_SECONDS 2.0
 enum { MIN_SPARE_BYTES = 8 << 20 };
+// A stack takes up to 0.1 µs.
+enum { MIN_STACKS = 100000, STACKS_PER_SECOND = 300000 };
 // What a site gains from one trial to the next is searched at once, since the next may be the last. A marked iteration
 // counts as a trial while there are few, if it is slow.
 enum { MIN_BYTES_OF_A_TRIAL = 64 << 10, MAX_TRIALS_CHECKED = 8 };
@@ -208,6 +210,7 @@ static void check_sites(int64_t at, int is_at_trial) {
                 (heap_has_risen ? own_history[TL_HEAP].risen : 0);
     STORE(wants_stack[site], (risen & 7) != 0);
   }
+  STORE(stacks_allowed, MIN_STACKS + (int64_t)(STACKS_PER_SECOND * (checker.checks ? seconds : 0)));
   if (!checker.checks++) checker.first_at = at;
   checker.checked_at = at, checker.next_check = (int64_t)((double)at * CHECK_RATIO + 0.5);
   resident[0] = resident[1], resident[1] = resident[2], resident[2] = tl_resident();

@@ -103,6 +103,8 @@ static uint32_t walk(uintptr_t top) {
 
 // For each site. `checks.h` sets it for those that grow.
 static uint8_t wants_stack[FIRST_STACK_SITE];
+// Each check allows so many more, which bounds their cost.
+static int64_t stacks_allowed;
 static uint32_t stack_site(uint32_t site, uintptr_t frame);
 
 static inline uint32_t site_now(void) {
@@ -115,7 +117,7 @@ static inline uint32_t site_now(void) {
   int is_same = is_owner && top == last_walk.top && code_of(top) == last_walk.top_code &&
                 code_of(last_walk.frame) == last_walk.code->address;
   uint32_t site = is_same ? site_in(last_walk.code, last_walk.frame) : walk(top);
-  if (__builtin_expect(LOAD(wants_stack[site]), 0)) site = stack_site(site, top);
+  if (__builtin_expect(LOAD(stacks_allowed) > 0, 0) && LOAD(wants_stack[site])) site = stack_site(site, top);
   if (site != LOAD(current_site)) STORE(current_site, site);
   return site;
 }

@@ -26,6 +26,7 @@ static uint32_t known_stack(uint64_t hash, uint16_t **bucket) {
 // It is `site` itself once the table is full.
 __attribute__((noinline)) static uint32_t stack_site(uint32_t site, uintptr_t frame) {
   struct stack stack;
+  STORE(stacks_allowed, LOAD(stacks_allowed) - 1);
   for (stack.hash = site, stack.depth = 0; frame && stack.depth < MAX_STACK_DEPTH;
        frame = word_at(frame, layout.previous)) {
     struct stack_frame call = stack.frames[stack.depth++] =
