@@ -36,8 +36,8 @@ class Program(NamedTuple):
     lines: set[int]
 
 
-def marked_lines(text: str, first: int) -> set[int]:
-    return {number for number, line in enumerate(text.splitlines(), first) if MARK in line}
+def marked_lines(text: str) -> set[int]:
+    return {number for number, line in enumerate(text.splitlines(), 1) if MARK in line}
 
 
 def programs() -> Iterator[Program]:
@@ -50,8 +50,8 @@ def programs() -> Iterator[Program]:
             if isinstance(label, ast.Call) and ast.unparse(label.func) == "leak":
                 holder, cause = map(ast.literal_eval, label.args)
                 parts = (part.value for part in ast.walk(node) if isinstance(part, ast.Constant))
-                in_cells = {line for cell in parts for line in marked_lines(str(cell), 1)}
-                in_file = marked_lines(ast.get_source_segment(text, node) or "", node.lineno)
+                in_cells = {line for cell in parts for line in marked_lines(str(cell))}
+                in_file = marked_lines(text) & set(range(node.lineno, (node.end_lineno or 0) + 1))
                 for number, line in enumerate(text.splitlines(), 1):
                     if node.name.startswith(line.partition(f"{MARK} ")[2] or " "):
                         in_file.add(number)
@@ -68,7 +68,7 @@ def errors(program: Program, leaks: bool, case: dict[str, Any]) -> list[str]:
     finding, line = case["findings"][0], next((site["line"] for site in case["allocated_at"]), None)
     holder = " ".join(held[key] for held in case["held_by"][:1] for key in ("name", "path"))
     checks = {
-        "wrong line": line in program.lines or not program.lines,
+        "wrong line": line in program.lines if program.lines else line is None,
         "wrong holder": program.holder in holder if program.holder else not holder,
         "wrong cause": finding.get("pattern", finding["kind"]) == program.cause,
     }

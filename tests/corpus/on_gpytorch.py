@@ -54,9 +54,8 @@ def posterior_samples():
     model, draws = Regression().eval(), {}
     with torch.no_grad(), gp.settings.fast_pred_var():
         for number in range(200):
-            draws[number if LEAKS else "last"] = model(torch.rand(20)).sample(
-                torch.Size([50])
-            )  # ALLOC
+            sample = model(torch.rand(20)).sample(torch.Size([50]))  # ALLOC
+            draws[number if LEAKS else "last"] = sample
             step()
 
 
