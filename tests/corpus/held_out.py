@@ -7,6 +7,7 @@ import random
 import tempfile
 
 import numpy as np
+
 import torch
 from corpus import LEAKS, leak, run, step
 from torch import nn

@@ -29,7 +29,7 @@ def allow_searches(users_files: dict[str, int]) -> None:
     native.tl_allow_searches(users_files)
     # No other field of these objects holds such a number.
     size = 0x7A5C3
-    samples = (deque(maxlen=size), lru_cache(size)(abs))
+    samples: tuple[object, ...] = (deque(maxlen=size), lru_cache(size)(abs))
     native.tl_know_capacities(*(layout.offset_of(size, sample) for sample in samples))
 
 
