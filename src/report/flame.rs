@@ -31,5 +31,5 @@ pub fn write(folder: &Path, case: &CaseSummary) -> Result<()> {
     let peak = String::from_iter(case.memory.peaks.iter().flat_map(|peak| &peak.peak.sites).map(at_peak));
     let growth = String::from_iter(case.memory.allocated_at.iter().map(of_growth));
     let mut files = [("peak.folded", peak), ("growth.folded", growth)].into_iter().filter(|(_, text)| !text.is_empty());
-    files.try_for_each(|(name, text)| write_text(&folder.join(name), &text))
+    files.try_for_each(|(name, text)| write_text(&folder.join(name), text.trim_end()))
 }

@@ -17,7 +17,7 @@ pub fn write_everything() -> Sandbox {
     let text = format!("\"{}{PLANTED}{CONTROLS}{}\"", SIGNS.replace('"', "\\\""), "w".repeat(120));
     let scenario = format!(
         "title = {text}\niterations = 30\nsetup = 'kept = []'\nstep = '''\n-1 + 1  # {PLANTED}\n\
-         kept.append(torch.ones(256))  # </td></style></textarea>{PLANTED}\n'''\n\
+         kept.append(torch.ones(256))  # ;;;</td></style></textarea>{PLANTED}\n'''\n\
          [params]\nlabel = {text}\n[variants.{text}]\nnote = {text}\n[variants.'../../up']\nstep = 'pass'\n"
     );
     let file = "=-<img src=x onerror=window.planted=3>\"|`$(x)`.toml";
@@ -87,12 +87,16 @@ fn hostile_text_stays_text_in_every_kind_of_file_and_in_their_names() {
                         && !text.contains("\n# d")
                         && widths.len() == 1
                 }
+                // A layer, a file, a line and an operator, and then the bytes.
+                "folded" => text.lines().all(|line| {
+                    line.split(';').count() <= 4 && line.rsplit(' ').next().unwrap().parse::<u64>().is_ok()
+                }),
                 _ => panic!("{path:?} is of a kind that is not checked"),
             };
             assert!(is_inert, "{path:?}:\n{text}");
             with_text.extend(text.contains("window.planted").then(|| format!("{folder} {kind}")));
         }
     }
-    let all = "analysis html, analysis svg, compared html, compared md, merged csv, merged html, merged md, merged svg, merged xml, run csv, run html, run svg";
+    let all = "analysis html, analysis svg, compared html, compared md, merged csv, merged folded, merged html, merged md, merged svg, merged xml, run csv, run folded, run html, run svg";
     assert_eq!(Vec::from_iter(with_text).join(", "), all);
 }
