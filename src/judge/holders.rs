@@ -106,7 +106,8 @@ fn holder(candidate: &HolderCandidate, growth: &[Growth]) -> Option<Holder> {
     };
     let kept = growth.iter().zip(&candidate.kept).filter_map(kept).collect();
     let is_hooks = path.split(['.', '[']).any(|part| part.starts_with('_') && part.ends_with("_hooks"));
-    let pattern = candidate.pattern.or(is_hooks.then_some(Pattern::Hooks));
+    let is_out = path.split('[').next() == Some("Out");
+    let pattern = candidate.pattern.or(is_hooks.then_some(Pattern::Hooks)).or(is_out.then_some(Pattern::CellOutputs));
     Some(Holder { name, path, line, layer, bytes, main_site, keeps_history, visible_bytes, kept, bound, pattern })
 }
 

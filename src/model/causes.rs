@@ -37,6 +37,8 @@ pub enum Pattern {
     MethodCache,
     FunctionCache,
     Traceback,
+    /// IPython's `Out`.
+    CellOutputs,
 }
 
 /// A large block whose pages take RAM only once they are written to.

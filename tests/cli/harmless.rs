@@ -48,9 +48,8 @@ fn assert_unharmed(python: &str, line: &str) -> Value {
     let case = serde_json::from_str::<Value>(&sandbox.read("out/summary.json")).unwrap()["cases"][0].take();
 
     assert_eq!(stdout, String::from_utf8_lossy(&bare.stdout), "{line}\n{stderr}");
-    let is_ours = |text: &&str| {
-        ["torchleak: ", "warning: ", "Building the ", "Finding the "].iter().any(|ours| text.starts_with(ours))
-    };
+    let ours = ["torchleak: ", "warning: ", "Building the ", "Finding the ", "Waiting for another torchleak"];
+    let is_ours = |text: &&str| ours.iter().any(|ours| text.starts_with(ours));
     let theirs = stderr.lines().filter(|text| !is_ours(text)).take_while(|text| !text.starts_with("case "));
     assert_eq!(Vec::from_iter(theirs).join("\n").trim(), String::from_utf8_lossy(&bare.stderr).trim(), "{line}");
     let ending = json!([case["program"]["exit_code"], case["program"]["signal"]]);

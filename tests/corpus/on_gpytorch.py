@@ -9,7 +9,7 @@ class Regression(gp.models.ExactGP):
         x = torch.linspace(0, 1, points)
         super().__init__(x, x.sin(), gp.likelihoods.GaussianLikelihood())  # ALLOC a_model
         self.mean = gp.means.ConstantMean()
-        self.kernel = gp.kernels.ScaleKernel(gp.kernels.RBFKernel())
+        self.kernel = gp.kernels.ScaleKernel(gp.kernels.RBFKernel())  # ALLOC a_model
 
     def forward(self, x):
         return gp.distributions.MultivariateNormal(self.mean(x), self.kernel(x))

@@ -39,7 +39,7 @@ for _ in range(1500):
 """)
 
 
-@leak("Out", "held")
+@leak("Out", "cell_outputs")
 def cells_that_end_in_a_tensor():
     cell = """for _ in range(10): descend(model(torch.randn(8, 64)).mean())
 torch.zeros(200, 200)  # ALLOC"""

@@ -47,6 +47,10 @@ fn cure(pattern: Pattern) -> &'static str {
             "It keeps exceptions, and each one's traceback keeps the local variables of every function that it passed through. \
              Store `str(error)` or `traceback.format_exc()` instead."
         }
+        Pattern::CellOutputs => {
+            "In a notebook, `Out` keeps the value that each cell ended with. \
+             End the cell with `;`, or free them with `%reset -f out`."
+        }
     }
 }
 

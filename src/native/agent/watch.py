@@ -70,10 +70,13 @@ class Agent:
             return
         if path not in self.files:
             absolute = normpath(path if path[0] == "/" else join(getcwd(), path))
+            name, text = own_code.describe_cell(path) if own_code.is_cell(path) else ("", "")
+            # A cell that is run again has a new path, but the same lines.
+            identity = ascii(text or absolute).encode()
             # The same in every process, which `hash` is not.
-            self.files[path] = int.from_bytes(ascii(absolute).encode(), "little") % (2**61 - 1)
-            if own_code.is_cell(path):
-                post("Cell", [self.files[path], path, *own_code.describe_cell(path)])
+            self.files[path] = int.from_bytes(identity, "little") % (2**61 - 1)
+            if name:
+                post("Cell", [self.files[path], path, name, text])
             else:
                 post("File", [self.files[path], path if path[0] == "<" else absolute])
         lines.register(code, self.files[path], is_launcher=kind == own_code.LAUNCHER)

@@ -53,6 +53,12 @@ static int next_module(ssize_t *at, PyObject **name, PyObject **module) {
   return 0;
 }
 
+// IPython also names each item of `Out` by itself, as in `_7`. No one such name would hold enough to be blamed.
+static int is_alias_of_output(PyObject *name) {
+  uint32_t second = PyUnicode_GetLength(name) > 1 ? PyUnicode_ReadChar(name, 1) : 0;
+  return starts_with(name, "_") && (second - '0' < 10 || (PyUnicode_GetLength(name) == 3 && starts_with(name, "_oh")));
+}
+
 static void add_globals(uintptr_t unused UNUSED) {
   PyObject *name, *module, *key, *value, *main = value_named(PyImport_GetModuleDict(), "__main__");
   for (ssize_t at = 0; next_module(&at, &name, &module);) {
@@ -62,7 +68,8 @@ static void add_globals(uintptr_t unused UNUSED) {
     if (module != main && !is_users_file(value_named(globals, "__file__"))) continue;
     *APPEND(users_modules, PyObject *) = name;
     for (ssize_t item = 0; PyDict_Next(globals, &item, &key, &value);)
-      if (has_flag(key, IS_UNICODE) && !starts_with(key, "__")) add_root(value, module == main ? NULL : name, key);
+      if (has_flag(key, IS_UNICODE) && !starts_with(key, "__") && !is_alias_of_output(key))
+        add_root(value, module == main ? NULL : name, key);
   }
 }
 
