@@ -24,6 +24,8 @@ struct FollowedNode {
   decltype(weaken(std::declval<at::Tensor>().grad_fn())) node;
   int64_t site;
   bool is_in_place;
+  // A custom Function gives its node to the tensor only after the write.
+  c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl> tensor;
 };
 
 std::mutex followed_lock;
@@ -36,7 +38,8 @@ void follow_results(const at::RecordFunction &record, at::ObserverContext *) {
     if (!output.isTensor() || !output.toTensor().requires_grad()) continue;
     // Asking a view for its node may make one, or fail. A write to a view is recorded on its base.
     const at::Tensor &result = output.toTensor();
-    auto *meta = torch::autograd::impl::get_autograd_meta(result.is_view() ? result._base() : result);
+    at::Tensor written = result.is_view() ? at::Tensor(result._base()) : result;
+    auto *meta = torch::autograd::impl::get_autograd_meta(written);
     if (!meta || !meta->grad_fn_ || (result.is_view() && !is_in_place)) continue;
     int was_paused = counter.pause(0);
     int64_t site = counter.site();
@@ -46,7 +49,8 @@ void follow_results(const at::RecordFunction &record, at::ObserverContext *) {
       auto is_gone = [](const FollowedNode &followed) { return followed.node.expired(); };
       followed_nodes.erase(std::remove_if(followed_nodes.begin(), followed_nodes.end(), is_gone), followed_nodes.end());
     }
-    followed_nodes.push_back({weaken(meta->grad_fn_), site, is_in_place});
+    decltype(FollowedNode::tensor) tensor(written.getIntrusivePtr());
+    followed_nodes.push_back({weaken(meta->grad_fn_), site, is_in_place, tensor});
   }
 }
 
@@ -90,8 +94,12 @@ const Functions cycle_functions = {
      [](Stack &) -> IValue {
        int64_t site =
            visit_survivors([](torch::autograd::Node &, const FollowedNode &followed) { return followed.is_in_place; });
-       visit_survivors(
-           [](torch::autograd::Node &node, const FollowedNode &) { return node.release_variables(), false; });
+       visit_survivors([](torch::autograd::Node &node, const FollowedNode &followed) {
+         at::Tensor written(followed.tensor.lock());
+         auto *meta = written.defined() ? torch::autograd::impl::get_autograd_meta(written) : nullptr;
+         if (auto latest = meta ? meta->grad_fn_ : nullptr) latest->release_variables();
+         return node.release_variables(), false;
+       });
        return site;
      }},
 };
