@@ -60,10 +60,12 @@ fn why_flat(case: &CaseSummary, is_brief: bool) -> Option<String> {
 }
 
 fn steps(case: &CaseSummary) -> Option<String> {
-    let steps = case.memory.steps.iter();
-    let each = Vec::from_iter(
+    const MAX_LISTED: usize = 4;
+    let steps = case.memory.steps.iter().take(MAX_LISTED);
+    let mut each = Vec::from_iter(
         steps.map(|step| format!("{} by {}", units::bytes(step.bytes as f64), case.axis.place(step.iteration as f64))),
     );
+    each.extend((case.memory.steps.len() > MAX_LISTED).then(|| "and so on".into()));
     (!each.is_empty())
         .then(|| format!("It comes in steps, as after each trial or epoch, and each one stayed: {}.", each.join(", ")))
 }
