@@ -37,6 +37,7 @@ struct Head {
     claims: AtomicI64,
     spare_bytes: AtomicI64,
     searcher: AtomicI64,
+    searched: AtomicI64,
     is_forking: AtomicI64,
     searched_pace: AtomicI64,
     /// Each has the bits of a double.
@@ -104,6 +105,11 @@ impl SharedCounters {
     /// The fork of the latest holder search, which may have ended.
     pub fn searcher(&self) -> Option<u32> {
         Some(self.head().searcher.load(Ordering::Relaxed) as u32).filter(|pid| *pid != 0)
+    }
+
+    /// The process that that fork is a copy of.
+    pub fn searched(&self) -> u32 {
+        self.head().searched.load(Ordering::Relaxed) as u32
     }
 
     /// Whether a search is about to start, whose fork is not known yet.
@@ -219,8 +225,7 @@ mod tests {
 
     #[test]
     fn c_has_the_same_layout() {
-        let head =
-            same_fields!("struct head", Head: claims, spare_bytes, searcher, is_forking, searched_pace, bounds, owners);
+        let head = same_fields!("struct head", Head: claims, spare_bytes, searcher, searched, is_forking, searched_pace, bounds, owners);
         let lane = same_fields!("struct lane", Lane: has_allocated, live, by_site);
         // The ring follows these in C.
         let [_, slot @ ..] = same_fields!(

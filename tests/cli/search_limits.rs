@@ -9,6 +9,8 @@ use crate::sandbox::{Output, Sandbox};
 use crate::watch::watch;
 use crate::watch_python::PYTHON;
 
+const WAITING: &str = "Finding the variable that holds the memory. That takes at most a minute; Ctrl-C skips it";
+
 /// A leak in `kept`, beside a heap of so many lists that a search takes a while.
 fn beside_lists(count: u32, rest: &str) -> String {
     format!(
@@ -56,11 +58,31 @@ fn one_search_runs_at_a_time_at_low_priority_and_dies_with_watch() {
 
 #[test]
 #[ignore = "needs Python"]
+fn a_worker_is_seen_to_copy_pages_while_a_search_lasts_the_whole_run() {
+    let sandbox = Sandbox::new();
+    let worker = "import multiprocessing, os\nnames = [f'{n:0400}' for n in range(300_000)]\n\
+        ours, its = multiprocessing.Pipe()\ndef work():\n    while True:\n        \
+        at = its.recv()\n        its.send(len(names[at : at + 900]))\n\
+        worker = multiprocessing.get_context('fork').Process(target=work)\nworker.start()\n";
+    let rest = "for n in range(300):\n    ours.send(900 * n), ours.recv(), time.sleep(0.01)\n    \
+        sys.audit('torchleak.step')\nworker.kill(), worker.join(), os._exit(0)";
+    sandbox.write("loop.py", format!("{worker}{ENDLESS}{rest}"));
+    let mut job = Job::start(&mut sandbox.command(&["watch", "--json", "--", &PYTHON, "loop.py"]));
+    job.wait_for_line(WAITING);
+    send(libc::SIGINT, job.id());
+    let case = job.wait().exits(1).case();
+    assert_eq!(json!([case["layer"], case["findings"][0]["kind"]]), json!(["resident", "copy_on_write"]), "{case:#}");
+    // 900 strings of 464 B.
+    assert!((350e3..500e3).contains(&case["bytes_per_iteration"].as_f64().unwrap()), "{case:#}");
+}
+
+#[test]
+#[ignore = "needs Python"]
 fn a_wait_for_the_search_is_explained_and_can_be_skipped() {
     let sandbox = Sandbox::new();
     sandbox.write("loop.py", format!("{ENDLESS}import os\nos._exit(0)"));
     let mut job = Job::start(&mut sandbox.command(&["watch", "--json", "--", &PYTHON, "loop.py"]));
-    job.wait_for_line("Finding the variable that holds the memory. That takes at most a minute; Ctrl-C skips it");
+    job.wait_for_line(WAITING);
     send(libc::SIGINT, job.id());
     assert_eq!(job.wait().exits(1).case()["findings"][0]["kind"], "unexamined");
     assert_eq!(sandbox.processes(), [0; 0]);
@@ -74,7 +96,7 @@ fn a_process_that_ends_before_its_turn_says_why_it_has_no_holder() {
     sandbox.write("second.py", beside_lists(0, "").replace("50_000", "5_000"));
     let both = "$0 first.py; $0 second.py";
     let mut job = Job::start(&mut sandbox.command(&["watch", "--json", "--", "sh", "-c", both, &PYTHON]));
-    job.wait_for_line("Finding the variable that holds the memory. That takes at most a minute; Ctrl-C skips it");
+    job.wait_for_line(WAITING);
     send(libc::SIGINT, job.id());
     let second = job.wait().exits(1).json()["cases"][1].take();
     assert_eq!(json!([second["variant"], second["held_by"]]), json!(["process-2", []]));

@@ -6,7 +6,7 @@ use super::copies::Copies;
 use super::peaks::Peaks;
 use super::processes::Processes;
 use super::trace::{Origin, Trace};
-use super::tree::{self, Pages};
+use super::tree;
 use crate::judge::select::window::{release_from, teardown_from};
 use crate::model::{Axis, LiveBytes, Sample};
 use crate::native::gpu::nvml::ProcessMeter;
@@ -36,7 +36,6 @@ pub struct Clock {
     outer: (Option<i64>, Option<i64>),
     pub resident_bytes: Option<i64>,
     resident_throttle: Throttle,
-    rough_throttle: Throttle,
     tick: u64,
     stage: Option<Stage>,
     /// The interpreter that began to exit, with that tick and the last at which it was still there.
@@ -55,12 +54,7 @@ impl Clock {
         let pages = processes.pages(&pids, &mut self.resident_throttle);
         let resident = pages.as_deref().and_then(tree::resident);
         pages.inspect(|pages| self.copies.add(self.tick, &processes.workers(pages, None)));
-        // A limit must hold during a search too, when no reading is good enough for the curve.
-        let rough =
-            || tree::resident(&Vec::from_iter(pids.iter().filter_map(|&pid| Some((pid, Pages::among_others(pid)?)))));
-        let in_search = (processes.searcher.is_some() || processes.counters.is_forking()) && pids.len() > 1;
-        let in_search = in_search.then(|| self.rough_throttle.run(rough)).flatten().flatten();
-        self.resident_bytes = resident.or(in_search).or(self.resident_bytes);
+        self.resident_bytes = resident.or(self.resident_bytes);
         if let Some((_, _, seen)) = self.exit.as_mut().filter(|(pid, ..)| processes.all.contains_key(pid)) {
             *seen = self.tick;
         }

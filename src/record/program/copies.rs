@@ -29,6 +29,10 @@ impl Copies {
             // What it allocates adds only to its private pages, and what it frees only takes from the shared ones.
             let bytes = (now.private - first.private).min(first.shared() - now.shared()).max(0) as f64;
             copied.is_loader_worker = copied.is_loader_worker || tree::is_loader_worker(pid);
+            // While it is searched itself, it shares its copies with that fork.
+            if copied.points.last().is_some_and(|last| bytes < last.bytes / 2.0) {
+                continue;
+            }
             copied.points.pop_if(|last| last.at >= iteration as f64);
             if copied.points.len() == MAX_POINTS {
                 copied.points = copied.points.iter().step_by(2).copied().collect();

@@ -145,14 +145,18 @@ impl Processes {
         self.searcher = latest.filter(|pid| (is_new || self.searcher.is_some()) && tree::is_searching(*pid));
     }
 
-    /// `None` if it is not due, if a process ended meanwhile, or if the fork of a holder search may have shared their pages.
+    /// `None` if it is not due, or if a process or a holder search began or ended meanwhile.
     pub fn pages(&self, pids: &[u32], throttle: &mut Throttle) -> Option<Vec<(u32, Pages)>> {
         if let [only] = *pids {
             return Some(vec![(only, throttle.run(|| Pages::alone(only))??)]);
         }
-        let is_undisturbed =
-            || self.searcher.is_none() && !self.counters.is_forking() && self.counters.searcher() == self.last_searcher;
-        let read = || pids.iter().map(|&pid| Some((pid, Pages::among_others(pid)?))).collect::<Option<_>>();
+        let is_undisturbed = || !self.counters.is_forking() && self.counters.searcher() == self.last_searcher;
+        let read = || {
+            let own = pids.iter().map(|&pid| Some((pid, Pages::among_others(pid)?)));
+            // On a busy machine a search can last the whole run. Its fork is read last, to know that it was there throughout.
+            let fork = self.searcher.into_iter().filter(|_| pids.contains(&self.counters.searched()));
+            own.chain(fork.map(|pid| Some((pid, Pages::among_others(pid)?.borrowed())))).collect::<Option<_>>()
+        };
         is_undisturbed().then(|| throttle.run(read))??.filter(|_| is_undisturbed())
     }
 

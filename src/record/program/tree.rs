@@ -118,6 +118,11 @@ impl Pages {
         Some(Pages { proportional: in_ram + field("SwapPss").unwrap_or(0), anonymous, private, ..alone })
     }
 
+    /// Of a search's fork: only its part of the pages that it shares, which are the program's.
+    pub fn borrowed(self) -> Pages {
+        Pages { whole: 0, proportional: self.proportional - self.private, anonymous: 0, private: 0 }
+    }
+
     pub fn shared(self) -> i64 {
         self.anonymous - self.private
     }

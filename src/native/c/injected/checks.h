@@ -165,7 +165,7 @@ static void search_if_possible(int64_t at, int may_wait) {
                               1};
   STORE(head->is_forking, 1);
   long child = spare < MIN_SPARE_BYTES ? -1 : start_search(wanted);
-  if (child > 0) STORE(head->searcher, child);
+  if (child > 0) STORE(head->searcher, child), STORE(head->searched, searched_process);
   __atomic_store_n(&head->is_forking, 0, __ATOMIC_RELEASE);
   close(file);
   if (child <= 0) return tl_announce(TL_LACKED_ROOM_TO_SEARCH);

@@ -16,8 +16,8 @@ struct head {
   int64_t claims;
   // The room that is left under the job's memory limits.
   int64_t spare_bytes;
-  // The fork of the latest holder search.
-  int64_t searcher;
+  // The fork of the latest holder search, and the process that it is a copy of.
+  int64_t searcher, searched;
   // From just before that fork is made until it is stored here.
   int64_t is_forking;
   // The bytes per second of the growth that it searches, or MUST_YIELD.
