@@ -78,6 +78,19 @@ fn a_worker_is_seen_to_copy_pages_while_a_search_lasts_the_whole_run() {
 
 #[test]
 #[ignore = "needs Python"]
+fn numbers_that_look_like_an_object_do_not_keep_the_search_busy() {
+    let sandbox = Sandbox::new();
+    // A "class" that is its own base, and whose own class has the flag of a metaclass.
+    let lookalike = "from array import array\nkind, meta = array('Q', bytes(800)), array('Q', bytes(800))\n\
+        kind[1], kind[32], meta[21] = meta.buffer_info()[0], kind.buffer_info()[0], 1 << 31\n\
+        items = array('Q', [1, kind[32]])\n";
+    sandbox.write("loop.py", format!("{lookalike}{}", beside_lists(0, "")));
+    let case = watch(&sandbox, &[&PYTHON, "loop.py"]).exits(1).case();
+    assert_eq!(json!([case["held_by"][0]["name"], case["caveats"]]), json!(["kept", []]));
+}
+
+#[test]
+#[ignore = "needs Python"]
 fn a_wait_for_the_search_is_explained_and_can_be_skipped() {
     let sandbox = Sandbox::new();
     sandbox.write("loop.py", format!("{ENDLESS}import os\nos._exit(0)"));

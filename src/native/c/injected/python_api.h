@@ -57,7 +57,7 @@ enum { IS_UNICODE = 1 << 28, IS_DICT = 1 << 29 };
 
 #define WEAK extern __attribute__((weak))
 WEAK PyObject PyCell_Type, PyCode_Type, PyDict_Type, PyFrame_Type, PyFunction_Type, PyList_Type, PyModule_Type,
-    PyTraceBack_Type, PyTuple_Type;
+    PyTraceBack_Type, PyTuple_Type, PyType_Type;
 WEAK PyObject _PyWeakref_RefType, _PyWeakref_ProxyType, _PyWeakref_CallableProxyType, _Py_NoneStruct, _Py_TrueStruct,
     _Py_FalseStruct;
 WEAK PyObject *PyExc_MemoryError, *PyExc_RecursionError;

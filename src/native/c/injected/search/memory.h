@@ -127,12 +127,20 @@ static struct block block_at(uintptr_t address, const struct region *region) {
   return asked_size <= region->end - address ? inspect_within((void *)address, asked_size) : (struct block){0};
 }
 
+enum { MAX_METACLASSES = 4 };
+
 // Whether this memory, which came from Python's allocator, holds an object and not a container's items.
 static int is_object(uintptr_t address) {
   uintptr_t references = word_at(address, 0), type = (uintptr_t)type_of((PyObject *)address);
   if (!references || region_at(references) || type % 8 || !region_at(type)) return 0;
   uintptr_t metatype = (uintptr_t)type_of((PyObject *)type);
-  return metatype % 8 == 0 && region_at(metatype) && fields_of((PyObject *)metatype)->flags & IS_TYPE;
+  if (metatype % 8 || !region_at(metatype) || !(fields_of((PyObject *)metatype)->flags & IS_TYPE)) return 0;
+  // That one bit is often set by chance. But from a real class, the classes of classes soon lead to `type`.
+  for (int depth = 0; depth < MAX_METACLASSES && region_at(metatype); depth++) {
+    if ((PyObject *)metatype == &PyType_Type) return 1;
+    metatype = (uintptr_t)type_of((PyObject *)metatype);
+  }
+  return 0;
 }
 
 // From the name in its C++ type information.
