@@ -9,7 +9,7 @@ const MIN_RATE_MENTIONED: f64 = 16.0;
 
 /// One line, for a program that is still running and printing lines of its own.
 pub fn leak_so_far(case: &CaseSummary) -> String {
-    let process = Some(&case.variant).filter(|_| case.program.as_ref().is_some_and(|program| program.processes > 1));
+    let process = Some(&case.variant).filter(|variant| *variant != "default");
     format!(
         "torchleak: a leak{} after {}. {}",
         process.map(|name| format!(" in {name}")).unwrap_or_default(),

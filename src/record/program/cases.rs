@@ -62,13 +62,13 @@ impl Watcher {
 
     pub(super) fn cases_so_far(&mut self, on_leak: &mut impl FnMut(&Recording)) -> Vec<Recording> {
         let (cases, _) = self.judged(ProgramState::Running);
-        for Case { recording, decision, .. } in &cases {
+        let are_due = Vec::from_iter(cases.iter().map(|Case { recording, decision, .. }| {
             let awaits_holder = recording.memory.has_lines() && recording.facts.examination.is_none();
-            if self.early_findings.is_due(recording, decision.trend.verdict, awaits_holder) {
-                on_leak(recording);
-            }
-        }
-        recordings(cases)
+            self.early_findings.is_due(recording, decision.trend.verdict, awaits_holder)
+        }));
+        let recordings = recordings(cases);
+        recordings.iter().zip(are_due).filter(|(_, is_due)| *is_due).for_each(|(recording, _)| on_leak(recording));
+        recordings
     }
 
     pub(super) fn last_cases(&mut self, state: ProgramState) -> Vec<Recording> {
