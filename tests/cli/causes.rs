@@ -28,6 +28,12 @@ fn assert_answer(case: &Value, answer: [&str; 3]) {
 }
 
 #[test]
+fn a_slow_leak_beside_a_large_tensor_peaks_in_the_last_iteration() {
+    let case = measure(&scenario(100, "table, kept = torch.empty(50_000_000), []", "kept.append(torch.ones(99))"));
+    assert_eq!(case["peak"]["iteration"], 99, "{case:#}");
+}
+
+#[test]
 fn a_scenarios_deque_is_a_plateau_before_it_fills_and_hides_no_leak() {
     let setup = "from collections import deque\nreplay, kept = deque(maxlen=5000), []";
     let case = measure(&scenario(200, setup, "replay.append(torch.ones(2000))"));

@@ -20,6 +20,7 @@ static uint32_t sites_in_use;
 
 __attribute__((noinline)) static void note_record(struct peak *peak, int64_t bytes) {
   static int is_copying;
+  for (int axis = 0; axis < AXES; axis++) STORE(peak->iterations[axis], LOAD(iterations_done[axis]));
   STORE(peak->bytes, bytes);
   if (bytes < LOAD(peak->next_copy) || __atomic_exchange_n(&is_copying, 1, __ATOMIC_ACQUIRE)) return;
   STORE(peak->next_copy, bytes + (bytes >> PEAK_STEP_SHIFT) + MIN_PEAK_STEP);
@@ -27,7 +28,6 @@ __attribute__((noinline)) static void note_record(struct peak *peak, int64_t byt
   for (uint32_t site = 0; site < sites; site++)
     for (int layer = 0; layer < TL_LAYERS; layer++)
       peak->by_site[site][layer] = LOAD(own.by_site[site][layer]) + LOAD(shared.by_site[site][layer]);
-  for (int axis = 0; axis < AXES; axis++) peak->iterations[axis] = LOAD(iterations_done[axis]);
   peak->site_count = sites;
   __atomic_store_n(&is_copying, 0, __ATOMIC_RELEASE);
 }
