@@ -51,6 +51,10 @@ pub fn traces(case: &CaseSummary, recording: &Recording) -> Traces {
 
 fn fitted(points: &[Point], trend: &Trend) -> Option<[Point; 2]> {
     let (rate, (from, to)) = trend.rate.zip(trend.window)?;
+    // A buffer that is still filling has no level to draw.
+    if trend.plateau.is_some_and(|plateau| plateau.begins_at > to) {
+        return None;
+    }
     let inside = points.iter().filter(|point| (from..=to).contains(&point.at));
     let base = inside.map(|point| point.bytes - rate * (point.at - from)).reduce(f64::min)?;
     Some([from, to].map(|at| Point { at, bytes: base + rate * (at - from) }))
@@ -69,4 +73,21 @@ fn thinned(points: &[Point]) -> Vec<Point> {
         kept
     };
     points.chunk_by(|a, b| bucket(a) == bucket(b)).flat_map(extremes).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Plateau;
+
+    #[test]
+    fn a_plateau_has_a_fitted_line_only_once_it_has_begun() {
+        let points = [0.0, 5.0, 10.0].map(|at| Point { at, bytes: at });
+        let has_fit = |begins_at| {
+            let plateau = Some(Plateau { begins_at, bytes: 10.0, fill_rate: 1.0 });
+            fitted(&points, &Trend { plateau, rate: Some(0.0), window: Some((5.0, 10.0)), ..Trend::default() })
+                .is_some()
+        };
+        assert_eq!([5.0, 99.0].map(has_fit), [true, false]);
+    }
 }
