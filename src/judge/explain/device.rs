@@ -39,11 +39,16 @@ impl Evidence<'_> {
                     often for each new shape. Use fewer distinct shapes";
         let advice =
             self.either(", try another build with `--torch`, and `torchleak reduce` to find the statement.", ".");
-        if self.recording.memory.uncounted.contains(&Layer::DeviceReserved) {
-            let text = format!(
-                "{}. That is nvidia-smi's figure; PyTorch's allocator could not be read, so the cause is not known.",
-                self.growth_of(Layer::DeviceDriver)
-            );
+        let memory = &self.recording.memory;
+        let why_unknown = if memory.uncounted.contains(&Layer::DeviceReserved) {
+            Some("PyTorch's allocator could not be read")
+        } else {
+            let is_bypassed = memory.samples.iter().filter_map(|sample| sample.device).all(|gpu| gpu.reserved == 0);
+            is_bypassed.then_some("tensors may be bypassing PyTorch's allocator, as they do with caching turned off")
+        };
+        if let Some(why) = why_unknown {
+            let growth = self.growth_of(Layer::DeviceDriver);
+            let text = format!("{growth}. That is nvidia-smi's figure; {why}, so the cause is not known.");
             return Finding::new(Kind::Unexamined, Layer::DeviceDriver, text);
         }
         self.finding(Kind::OutsideAllocator, Layer::DeviceDriver, None, format!("{rest}{advice}"))
