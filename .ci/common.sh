@@ -40,9 +40,10 @@ install_tools() {
 #   from_conda_forge FOLDER PACKAGE...
 from_conda_forge() {
     "$target/tools/bin/python" - "$@" <<'END'
-import asyncio, sys, rattler
+import asyncio, os, sys, rattler
 system = rattler.VirtualPackage.detect()
 packages = asyncio.run(rattler.solve(["conda-forge"], sys.argv[2:], virtual_packages=system))
 asyncio.run(rattler.install(packages, sys.argv[1], show_progress=False))
+os._exit(0)  # Its threads sometimes crash Python while that shuts down.
 END
 }
