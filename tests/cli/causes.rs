@@ -258,7 +258,7 @@ fn frameworks_have_their_cells_metrics_and_recompilations_named() {
     assert_eq!(case["findings"][0]["pattern"], "metric");
     let setup = "import IPython\nshell = IPython.InteractiveShell.instance()\nshell.run_cell('import torch')";
     let case = each_step(setup, 60, "shell.run_cell('torch.zeros(99_999)', store_history=True)");
-    crate::analyze::assert_near(&case["allocated_at"][0]["bytes_per_iteration"], 400_000.0);
+    assert_near(&case["allocated_at"][0]["bytes_per_iteration"], 400_000.0);
     assert_eq!(json!([case["held_by"][0]["name"], case["findings"][0]["pattern"]]), json!(["Out", "cell_outputs"]));
     let setup = "torch._dynamo.config.recompile_limit = 99\nfast = torch.compile(lambda x: x + 1, backend='eager', dynamic=False)";
     assert_eq!(each_step(setup, 45, "fast(torch.ones(2 + n))")["findings"][0]["kind"], "recompilation");

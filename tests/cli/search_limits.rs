@@ -91,6 +91,15 @@ fn numbers_that_look_like_an_object_do_not_keep_the_search_busy() {
 
 #[test]
 #[ignore = "needs Python"]
+fn a_variable_that_only_starts_like_a_name_of_ipythons_is_the_users_own() {
+    let sandbox = Sandbox::new();
+    sandbox.write("loop.py", beside_lists(0, "").replace("kept", "_3d"));
+    let held = watch(&sandbox, &[&PYTHON, "loop.py"]).exits(1).case()["held_by"][0].take();
+    assert_eq!(json!([held["path"], held["line"]]), json!(["_3d", 4]));
+}
+
+#[test]
+#[ignore = "needs Python"]
 fn a_wait_for_the_search_is_explained_and_can_be_skipped() {
     let sandbox = Sandbox::new();
     sandbox.write("loop.py", format!("{ENDLESS}import os\nos._exit(0)"));

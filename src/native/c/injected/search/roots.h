@@ -55,8 +55,9 @@ static int next_module(ssize_t *at, PyObject **name, PyObject **module) {
 
 // IPython also names each item of `Out` by itself, as in `_7`. No one such name would hold enough to be blamed.
 static int is_alias_of_output(PyObject *name) {
-  uint32_t second = PyUnicode_GetLength(name) > 1 ? PyUnicode_ReadChar(name, 1) : 0;
-  return starts_with(name, "_") && (second - '0' < 10 || (PyUnicode_GetLength(name) == 3 && starts_with(name, "_oh")));
+  ssize_t length = PyUnicode_GetLength(name), end = 1;
+  while (end < length && PyUnicode_ReadChar(name, end) - '0' < 10) end++;
+  return (length > 1 && end == length && starts_with(name, "_")) || (length == 3 && starts_with(name, "_oh"));
 }
 
 static void add_globals(uintptr_t unused UNUSED) {
