@@ -1,4 +1,4 @@
-"""Programs that were written once the judge was finished, and were not used to tune it."""
+"""Programs that were written after the last change to the rule, and were not used to tune it."""
 
 import collections
 import copy
