@@ -22,7 +22,7 @@ mypy --config-file mypy.ini --cache-dir "$copy/runner-cache" --no-site-packages 
 MYPYPATH=scripts mypy --config-file mypy.ini --cache-dir "$copy/runner-cache" --no-site-packages tests/nightly/*.py
 mypy --config-file mypy.ini --cache-dir "$copy/runner-cache" --no-site-packages src/report/export/measure.py tests/schema.py tests/layouts.py
 
-# The agent is given the prelude's `Batch` when it is built.
+# The agent is given two modules of the prelude when it is built.
 cp -R src/native/agent "$copy/agent"
-cp src/engine/prelude/batch.py "$copy/agent"
+cp src/engine/prelude/batch.py src/engine/prelude/_outputs.py "$copy/agent"
 mypy --config-file mypy.ini --cache-dir "$copy/runner-cache" --no-site-packages "$copy/agent"

@@ -20,7 +20,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use crate::judge::CaseSummary;
 use crate::libtorch::Spec;
 use crate::model::Exit;
-use crate::record::scenario::{Case, Choices, Limits, Plan, Runtime, Timer, record};
+use crate::record::scenario::{Case, Choices, Limits, Plan, Runtime, Side, Timer, record};
 use crate::recording::{Manifest, Run, RunFolder};
 use crate::report;
 use crate::scenario::select::select;
@@ -73,7 +73,7 @@ impl Suite {
         started.timer.take_if(|(timed, _)| timed != name);
         let (_, timer) = started
             .timer
-            .get_or_insert_with(|| (name.into(), Timer::new(&started.runtime, &case, started.limits, lifetime, None)));
+            .get_or_insert_with(|| (name.into(), Timer::new(&started.runtime, &case, started.limits, lifetime)));
         timer.time(steps).map_err(|stop| anyhow!(stop.diagnostic.one_line(&case.scenario.source)))
     }
 
@@ -117,7 +117,7 @@ impl Suite {
             return Ok(*lifetime);
         }
         *timer = None;
-        let (recording, build) = record(runtime, &case, *limits);
+        let (recording, build) = record(Side { runtime, case: &case }, *limits, None);
         folder.add(&case.scenario, &case.overrides, &build, &recording)?;
         let lifetime = recording.stop().is_none().then_some(recording.facts.iterations);
         Ok(*lifetimes.entry(name.into()).or_insert(lifetime))

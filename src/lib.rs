@@ -22,6 +22,8 @@ mod judge;
 mod record;
 mod worker;
 
+mod workload;
+
 mod analysis;
 
 mod report;

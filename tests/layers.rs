@@ -4,13 +4,14 @@ use std::fs;
 use std::path::Path;
 
 /// Lowest first.
-const LAYERS: [&[&str]; 9] = [
+const LAYERS: [&[&str]; 10] = [
     &["util"],
     &["model"],
     &["scenario", "libtorch"],
     &["native", "recording"],
     &["engine", "judge"],
     &["worker", "record::scenario", "record::program", "record::log"],
+    &["workload"],
     &["analysis"],
     &["report"],
     &["cli", "bench", "verdict"],

@@ -6,6 +6,7 @@ use super::history::{self, History};
 use crate::judge::CaseSummary;
 use crate::model::Exit;
 use crate::recording::{CaseEntry, Gap, LiveFolder, Recording, Run};
+use crate::scenario::Accepted;
 
 #[derive(Default)]
 pub struct Summary {
@@ -31,7 +32,8 @@ impl Summary {
         let superseded: HashSet<_> = history.iter().flat_map(History::superseded).collect();
         for entry in manifest.cases.iter().filter(|entry| !superseded.contains(entry.folder.as_str())) {
             let (recording, source) = (run.load(entry), &manifest.scenarios[entry.scenario].source);
-            let case = CaseSummary::new(&recording, source, manifest.machine_of(entry), &entry.folder);
+            let mut case = CaseSummary::new(&recording, source, manifest.machine_of(entry), &entry.folder);
+            case.accept(&recording, &run.accepted);
             visit(entry, &case, &recording);
             cases.push(case);
         }
@@ -42,9 +44,10 @@ impl Summary {
     }
 
     /// Of a watched program whose recordings did not reach its folder.
-    pub fn of_unsaved(folder: &LiveFolder, recordings: &[Recording]) -> Summary {
+    pub fn of_unsaved(folder: &LiveFolder, recordings: &[Recording], accepted: &Accepted) -> Summary {
         let (source, machine) = (&folder.manifest.scenarios[0].source, &folder.manifest.machine);
-        let cases = recordings.iter().map(|case| CaseSummary::new(case, source, machine, "")).collect();
+        let mut cases = Vec::from_iter(recordings.iter().map(|case| CaseSummary::new(case, source, machine, "")));
+        cases.iter_mut().zip(recordings).for_each(|(case, recording)| case.accept(recording, accepted));
         Summary { run_dir: folder.path.display().to_string(), cases, ..Summary::default() }
     }
 

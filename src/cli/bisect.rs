@@ -1,36 +1,43 @@
 //! `torchleak bisect`.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use clap::Args;
 
-use super::flags::{MeasureFlags, own_executable, percentage};
-use super::{CommandResult, despite, show};
-use crate::analysis::bisect::{Bisection, Bisector, Question, Row};
+use super::flags::{MeasureFlags, Workload, percentage, repository_of};
+use super::{CommandResult, Failure, despite, show};
+use crate::analysis::bisect::{Bisector, Question, Row};
 use crate::analysis::compare::Metric;
 use crate::libtorch::{Cache, Spec};
-use crate::record::scenario::Invalid;
-use crate::recording::claim_folder;
+use crate::record::scenario::{Case, Invalid};
 use crate::report::show_probe;
-use crate::util::files::{write_json, write_text};
 use crate::util::system::Machine;
 use crate::util::terminal;
-
-const REPORT_FILE: &str = "bisect.md";
+use crate::workload::{Target, requirements};
 
 #[derive(Args)]
-#[command(mut_arg("given", |torch| torch.hide(true)))]
+#[command(mut_arg("given", |torch| torch.help("With --git or --package: the one libtorch to use")))]
 pub struct Bisect {
     /// A scenario file or a built-in name. Each of its variants is searched, unless --variant names one
-    #[arg(value_name = "SCENARIO")]
-    scenario: PathBuf,
-    /// A build that does not show the fault. It may be newer than the bad one, to find a fix
+    #[arg(value_name = "SCENARIO", required_unless_present = "command")]
+    scenario: Option<PathBuf>,
+    /// A command in place of a scenario, such as `python train.py`. `python` is each build's own
+    #[arg(value_name = "COMMAND", last = true)]
+    command: Vec<OsString>,
+    /// A build, a revision or a version that does not show the fault. It may be newer than the bad one, to find a fix
     #[arg(long, value_name = "SPEC")]
-    good: Option<Spec>,
-    /// A build that shows it
+    good: Option<String>,
+    /// One that shows it [default with --git: HEAD]
     #[arg(long, value_name = "SPEC")]
-    bad: Option<Spec>,
+    bad: Option<String>,
+    /// Search the commits of your git repository, each in a copy of its own
+    #[arg(long, requires = "good", conflicts_with_all = ["builds", "package", "revisions"])]
+    git: bool,
+    /// Search the releases of this Python package
+    #[arg(long, value_name = "NAME", requires_all = ["good", "bad"], conflicts_with = "builds")]
+    package: Option<String>,
     /// Search these builds, oldest first, in place of the releases. The first is good and the last bad, unless --good and --bad say otherwise
     #[arg(long, value_name = "SPEC", num_args = 1..)]
     builds: Vec<Spec>,
@@ -51,13 +58,12 @@ impl Bisect {
     pub fn execute(self) -> CommandResult {
         let machine = Machine::describe()?;
         self.flags.refuse_what_cannot_run()?;
-        if !self.flags.torch.given.is_empty() {
-            let refusal = anyhow!("`bisect` takes --good and --bad, or a list of --builds, and no --torch");
-            return Err(Invalid::Flags(refusal).into());
-        }
-        let given: Vec<_> = self.good.iter().chain(&self.bad).chain(&self.builds).cloned().collect();
-        let cases = self.flags.plan_one(&self.scenario, "bisect", &given)?.cases;
-        let Row { builds: row, runs_backwards } = self.row(&Cache::locate()?).map_err(Invalid::Flags)?;
+        let (workload, accepted) =
+            (Workload::new(self.scenario.as_slice(), &self.command)?, self.flags.accepted.read()?);
+        let (cases, Row { builds: row, runs_backwards, notes }) = match self.git || self.package.is_some() {
+            true => self.on_one_build(&workload)?,
+            false => self.over_builds(&workload)?,
+        };
         let question = Question {
             row,
             runs_backwards,
@@ -65,41 +71,86 @@ impl Bisect {
             metric: self.metric,
             threshold: self.threshold,
             measures_all: self.all,
-            device: self.flags.device,
             limits: self.flags.limits(&machine),
+            rig: self.flags.rig()?,
+            accepted,
             machine,
-            executable: own_executable()?,
         };
 
         let mut bisector = Bisector::new(&question, show_probe)?;
+        bisector.found.notes = notes;
         bisector.run();
-        let report = bisector.found.markdown(&question.cases, &question.machine, &command_line());
         // The folder is claimed last, so that an interrupted try leaves it free for the one that resumes.
-        let saved = self.save(&mut bisector.found, &report);
+        let (report, saved) = bisector.found.save(&question, &command_line(), self.flags.out.as_deref());
         show(self.flags.json, &bisector.found, || &report)?;
         Ok(match saved {
-            Ok(path) => {
-                terminal::note(format!("Report: {}", terminal::printable(&path)));
+            Ok(()) => {
+                terminal::note(format!(
+                    "Report: {}",
+                    terminal::printable(bisector.found.report.as_deref().unwrap_or_default())
+                ));
                 bisector.finish().exit()
             }
             Err(error) => despite(Err(error), bisector.found.exit()),
         })
     }
 
-    fn row(&self, cache: &Cache) -> Result<Row> {
-        match (&self.good, &self.bad) {
-            _ if !self.builds.is_empty() => Row::of_list(&self.builds, self.good.as_ref(), self.bad.as_ref()),
-            (Some(good), Some(bad)) => Row::of_releases(cache, good, bad),
-            _ => Err(anyhow!("`bisect` needs --good and --bad, or a list of --builds")),
+    fn over_builds(&self, workload: &Workload) -> Result<(Vec<Case>, Row), Failure> {
+        if !self.flags.torch.given.is_empty() {
+            let refusal = anyhow!(
+                "`bisect` takes --good and --bad, or a list of --builds; --torch goes only with --git or --package"
+            );
+            return Err(Invalid::Flags(refusal).into());
         }
+        let hint = |why| {
+            Invalid::Flags(anyhow!("{why}. For a revision add --git, and for another package's version --package NAME"))
+        };
+        let spec = |end: &Option<String>| {
+            end.as_deref().map(|end| Ok::<_, Failure>(end.parse::<Spec>().map_err(hint)?.resolved()?)).transpose()
+        };
+        let (good, bad) = (spec(&self.good)?, spec(&self.bad)?);
+        let builds = self.builds.iter().map(Spec::resolved).collect::<Result<Vec<_>>>()?;
+        let given: Vec<_> = good.iter().chain(&bad).chain(&builds).cloned().collect();
+        let (cases, cache) = (self.flags.plan_one(workload, "bisect", &given)?, Cache::locate()?);
+        let row = || {
+            let (packages, commits) = (self.flags.target.packages(&cases)?, self.flags.target.commits(&cases)?);
+            ensure!(commits.len() < 2, "`bisect` takes at most one --rev; --git searches the revisions");
+            let row = match (&good, &bad) {
+                _ if !builds.is_empty() => Row::of_list(&builds, good.as_ref(), bad.as_ref()),
+                (Some(good), Some(bad)) => Row::of_releases(&cache, good, bad),
+                _ => Err(anyhow!("`bisect` needs --good and --bad, or a list of --builds")),
+            };
+            Ok(row?.with(&packages, commits.first().map(|(_, commit)| commit)))
+        };
+        let row = row().map_err(Invalid::Flags)?;
+        Ok((cases, row))
     }
 
-    fn save(&self, found: &mut Bisection, report: &str) -> Result<String> {
-        let path = claim_folder(self.flags.out.as_deref(), REPORT_FILE)?.join(REPORT_FILE);
-        write_text(&path, report)?;
-        found.report = Some(path.display().to_string());
-        write_json(&path.with_extension("json"), found)?;
-        Ok(path.display().to_string())
+    fn on_one_build(&self, workload: &Workload) -> Result<(Vec<Case>, Row), Failure> {
+        let cases = self.flags.plan_one(workload, "bisect", &self.flags.torch.specs()?)?;
+        let Ok([base]) = <[_; 1]>::try_from(self.flags.targets(&cases)?) else {
+            return Err(Invalid::Flags(anyhow!(
+                "with --git or --package, `bisect` takes one --torch, and at most one --rev"
+            ))
+            .into());
+        };
+        let row = self.commits_or_releases(&base, &cases).map_err(Invalid::Flags)?;
+        Ok((cases, row))
+    }
+
+    fn commits_or_releases(&self, base: &Target, cases: &[Case]) -> Result<Row> {
+        let [good, bad] = [&self.good, &self.bad].map(|end| end.as_deref().unwrap_or("HEAD"));
+        let Some(package) = &self.package else {
+            let repository = repository_of(cases)?;
+            return Row::of_commits(base, &repository.resolve(good)?, &repository.resolve(bad)?);
+        };
+        let name = requirements::name_of(package).ok_or_else(|| anyhow!("`{package}` is not the name of a package"))?;
+        ensure!(
+            !requirements::is_of_torch(&name),
+            "{name} comes with the build; bisect torch without --package, as with --good pip:2.9.0"
+        );
+        ensure!(cases.iter().any(Case::needs_python), "--package is for Python code or a command; add --engine python");
+        Row::of_package(base, package, &name, [good, bad])
     }
 }
 
@@ -108,7 +159,9 @@ fn command_line() -> String {
     let mut words = vec!["torchleak".to_owned()];
     let mut arguments = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
     while let Some(word) = arguments.next() {
-        if word == "--out" {
+        if word == "--" {
+            words.extend([word].into_iter().chain(&mut arguments));
+        } else if word == "--out" {
             arguments.next();
         } else if word != "--json" && !word.starts_with("--out=") {
             words.push(word);

@@ -1,27 +1,33 @@
 //! `torchleak compare`.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 
-use super::flags::{MeasureFlags, percentage, runtime};
+use super::flags::{MeasureFlags, Workload, percentage};
 use super::{CommandResult, despite, show};
 use crate::analysis::compare::{self, Comparison, Live};
 use crate::model::Exit;
-use crate::record::scenario::{Invalid, Limits, Matrix, Runtime};
-use crate::recording::{Manifest, Run, RunFolder, Shard, claim_folder};
+use crate::record::scenario::Invalid;
+use crate::recording::{Run, claim_folder};
 use crate::report::{self, COMPARISON, Overlays};
+use crate::scenario::Accepted;
 use crate::util::system::Machine;
 use crate::util::{interrupt, terminal};
+use crate::workload::{Ready, Testbed};
 
-const USAGE: &str = "`compare` takes two run folders, or a scenario with --torch BASE --torch NEW";
+const USAGE: &str = "`compare` takes two run folders, or a scenario or a command with --torch BASE --torch NEW, or with --rev BASE --rev NEW";
 
 #[derive(Args)]
 pub struct Compare {
-    /// Two run folders, base and new; or scenarios, with --torch given twice, base and new
+    /// Two run folders, base and new; or scenarios, with --torch or --rev given twice, base and new
     #[arg(value_name = "RUN|SCENARIO")]
     targets: Vec<PathBuf>,
+    /// A command in place of a scenario, such as `python train.py`. `python` is each build's own
+    #[arg(value_name = "COMMAND", last = true)]
+    command: Vec<OsString>,
     #[command(flatten)]
     flags: MeasureFlags,
     /// The change in time or peak that counts
@@ -31,11 +37,14 @@ pub struct Compare {
 
 impl Compare {
     pub fn execute(self) -> CommandResult {
-        match (&self.targets[..], self.flags.torch.given.len()) {
+        let (workload, accepted) = (Workload::new(&self.targets, &self.command)?, self.flags.accepted.read()?);
+        match (&workload.scenarios[..], self.flags.torch.given.len().max(self.flags.target.revisions.len())) {
             ([base, new], 0) if base.extension().is_none_or(|extension| extension != "toml") => {
-                self.of_recordings([base, new])
+                self.of_recordings([base, new], &accepted)
             }
-            (targets, 2) if !targets.iter().any(|target| Run::manifest_at(target).is_some()) => self.measure_now(),
+            (targets, 2) if !targets.iter().any(|target| Run::manifest_at(target).is_some()) => {
+                self.measure_now(&workload, &accepted)
+            }
             _ => Err(Invalid::Flags(anyhow!(USAGE)).into()),
         }
     }
@@ -51,11 +60,12 @@ impl Compare {
     }
 
     /// Writes nothing unless `--out` is given.
-    fn of_recordings(&self, [base, new]: [&PathBuf; 2]) -> CommandResult {
+    fn of_recordings(&self, [base, new]: [&PathBuf; 2], accepted: &Accepted) -> CommandResult {
         if self.flags.choices(false).overrides != Default::default() {
             return Err(Invalid::Flags(anyhow!("--set, -n and --engine cannot change a recording; {USAGE}")).into());
         }
         let runs = [self.open(base).map_err(Invalid::Flags)?, self.open(new).map_err(Invalid::Flags)?];
+        let runs = runs.map(|run| run.accepting(accepted));
         let folder = self.flags.out.as_deref().map(|out| claim_folder(Some(out), COMPARISON));
         let (folder, mut overlays) = (folder.transpose().map_err(Invalid::Flags)?, Overlays::default());
         let comparison = compare::of_recordings(runs.each_ref(), self.threshold, |changes, recordings| {
@@ -69,29 +79,29 @@ impl Compare {
         Ok(show_comparison(self.flags.json, &comparison, folder.as_deref(), folder.iter().try_for_each(save))?)
     }
 
-    fn measure_now(&self) -> CommandResult {
-        let (machine, specs) = (Machine::describe()?, &self.flags.torch.given);
-        self.flags.refuse_what_cannot_run()?;
-        let cases = self.flags.plan(&self.targets, &self.flags.choices(false), specs)?.cases;
-        let prepare = |spec| runtime(spec, self.flags.engine(), self.flags.device);
-        let mut runtimes = [prepare(&specs[0])?, prepare(&specs[1])?];
-        let device = Runtime::common_device(&runtimes.each_ref());
-        if runtimes.iter_mut().any(|runtime| runtime.gpu.take_if(|_| !device.is_gpu()).is_some()) {
+    fn measure_now(&self, workload: &Workload, accepted: &Accepted) -> CommandResult {
+        let (machine, flags) = (Machine::describe()?, &self.flags);
+        flags.refuse_what_cannot_run()?;
+        let cases = flags.plan(workload, flags.choices(false), &flags.torch.specs()?)?;
+        let rig = flags.rig()?;
+        let targets: [_; 2] = flags.targets(&cases)?.try_into().map_err(|_| Invalid::Flags(anyhow!(USAGE)))?;
+        let [mut base, mut new] = targets.map(|target| Testbed::new(target, &rig));
+        let mut sides =
+            cases.iter().map(|case| Ok([base.prepare(case)?, new.prepare(case)?])).collect::<Result<Vec<_>>>()?;
+        if Ready::settle_device(sides.iter_mut().flatten()).1 {
             terminal::warn("only one of the builds can use the GPU, so both run on the CPU");
         }
 
-        let mut matrix = Matrix { rows: specs.iter().map(|spec| (spec.clone(), cases.clone())).collect() };
-        let (limits, shares) = (self.flags.chosen_limits(Default::default()), vec![matrix.keep(Shard::WHOLE)]);
-        let manifest =
-            Manifest { limits, shares, device: Some(device), is_of_compare: true, ..Manifest::new(machine.clone()) };
         interrupt::defer().context("cannot handle signals")?;
-        let mut folder = RunFolder::create(self.flags.out.as_deref(), manifest, true).map_err(Invalid::Flags)?;
-        let (path, limits) = (folder.path.clone(), Limits::new(limits, &machine));
-        let live = Live { runtimes: runtimes.each_ref(), limits, machine: &machine, threshold: self.threshold };
-        let (comparison, recorded) = live.measure(&cases, &mut folder, |so_far| so_far.save(&path));
-        let saved = recorded.and(comparison.save(&path));
-        let saved = saved.and_then(|()| report::write_run(&Run::open(&path)?, false, Some(&comparison)).1);
-        Ok(show_comparison(self.flags.json, &comparison, Some(&path), saved)?)
+        let live = Live {
+            limits: flags.chosen_limits(Default::default()),
+            machine: &machine,
+            threshold: self.threshold,
+            accepted,
+        };
+        let (comparison, path, saved) =
+            report::compare_now(&live, &sides, flags.out.as_deref()).map_err(Invalid::Flags)?;
+        Ok(show_comparison(flags.json, &comparison, Some(&path), saved)?)
     }
 }
 

@@ -7,23 +7,18 @@ use clap::Args;
 use serde_json::json;
 use sysinfo::Disks;
 
-use super::flags::{TorchFlag, own_executable, runtime};
+use super::flags::{TorchFlag, own_executable};
 use super::{CommandResult, print_json};
 use crate::libtorch::{Cache, Flavor, Spec};
 use crate::model::{Exit, Gpu};
 use crate::native::cuda_driver::Trouble;
 use crate::native::{self, Compiler, gpu};
-use crate::record::scenario::{Limits, Plan, record_memory};
+use crate::record::scenario::{Limits, Plan, Runtime, record_memory};
 use crate::recording::FORMAT;
 use crate::util::system::Machine;
 use crate::util::terminal::{self, BAD, GOOD, printable};
 use crate::util::units;
 
-/// One unpacked CPU build, with MKL.
-const BYTES_FOR_A_CPU_BUILD: u64 = 1500 << 20;
-/// These two bring NVIDIA's libraries.
-const BYTES_FOR_A_WHEEL: u64 = 5 << 30;
-const BYTES_FOR_A_CUDA_BUILD: u64 = 9 << 30;
 const SELF_TEST: &str = "iterations = 20\nsetup = 'kept = []'\nstep = 'kept.append(torch.ones(256, device=device))'";
 const SELF_TEST_BYTES: i64 = 20 * 1024;
 
@@ -88,12 +83,7 @@ fn gpus(machine: &Machine) -> Result<String> {
 }
 
 fn bytes_to_install(spec: &Spec) -> u64 {
-    match spec.release().map(|release| release.flavor) {
-        Some(Flavor::Cpu) => BYTES_FOR_A_CPU_BUILD,
-        Some(Flavor::Wheel) => BYTES_FOR_A_WHEEL,
-        Some(Flavor::Cuda(_)) => BYTES_FOR_A_CUDA_BUILD,
-        None => 0,
-    }
+    spec.release().map_or(Flavor::Cpu, |release| release.flavor).bytes_on_disk()
 }
 
 fn check_cache(cache: &Cache, needed_bytes: u64) -> Result<String> {
@@ -119,7 +109,8 @@ fn check_libtorch(spec: &Spec, cache: &Cache, machine: &Machine) -> Result<Strin
     if native::cached(cache, &torch).is_none() {
         return Ok(format!("{found}; the first run builds its bridge"));
     }
-    let (runtime, case) = (runtime(spec, Default::default(), None)?, Plan::of_text("self-test", SELF_TEST)?);
+    let (runtime, case) =
+        (Runtime::prepare(spec, Default::default(), own_executable()?, None)?, Plan::of_text("self-test", SELF_TEST)?);
     let (recording, _) = record_memory(&runtime, &case, Limits::default_for(machine));
     if let Some(stop) = recording.stop() {
         bail!("{found} does not run: {}", stop.diagnostic.one_line(&case.scenario.source));

@@ -53,6 +53,9 @@ impl Export {
         };
         let plan = Plan::for_builds(&selected, &Choices { variants: vec![name], overrides }, &[])?;
         let variant = &plan.cases[0].variant;
+        if variant.is_command() {
+            return Err(Invalid::Flags(anyhow!("that is a `command`, which already runs without torchleak")).into());
+        }
         let script = export::script(&scenario, variant, self.device).map_err(invalid)?;
 
         if self.variant.is_none() && scenario.variants.len() > 1 {
@@ -79,7 +82,7 @@ fn expects_leak(variant: &Variant) -> bool {
     [Placement::Cpu, Placement::Cuda(0)]
         .into_iter()
         .filter_map(expected)
-        .any(|outcome| outcome.verdict == Verdict::Leak)
+        .any(|expectation| expectation.outcome.is_some_and(|outcome| outcome.verdict == Verdict::Leak))
 }
 
 fn about_choice(scenario: &Scenario) -> String {

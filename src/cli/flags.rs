@@ -1,23 +1,85 @@
 //! Flags that several commands share.
 
-use std::path::{Path, PathBuf};
+mod targets;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use clap::Args;
 
+use self::targets::TargetFlags;
+pub use self::targets::repository_of;
 use super::Failure;
 use crate::libtorch::Spec;
 use crate::model::{Gpu, Placement};
-use crate::record::scenario::{Choices, Invalid, Limits, Plan, Runtime};
+use crate::record::program::Target as Program;
+use crate::record::scenario::{Case, Choices, Invalid, Limits, Plan};
 use crate::recording::ChosenLimits;
-use crate::scenario::select::select;
-use crate::scenario::{Engine, Overrides, Setting};
+use crate::scenario::select::{Selected, is_scenario, select};
+use crate::scenario::{self, Accepted, Engine, Overrides, Setting};
 use crate::util::system::Machine;
+pub use crate::util::units::{parse_duration as duration, parse_percentage as percentage};
+use crate::util::{Source, terminal, units};
+use crate::workload::Rig;
+
+/// Scenarios, or one command.
+pub struct Workload {
+    pub scenarios: Vec<PathBuf>,
+    pub command: Vec<String>,
+}
+
+impl Workload {
+    /// Scenarios may come after `--` too, since that is how a name that starts with a dash is given.
+    pub fn new(scenarios: &[PathBuf], after_dashes: &[OsString]) -> Result<Workload, Invalid> {
+        let is_file =
+            |word: &OsString| PathBuf::from(word).is_file() && after_dashes.len() == 1 && !is_executable(word);
+        if !scenarios.is_empty() && after_dashes.is_empty()
+            || after_dashes.iter().all(|word| is_scenario(word.as_ref()) || is_file(word))
+        {
+            let scenarios = scenarios.iter().cloned().chain(after_dashes.iter().map(PathBuf::from)).collect();
+            return Ok(Workload { scenarios, command: Vec::new() });
+        }
+        if let Some(scenario) = scenarios.first() {
+            return Err(Invalid::Flags(anyhow!(
+                "give a scenario, such as {}, or a command after `--`, but not both",
+                scenario.display()
+            )));
+        }
+        let words = after_dashes
+            .iter()
+            .map(|word| word.clone().into_string().map_err(|word| anyhow!("{} is not valid Unicode", word.display())));
+        Ok(Workload { scenarios: Vec::new(), command: words.collect::<Result<_, _>>().map_err(Invalid::Flags)? })
+    }
+}
+
+fn is_executable(file: &OsString) -> bool {
+    rustix::fs::access(file, rustix::fs::Access::EXEC_OK).is_ok() || file.as_encoded_bytes().ends_with(b".py")
+}
+
+#[derive(Args)]
+pub struct AcceptedFlag {
+    /// The file of accepted findings, which are shown but do not fail [default: torchleak-accepted.toml, here or up to the repository's root]
+    #[arg(long = "accepted", value_name = "FILE")]
+    accepted_file: Option<PathBuf>,
+}
+
+impl AcceptedFlag {
+    pub fn read(&self) -> Result<Accepted, Invalid> {
+        let usual = || Accepted::file_for(&std::env::current_dir().ok()?);
+        let Some(file) = self.accepted_file.clone().or_else(usual) else { return Ok(Accepted::default()) };
+        let source = Source::read(&file).map_err(Invalid::Flags)?;
+        let accepted = Accepted::parse(&source, jiff::Zoned::now().date())
+            .map_err(|fault| Invalid::Scenarios(vec![(source, fault)]))?;
+        accepted.expired.iter().for_each(|sentence| terminal::warn(sentence));
+        Ok(accepted)
+    }
+}
 
 #[derive(Args)]
 pub struct TorchFlag {
-    /// The libtorch to use: 2.10.0, 2.10.0+cu129, pip:2.16.0, or a path. `run` takes several, and `compare` two [default: TORCHLEAK_TORCH, then LIBTORCH, then a pinned CPU build]
+    /// The libtorch to use: 2.10.0, 2.10.0+cu129, pip:2.16.0, pip:2.9.0+cu129, pip:nightly, a path, or a libtorch zip. `run` takes several, and `compare` two [default: TORCHLEAK_TORCH, then LIBTORCH, then a pinned CPU build]
     #[arg(long = "torch", value_name = "SPEC")]
     pub given: Vec<Spec>,
 }
@@ -36,13 +98,17 @@ impl TorchFlag {
 pub struct MeasureFlags {
     #[command(flatten)]
     pub torch: TorchFlag,
+    #[command(flatten)]
+    pub target: TargetFlags,
+    #[command(flatten)]
+    pub accepted: AcceptedFlag,
     /// What runs the scenario's code [default: libtorch]
     #[arg(long, value_enum)]
     engine: Option<Engine>,
     /// Where a scenario with `device = "any"` runs: cpu or cuda[:N] [default: the first GPU, if the build can use it]
     #[arg(long, value_parser = device)]
     pub device: Option<Placement>,
-    /// Run exactly this many iterations. Turns expectations off
+    /// Run exactly this many iterations; a command is ended after so many. Turns expectations off
     #[arg(short = 'n', long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=i64::MAX as u64))]
     iterations: Option<u64>,
     /// Run only this variant; repeatable
@@ -76,14 +142,9 @@ pub fn own_executable() -> anyhow::Result<PathBuf> {
     std::env::current_exe().context("cannot find torchleak's own executable")
 }
 
-/// Fetches and builds what is missing, so call it only once all input is checked.
-pub fn runtime(spec: &Spec, engine: Engine, device: Option<Placement>) -> anyhow::Result<Runtime> {
-    Runtime::prepare(spec, engine, own_executable()?, device)
-}
-
 impl MeasureFlags {
-    pub fn engine(&self) -> Engine {
-        self.engine.unwrap_or_default()
+    pub fn rig(&self) -> anyhow::Result<Rig> {
+        Ok(Rig { executable: own_executable()?, device: self.device, tuning: None })
     }
 
     pub fn choices(&self, after_exit: bool) -> Choices {
@@ -92,16 +153,36 @@ impl MeasureFlags {
         Choices { variants: self.variants.clone(), overrides }
     }
 
-    pub fn plan(&self, targets: &[PathBuf], choices: &Choices, specs: &[Spec]) -> Result<Plan, Invalid> {
-        Plan::new(&select(targets).map_err(Invalid::Flags)?, choices, specs)
+    pub fn plan(&self, workload: &Workload, mut choices: Choices, specs: &[Spec]) -> Result<Vec<Case>, Invalid> {
+        let selected = if workload.command.is_empty() {
+            select(&workload.scenarios).map_err(Invalid::Flags)?
+        } else {
+            // To type a command is to consent to it.
+            choices.overrides.engine = Some(Engine::Python);
+            let name = Program::Command(workload.command.iter().map(Into::into).collect()).name();
+            vec![Selected { source: scenario::of_command(&name, &workload.command), is_from_folder: false }]
+        };
+        let cases = Plan::new(&selected, &choices, specs)?.cases;
+        let from_here =
+            cases.iter().filter_map(|case| Some((&case.scenario.source.path, case.place.found_only_here.as_ref()?)));
+        for (scenario, path) in indexmap::IndexSet::<_>::from_iter(from_here) {
+            terminal::warn(&format!(
+                "{scenario} runs in the current folder, since `{path}` is only there. Make its paths relative to its file"
+            ));
+        }
+        Ok(cases)
     }
 
     /// For a command that takes one scenario.
-    pub fn plan_one(&self, scenario: &Path, command: &str, specs: &[Spec]) -> Result<Plan, Invalid> {
-        if scenario.is_dir() {
-            return Err(Invalid::Flags(anyhow!("{} is a folder; `{command}` takes one scenario", scenario.display())));
-        }
-        self.plan(&[scenario.into()], &self.choices(false), specs)
+    pub fn plan_one(&self, workload: &Workload, command: &str, specs: &[Spec]) -> Result<Vec<Case>, Invalid> {
+        let refusal = match &workload.scenarios[..] {
+            [folder] if folder.is_dir() => anyhow!("{} is a folder; `{command}` takes one scenario", folder.display()),
+            scenarios if scenarios.len() == usize::from(workload.command.is_empty()) => {
+                return self.plan(workload, self.choices(false), specs);
+            }
+            _ => anyhow!("`{command}` takes one scenario, or a command after `--`"),
+        };
+        Err(Invalid::Flags(refusal))
     }
 
     /// The flags' limits, over `earlier` ones.
@@ -127,27 +208,6 @@ impl MeasureFlags {
     }
 }
 
-/// A bare number is seconds.
-pub fn duration(text: &str) -> Result<Duration, &'static str> {
-    let in_seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let duration = in_seconds.or_else(|| humantime::parse_duration(text).ok());
-    duration.filter(|duration| !duration.is_zero()).ok_or("expected a time above zero, such as 90s or 2h")
-}
-
 pub fn size(text: &str) -> Result<u64, &'static str> {
-    parse_size::parse_size(text)
-        .ok()
-        .filter(|bytes| *bytes > 0)
-        .ok_or("expected a size above zero, such as 500MB or 4GiB")
-}
-
-/// `5%` or `5` is the ratio 1.05.
-pub fn percentage(text: &str) -> Result<f64, &'static str> {
-    let percent = text.trim_end_matches('%').trim().parse::<f64>().ok().filter(|percent| percent.is_finite());
-    // 0.05 or 1.05 would pass for a percentage, and raise alarms all night.
-    let is_plain = |percent: &f64| *percent > 0.0 && (text.ends_with('%') || percent.fract() == 0.0);
-    percent
-        .filter(is_plain)
-        .map(|percent| 1.0 + percent / 100.0)
-        .ok_or("expected a percentage above zero, such as 5% or 2.5%")
+    units::parse_size(text).ok().filter(|bytes| *bytes > 0).ok_or("expected a size above zero, such as 500MB or 4GiB")
 }

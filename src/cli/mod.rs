@@ -39,15 +39,15 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run scenarios, and say whether they leak
+    /// Run scenarios or a command, and say whether they leak
     Run(run::Run),
     /// Run any program, unchanged, and say whether it leaks
     Watch(watch::Watch),
     /// Say whether a memory log from another tool shows a leak
     Analyze(analyze::Analyze),
-    /// Compare two recorded runs, or two builds measured now
+    /// Compare two recorded runs, or two builds or revisions measured now
     Compare(compare::Compare),
-    /// Find the builds between which a leak, a slowdown or a higher peak came or went
+    /// Find the builds, commits or releases between which a leak, a slowdown or a higher peak came or went
     Bisect(bisect::Bisect),
     /// Merge runs or shards, and write their plots, JUnit XML, Markdown and benchmark formats
     Report(report::Report),

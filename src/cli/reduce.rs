@@ -6,7 +6,7 @@ use anyhow::{Context, anyhow};
 use clap::Args;
 use serde_json::json;
 
-use super::flags::{MeasureFlags, runtime};
+use super::flags::{MeasureFlags, Workload};
 use super::{CommandResult, Failure, despite, print_json};
 use crate::analysis::reduce::{Reducer, Reduction, Trial};
 use crate::judge::CaseSummary;
@@ -17,6 +17,7 @@ use crate::util::files::write_text;
 use crate::util::system::Machine;
 use crate::util::terminal::{self, BOLD, printable};
 use crate::util::{interrupt, units};
+use crate::workload::Testbed;
 
 const HEADINGS: &str = "line  outcome  without it                     statement";
 
@@ -33,14 +34,25 @@ impl Reduce {
     pub fn execute(self) -> CommandResult {
         let (machine, specs) = (Machine::describe()?, self.flags.torch.specs()?);
         self.flags.refuse_what_cannot_run()?;
-        let plan = self.flags.plan_one(&self.scenario, "reduce", &specs)?;
-        let [spec] = &specs[..] else { return Err(Invalid::Flags(anyhow!("`reduce` takes one --torch")).into()) };
-        let runtime = &runtime(spec, self.flags.engine(), self.flags.device)?;
-        let reducer = Reducer { runtime, machine: &machine, limits: self.flags.limits(&machine) };
+        let workload = Workload { scenarios: vec![self.scenario.clone()], command: Vec::new() };
+        let cases = self.flags.plan_one(&workload, "reduce", &specs)?;
+        if cases.iter().any(|case| case.variant.is_command()) {
+            return Err(Invalid::Flags(anyhow!(
+                "`reduce` takes statements out of `setup` and `step`, and a command has neither"
+            ))
+            .into());
+        }
+        let Ok([target]) = <[_; 1]>::try_from(self.flags.targets(&cases)?) else {
+            return Err(Invalid::Flags(anyhow!("`reduce` takes one --torch, and at most one --rev")).into());
+        };
+        let mut testbed = Testbed::new(target, &self.flags.rig()?);
+        let all = cases.iter().map(|case| testbed.prepare(case)).collect::<anyhow::Result<Vec<_>>>()?;
 
         interrupt::defer().context("cannot handle signals")?;
         let mut refusals = Vec::new();
-        for case in &plan.cases {
+        for ready in &all {
+            let (case, reducer) =
+                (&ready.case, Reducer { ready, machine: &machine, limits: self.flags.limits(&machine) });
             let name = printable(&case.name());
             let progress = terminal::spinner(format!("Measuring {name}"));
             let baseline = reducer.measure(case, reducer.limits);

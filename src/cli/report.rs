@@ -9,6 +9,7 @@ use anyhow::{Result, bail};
 use clap::Args;
 
 use self::redo::Redo;
+use super::flags::AcceptedFlag;
 use super::{CommandResult, despite, show};
 use crate::analysis::Summary;
 use crate::analysis::compare::Comparison;
@@ -16,6 +17,7 @@ use crate::model::Exit;
 use crate::record::scenario::Invalid;
 use crate::recording::{MANIFEST, Run, RunFolder, claim_folder, folder_of};
 use crate::report::{self, COMPARISON, ci};
+use crate::scenario::Accepted;
 use crate::util::terminal;
 
 #[derive(Args)]
@@ -32,6 +34,8 @@ pub struct Report {
     /// Write only index.html, which is much quicker for many cases
     #[arg(long, conflicts_with = "compact")]
     page: bool,
+    #[command(flatten)]
+    accepted: AcceptedFlag,
     /// Print the summary as JSON, and nothing else, on stdout
     #[arg(long)]
     json: bool,
@@ -51,11 +55,11 @@ impl Report {
             return Ok(self.redo_all(&others).map_err(Invalid::Flags)?);
         }
         others.iter().for_each(|other| terminal::warn(&format!("{}, and is left out", other.describe())));
-        Ok(self.of_runs(&paths).map_err(Invalid::Flags)?)
+        Ok(self.of_runs(&paths, &self.accepted.read()?).map_err(Invalid::Flags)?)
     }
 
-    fn of_runs(&self, paths: &[PathBuf]) -> Result<Exit> {
-        let mut runs = paths.iter().map(|path| Run::open(path)).collect::<Result<Vec<_>>>()?;
+    fn of_runs(&self, paths: &[PathBuf], accepted: &Accepted) -> Result<Exit> {
+        let mut runs = paths.iter().map(|path| Ok(Run::open(path)?.accepting(accepted))).collect::<Result<Vec<_>>>()?;
         if let Some(losses) = runs.iter().map(Run::total_loss).collect::<Option<Vec<_>>>() {
             bail!("{}", losses.join("\n"));
         }
@@ -137,7 +141,7 @@ impl Report {
 }
 
 fn merge(out: Option<&Path>, runs: &[Run]) -> Result<Run> {
-    Run::open(&RunFolder::merge(out, runs)?.path)
+    Ok(Run::open(&RunFolder::merge(out, runs)?.path)?.accepting(&runs[0].accepted))
 }
 
 fn warn_of_duplicates(summary: &Summary) {

@@ -1,29 +1,31 @@
 //! `torchleak run`.
 
-mod agenda;
-
+use std::ffi::OsString;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, anyhow};
 use clap::Args;
 
-use self::agenda::{Agenda, Prepared};
-use super::flags::MeasureFlags;
+use super::flags::{MeasureFlags, Workload};
 use super::{CommandResult, Failure, despite, show};
 use crate::analysis::Summary;
-use crate::judge::CaseSummary;
-use crate::model::{Exit, Placement};
-use crate::record::scenario::{Invalid, Limits, record_saving, without_libtorch};
-use crate::recording::{Run as Recorded, RunFolder, Shard};
+use crate::model::Exit;
+use crate::record::scenario::Invalid;
+use crate::recording::{Manifest, Run as Recorded, Shard};
 use crate::report;
-use crate::util::system::Machine;
+use crate::scenario::select::select;
+use crate::util::system::{Machine, is_tuning};
 use crate::util::{interrupt, terminal};
+use crate::workload::{Agenda, Matrix, Rig, Unsaved};
 
 #[derive(Args)]
 pub struct Run {
     /// Scenario files, folders of them, or built-in names; or a run's manifest.json, to repeat that run [default: the five reported cases]
     #[arg(value_name = "SCENARIO")]
     scenarios: Vec<PathBuf>,
+    /// A command in place of a scenario, such as `python train.py`. `python` is the build's own
+    #[arg(value_name = "COMMAND", last = true)]
+    command: Vec<OsString>,
     #[command(flatten)]
     flags: MeasureFlags,
     /// Also repeat each case in fresh processes, and say whether host memory stays missing
@@ -35,14 +37,6 @@ pub struct Run {
     /// For `git bisect run`: exit 125, which skips the commit, where there is no answer
     #[arg(long)]
     git_bisect: bool,
-}
-
-/// A case that could not be written.
-struct Unsaved {
-    error: anyhow::Error,
-    case: Box<CaseSummary>,
-    /// How many before it are on disk.
-    place: usize,
 }
 
 impl Run {
@@ -58,14 +52,20 @@ impl Run {
     fn measure(&self) -> CommandResult {
         let machine = Machine::describe()?;
         self.flags.refuse_what_cannot_run()?;
-        let agenda = Agenda::new(self, machine)?;
-        let runtimes = agenda.prepare(self.flags.engine())?;
+        let (workload, accepted) = (Workload::new(&self.scenarios, &self.command)?, self.flags.accepted.read()?);
+        let earlier = earlier_manifest(&workload.scenarios)?;
+        let mut agenda = self.agenda(&workload, earlier.as_ref(), machine)?;
+        for name in agenda.prepare()? {
+            let builds = earlier.iter().flat_map(|earlier| &earlier.torch);
+            if let Some(gpu) = builds.filter(|build| build.name == name).find_map(|build| build.gpu.as_ref()) {
+                terminal::warn(&format!("{name} ran on a GPU ({}), and now runs without one", gpu.name));
+            }
+        }
 
         interrupt::defer().context("cannot handle signals")?;
-        let folder = RunFolder::create(self.flags.out.as_deref(), agenda.manifest.clone(), agenda.has_several_builds);
-        let mut folder = folder.map_err(Invalid::Flags)?;
-        let recorded = record_all(&agenda, &runtimes, &mut folder);
-        let mut run = Recorded::open(&folder.path)?;
+        let mut folder = agenda.create_folder(self.flags.out.as_deref()).map_err(Invalid::Flags)?;
+        let recorded = agenda.record(&mut folder);
+        let mut run = Recorded::open(&folder.path)?.accepting(&accepted);
         let (summary, saved) = match recorded {
             Ok(()) => report::write_run(&run, false, None),
             Err(Unsaved { error, case, place }) => {
@@ -78,37 +78,40 @@ impl Run {
         show(self.flags.json, &summary, || report::render(&summary))?;
         Ok(despite(saved, summary.exit()))
     }
+
+    /// The flags, over all that is taken from the manifest of an `earlier` run.
+    fn agenda(&self, workload: &Workload, earlier: Option<&Manifest>, machine: Machine) -> Result<Agenda, Failure> {
+        let (flags, choices, mut manifest) = (&self.flags, self.flags.choices(self.after_exit), Manifest::new(machine));
+        let matrix = if let Some(earlier) = earlier {
+            if earlier.preloaded != manifest.preloaded {
+                let names = |manifest: &Manifest| format!("[{}]", manifest.preloaded.join(", "));
+                terminal::warn(&format!("LD_PRELOAD had {}, and now has {}", names(earlier), names(&manifest)));
+            }
+            manifest.environment = earlier.environment.clone();
+            manifest.environment.retain(|name, value| is_tuning(name, value));
+            (manifest.limits, manifest.device) = (earlier.limits, earlier.device);
+            let has_own_targets = !flags.torch.given.is_empty() || !flags.target.revisions.is_empty();
+            let targets = if has_own_targets { flags.targets(&[])? } else { Vec::new() };
+            Matrix::repeat(earlier, &choices, &targets, &flags.target.packages(&[]).map_err(Invalid::Flags)?)?
+        } else {
+            let cases = flags.plan(workload, choices, &flags.torch.specs()?)?;
+            Matrix::new(&flags.targets(&cases)?, &cases)
+        };
+        manifest.limits = flags.chosen_limits(manifest.limits);
+        manifest.device = flags.device.or(manifest.device);
+        let rig =
+            Rig { device: manifest.device, tuning: earlier.map(|_| manifest.environment.clone()), ..flags.rig()? };
+        Ok(Agenda::new(matrix, self.shard.unwrap_or(Shard::WHOLE), manifest, &rig))
+    }
 }
 
-/// Ends early at a signal, or at a case that cannot be saved.
-fn record_all(agenda: &Agenda, runtimes: &[Prepared], folder: &mut RunFolder) -> Result<(), Unsaved> {
-    let Agenda { matrix, manifest, has_several_builds, .. } = agenda;
-    let limits = Limits::new(manifest.limits, &manifest.machine);
-    let rows = matrix.rows.iter().zip(runtimes);
-    let cells = rows.flat_map(|((spec, cases), runtime)| cases.iter().map(move |case| (spec, runtime, case)));
-    for (done, (spec, runtime, case)) in cells.enumerate() {
-        let name = if *has_several_builds { format!("{} on {spec}", case.name()) } else { case.name() };
-        let progress = terminal::spinner(format!("{}/{} {}", done + 1, matrix.cases(), terminal::printable(&name)));
-        let (recording, build) = match runtime {
-            Ok(runtime) => record_saving(runtime, case, limits, Some(folder)),
-            Err((version, why)) => {
-                let placement = case.variant.device.place(manifest.device.and_then(Placement::gpu_index));
-                without_libtorch(case, &spec.to_string(), *version, placement, why)
-            }
-        };
-        drop(progress);
-        let source = &case.scenario.source;
-        folder.add(&case.scenario, &case.overrides, &build, &recording).map_err(|error| {
-            let summary = CaseSummary::new(&recording, source, &manifest.machine, "");
-            Unsaved { error, case: Box::new(summary), place: done }
-        })?;
-        if recording.is_interrupted() {
-            terminal::note(format!("Interrupted in case {} of {}; its samples are saved.", done + 1, matrix.cases()));
-            break;
-        }
-        if let Some(stop) = recording.stop().filter(|stop| !stop.cause.is_skip() && runtime.is_ok()) {
-            terminal::note(stop.diagnostic.render(source) + "\n");
-        }
+/// A folder that holds scenario files beside a manifest is a folder of scenarios.
+fn earlier_manifest(scenarios: &[PathBuf]) -> Result<Option<Manifest>, Invalid> {
+    let mut runs = scenarios.iter().filter(|target| !target.is_dir() || select(&[target.into()]).is_err());
+    let Some(path) = runs.find_map(|target| Recorded::manifest_at(target)) else { return Ok(None) };
+    if scenarios.len() > 1 {
+        let refusal = anyhow!("{} repeats a run, and takes no other scenario beside it", path.display());
+        return Err(Invalid::Flags(refusal));
     }
-    Ok(())
+    Recorded::read_manifest(&path).map(Some).map_err(Invalid::Flags)
 }

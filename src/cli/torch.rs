@@ -79,8 +79,12 @@ fn install(cache: &Cache, mut specs: Vec<Spec>, python: bool) -> Result<(), supe
 
 fn remove(cache: &Cache, specs: &[Spec]) -> Result<(), super::Failure> {
     let installed = Installation::all(cache);
+    let unpacked = |spec: &Spec| if let Spec::Zip(zip) = spec { Some(zip.folder(cache)) } else { None };
     for spec in specs {
         let refusal = match spec.release() {
+            None if unpacked(spec).is_some_and(|folder| folder.exists()) => continue,
+            None if unpacked(spec).is_some() => anyhow!("{spec} is not unpacked in the cache"),
+            None if matches!(spec, Spec::Nightly(_)) => anyhow!("name a nightly by its date, as `torch list` does"),
             None => anyhow!("{spec} is a path, and torchleak never deletes one; `torch list` names the builds it can"),
             Some(release) if installed.iter().any(|found| found.release == release) => continue,
             Some(_) => anyhow!("{spec} is not installed; `torch list` shows what is"),
@@ -89,6 +93,13 @@ fn remove(cache: &Cache, specs: &[Spec]) -> Result<(), super::Failure> {
     }
     let is_named = |found: &&Installation| specs.iter().any(|spec| spec.release() == Some(found.release));
     let named: Vec<_> = installed.iter().filter(is_named).collect();
+    for (spec, folder) in specs.iter().filter_map(|spec| Some((spec, unpacked(spec)?))) {
+        Cache::remove_folder(&folder)?;
+        terminal::print(printable(&format!("Removed the unpacked copy of {spec}")));
+    }
+    if named.is_empty() {
+        return Ok(());
+    }
     let freed = Installation::remove(cache, &named)?;
     let mut names: Vec<_> = named.iter().map(|found| found.release.to_string()).collect();
     names.dedup();
@@ -138,7 +149,7 @@ impl Row<'_> {
 }
 
 fn columns([name, source, cuda, size, folder]: [&str; 5]) -> String {
-    format!("{name:14}{source:13}{cuda:5}{size:>10}  {folder}").trim_end().to_owned()
+    format!("{name:13} {source:13}{cuda:5}{size:>10}  {folder}").trim_end().to_owned()
 }
 
 fn list(cache: &Cache, available: bool, as_json: bool) -> anyhow::Result<()> {

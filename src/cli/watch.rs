@@ -3,23 +3,25 @@
 use std::ffi::OsString;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::anyhow;
 use clap::Args;
 
-use super::flags::{duration, size};
+use super::flags::{AcceptedFlag, duration, size};
 use super::{CommandResult, despite, print_json};
 use crate::analysis::Summary;
 use crate::judge::CaseSummary;
 use crate::libtorch::Cache;
+use crate::model::Budgets;
 use crate::native::Injected;
 use crate::record::program::{Program, Target, WatchLimits, Watcher};
 use crate::record::scenario::Invalid;
 use crate::recording::{LiveFolder, Manifest, Recording, Run, ScenarioText};
 use crate::report;
 use crate::util::system::Machine;
-use crate::util::{Source, terminal};
+use crate::util::{Source, terminal, units};
 
 #[derive(Args)]
 #[command(override_usage = "torchleak watch [OPTIONS] -- COMMAND...\n       torchleak watch [OPTIONS] --pid PID")]
@@ -39,6 +41,17 @@ pub struct Watch {
     /// End the program when its processes use more memory than this, such as 4GiB
     #[arg(long, value_name = "SIZE", value_parser = size, conflicts_with = "pid")]
     max_memory: Option<u64>,
+    /// Fail if more memory than this is in use at once, such as 2GiB. The program runs on
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    max_peak: Option<u64>,
+    /// Fail only if it leaks more than this per iteration, or per second where it has no loop, such as 1KiB
+    #[arg(long, value_name = "SIZE", value_parser = units::parse_size)]
+    max_growth: Option<u64>,
+    /// Fail if an iteration takes longer than this on average, such as 5ms. That includes the cost of watching
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    max_time: Option<Duration>,
+    #[command(flatten)]
+    accepted: AcceptedFlag,
     /// Load nothing into the program, and read only `resident` and `device_driver`
     #[arg(long)]
     from_outside: bool,
@@ -54,7 +67,13 @@ impl Watch {
     pub fn execute(self) -> CommandResult {
         let target = self.pid.map_or_else(|| Target::Command(self.command.clone()), Target::Process);
         let (name, text) = (target.name(), target.describe());
-        let mut watcher = Watcher::new(name.clone())?;
+        let (accepted, here) = (self.accepted.read()?, std::env::current_dir());
+        let mut watcher = Watcher::new(name.clone(), here.into_iter().collect())?;
+        watcher.budgets = Budgets {
+            max_peak_bytes: self.max_peak.map(|bytes| bytes as f64),
+            max_growth_bytes: self.max_growth.map(|bytes| bytes as f64),
+            max_time_seconds: self.max_time.map(|time| time.as_secs_f64()),
+        };
         let source = Source { path: name.clone(), name, text };
         let machine = Machine::describe()?;
         let text = ScenarioText { title: None, source: source.clone() };
@@ -69,12 +88,13 @@ impl Watch {
             }
         };
 
-        let limits = WatchLimits { soak: self.soak, timeout: self.timeout, max_memory_bytes: self.max_memory };
+        let limits =
+            WatchLimits { soak: self.soak, timeout: self.timeout, max_memory_bytes: self.max_memory, iterations: None };
         let on_leak = |recording: &Recording| {
             let case = CaseSummary::new(recording, &source, &machine, "");
             terminal::note(terminal::printable(&report::leak_so_far(&case)));
         };
-        let follow = AssertUnwindSafe(|| watcher.follow(&mut program, limits, &mut folder, on_leak));
+        let follow = AssertUnwindSafe(|| watcher.follow(&mut program, limits, Some(&mut folder), on_leak));
         // If we exit, the program is terminated too, and its work matters more than the recording.
         let Ok((build, cases)) = catch_unwind(follow) else {
             program.wait();
@@ -85,8 +105,8 @@ impl Watch {
             .into());
         };
         let (summary, saved) = match folder.save(&build, &cases).and_then(|()| Run::open(&folder.path)) {
-            Ok(run) => report::write_run(&run, false, None),
-            Err(error) => (Summary::of_unsaved(&folder, &cases), Err(error)),
+            Ok(run) => report::write_run(&run.accepting(&accepted), false, None),
+            Err(error) => (Summary::of_unsaved(&folder, &cases, &accepted), Err(error)),
         };
         terminal::note(format!("\n{}", report::render(&summary)));
         if self.json {
@@ -112,6 +132,11 @@ impl Watch {
         if let Target::Process(pid) = target {
             return Program::attach(*pid);
         }
-        Program::start(&self.command, injected.as_ref().map(|injected| (injected, watcher.environment())), self.json)
+        let mut command = Command::new(&self.command[0]);
+        command.args(&self.command[1..]);
+        if self.json {
+            command.stdout(std::io::stderr());
+        }
+        Program::start(command, injected.as_ref().map(|injected| (injected, watcher.environment())))
     }
 }

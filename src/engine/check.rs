@@ -39,8 +39,11 @@ impl Checker {
         for param in &variant.params {
             usage.own_attributes.insert(param.name.as_str().into());
         }
-        let mut faults =
+        let faults =
             usage.references.iter().filter_map(|reference| self.check_reference(reference, &usage, variant).err());
+        // What looks like a slip may be right in the module that this engine lacks.
+        let (outside, slips): (Vec<_>, Vec<_>) = faults.partition(|fault| fault.is_outside_subset);
+        let mut faults = outside.into_iter().chain(slips);
         let Some(mut first) = faults.next() else { return check_params(variant, &usage) };
         // All at once, so that the user can choose between mending them and another engine.
         let mut others = IndexSet::<_>::from_iter(faults.filter_map(|fault| fault.outside_part().map(String::from)));
@@ -225,7 +228,9 @@ fn check_count(callee: &str, call: &CallShape, max: usize, help: String) -> Chec
 /// A param that only a variant sets, and that no code reads, is taken to be a typo.
 fn check_params(variant: &Variant, usage: &Usage) -> Checked {
     let mut introduced = variant.params.iter().filter(|param| param.introduced_at.is_some());
-    let Some(unused) = introduced.find(|param| !usage.reads_global(&param.name)) else {
+    let Some(unused) =
+        introduced.find(|param| !usage.reads_global(&param.name) && !variant.has_placeholder(&param.name))
+    else {
         return Ok(());
     };
     let declared = variant.params.iter().filter(|param| param.introduced_at.is_none()).map(|param| &param.name);

@@ -48,13 +48,26 @@ struct Program {
     globals: &'static Module,
     setup: Block,
     step: Block,
+    step_keeping_result: Block,
 }
 
 impl Program {
     fn lower(variant: &Variant, usage: &mut Usage) -> Result<Program, Diagnostic> {
         let globals = Module::new(SCENARIO_MODULE);
         let setup = syntax::lower_scenario(&variant.setup, globals, usage)?;
-        Ok(Program { globals, setup, step: syntax::lower_scenario(&variant.step, globals, usage)? })
+        let step = syntax::lower_scenario(&variant.step, globals, usage)?;
+        let keeping = syntax::lower_scenario(&variant.step.keeping_result(), globals, &mut Usage::default())?;
+        Ok(Program { globals, setup, step, step_keeping_result: keeping })
+    }
+}
+
+fn as_json(value: &Value) -> serde_json::Value {
+    match value {
+        Value::Bool(flag) => (*flag).into(),
+        Value::Int(number) => (*number).into(),
+        Value::Float(number) => (*number).into(),
+        Value::Str(text) => (**text).into(),
+        _ => value.with_items(|items| items.iter().map(as_json).collect()).unwrap_or_default(),
     }
 }
 
@@ -124,10 +137,26 @@ impl Session {
 
     #[inline]
     pub fn step(&mut self, iteration: u64) -> Result<(), Fault> {
-        self.program.globals.replace(self.iteration_slot, Some(Value::Int(iteration as i64)));
-        self.vm.run_module(&self.program.step, self.program.globals)?;
+        self.step_and(iteration, false)
+    }
+
+    #[inline]
+    pub fn step_and(&mut self, iteration: u64, keeps_result: bool) -> Result<(), Fault> {
+        let Program { globals, step, step_keeping_result, .. } = &self.program;
+        globals.replace(self.iteration_slot, Some(Value::Int(iteration as i64)));
+        self.vm.run_module(if keeps_result { step_keeping_result } else { step }, globals)?;
         cycles::collect_when_due();
         Ok(())
+    }
+
+    /// The rows of `_outputs.py` for a variable, or for an attribute of one. `None` if it is not set, or cannot be read.
+    pub fn describe(&mut self, path: &str, blocks: u64) -> Option<serde_json::Value> {
+        let mut names = path.split('.');
+        let variable = self.program.globals.get(&names.next()?.into())?;
+        let value = names.try_fold(variable, |owner, name| self.vm.attribute(&owner, &name.into())).ok()?;
+        let describe = self.vm.resolve_path("_outputs.describe").ok()?;
+        let rows = self.vm.call(&describe, [Value::text(path), value, Value::Int(blocks as i64)].into());
+        Some(as_json(&rows.ok()?))
     }
 
     /// Collects garbage before a memory sample, so that uncollected cycles do not count as growth.

@@ -5,8 +5,10 @@
 //! 3. [`decide`] weighs the estimates under the source's [`Policy`]. Nothing changes its answer afterwards.
 //!
 //! `explain` then finds the lines and the cause, `summary` gathers all that is known of a case, and
-//! `exit` turns that into an exit code. `docs/verdicts.md` has the rule in prose.
+//! `exit` turns that into an exit code, with the user's `budgets` and the findings that they `accept`. `docs/verdicts.md` has the rule in prose.
 
+mod accept;
+mod budgets;
 pub mod caches;
 mod decide;
 pub mod estimate;
@@ -20,7 +22,10 @@ mod policy;
 mod properties;
 pub mod select;
 mod summary;
+pub mod times;
 
+pub use accept::Excused;
+pub use budgets::Budget;
 pub use decide::{Decision, decide};
 pub use estimate::after_exit::Missing;
 pub use explain::{Finding, Kind};

@@ -98,7 +98,17 @@ impl Program {
             Ownership { holders, unreachable: self.sites(Line::FillsCache).collect(), uncollected: Vec::new() };
         let (teardown_from, last_trial_at, copied_pages, notes, quotes) = Default::default();
         let (axis, state) = (Axis::Optimizer, ProgramState::Exited(0));
-        let watched = Watched { axis, teardown_from, last_trial_at, copied_pages, state, processes: 1, notes, quotes };
+        let watched = Watched {
+            command: None,
+            axis,
+            teardown_from,
+            last_trial_at,
+            copied_pages,
+            state,
+            processes: 1,
+            notes,
+            quotes,
+        };
         Facts {
             iterations: self.iterations,
             ending: if self.ran_out_of_time { Ending::BudgetSpent } else { Ending::Completed },

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::explain::Evidence;
-use super::{Assessment, Decision, Finding, GpuSummary, PeakSummary, Policy, assess};
+use super::{Assessment, Budget, Decision, Excused, Finding, GpuSummary, PeakSummary, Policy, assess};
 use crate::model::{
-    Axis, Cause, CutShort, Frame, Growth, Holder, Layer, Placement, Point, Status, Step, Trend, Verdict, Version,
+    Axis, Cause, CutShort, Frame, Growth, Holder, Layer, Placement, Point, Status, Step, StepTimes, Trend, Verdict,
+    Version,
 };
 use crate::recording::{Ending, ProgramState, Recording};
 use crate::scenario::Expected;
@@ -32,7 +33,11 @@ pub struct CaseSummary {
     pub memory: MemorySummary,
     pub gpu: Option<GpuSummary>,
     pub seconds_per_iteration: Option<f64>,
+    pub times: Option<StepTimes>,
     pub expected: Option<Expected>,
+    pub budgets: Vec<Budget>,
+    /// Empty until `accept` is called.
+    pub excused: Excused,
     pub note: Option<String>,
     /// What could not be measured, and why.
     pub caveats: Vec<String>,
@@ -111,7 +116,7 @@ impl CaseSummary {
             }
             Some(_) => Status::Failed,
         };
-        CaseSummary {
+        let case = CaseSummary {
             scenario: facts.scenario.clone(),
             variant: facts.variant.clone(),
             torch: facts.torch,
@@ -129,8 +134,12 @@ impl CaseSummary {
             axis: facts.axis(),
             iterations: facts.iterations,
             budget_spent: matches!(facts.ending, Ending::BudgetSpent),
-            seconds_per_iteration: recording.seconds_per_iteration().filter(|_| !facts.axis().is_time()),
+            seconds_per_iteration: (recording.seconds_per_iteration())
+                .filter(|_| !facts.axis().is_time() || facts.times.is_some()),
+            times: facts.times,
             expected: facts.expected,
+            budgets: Vec::new(),
+            excused: Excused::default(),
             memory,
             gpu: GpuSummary::new(recording),
             note: facts.note.clone(),
@@ -144,12 +153,13 @@ impl CaseSummary {
             folder: folder.into(),
             file_name: source.file_name(),
             program: facts.watched.as_ref().filter(|_| !facts.is_damaged).map(|watched| ProgramSummary {
-                command: source.text.clone(),
+                command: watched.command.clone().unwrap_or(source.text.clone()),
                 state: watched.state,
                 processes: watched.processes,
                 notes: watched.notes.clone(),
             }),
-        }
+        };
+        CaseSummary { budgets: facts.budgets.limits().map(|limit| case.budget(limit)).collect(), ..case }
     }
 }
 

@@ -1,6 +1,9 @@
 //! The releases that lie between two builds, for a bisection.
 
-use super::{Cache, Catalogue, Cuda, Flavor, Libtorch, Publisher, Release, Spec, Version};
+use std::collections::BTreeMap;
+
+use super::{Cache, Catalogue, Cuda, Flavor, Label, Libtorch, Publisher, Release, Spec, Version, download};
+use crate::util::terminal;
 
 pub struct Candidate {
     pub name: String,
@@ -19,6 +22,7 @@ struct Endpoint {
 /// endpoint is a path with no libtorch.
 pub fn between(cache: &Cache, from: &Spec, to: &Spec) -> Vec<Candidate> {
     match (Endpoint::of(from), Endpoint::of(to)) {
+        (Some(from), Some(to)) if from.label().or(to.label()).is_some() => official(from, to),
         (Some(from), Some(to)) => candidates(&Catalogue::load(cache), from, to),
         _ => Vec::new(),
     }
@@ -28,10 +32,30 @@ impl Endpoint {
     fn of(spec: &Spec) -> Option<Endpoint> {
         let version = match spec {
             Spec::Path(path) => Libtorch::at(path).ok()?.version,
+            Spec::Zip(zip) => zip.fetch(&Cache::locate().ok()?).ok()?.version,
             _ => spec.version()?,
         };
         Some(Endpoint { version, flavor: spec.release().map(|release| release.flavor) })
     }
+
+    fn label(self) -> Option<Label> {
+        if let Some(Flavor::Official(label, _)) = self.flavor { Some(label) } else { None }
+    }
+}
+
+/// The wheels of PyTorch's own index, with its nightlies if an end is one.
+fn official(from: Endpoint, to: Endpoint) -> Vec<Candidate> {
+    let ends = [from, to].map(|end| Release { version: end.version, flavor: end.flavor.unwrap_or(Flavor::Cpu) });
+    let label = from.label().max(to.label()).unwrap_or(Label::Any);
+    let dated = ends.map(|end| end.flavor.date().is_some());
+    let mut offered = BTreeMap::new();
+    for is_nightly in [false, true].into_iter().filter(|is_nightly| dated.contains(is_nightly)) {
+        match download::official_releases(label, is_nightly) {
+            Ok(releases) => offered.extend(releases.into_iter().map(|release| (release.age(), release))),
+            Err(error) => terminal::warn(&format!("builds may be missing from the search: {error:#}")),
+        }
+    }
+    strictly_between(offered.keys().copied(), ends[0].age(), ends[1].age()).map(|age| offered[&age].into()).collect()
 }
 
 impl From<Release> for Candidate {

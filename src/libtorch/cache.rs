@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use crate::util::files::write_whole;
-use crate::util::terminal;
+use crate::util::{terminal, units};
 
 pub(super) const LIBRARIES: &str = "libtorch";
 pub(super) const WITH_PYTHON: &str = "pytorch";
@@ -27,6 +27,13 @@ impl Cache {
         // conda writes the path into its packages' text files, and a worker gets it as JSON.
         ensure!(root.to_str().is_some(), "the cache's path, {}, is not UTF-8; {HOW_TO_MOVE}", root.display());
         Ok(Cache { root })
+    }
+
+    /// `TORCHLEAK_CACHE_LIMIT`, for a small disk.
+    pub fn limit() -> Result<Option<u64>> {
+        let text = std::env::var("TORCHLEAK_CACHE_LIMIT").ok().filter(|text| !text.is_empty());
+        text.map(|text| units::parse_size(&text).map_err(anyhow::Error::msg).context("bad TORCHLEAK_CACHE_LIMIT"))
+            .transpose()
     }
 
     /// Unpacked conda packages, to which the installations hold hard links.
@@ -54,7 +61,7 @@ impl Cache {
     }
 
     /// A shared lock: it blocks `lock`, but not another `share`.
-    pub(super) fn share(folder: &Path) -> Result<File> {
+    pub fn share(folder: &Path) -> Result<File> {
         let file = Cache::lock_file(folder)?;
         if let Err(TryLockError::WouldBlock) = file.try_lock_shared() {
             let _waiting = terminal::task("Waiting for another torchleak to clear the cache");
@@ -64,7 +71,7 @@ impl Cache {
     }
 
     /// Lock files are never deleted. A process that was waiting on one would lock a file that no other can see.
-    pub(super) fn lock_file(folder: &Path) -> Result<File> {
+    pub fn lock_file(folder: &Path) -> Result<File> {
         let path = Cache::sibling(folder, "lock");
         fs::create_dir_all(path.with_file_name(""))
             .and_then(|()| File::options().read(true).append(true).create(true).open(&path))

@@ -71,7 +71,8 @@ impl Catalogue {
 
     /// Every version known to exist, though a mirror may lack it.
     pub(super) fn versions(&self) -> BTreeSet<Version> {
-        self.releases.iter().copied().chain(parse(BUILT_IN)).map(|release| release.version).collect()
+        let released = self.releases.iter().copied().filter(|release| release.flavor.date().is_none());
+        released.chain(parse(BUILT_IN)).map(|release| release.version).collect()
     }
 
     pub(super) fn of_version(&self, version: Version) -> impl Iterator<Item = Release> {

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 
 use super::cache::{LIBRARIES, WITH_PYTHON};
 use super::wheel_python::{self, wheels_among};
-use super::{Cache, Flavor, Libtorch, Package, Release, download, interpreter};
+use super::{Cache, Installation, Libtorch, Package, Release, download, interpreter};
 
 const PYTHON: &str = "bin/python";
 
@@ -41,7 +41,7 @@ impl Contents<'_> {
 impl Installable<'_> {
     pub fn new(release: Release, contents: Contents) -> Installable {
         // Before 2.1 conda-forge has one package for both, so the libraries come with their interpreter.
-        let is_one_package = release.flavor != Flavor::Wheel && !release.version.is_at_least(2, 1);
+        let is_one_package = !release.flavor.is_wheel() && !release.version.is_at_least(2, 1);
         let contents = if is_one_package && contents == Contents::Python { Contents::Libraries } else { contents };
         Installable { release, contents }
     }
@@ -57,7 +57,7 @@ impl Installable<'_> {
     }
 
     fn is_python_for_wheels(self) -> bool {
-        self.release.flavor == Flavor::Wheel && self.contents.has_python()
+        self.release.flavor.is_wheel() && self.contents.has_python()
     }
 
     pub(super) fn find(self, cache: &Cache) -> Option<Libtorch> {
@@ -77,6 +77,7 @@ impl Installable<'_> {
         if let Some(torch) = self.find(cache) {
             return Ok(torch);
         }
+        Installation::make_room(cache, if wheels.is_some() { 0 } else { self.release.flavor.bytes_on_disk() })?;
         let installed =
             self.fill(cache, wheels.as_ref(), &folder).with_context(|| format!("cannot get {}", self.subject()));
         if installed.is_err() {
@@ -95,7 +96,7 @@ impl Installable<'_> {
     }
 
     fn fill(self, cache: &Cache, wheels: Option<&Libtorch>, folder: &Path) -> Result<Libtorch> {
-        let uses_conda = self.release.flavor != Flavor::Wheel || wheels.is_some();
+        let uses_conda = !self.release.flavor.is_wheel() || wheels.is_some();
         // Until our list names them, `torch remove` would delete the packages that we unpack as unused.
         let _packages = uses_conda.then(|| Cache::share(&cache.packages())).transpose()?;
         Package::remove_list(folder)?;

@@ -9,7 +9,8 @@ use anyhow::{Result, bail};
 use walkdir::WalkDir;
 
 use super::cache::{LIBRARIES, WITH_PYTHON, entries, file_name};
-use super::{Cache, Cuda, Flavor, Package, Release};
+use super::{Cache, Cuda, Package, Release};
+use crate::util::terminal;
 
 /// A shared lock on an installation's list of packages, which works in a read-only cache too.
 /// `None` unless `folder` is a complete installation.
@@ -83,11 +84,28 @@ impl Installation {
             }
             freed += delete(folder)?;
         }
-        let has_packages = |gone: &&Installation| gone.release.flavor != Flavor::Wheel || gone.has_python;
+        let has_packages = |gone: &&Installation| !gone.release.flavor.is_wheel() || gone.has_python;
         if installations.iter().any(has_packages) {
             freed += delete_unused_packages(cache, installations)?;
         }
         Ok(freed)
+    }
+
+    /// Under a limit on the cache's size, removes the builds that were installed first and are not in use.
+    pub(super) fn make_room(cache: &Cache, bytes: u64) -> Result<()> {
+        let Some(limit) = Cache::limit()? else { return Ok(()) };
+        let mut used: u64 = files(&cache.root).map(|file| file.len() / file.nlink()).sum();
+        let mut all = Installation::all(cache);
+        all.sort_by_key(|found| Package::list_path(&found.folder).metadata().and_then(|list| list.modified()).ok());
+        for found in all.iter().filter(|found| found.is_whole()) {
+            if used + bytes > limit
+                && let Ok(freed) = Installation::remove(cache, &[found])
+            {
+                terminal::note(format!("Removed {} from the cache, to keep within its limit", found.release));
+                used = used.saturating_sub(freed);
+            }
+        }
+        Ok(())
     }
 
     /// Takes the locks that block other processes from installing or using this build.

@@ -15,16 +15,19 @@ mod python;
 mod release;
 mod spec;
 mod wheel_python;
+mod zip;
 
 pub use between::{Candidate, between};
 pub use cache::{Cache, entries};
 pub use catalogue::Catalogue;
+pub use download::{package_releases, settings_for_uv};
 use install::{Contents, Installable};
 pub use installation::Installation;
 pub use locate::Libtorch;
 pub use package::Package;
-pub use release::{Cuda, Flavor, Publisher, Release};
+pub use release::{Cuda, Flavor, Label, Publisher, Release};
 pub use spec::Spec;
+use zip::Zip;
 
 use crate::model::Version;
 
@@ -40,7 +43,7 @@ mod download {
 
     use anyhow::{Result, bail};
 
-    use super::{Cache, Installable, Libtorch, Package, Publisher, Release};
+    use super::{Cache, Installable, Label, Libtorch, Package, Publisher, Release};
 
     const NO_INSTALL_FEATURE: &str = "this torchleak was built without its `install` feature";
 
@@ -50,5 +53,29 @@ mod download {
 
     pub fn releases(_: &Cache, _: Publisher, _: Duration) -> Result<BTreeSet<Release>> {
         bail!(NO_INSTALL_FEATURE)
+    }
+
+    pub fn official_releases(_: Label, _: bool) -> Result<BTreeSet<Release>> {
+        bail!(NO_INSTALL_FEATURE)
+    }
+
+    pub fn package_releases(_: &str, _: [&str; 2]) -> Result<(Vec<String>, bool)> {
+        bail!(NO_INSTALL_FEATURE)
+    }
+
+    pub fn settings_for_uv() -> Result<Vec<(&'static str, String)>> {
+        Ok(Vec::new())
+    }
+
+    pub fn zip_file(given: &str) -> std::path::PathBuf {
+        given.into()
+    }
+
+    pub fn zip_version(_: &str) -> Result<Vec<String>> {
+        bail!(NO_INSTALL_FEATURE)
+    }
+
+    pub fn unzip(_: &str, _: &Path) -> Result<()> {
+        bail!("{NO_INSTALL_FEATURE}, so it cannot read a zip; unpack it, and pass --torch its folder")
     }
 }

@@ -36,7 +36,7 @@ impl Package {
     }
 
     pub(super) fn is_torch(&self, version: Version) -> bool {
-        let public_version = self.version.split('+').next().unwrap_or_default();
+        let public_version = self.version.split(['+', 'd']).next().unwrap_or_default().trim_end_matches('.');
         ["libtorch", "pytorch", "torch"].contains(&self.name.as_str()) && public_version.parse() == Ok(version)
     }
 

@@ -2,6 +2,7 @@
 
 use std::env;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, Result, bail};
 
@@ -63,6 +64,16 @@ impl Libtorch {
                 "no interpreter beside {name}, in the active environment or on PATH imports that torch; \
                  pass the one that does to --torch"
             ),
+        }
+    }
+
+    /// Prepares a command that starts its Python, if we installed that.
+    pub fn isolate(&self, command: &mut Command) {
+        if !self.packages.is_empty() {
+            // The user's own packages must not take the place of the version that was asked for.
+            command.env("PYTHONNOUSERSITE", "1").env_remove("PYTHONHOME");
+            // Some of its packages come without bytecode, and compiling that takes seconds at each start.
+            command.env_remove("PYTHONDONTWRITEBYTECODE");
         }
     }
 

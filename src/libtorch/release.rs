@@ -1,4 +1,4 @@
-//! A published build of PyTorch: `2.14.1`, `2.10.0+cu129` or `pip:2.16.0`.
+//! A published build of PyTorch: `2.14.1`, `2.10.0+cu129`, `pip:2.16.0`, `pip:2.9.0+cu129` or `pip:2.17.0.dev20261201`.
 
 use std::fmt;
 use std::str::FromStr;
@@ -21,6 +21,39 @@ pub enum Flavor {
     Cuda(Cuda),
     #[strum(to_string = "wheel")]
     Wheel,
+    /// From PyTorch's own index. A nightly has its date, as 20261201.
+    #[strum(to_string = "official wheel")]
+    Official(Label, Option<u32>),
+}
+
+/// What follows the `+` in the version of an official wheel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Label {
+    /// Whichever pip's own indexes have, and else the CPU's.
+    Any,
+    Cpu,
+    Cuda(Cuda),
+}
+
+impl Label {
+    pub fn parse(label: Option<&str>) -> Option<Label> {
+        match label {
+            None => Some(Label::Any),
+            Some("cpu") => Some(Label::Cpu),
+            Some(label) => label.strip_prefix("cu").and_then(Cuda::from_label).map(Label::Cuda),
+        }
+    }
+}
+
+/// With its `+`.
+impl fmt::Display for Label {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Label::Any => Ok(()),
+            Label::Cpu => f.write_str("+cpu"),
+            Label::Cuda(Cuda(label)) => write!(f, "+cu{label}"),
+        }
+    }
 }
 
 /// A CUDA version as builds are labelled with it: 129 is 12.9.
@@ -34,6 +67,8 @@ pub enum Publisher {
     CondaForge,
     #[strum(to_string = "PyPI")]
     PyPi,
+    #[strum(to_string = "PyTorch")]
+    PyTorch,
 }
 
 impl Cuda {
@@ -58,13 +93,36 @@ impl Flavor {
         match self {
             Flavor::Cpu | Flavor::Cuda(_) => Publisher::CondaForge,
             Flavor::Wheel => Publisher::PyPi,
+            Flavor::Official(..) => Publisher::PyTorch,
+        }
+    }
+
+    pub fn is_wheel(self) -> bool {
+        self.source() != Publisher::CondaForge
+    }
+
+    pub fn is_cpu_only(self) -> bool {
+        matches!(self, Flavor::Cpu | Flavor::Official(Label::Cpu, _))
+    }
+
+    /// Of a nightly.
+    pub fn date(self) -> Option<u32> {
+        if let Flavor::Official(_, date) = self { date } else { None }
+    }
+
+    /// Roughly, once it is unpacked. All but the CPU's bring NVIDIA's libraries.
+    pub fn bytes_on_disk(self) -> u64 {
+        match self {
+            Flavor::Cpu | Flavor::Official(Label::Cpu | Label::Any, _) => 1500 << 20,
+            Flavor::Wheel | Flavor::Official(..) => 5 << 30,
+            Flavor::Cuda(_) => 9 << 30,
         }
     }
 
     pub fn cuda(self) -> Option<Cuda> {
         match self {
-            Flavor::Cuda(cuda) => Some(cuda),
-            Flavor::Cpu | Flavor::Wheel => None,
+            Flavor::Cuda(cuda) | Flavor::Official(Label::Cuda(cuda), _) => Some(cuda),
+            _ => None,
         }
     }
 }
@@ -77,6 +135,11 @@ impl Publisher {
 }
 
 impl Release {
+    /// A nightly comes before the release that it leads up to.
+    pub fn age(self) -> (Version, u32) {
+        (self.version, self.flavor.date().unwrap_or(u32::MAX))
+    }
+
     /// The name has no colon, because the dynamic loader would split an rpath there.
     pub fn folder_name(self) -> String {
         self.to_string().replace(':', "-")
@@ -91,16 +154,20 @@ impl FromStr for Release {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Release, String> {
-        let (version, flavor) = match (text.strip_prefix("pip:"), text.split_once('+')) {
-            (Some(version), _) => (version, Some(Flavor::Wheel)),
-            (None, None) => (text, Some(Flavor::Cpu)),
-            (None, Some((version, "cpu"))) => (version, Some(Flavor::Cpu)),
-            (None, Some((version, label))) => {
-                (version, label.strip_prefix("cu").and_then(Cuda::from_label).map(Flavor::Cuda))
-            }
-        };
+        let (is_pip, rest) = text.strip_prefix("pip:").map_or((false, text), |rest| (true, rest));
+        let (rest, label) = rest.split_once('+').map_or((rest, None), |(rest, label)| (rest, Some(label)));
+        let (version, date) = rest.split_once(".dev").map_or((rest, None), |(version, date)| (version, Some(date)));
+        let flavor = Label::parse(label).and_then(|label| match (label, date) {
+            (_, Some(date)) => Some(Flavor::Official(label, Some(date.parse().ok().filter(|_| date.len() == 8)?))),
+            (Label::Any, None) if is_pip => Some(Flavor::Wheel),
+            _ if is_pip => Some(Flavor::Official(label, None)),
+            (Label::Cuda(cuda), None) => Some(Flavor::Cuda(cuda)),
+            _ => Some(Flavor::Cpu),
+        });
         let (Ok(version), Some(flavor)) = (version.parse::<Version>(), flavor) else {
-            return Err(format!("`{text}` is neither a build such as 2.14.1, 2.10.0+cu129 or pip:2.16.0, nor a path"));
+            return Err(format!(
+                "`{text}` is neither a build such as 2.14.1, 2.10.0+cu129, pip:2.16.0 or pip:nightly, nor a path"
+            ));
         };
         if version < OLDEST_VERSION {
             return Err(format!("libtorch {version} is older than {OLDEST_VERSION}, the oldest supported"));
@@ -116,6 +183,8 @@ impl fmt::Display for Release {
             Flavor::Cpu => version.to_string(),
             Flavor::Cuda(Cuda(label)) => format!("{version}+cu{label}"),
             Flavor::Wheel => format!("pip:{version}"),
+            Flavor::Official(label, None) => format!("pip:{version}{label}"),
+            Flavor::Official(label, Some(date)) => format!("pip:{version}.dev{date}{label}"),
         })
     }
 }

@@ -6,7 +6,9 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Cache, Contents, Flavor, Installable, Libtorch, PINNED_VERSION, Package, Release, Version};
+use super::{
+    Cache, Contents, Flavor, Installable, Label, Libtorch, PINNED_VERSION, Package, Release, Version, Zip, download,
+};
 use crate::util::terminal;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -16,6 +18,9 @@ pub enum Spec {
     Pinned(Release, Vec<Package>),
     /// A libtorch folder, a source build, an environment or a Python interpreter.
     Path(PathBuf),
+    /// Whichever nightly is the newest. `resolved` says which that is.
+    Nightly(Label),
+    Zip(Zip),
 }
 
 impl FromStr for Spec {
@@ -24,7 +29,16 @@ impl FromStr for Spec {
     fn from_str(text: &str) -> Result<Spec, String> {
         // A missing path is not a usage error: under `git bisect run` it means that the commit failed to build.
         let is_path = || text.contains('/') || text.starts_with('.') || Path::new(text).exists();
-        match text.parse() {
+        let nightly = text.strip_prefix("pip:nightly").filter(|rest| rest.is_empty() || rest.starts_with('+'));
+        if let Some(label) = nightly.and_then(|rest| Label::parse(rest.strip_prefix('+'))) {
+            return Ok(Spec::Nightly(label));
+        }
+        if let Some(zip) = Zip::named(text) {
+            return Ok(Spec::Zip(zip));
+        }
+        match text.parse::<Release>() {
+            // A nightly that the user unpacked may well be in a folder of that name.
+            Ok(release) if release.flavor.date().is_some() && is_path() => Ok(Spec::Path(text.into())),
             Ok(release) => Ok(Spec::Release(release)),
             Err(_) if is_path() => Ok(Spec::Path(text.into())),
             Err(reason) => Err(reason),
@@ -37,6 +51,8 @@ impl fmt::Display for Spec {
         match self {
             Spec::Release(release) | Spec::Pinned(release, _) => release.fmt(f),
             Spec::Path(path) => path.display().fmt(f),
+            Spec::Nightly(label) => write!(f, "pip:nightly{label}"),
+            Spec::Zip(zip) => zip.fmt(f),
         }
     }
 }
@@ -72,8 +88,16 @@ impl Spec {
     pub fn release(&self) -> Option<Release> {
         match self {
             Spec::Release(release) | Spec::Pinned(release, _) => Some(*release),
-            Spec::Path(_) => None,
+            _ => None,
         }
+    }
+
+    /// One that stays the same build for as long as a command or a night lasts.
+    pub fn resolved(&self) -> Result<Spec> {
+        let Spec::Nightly(label) = self else { return Ok(self.clone()) };
+        let offered = download::official_releases(*label, true).with_context(|| format!("cannot find {self}"))?;
+        let newest = offered.into_iter().max_by_key(|release| (release.flavor.date(), release.version));
+        newest.map(Spec::Release).with_context(|| format!("there is no {self} for this machine"))
     }
 
     /// `None` for a path, whose version has to be read from its headers.
@@ -85,6 +109,8 @@ impl Spec {
     pub fn find(&self, cache: &Cache) -> Result<Option<Libtorch>> {
         match self {
             Spec::Path(path) => Libtorch::at(path).map(Some),
+            Spec::Nightly(_) => Ok(None),
+            Spec::Zip(zip) => Ok(zip.find(cache)),
             Spec::Release(release) => Ok(Installable::new(*release, Contents::Libraries).find(cache)),
             Spec::Pinned(release, packages) => Ok(Installable::new(*release, Contents::Exactly(packages)).find(cache)),
         }
@@ -98,6 +124,7 @@ impl Spec {
                 terminal::warn(&format!("the recorded run had no Python, so the packages of {release} may differ"));
                 Installable::new(*release, Contents::Python).fetch(cache)
             }
+            Spec::Nightly(_) => return self.resolved()?.fetch_with_python(cache),
             _ => self.fetch(cache),
         };
         torch?.with_python()
@@ -106,6 +133,8 @@ impl Spec {
     pub fn fetch(&self, cache: &Cache) -> Result<Libtorch> {
         match self {
             Spec::Path(path) => Libtorch::at(path),
+            Spec::Nightly(_) => self.resolved()?.fetch(cache),
+            Spec::Zip(zip) => zip.fetch(cache),
             Spec::Release(release) => Installable::new(*release, Contents::Libraries).fetch(cache),
             Spec::Pinned(release, packages) => Installable::new(*release, Contents::Exactly(packages)).fetch(cache),
         }
@@ -127,6 +156,11 @@ mod tests {
             ("2.14.1+cpu", "2.14.1"),
             ("2.10+cu129", "2.10.0+cu129"),
             ("pip:2.16", "pip:2.16.0"),
+            ("pip:2.9+cu129", "pip:2.9.0+cu129"),
+            ("2.17.0.dev20261201", "pip:2.17.0.dev20261201"),
+            ("pip:2.17.0.dev20261201+cpu", "pip:2.17.0.dev20261201+cpu"),
+            ("pip:nightly+cu130", "pip:nightly+cu130"),
+            ("https://me:secret@host.test/a%2Bcpu.zip?signature=9", "https://host.test/a%2Bcpu.zip"),
             ("./not/built/yet", "./not/built/yet"),
         ];
         for (typed, name) in names {
@@ -136,7 +170,17 @@ mod tests {
 
     #[test]
     fn junk_is_neither_a_release_nor_a_path() {
-        for text in ["", "latest", "pip:", "pip:1.2", "2.10.0+cu", "2.10.0+cu12.9", "2.10.0+rocm6", "pip:2.9.0+cu129"] {
+        for text in [
+            "",
+            "latest",
+            "pip:",
+            "pip:1.2",
+            "2.10.0+cu",
+            "2.10.0+cu12.9",
+            "2.10.0+rocm6",
+            "pip:2.9.0.dev1",
+            "pip:nightly2",
+        ] {
             assert!(text.parse::<Spec>().is_err(), "{text}");
         }
     }

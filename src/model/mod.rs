@@ -7,6 +7,8 @@ mod doubt;
 mod exit;
 mod growth;
 mod layer;
+mod metric;
+mod output;
 mod sample;
 mod stop;
 mod time;
@@ -23,8 +25,10 @@ pub use growth::{
     SearchBounds, UnownedMemory,
 };
 pub use layer::Layer;
+pub use metric::{Budgets, Metric};
+pub use output::{Output, Outputs, PRINTED, RESULT, Role, Tolerance, Values};
 pub use sample::{AtPeak, DeviceSample, LiveBytes, Peak, Sample, Site, SiteName};
 pub use stop::{Cause, Status, Stop};
-pub use time::{Batch, KernelTime, StatementTime};
+pub use time::{Batch, KernelTime, StatementTime, StepTimes};
 pub use verdict::{Plateau, Point, Precision, Trend, Verdict};
 pub use version::{Requirement, Version};

@@ -42,7 +42,7 @@ pub enum Cause {
     Timeout,
     MaxMemory,
     DeviceOutOfMemory,
-    /// Its libtorch could not be fetched, or the bridge to it not built.
+    /// Its libtorch, its packages or its revision could not be fetched or built.
     NoLibtorch,
     /// Our own machinery failed.
     Internal,
@@ -52,6 +52,11 @@ impl Cause {
     /// The case is sound, but not for this libtorch or this engine.
     pub fn is_skip(self) -> bool {
         matches!(self, Cause::MissingOperator | Cause::OutsideSubset | Cause::NeedsGpu)
+    }
+
+    /// It says nothing about the case, or about what that ran on.
+    pub fn is_ours(self) -> bool {
+        matches!(self, Cause::Interrupted | Cause::NoLibtorch | Cause::Internal)
     }
 
     /// The allocator, cuBLAS, cuDNN and CUDA itself each say in their own way that the GPU is full.

@@ -2,6 +2,23 @@
 
 use serde::{Deserialize, Serialize};
 
+/// What one process took over all of a case's iterations.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct StepTimes {
+    pub iterations: u64,
+    /// This and the next two leave out the first step.
+    pub mean_seconds: f64,
+    pub median_seconds: f64,
+    pub p99_seconds: f64,
+    /// The first step of a fresh process. For a command it includes the start-up, but for `import torch`.
+    pub first_call_seconds: f64,
+    /// All steps of a fresh process, which covers whatever is done only once.
+    pub whole_run_seconds: f64,
+    /// The mean of the early steps, which are all that a recording without these figures has timed.
+    pub early_seconds: f64,
+}
+
+/// One pass over a case's iterations.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Batch {
     pub seconds_per_iteration: f64,

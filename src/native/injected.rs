@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, Result};
 
@@ -11,7 +12,11 @@ use super::process::path_through_proc;
 use crate::libtorch::{Cache, Libtorch};
 
 const AGENT: Files = include!(concat!(env!("OUT_DIR"), "/agent.rs"));
-const BATCH: Files = &[("batch.py", include_str!("../engine/prelude/batch.py"))];
+/// The modules of the prelude that both engines use.
+const SHARED: Files = &[
+    ("batch.py", include_str!("../engine/prelude/batch.py")),
+    ("_outputs.py", include_str!("../engine/prelude/_outputs.py")),
+];
 
 const COUNTER: &str = "injected_counter.so";
 const PROBE: &str = "python_probe.so";
@@ -27,7 +32,7 @@ impl Injected {
     pub fn build(cache: &Cache) -> Result<Injected> {
         let recipe = Recipe {
             what: "the malloc counter".into(),
-            sources: &[OUR_SOURCES, INJECTED_SOURCES, AGENT, BATCH],
+            sources: &[OUR_SOURCES, INJECTED_SOURCES, AGENT, SHARED],
             libraries: vec![(COUNTER, Recipe::counter_flags(["injected/counter.c", "-pthread"]))],
             torch: None,
         };
@@ -56,7 +61,8 @@ pub fn python_probe(cache: &Cache, torch: &Libtorch) -> Result<PathBuf> {
 
 /// The value for `LD_PRELOAD`, and the files to keep open while it is in use. The user's own libraries come between
 /// the counter, which must see each call first, and the C++ runtime, whose `new` must not hide their allocator's.
-pub fn preload(counter: Option<&Path>, cpp_runtime: &[PathBuf]) -> Result<(OsString, Vec<File>)> {
+pub fn preload(command: &Command, counter: Option<&Path>, cpp_runtime: &[PathBuf]) -> Result<(OsString, Vec<File>)> {
+    let given = command.get_envs().find(|(name, _)| *name == "LD_PRELOAD").and_then(|(_, value)| value);
     let mut files = Vec::new();
     let mut name = |path: &Path| {
         let file = files.push_mut(File::open(path).with_context(|| format!("cannot open {}", path.display()))?);
@@ -65,7 +71,9 @@ pub fn preload(counter: Option<&Path>, cpp_runtime: &[PathBuf]) -> Result<(OsStr
         anyhow::Ok(OsString::from(if is_plain { path.to_owned() } else { path_through_proc(file) }))
     };
     let mut names = Vec::from_iter(counter.map(&mut name).transpose()?);
-    if let Some(theirs) = std::env::var_os("LD_PRELOAD").filter(|theirs| !theirs.is_empty()) {
+    if let Some(theirs) =
+        given.map(OsString::from).or(std::env::var_os("LD_PRELOAD")).filter(|theirs| !theirs.is_empty())
+    {
         names.push(theirs);
         // One such as jemalloc would load the system's C++ runtime, which may be too old for libtorch.
         cpp_runtime.iter().try_for_each(|path| name(path).map(|name| names.push(name)))?;

@@ -56,8 +56,10 @@ pub enum Request {
     /// Times `count` batches of `size` steps each. After `lifetime` steps the scenario starts over,
     /// since it may rely on `i` staying in range, and may leak.
     Time { count: usize, size: u64, lifetime: u64 },
-    /// Like `Time`, and each batch comes with the time of a fixed loop that ran beside it.
-    TimeWithCalibration { count: usize, size: u64, lifetime: u64 },
+    /// Like `Time`, but without a pause between batches, and less the waits for a core. It never passes `lifetime`.
+    TimeSteps { count: usize, size: u64, lifetime: u64, keeps_result: bool },
+    /// What these variables hold. Each comes with the number of blocks for its values, or 0 for none.
+    Describe { variables: Vec<(String, u64)> },
     /// Those of CUDA and cuDNN. It does not touch the GPU.
     GpuVersions,
     /// Starts over and profiles up to so many steps.
@@ -97,7 +99,10 @@ pub enum Reply {
     Examined(Box<Examination>, Option<HolderWeights>),
     /// The seconds that each batch took.
     Timed(Vec<f64>),
-    TimedWithCalibration(Vec<(f64, f64)>),
+    /// With the time of a fixed loop that ran beside them.
+    TimedSteps(Vec<f64>, f64),
+    /// For each variable, its tensors and numbers.
+    Described(Vec<Vec<Seen>>),
     Profiled(Profile),
     Stopped(Stop),
     /// From the python engine, without a request: what the steps so far left to the cycle collector.
@@ -106,6 +111,18 @@ pub enum Reply {
     MissesObjects,
     /// From the python engine, in place of `Stopped` or `OutOfMemory`.
     Raised(Raised),
+}
+
+/// A row of `prelude/_outputs.py`.
+#[derive(Serialize, Deserialize)]
+pub struct Seen {
+    pub name: String,
+    pub dtype: String,
+    pub shape: Vec<i64>,
+    pub has_nan: bool,
+    pub has_infinity: bool,
+    pub block: u64,
+    pub numbers: Vec<f64>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -15,7 +15,7 @@ mod layouts;
 pub mod messages;
 pub mod probe;
 pub mod process;
-mod process_group;
+pub mod process_group;
 pub mod ring;
 pub mod shared_counters;
 mod stubs;

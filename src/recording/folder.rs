@@ -130,8 +130,8 @@ impl RunFolder {
         let folder = format!("{parent}/{}", name_of(folder));
         self.manifest.cases.pop_if(|earlier| earlier.folder == folder);
         let (build, variant) = (self.manifest.place_of_build(build), facts.variant.clone());
-        let (seed, threads) = (facts.seed, facts.threads);
-        self.manifest.cases.push(CaseEntry { folder, scenario, variant, build, seed, threads, ..entry });
+        let (seed, threads, inputs) = (facts.seed, facts.threads, facts.inputs.clone());
+        self.manifest.cases.push(CaseEntry { folder, scenario, variant, build, seed, threads, inputs, ..entry });
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::shard::gaps;
-use super::{FORMAT, Gap, Share};
+use super::{FORMAT, Gap, Inputs, Share};
 use crate::libtorch::{Libtorch, Package};
 use crate::model::{Gpu, Placement, Version};
 use crate::scenario::Overrides;
@@ -50,8 +50,11 @@ pub struct ChosenLimits {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Build {
-    /// As `--torch` spells it.
+    /// As `--torch` spells it, unless `spec` is there.
     pub name: String,
+    /// The libtorch of a target that is named after its revision or its package.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spec: Option<String>,
     /// Absent for a watched program that did not import it.
     pub version: Option<Version>,
     /// Such as 2.17.0.dev20261201+cpu, where a build at a path says so.
@@ -68,7 +71,12 @@ pub struct Build {
 impl Build {
     /// Nothing else is known of it.
     pub fn named(name: String, version: Option<Version>) -> Build {
-        Build { name, version, full_version: None, packages: Vec::new(), config: Vec::new(), gpu: None }
+        Build { name, spec: None, version, full_version: None, packages: Vec::new(), config: Vec::new(), gpu: None }
+    }
+
+    /// As `--torch` spells it.
+    pub fn spec(&self) -> &str {
+        self.spec.as_ref().unwrap_or(&self.name)
     }
 
     /// Its name, and its version where the name does not tell it.
@@ -108,6 +116,8 @@ pub struct CaseEntry {
     pub threads: i32,
     #[serde(flatten)]
     pub overrides: Overrides,
+    #[serde(flatten)]
+    pub inputs: Inputs,
     /// In a merged run, where it is not the manifest's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub machine: Option<Machine>,

@@ -3,6 +3,7 @@
 mod damage;
 mod files;
 mod folder;
+mod inputs;
 mod live;
 mod manifest;
 mod run;
@@ -17,6 +18,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 pub use folder::{RunFolder, claim_folder, new_folder, safe_name};
+pub use inputs::{Inputs, Revision};
 pub use live::LiveFolder;
 pub use manifest::{Build, CaseEntry, ChosenLimits, Manifest, ScenarioText};
 pub use run::{Run, folder_of};
@@ -25,8 +27,8 @@ pub use shard::{Gap, Shard, Share};
 pub use watched::{ProgramState, Watched};
 
 use crate::model::{
-    AfterExit, Axis, Batch, Examination, Growth, KernelTime, Layer, LiveBytes, Peak, Placement, Point, Sample, Scope,
-    Site, SiteName, StatementTime, Stop, Version,
+    AfterExit, Axis, Batch, Budgets, Examination, Growth, KernelTime, Layer, LiveBytes, Outputs, Peak, Placement,
+    Point, Sample, Scope, Site, SiteName, StatementTime, StepTimes, Stop, Version,
 };
 use crate::scenario::{Engine, Expected};
 use crate::util::statistics::median;
@@ -53,10 +55,10 @@ impl Recording {
         if let Ending::Stopped(stop) = &self.facts.ending { Some(stop) } else { None }
     }
 
-    /// A watched program is not timed apart, so its own pace stands in.
+    /// `watch` does not time a program apart, so its own pace stands in.
     pub fn seconds_per_iteration(&self) -> Option<f64> {
         match &self.memory.samples[..] {
-            [first, .., last] if self.facts.watched.is_some() => {
+            [first, .., last] if self.facts.watched.is_some() && self.facts.batches.is_empty() => {
                 Some((last.seconds - first.seconds) / (last.iteration - first.iteration) as f64)
             }
             _ => self.facts.seconds_per_iteration(),
@@ -92,10 +94,19 @@ pub struct Facts {
     /// Each value as TOML spells it.
     pub params: IndexMap<String, String>,
     pub expected: Option<Expected>,
+    #[serde(default, skip_serializing_if = "Budgets::is_empty")]
+    pub budgets: Budgets,
     pub iterations: u64,
     pub ending: Ending,
-    /// Of the bare-time pass, fastest first.
+    /// Fastest first. Where there are no `times`, each is only some of the early steps.
     pub batches: Vec<Batch>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub times: Option<StepTimes>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outputs: Option<Outputs>,
+    /// They are saved in the manifest.
+    #[serde(skip)]
+    pub inputs: Inputs,
     pub profiled_iterations: Option<u64>,
     /// The sites whose heap gained nothing when the same inputs were run again.
     pub cache_sites: Vec<Site>,
@@ -119,7 +130,7 @@ pub struct Facts {
     pub room_bytes: Option<u64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub peaks: Vec<Peak>,
-    /// Only for `watch`.
+    /// Only for `watch`, and for a command.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub watched: Option<Watched>,
     /// A file of it could not be read, and `ending` says which. It has no figures.

@@ -11,6 +11,7 @@ use tempfile::TempDir;
 use super::damage::case_folders;
 use super::files::CASE_FILES;
 use super::{CaseEntry, Ending, FORMAT, MANIFEST, Manifest, Recording};
+use crate::scenario::Accepted;
 use crate::util::files::{read_json, write_json, write_whole};
 
 const ARCHIVE: &str = "cases.tar.zst";
@@ -20,6 +21,8 @@ const COMPRESSION_LEVEL: i32 = 22;
 pub struct Run {
     pub path: PathBuf,
     pub manifest: Manifest,
+    /// The findings that are not to fail it. They are the project's of today, and no part of the recording.
+    pub accepted: Accepted,
     unpacked: Option<TempDir>,
     /// Why a file such as its manifest or its archive cannot be read.
     damage: Option<String>,
@@ -91,9 +94,13 @@ impl Run {
             manifest.cases.clear();
             damage.get_or_insert(anyhow!("{} is missing, and so are the folders of its cases", archive.display()));
         }
-        let mut run = Run { path, manifest, unpacked, damage: None };
+        let mut run = Run { path, manifest, accepted: Accepted::default(), unpacked, damage: None };
         damage.iter().for_each(|error| run.note_damage(error));
         Ok(run)
+    }
+
+    pub fn accepting(self, accepted: &Accepted) -> Run {
+        Run { accepted: accepted.clone(), ..self }
     }
 
     /// To a file that is of no one case.
@@ -138,6 +145,7 @@ impl Run {
         let folder = self.files_of(case);
         let mut recording = Recording::load(&folder)
             .unwrap_or_else(|error| Recording::damaged(&self.manifest, case, &folder, format!("{error:#}")));
+        recording.facts.inputs = case.inputs.clone();
         // Without the scenario's text, a place in it would read as line 1.
         if let (Ending::Stopped(stop), false) = (&mut recording.facts.ending, self.manifest.knows_setting_of(case)) {
             stop.diagnostic.span = None;

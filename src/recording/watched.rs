@@ -8,6 +8,9 @@ use crate::model::{Axis, CopiedPages, Site};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Watched {
+    /// Of a scenario's `command`, as it would be typed. For `watch`, the manifest has it in place of a scenario.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
     #[serde(rename = "pace")]
     pub axis: Axis,
     /// The tick from which samples were dropped, since the program was exiting.

@@ -25,7 +25,7 @@ impl History {
         match metric {
             Metric::Time => units::seconds(figure),
             Metric::Leak => units::bytes(figure) + self.leak_per.suffix(),
-            Metric::Peak => units::bytes(figure),
+            _ => units::bytes(figure),
         }
     }
 
@@ -40,6 +40,12 @@ impl History {
             if base_build != new_build {
                 differences.shift_remove(BUILD);
                 text += &format!(" The build went from {base_build} to {new_build}.");
+            }
+            let before = self.nights.iter().rfind(|night| night.started == points[0].previous_started);
+            let revisions =
+                before.and_then(|night| night.revision.as_ref()).zip(self.nights[points[0].night].revision.as_ref());
+            if let Some((base, new)) = revisions.filter(|(base, new)| base.commit != new.commit) {
+                text += &format!(" The revision went from {} to {} ({}).", base.short(), new.short(), new.subject);
             }
             if !differences.is_empty() {
                 text += &format!(" These changed at the same time: {}.", Vec::from_iter(differences).join("; "));

@@ -82,7 +82,14 @@ fn of_case(case: &CaseSummary) -> Value {
         "after_exit": decision.after_exit, "findings": memory.findings, "gpu": case.gpu,
         "seconds_per_iteration": case.seconds_per_iteration, "expected": case.expected,
         "expectation_met": case.expectation_met(), "note": case.note, "caveats": case.caveats,
-        "folder": case.folder,
+        "folder": case.folder, "times": case.times,
+        "budgets": Value::from_iter(case.budgets.iter().map(|budget| json!({
+            "name": budget.key(), "limit": budget.limit, "measured": budget.measured, "met": budget.is_met(),
+            "accepted": budget.accepted,
+        }))),
+        "accepted": Value::from_iter(case.excused.entries.iter().map(|(entry, admits)| json!({
+            "finding": entry.title(), "reason": entry.reason, "is_within_limit": admits,
+        }))),
     });
     let program = case.program.as_ref().map(|program| {
         json!({"program": {

@@ -20,7 +20,7 @@ mod remarks;
 mod table;
 mod words;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
@@ -32,9 +32,10 @@ pub use program::leak_so_far;
 pub use table::render;
 
 use crate::analysis::Summary;
-use crate::analysis::compare::Comparison;
+use crate::analysis::compare::{Comparison, Live};
 use crate::recording::Run;
 use crate::util::files::write_json;
+use crate::workload::Ready;
 use detail::{CaseView, Detail};
 use document::Block;
 
@@ -48,6 +49,16 @@ pub fn write_run(run: &Run, should_be_whole: bool, comparison: Option<&Compariso
         write_json(&run.path.join("summary.json"), summary)?;
         page::of_run(&run.manifest, summary, cases, comparison).save(&run.path)
     })
+}
+
+/// Measures and writes a comparison. Returns it with its folder, and with whether all of it was saved.
+pub fn compare_now(live: &Live, cases: &[[Ready; 2]], out: Option<&Path>) -> Result<(Comparison, PathBuf, Result<()>)> {
+    let mut folder = live.create_folder(cases, out)?;
+    let path = folder.path.clone();
+    let (comparison, recorded) = live.measure(cases, &mut folder, |so_far| so_far.save(&path));
+    let saved = recorded.and(comparison.save(&path));
+    let saved = saved.and_then(|()| write_run(&Run::open(&path)?.accepting(live.accepted), false, Some(&comparison)).1);
+    Ok((comparison, path, saved))
 }
 
 /// Like `write_run`, but writes only the page, into `folder`.

@@ -1,8 +1,11 @@
 //! The sentences that explain a case's verdict.
 
 use crate::judge::{CaseSummary, Missing};
-use crate::model::{Layer, Status, Verdict};
+use crate::model::{Growth, Layer, Status, Verdict};
+use crate::scenario::Acceptance;
 use crate::util::units;
+
+const MAX_SITES_NAMED: usize = 4;
 
 /// One paragraph each. With `is_brief`, a flat case gets none unless something is unusual.
 pub fn remarks(case: &CaseSummary, is_brief: bool) -> Vec<String> {
@@ -27,6 +30,8 @@ pub fn remarks(case: &CaseSummary, is_brief: bool) -> Vec<String> {
     });
     remarks.extend(further.iter().map(|finding| finding.text.clone()));
     remarks.extend(other_holders(case));
+    remarks.extend(acceptance(case).into_iter().chain(case.budget_remarks()));
+    remarks.extend(times(case).filter(|_| !is_brief));
     remarks.extend(memory.peaks.iter().filter(|peak| peak.stands_out).map(|peak| peak.remark(case)));
     let has_more_to_say = !is_brief || !remarks.is_empty();
     remarks.extend(
@@ -37,6 +42,36 @@ pub fn remarks(case: &CaseSummary, is_brief: bool) -> Vec<String> {
     remarks.extend(case.program.iter().flat_map(|program| program.remarks(case)));
     remarks.extend(case.note.clone());
     remarks
+}
+
+fn acceptance(case: &CaseSummary) -> Vec<String> {
+    let entry = |(entry, admits): &(Acceptance, bool)| match admits {
+        true => format!("The project accepts {}: {}", entry.title(), entry.reason),
+        false => format!("The project accepts {}, but it is above that entry's `up_to`.", entry.title()),
+    };
+    let site = |(growth, file, line): &(Growth, String, Option<u32>)| {
+        let place = line.map(|line| format!(" from line {line} of {file}")).unwrap_or_default();
+        format!("{} in {}{place}", case.axis.rate(growth.bytes_per_iteration), growth.layer)
+    };
+    let rest =
+        Vec::from_iter(case.excused.rest.iter().filter(|_| case.excused.rate > 0.0).take(MAX_SITES_NAMED).map(site));
+    case.excused
+        .entries
+        .iter()
+        .map(entry)
+        .chain((!rest.is_empty()).then(|| format!("This is not accepted: {}.", rest.join("; "))))
+        .collect()
+}
+
+fn times(case: &CaseSummary) -> Option<String> {
+    let times = case.times?;
+    let [median, p99, first, whole] =
+        [times.median_seconds, times.p99_seconds, times.first_call_seconds, times.whole_run_seconds]
+            .map(units::seconds);
+    match times.iterations {
+        1 => case.program.as_ref().map(|_| format!("It ran for {whole}, besides `import torch`.")),
+        _ => Some(format!("A typical step takes {median}, and the p99 is {p99}. The first call takes {first}.")),
+    }
 }
 
 fn why_flat(case: &CaseSummary, is_brief: bool) -> Option<String> {

@@ -6,9 +6,10 @@ use anstyle::Style;
 
 use super::document::{Cell, plain};
 use crate::analysis::compare::Outcome;
-use crate::judge::CaseSummary;
-use crate::model::{Cause, Status, Verdict};
+use crate::judge::{Budget, CaseSummary};
+use crate::model::{Cause, Exit, Metric, Status, Verdict};
 use crate::util::terminal::{BAD, DOUBTFUL, GOOD};
+use crate::util::units;
 
 /// "1 case", or "2 cases".
 pub fn counted(count: impl Display, noun: &str) -> String {
@@ -65,11 +66,51 @@ impl CaseSummary {
     }
 
     pub(super) fn expectation_cell(&self) -> Cell {
-        match (self.expectation_met(), self.expected) {
-            (Some(true), _) => ("met".into(), GOOD),
-            (Some(false), Some(expected)) => (format!("NOT MET: expected {expected}"), BAD),
-            (None, Some(_)) if self.status != Status::Skipped => ("undecided".into(), DOUBTFUL),
-            _ => plain(None),
+        let over = self
+            .budgets
+            .iter()
+            .filter(|budget| budget.is_met() == Some(false))
+            .map(|budget| format!("over {}", budget.key()));
+        let missed = self
+            .expected
+            .filter(|_| self.is_verdict_expected() == Some(false))
+            .map(|expected| format!("expected {expected}"));
+        let is_accepted = self.excused.covers_leak || self.budgets.iter().any(|budget| budget.accepted.is_some());
+        match self.expectation_met() {
+            Some(true) => ("met".into(), GOOD),
+            _ if is_accepted && self.exit() == Some(Exit::Clean) => ("accepted".into(), DOUBTFUL),
+            Some(false) => (format!("NOT MET: {}", joined(missed.into_iter().chain(over), ", ")), BAD),
+            None if (self.expected.is_some() || !self.budgets.is_empty()) && self.status != Status::Skipped => {
+                ("undecided".into(), DOUBTFUL)
+            }
+            None => plain(None),
         }
+    }
+
+    /// A sentence on each budget that is not known to be met.
+    pub(super) fn budget_remarks(&self) -> Vec<String> {
+        let remark = |budget: &Budget| {
+            let (what, show): (_, &dyn Fn(f64) -> String) = match budget.metric {
+                Metric::Time => ("time per iteration", &units::seconds),
+                Metric::Peak => ("peak", &units::bytes),
+                _ => ("growth", &|bytes| format!("{} per {}", units::bytes(bytes), self.axis.unit())),
+            };
+            let accepted =
+                budget.accepted.as_ref().map(|reason| format!(" This is accepted: {reason}")).unwrap_or_default();
+            match budget.measured {
+                Some(figure) => {
+                    format!("Its {what}, {}, is over the budget of {}.{accepted}", show(figure), show(budget.limit))
+                }
+                None => format!(
+                    "Its {what} could not be measured, so the budget of {} was not checked.",
+                    show(budget.limit)
+                ),
+            }
+        };
+        self.budgets
+            .iter()
+            .filter(|budget| budget.is_met() != Some(true) && self.status != Status::Skipped)
+            .map(remark)
+            .collect()
     }
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use ruff_python_ast::Suite;
 
 use super::limits::{deep_bracket, deep_node, too_deep};
+use crate::model::RESULT;
 use crate::util::diagnostic::Diagnostic;
 
 #[derive(Clone, Debug, Default)]
@@ -49,6 +50,17 @@ impl Code {
         })?;
         deep_node(parsed.suite()).map_or(Ok(()), refuse)?;
         Ok(parsed.into_suite())
+    }
+
+    /// The same code, but if it ends in an expression, that value is kept as `RESULT`.
+    pub fn keeping_result(&self) -> Code {
+        let mut code = self.clone();
+        if let Some(last) = self.parse().ok().and_then(|suite| suite.into_iter().next_back()?.expr_stmt()) {
+            let (at, target) = (usize::from(last.range.start()), format!("{RESULT} = "));
+            code.text.insert_str(at, &target);
+            code.origins.splice(at..at, vec![self.origin(at); target.len()]);
+        }
+        code
     }
 
     /// The bytes of the file that these bytes of `text` came from.

@@ -5,14 +5,15 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::fields::{Field, Parsed};
-use crate::model::{Layer, Placement, Requirement, Verdict, Version};
+use crate::model::{Budgets, Layer, Placement, Requirement, Verdict, Version};
 use crate::util::diagnostic::Diagnostic;
 
 #[derive(Clone, Debug)]
 pub struct Expectation {
     torch: Option<Requirement>,
     device: Option<&'static str>,
-    outcome: Expected,
+    pub outcome: Option<Expected>,
+    pub budgets: Budgets,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,13 +42,13 @@ impl fmt::Display for Expected {
 }
 
 impl Expectation {
-    /// Returns the result of the first expectation that applies to this version and device.
-    pub fn select(all: &[Expectation], torch: Version, placement: Placement) -> Option<Expected> {
+    /// The first expectation that applies to this version and device.
+    pub fn select(all: &[Expectation], torch: Version, placement: Placement) -> Option<&Expectation> {
         let applies = |expectation: &&Expectation| {
             expectation.torch.as_ref().is_none_or(|range| range.admits(torch))
                 && expectation.device.is_none_or(|device| device == placement.kind())
         };
-        all.iter().find(applies).map(|expectation| expectation.outcome)
+        all.iter().find(applies)
     }
 
     pub(super) fn parse_all(field: Field) -> Parsed<Vec<Expectation>> {
@@ -56,12 +57,21 @@ impl Expectation {
 
     fn parse(field: Field) -> Parsed<Expectation> {
         let example = || "for example: expect = { verdict = \"leak\", layer = \"tensor\" }".to_owned();
-        let table = field.table().map_err(|error| error.help(example()))?.only(&["verdict", "layer", "when"])?;
+        let keys = ["verdict", "layer", "when", "max_peak", "max_growth", "max_time"];
+        let table = field.table().map_err(|error| error.help(example()))?.only(&keys)?;
         let verdict = table.read("verdict", |f| f.choice(&Verdict::ALL.map(|v| (v.name(), v))))?;
-        let verdict =
-            verdict.ok_or_else(|| Diagnostic::new("`expect` needs a `verdict`", field.span()).help(example()))?;
         let layer = table.read("layer", |f| f.choice(&Layer::ALL.map(|layer| (layer.name(), layer))))?;
-        let mut expectation = Expectation { torch: None, device: None, outcome: Expected { verdict, layer } };
+        let budgets = Budgets {
+            max_peak_bytes: table.read("max_peak", Field::bytes)?,
+            max_growth_bytes: table.read("max_growth", Field::bytes)?,
+            max_time_seconds: table.read("max_time", Field::seconds)?,
+        };
+        if verdict.is_none() && (layer.is_some() || budgets.is_empty()) {
+            let or = if layer.is_some() { "for its `layer`" } else { "or a budget, such as `max_peak`" };
+            return Err(Diagnostic::new(format!("`expect` needs a `verdict` {or}"), field.span()).help(example()));
+        }
+        let outcome = verdict.map(|verdict| Expected { verdict, layer });
+        let mut expectation = Expectation { torch: None, device: None, outcome, budgets };
 
         if let Some(when) = table.read("when", |f| f.table()?.only(&["torch", "device"]))? {
             expectation.device = when.read("device", |f| f.choice(&["cpu", "cuda", "simulated"].map(|d| (d, d))))?;

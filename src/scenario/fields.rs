@@ -4,9 +4,10 @@ use std::ops::{Range, RangeInclusive};
 
 use serde::Deserialize;
 use toml::Spanned;
-use toml::de::{DeValue, ValueDeserializer};
+use toml::de::{DeTable, DeValue, ValueDeserializer};
 
 use crate::util::diagnostic::{Diagnostic, suggest_or_list};
+use crate::util::units;
 
 pub type Parsed<T> = Result<T, Diagnostic>;
 
@@ -19,6 +20,34 @@ pub struct Field<'a> {
 
 /// The fields of a table, in the file's order.
 pub struct Table<'a>(pub Vec<Field<'a>>);
+
+/// A whole file, for `Field::root`.
+pub fn document(text: &str) -> Parsed<Spanned<DeValue<'_>>> {
+    let table = DeTable::parse(text).map_err(|error| broken_toml(&error, text))?;
+    Ok(Spanned::new(table.span(), DeValue::Table(table.into_inner())))
+}
+
+fn broken_toml(error: &toml::de::Error, text: &str) -> Diagnostic {
+    let at = error.span().and_then(|span| text.get(span.start..)).unwrap_or_default();
+    let line = text[..text.len() - at.len()].rsplit('\n').next().unwrap_or_default().to_owned()
+        + at.lines().next().unwrap_or_default();
+    let help = if error.message().contains("recurs") {
+        "lists, tables and dotted keys can be nested at most 80 deep"
+    } else if line.starts_with("```") {
+        "remove the Markdown fences around it"
+    } else if at.starts_with(['“', '”', '‘', '’']) {
+        "replace the curly quotes with straight ones"
+    } else if line.contains('\u{a0}') {
+        "this line has a non-breaking space; replace it with an ordinary space"
+    } else if at.starts_with("True") || at.starts_with("False") {
+        "TOML spells these `true` and `false`"
+    } else if error.message().contains("duplicate") {
+        "this key appears twice; remove or rename one of them"
+    } else {
+        "write each line as `key = value`, with text in \"quotes\" and code between two ''' marks"
+    };
+    Diagnostic::new(format!("broken TOML: {}", error.message()), error.span()).help(help.to_owned())
+}
 
 impl<'a> Table<'a> {
     pub fn get(&self, key: &str) -> Option<Field<'a>> {
@@ -64,6 +93,35 @@ impl<'a> Field<'a> {
 
     pub fn string(self) -> Parsed<String> {
         self.text().map(String::from)
+    }
+
+    /// Text that can go to another program, as an argument or in its environment.
+    pub fn word(self) -> Parsed<String> {
+        self.string().and_then(|text| if text.contains('\0') { Err(self.must_be("free of NUL")) } else { Ok(text) })
+    }
+
+    pub fn words(self, example: &str) -> Parsed<Vec<String>> {
+        let refusal = || self.must_be(&format!("a list of strings, such as {example}"));
+        self.value.get_ref().as_array().ok_or_else(refusal)?;
+        self.one_or_many().into_iter().map(|item| item.word().map_err(|_| refusal())).collect()
+    }
+
+    pub fn number(self) -> Parsed<f64> {
+        let value = self.any()?;
+        let number = value.as_float().or(value.as_integer().map(|number| number as f64));
+        number.filter(|number| number.is_finite() && *number >= 0.0).ok_or_else(|| self.must_be("a number, 0 or more"))
+    }
+
+    pub fn bytes(self) -> Parsed<f64> {
+        let of_text = || Some(units::parse_size(self.text().ok()?.trim()).ok()? as f64);
+        of_text().or(self.number().ok()).ok_or_else(|| self.must_be("a size, such as \"512B\" or \"2GiB\""))
+    }
+
+    /// It needs its unit, since milliseconds are as likely meant as seconds.
+    pub fn seconds(self) -> Parsed<f64> {
+        let text = self.text().ok().map(str::trim).filter(|text| text.ends_with(char::is_alphabetic));
+        let duration = text.and_then(|text| units::parse_duration(text).ok());
+        Ok(duration.ok_or_else(|| self.must_be("a time with its unit, such as \"5ms\""))?.as_secs_f64())
     }
 
     pub fn any(self) -> Parsed<toml::Value> {

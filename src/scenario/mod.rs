@@ -1,23 +1,31 @@
 //! Scenario files: what to run, in which variants, and what is expected.
 
+mod accepted;
 mod code;
 mod device;
 mod expect;
-mod fields;
+pub mod fields;
 pub mod limits;
 pub mod literal;
+mod matrix;
+mod names;
 mod parse;
+mod placeholders;
 pub mod select;
 mod settings;
 
 use std::ops::Range;
 
+use indexmap::IndexMap;
+
+pub use accepted::{ACCEPTED, Acceptance, Accepted, Subject};
 pub use code::Code;
 pub use device::DeviceChoice;
 pub use expect::{Expectation, Expected};
-pub use parse::parse;
+pub use parse::{of_command, parse};
 pub use settings::{Engine, Overrides, Setting};
 
+use crate::model::Tolerance;
 use crate::util::Source;
 
 #[derive(Clone, Debug)]
@@ -44,6 +52,14 @@ pub struct Variant {
     /// Also repeat it in new processes, to check whether the machine gets its memory back after each one exits.
     pub after_exit: bool,
     pub expectations: Vec<Expectation>,
+    /// If it has words, it stands in place of `setup` and `step`. In this and the next two, `{name}` is a param.
+    command: Vec<String>,
+    requires: Vec<String>,
+    env: IndexMap<String, String>,
+    pub outputs: Vec<String>,
+    pub tolerance: Tolerance,
+    /// Where each of its keys is in the file.
+    pub keys: IndexMap<String, Range<usize>>,
 }
 
 #[derive(Clone, Debug)]

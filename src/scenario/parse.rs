@@ -1,25 +1,26 @@
 //! Parses a scenario's TOML into its variants.
 
-use toml::Spanned;
-use toml::de::{DeTable, DeValue};
-
-use super::fields::{Field, Parsed, Table};
+use super::fields::{Field, Parsed, Table, document};
 use super::limits::{MAX_CODE_BYTES, MAX_EXPANDED_BYTES, MAX_PARAMS, MAX_VARIANTS};
+use super::matrix::Matrix;
+use super::placeholders::{as_word, escape};
 use super::{Code, DeviceChoice, Expectation, Param, Scenario, Source, Variant};
-use crate::util::diagnostic::Diagnostic;
+use crate::model::Tolerance;
+use crate::util::diagnostic::{Diagnostic, did_you_mean};
 
-const VARIANT_KEYS: [&str; 11] =
-    ["about", "note", "setup", "step", "params", "iterations", "seed", "threads", "device", "after_exit", "expect"];
-const TOP_ONLY_KEYS: [&str; 3] = ["title", "source", "variants"];
+const KEYS_OF_ANY: [&str; 9] =
+    ["about", "note", "params", "iterations", "device", "expect", "command", "requires", "env"];
+/// These mean nothing beside a `command`.
+const KEYS_OF_CODE: [&str; 7] = ["setup", "step", "seed", "threads", "after_exit", "outputs", "tolerance"];
+const TOP_ONLY_KEYS: [&str; 4] = ["title", "source", "variants", "matrix"];
 const PREDEFINED_NAMES: [&str; 5] = ["torch", "nn", "F", "device", "i"];
 const DEVICES: [(&str, DeviceChoice); 3] =
     [("any", DeviceChoice::Any), ("cpu", DeviceChoice::Cpu), ("cuda", DeviceChoice::Cuda)];
 const MAX_THREADS: i64 = 1024;
 
 pub fn parse(source: &Source) -> Parsed<Scenario> {
-    let document = DeTable::parse(&source.text).map_err(|error| broken_toml(&error, &source.text))?;
-    let document = Spanned::new(document.span(), DeValue::Table(document.into_inner()));
-    let top = Field::root(&document).table()?.only(&[&VARIANT_KEYS[..], &TOP_ONLY_KEYS].concat())?;
+    let (document, variant_keys) = (document(&source.text)?, [&KEYS_OF_ANY[..], &KEYS_OF_CODE].concat());
+    let top = Field::root(&document).table()?.only(&[&variant_keys[..], &TOP_ONLY_KEYS].concat())?;
     top.read("source", Field::text)?;
 
     let mut base = Variant { name: "default".into(), threads: 1, ..Variant::default() };
@@ -34,34 +35,55 @@ pub fn parse(source: &Source) -> Parsed<Scenario> {
     apply(&mut base, &top, &code)?;
     base.params.iter_mut().for_each(|param| param.introduced_at = None);
 
-    let has_step = top.get("step").is_some();
-    let (mut variants, mut bytes) = (Vec::new(), 0);
-    for field in top.read("variants", Field::table)?.into_iter().flat_map(|table| table.0) {
-        let table = field.table()?.only(&VARIANT_KEYS)?;
-        if !has_step && table.get("step").is_none() {
-            return Err(missing_step(&top, Some(field)));
+    let matrix = top.read("matrix", Matrix::parse)?.unwrap_or_default();
+    let (mut variants, mut bytes) = (Vec::<Variant>::new(), 0);
+    let mut add = |variant: Variant, field: Option<Field>, own: &[&str]| {
+        if !variant.keys.contains_key("step") && !variant.is_command() {
+            return Err(missing_step(&top, field));
         }
-        let mut variant = Variant { name: field.key.into(), ..base.clone() };
+        check_outputs(&variant)?;
+        for variant in matrix.span(variant, field.is_some(), own) {
+            variant.check_placeholders()?;
+            bytes += expanded_bytes(&variant);
+            let place = field.or(top.get("matrix"));
+            if variants.iter().any(|earlier| earlier.name == variant.name) {
+                let message = format!("with the matrix, two variants are called `{}`", variant.name);
+                return Err(Diagnostic::new(message, place.map(|field| field.key_span())));
+            }
+            variants.push(variant);
+            place.map_or(Ok(()), |field| check_limits(variants.len(), bytes, field))?;
+        }
+        Ok(())
+    };
+    let named = top.read("variants", Field::table)?.map_or(Vec::new(), |table| table.0);
+    for &field in &named {
+        let (table, mut variant) = (field.table()?.only(&variant_keys)?, base.clone());
+        variant.name = field.key.into();
         apply(&mut variant, &table, &code)?;
-        bytes += expanded_bytes(&variant);
-        variants.push(variant);
-        check_limits(variants.len(), bytes, field)?;
+        let own = table.read("params", Field::table)?.map_or(Vec::new(), |params| params.0);
+        add(variant, Some(field), &Vec::from_iter(own.iter().map(|param| param.key)))?;
     }
-    if variants.is_empty() {
-        if !has_step {
-            return Err(missing_step(&top, None));
-        }
-        variants.push(base);
+    if named.is_empty() {
+        add(base, None, &[])?;
     }
     let title = top.read("title", Field::string)?.filter(|title| !title.trim().is_empty());
     Ok(Scenario { source: source.clone(), title, variants })
 }
 
+/// A command line as the scenario that runs it in the current folder.
+pub fn of_command(name: &str, words: &[String]) -> Source {
+    let words = toml::Value::from(Vec::from_iter(words.iter().map(|word| escape(word))));
+    Source { name: name.into(), path: name.into(), text: format!("command = {words}\n") }
+}
+
 /// The approximate size of the variant if it were written out in a file of its own.
-fn expanded_bytes(Variant { note, setup, step, params, expectations, .. }: &Variant) -> usize {
+fn expanded_bytes(variant: &Variant) -> usize {
+    let Variant { note, setup, step, params, expectations, command, requires, env, outputs, .. } = variant;
+    let lists = command.iter().chain(requires).chain(outputs).chain(env.keys()).chain(env.values());
+    let words: usize = lists.map(|word| word.len() + "'', ".len()).sum();
     let params: usize = params.iter().map(|param| param.name.len() + param.value.to_string().len()).sum();
     let expectations = expectations.len() * "{ verdict = 'flat' }".len();
-    note.as_ref().map_or(0, String::len) + setup.text.len() + step.text.len() + params + expectations
+    note.as_ref().map_or(0, String::len) + setup.text.len() + step.text.len() + params + expectations + words
 }
 
 fn check_limits(variants: usize, bytes: usize, last: Field) -> Parsed<()> {
@@ -77,8 +99,32 @@ fn check_limits(variants: usize, bytes: usize, last: Field) -> Parsed<()> {
 }
 
 fn apply(variant: &mut Variant, table: &Table, code: &dyn Fn(Field) -> Parsed<Code>) -> Parsed<()> {
+    // A variant's `command` replaces the code that it inherits, and its `step` replaces a command.
+    let of_code = table.0.iter().find(|field| KEYS_OF_CODE.contains(&field.key));
+    if table.get("command").is_some() {
+        (variant.setup, variant.step, variant.outputs, variant.after_exit) = Default::default();
+        variant.keys.shift_remove("step");
+    } else if table.get("step").is_some() {
+        variant.command.clear();
+    }
+    if let Some(field) = of_code.filter(|_| table.get("command").is_some() || variant.is_command()) {
+        let help = "a `command` runs as it is. Pass it what it needs as an argument, or in `env`".to_owned();
+        return Err(Diagnostic::new(format!("`{}` does not go with `command`", field.key), field.key_span()).help(help));
+    }
     for &field in &table.0 {
+        variant.keys.insert(field.key.into(), field.key_span());
         match field.key {
+            "command" => variant.command = command(field)?,
+            "requires" => variant.requires = field.words("[\"transformers==5.27.1\"]")?,
+            "env" => field.table()?.0.into_iter().try_for_each(|variable| set_variable(variant, variable))?,
+            "outputs" => variant.outputs = field.words("[\"loss\"]")?,
+            "tolerance" => {
+                let table = field.table()?.only(&["rtol", "atol"])?;
+                let (rtol, atol) = (table.read("rtol", Field::number)?, table.read("atol", Field::number)?);
+                let inherited = variant.tolerance;
+                variant.tolerance =
+                    Tolerance { rtol: rtol.unwrap_or(inherited.rtol), atol: atol.unwrap_or(inherited.atol) };
+            }
             "about" => drop(field.text()?),
             "note" => variant.note = Some(field.string()?),
             "setup" => variant.setup = code(field)?,
@@ -98,7 +144,44 @@ fn apply(variant: &mut Variant, table: &Table, code: &dyn Fn(Field) -> Parsed<Co
     Ok(())
 }
 
-fn set_param(variant: &mut Variant, field: Field) -> Parsed<()> {
+fn command(field: Field) -> Parsed<Vec<String>> {
+    let words = field.words("[\"python\", \"train.py\"]")?;
+    if words.first().is_some_and(|program| !program.is_empty()) {
+        Ok(words)
+    } else {
+        Err(field.must_be("a program and its arguments"))
+    }
+}
+
+fn set_variable(variant: &mut Variant, field: Field) -> Parsed<()> {
+    if field.key.is_empty() || field.key.contains(['=', '\0']) || field.key.starts_with("TORCHLEAK_") {
+        return Err(Diagnostic::new(format!("`{}` cannot be set in `env`", field.key), field.key_span()));
+    }
+    let value = field.any()?;
+    let value = if value.is_integer() || value.is_float() { as_word(&value) } else { field.word()? };
+    variant.env.insert(field.key.into(), value);
+    Ok(())
+}
+
+/// A misspelt output would go unchecked.
+fn check_outputs(variant: &Variant) -> Parsed<()> {
+    if variant.outputs.is_empty() {
+        return Ok(());
+    }
+    let codes = [&variant.setup, &variant.step];
+    codes.iter().try_for_each(|code| code.parse().map(drop))?;
+    let assigned = Vec::from_iter(codes.iter().flat_map(|code| code.assigned()));
+    let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_');
+    let is_known = |output: &&String| {
+        output.split('.').all(is_name) && assigned.iter().any(|name| output.split('.').next() == Some(name))
+    };
+    let Some(unknown) = variant.outputs.iter().find(|output| !is_known(output)) else { return Ok(()) };
+    let help = did_you_mean(unknown, &assigned)
+        .unwrap_or_else(|| "name a variable that the code assigns, or an attribute of one".into());
+    Err(Diagnostic::new(format!("unknown output `{unknown}`"), variant.keys.get("outputs").cloned()).help(help))
+}
+
+pub(super) fn set_param(variant: &mut Variant, field: Field) -> Parsed<()> {
     let name = field.key;
     let refuse = |why: &str, help: String| {
         Err(Diagnostic::new(format!("`{name}` cannot be a param: {why}"), field.key_span()).help(help))
@@ -138,29 +221,7 @@ fn missing_step(top: &Table, variant: Option<Field>) -> Diagnostic {
         Some(field) => Diagnostic::new(format!("variant `{}` has no `step`", field.key), field.key_span()),
         None => Diagnostic::new("the scenario has no `step`", top.0.first().map(Field::key_span)),
     };
-    diagnostic.help("add the code of one iteration, above any [table]: step = '''...'''".to_owned())
-}
-
-fn broken_toml(error: &toml::de::Error, text: &str) -> Diagnostic {
-    let at = error.span().and_then(|span| text.get(span.start..)).unwrap_or_default();
-    let line = text[..text.len() - at.len()].rsplit('\n').next().unwrap_or_default().to_owned()
-        + at.lines().next().unwrap_or_default();
-    let help = if error.message().contains("recurs") {
-        "lists, tables and dotted keys can be nested at most 80 deep"
-    } else if line.starts_with("```") {
-        "remove the Markdown fences around the scenario"
-    } else if at.starts_with(['“', '”', '‘', '’']) {
-        "replace the curly quotes with straight ones"
-    } else if line.contains('\u{a0}') {
-        "this line has a non-breaking space; replace it with an ordinary space"
-    } else if at.starts_with("True") || at.starts_with("False") {
-        "TOML spells these `true` and `false`"
-    } else if error.message().contains("duplicate") {
-        "this key appears twice; remove or rename one of them"
-    } else {
-        "write each line as `key = value`, with text in \"quotes\" and code between two ''' marks"
-    };
-    Diagnostic::new(format!("broken TOML: {}", error.message()), error.span()).help(help.to_owned())
+    diagnostic.help("add the code of one iteration, above any [table]: step = '''...''', or a `command`".to_owned())
 }
 
 #[cfg(test)]

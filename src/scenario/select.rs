@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use super::Source;
+use super::{ACCEPTED, Source};
 use crate::util::diagnostic::did_you_mean;
 
 const BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/scenarios.rs"));
@@ -48,6 +48,12 @@ pub fn select(targets: &[PathBuf]) -> Result<Vec<Selected>> {
     without_repeats(selected)
 }
 
+/// Whether this could be meant for `select`, or for a run to repeat, and not as a word of a command.
+pub fn is_scenario(word: &Path) -> bool {
+    let is_built_in = built_in().iter().any(|selected| Path::new(&selected.source.name) == word);
+    is_toml(word) || word.extension().is_some_and(|extension| extension == "json") || word.is_dir() || is_built_in
+}
+
 fn file_or_built_in(target: &Path) -> Result<Source> {
     if target.exists() {
         return Source::read(target);
@@ -84,7 +90,7 @@ fn scenario_files(folder: &Path) -> Result<Vec<PathBuf>> {
     }
     paths.sort();
     let (folders, mut files): (Vec<_>, Vec<_>) = paths.into_iter().partition(|path| path.is_dir());
-    files.retain(|path| is_toml(path));
+    files.retain(|path| is_toml(path) && !path.ends_with(ACCEPTED));
     for folder in folders.iter().filter(|folder| !folder.is_symlink()) {
         files.extend(scenario_files(folder)?);
     }

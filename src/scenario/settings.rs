@@ -12,7 +12,7 @@ use super::Variant;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Overrides {
-    /// `None` selects the default engine.
+    /// `None` selects the default engine. A planned case never has `Auto`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub engine: Option<Engine>,
     #[serde(rename = "set", skip_serializing_if = "Vec::is_empty")]
@@ -23,7 +23,7 @@ pub struct Overrides {
     pub after_exit: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum, Display)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum, Display)]
 #[strum(serialize_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
 pub enum Engine {
@@ -32,6 +32,8 @@ pub enum Engine {
     Libtorch,
     /// Runs any Python code in real PyTorch, so the scenario can do anything that a script can
     Python,
+    /// Gives each scenario the engine that it needs. Like `python`, it lets a scenario do anything
+    Auto,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

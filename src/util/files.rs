@@ -7,6 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
 
 use super::text::decode;
 
@@ -41,6 +42,18 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
         })
     };
     read().with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// Whatever encoding and line ends an editor gave it.
+pub fn read_text(path: &Path) -> Result<String> {
+    let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let text = decode(&bytes).with_context(|| format!("{} is not a text file", path.display()))?;
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// A short name for this data, such as for its folder in the cache.
+pub fn digest(data: &impl Serialize) -> String {
+    super::units::hex(&Sha256::digest(serde_json::to_vec(data).expect("it is plain data"))[..8])
 }
 
 pub fn write_csv<R: Serialize>(path: &Path, header: &[impl AsRef<[u8]>], rows: impl Iterator<Item = R>) -> Result<()> {

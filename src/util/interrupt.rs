@@ -2,7 +2,7 @@
 //!
 //! Other commands need no handler: they write their files atomically, and their children end with them.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 use std::{io, thread};
@@ -21,8 +21,27 @@ const MAX_SIGNAL_DELAY: Duration = Duration::from_millis(300);
 /// The signal's number, or 0.
 static RECEIVED: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 
+static HAS_HANDLERS: AtomicBool = AtomicBool::new(false);
+static IS_DEFERRING: AtomicBool = AtomicBool::new(false);
+
+/// Defers a signal for as long as `work` takes, unless it is deferred for good.
+pub fn after<T>(work: impl FnOnce() -> T) -> io::Result<T> {
+    let was_deferring = IS_DEFERRING.load(Ordering::SeqCst);
+    defer()?;
+    let result = work();
+    IS_DEFERRING.store(was_deferring, Ordering::SeqCst);
+    if !was_deferring {
+        obey();
+    }
+    Ok(result)
+}
+
 /// After this call the first signal is only recorded, until `obey`. A second one ends the process at once.
 pub fn defer() -> io::Result<()> {
+    IS_DEFERRING.store(true, Ordering::SeqCst);
+    if HAS_HANDLERS.swap(true, Ordering::SeqCst) {
+        return Ok(());
+    }
     let handled: Vec<_> = SIGNALS.into_iter().filter(|signal| !is_ignored(*signal)).collect();
     for &signal in &handled {
         signal_hook::flag::register_usize(signal, RECEIVED.clone(), signal as usize)?;
@@ -31,7 +50,8 @@ pub fn defer() -> io::Result<()> {
     thread::Builder::new().spawn(move || {
         let mut first = None;
         for signal in signals.forever() {
-            if first.get_or_insert_with(Instant::now).elapsed() > DUPLICATE_WINDOW {
+            let is_second = first.get_or_insert_with(Instant::now).elapsed() > DUPLICATE_WINDOW;
+            if is_second || !IS_DEFERRING.load(Ordering::SeqCst) {
                 let _ = emulate_default_handler(signal);
             }
         }

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::sync::OnceLock;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -58,6 +58,32 @@ pub fn task(message: impl Into<String>) -> ProgressBar {
         note(&message);
     }
     spinner(message)
+}
+
+/// Counts the parts of a long job. A log gets a line for each, once the job has lasted long enough to wonder about.
+pub struct Progress {
+    pub count: usize,
+    begun: usize,
+    started: Instant,
+}
+
+impl Progress {
+    const SILENCE: Duration = Duration::from_secs(5);
+
+    pub fn new(count: usize) -> Progress {
+        Progress { count, begun: 0, started: Instant::now() }
+    }
+
+    pub fn next(&mut self, part: &str) -> ProgressBar {
+        self.begun += 1;
+        self.still(part)
+    }
+
+    /// For more of the same part.
+    pub fn still(&self, text: &str) -> ProgressBar {
+        let message = format!("{}/{} {}", self.begun, self.count, printable(text));
+        if self.started.elapsed() > Progress::SILENCE { task(message) } else { spinner(message) }
+    }
 }
 
 /// Users' text with its control characters spelled out, so that it cannot steer the terminal.

@@ -1,4 +1,6 @@
-//! Sizes, times and counts as people read them.
+//! Sizes, times and counts as people read and write them.
+
+use std::time::Duration;
 
 const BYTE_UNITS: [&str; 5] = ["B", "KiB", "MiB", "GiB", "TiB"];
 
@@ -65,6 +67,33 @@ pub fn number(number: f64) -> String {
 /// Such as `1.07×` or `19.2×`.
 pub fn ratio(ratio: f64) -> String {
     format!("{}×", three_digits(ratio))
+}
+
+/// A bare number is seconds.
+pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
+    let in_seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let duration = in_seconds.or_else(|| humantime::parse_duration(text).ok());
+    duration.filter(|duration| !duration.is_zero()).ok_or("expected a time above zero, such as 90s or 2h")
+}
+
+pub fn parse_size(text: &str) -> Result<u64, &'static str> {
+    parse_size::parse_size(text).map_err(|_| "expected a size, such as 500MB or 4GiB")
+}
+
+/// `5%` or `5` is the ratio 1.05.
+pub fn parse_percentage(text: &str) -> Result<f64, &'static str> {
+    let percent = text.trim_end_matches('%').trim().parse::<f64>().ok().filter(|percent| percent.is_finite());
+    // 0.05 or 1.05 would pass for a percentage, and raise alarms all night.
+    let is_plain = |percent: &f64| *percent > 0.0 && (text.ends_with('%') || percent.fract() == 0.0);
+    percent
+        .filter(is_plain)
+        .map(|percent| 1.0 + percent / 100.0)
+        .ok_or("expected a percentage above zero, such as 5% or 2.5%")
+}
+
+/// The ratio 1.05 is `5%`.
+pub fn percentage(ratio: f64) -> String {
+    format!("{}%", ((ratio - 1.0) * 1e4).round() / 100.0)
 }
 
 pub fn hex(bytes: &[u8]) -> String {

@@ -1,5 +1,6 @@
 //! The process in which one pass over one case runs. Only it loads libtorch.
 
+mod clock;
 mod gpu;
 mod memory;
 mod timing;
@@ -13,6 +14,7 @@ use serde::de::DeserializeOwned;
 use self::gpu::GpuSampler;
 use self::memory::Recorder;
 use self::timing::Timer;
+pub use self::timing::calibration_loop;
 use crate::engine::{Fault, FaultKind, Session};
 use crate::model::{Cause, Placement, Stop};
 use crate::native::counter::{Counter, uncounted};
@@ -109,9 +111,10 @@ fn serve_timing(mut timer: Timer, driver: &mut Driver) -> Result<(), Stop> {
         driver.send(&match request {
             Request::Time { count, size, lifetime } => Reply::Timed(timer.time(count, size, lifetime)?),
             Request::Profile { iterations, seconds } => Reply::Profiled(timer.profile(iterations, seconds)?),
-            Request::TimeWithCalibration { count, size, lifetime } => {
-                Reply::TimedWithCalibration(timer.time_with_calibration(count, size, lifetime)?)
+            Request::TimeSteps { count, size, lifetime, keeps_result } => {
+                timer.time_steps(count, size, lifetime, keeps_result)?
             }
+            Request::Describe { variables } => Reply::Described(timer.describe(&variables)),
             Request::GpuVersions => Reply::GpuVersions(crate::native::cuda::versions()?),
             _ => Err(anyhow!("a timing worker cannot record memory"))?,
         });

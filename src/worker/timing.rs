@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 
 use super::call;
+use super::clock::StepClock;
 use crate::engine::Session;
 use crate::engine::tracer::LineTime;
 use crate::model::{KernelTime, StatementTime, Stop};
-use crate::native::messages::Profile;
+use crate::native::messages::{Profile, Reply, Seen};
 use crate::native::wire::{Inputs, Output};
 use crate::native::{cuda, probe};
 
@@ -52,22 +53,46 @@ impl Timer {
         Ok(times)
     }
 
-    pub fn time_with_calibration(&mut self, count: usize, size: u64, lifetime: u64) -> Result<Vec<(f64, f64)>, Stop> {
-        let batch = |_| {
-            let (before, seconds, after) = (calibration_loop(), self.time(1, size, lifetime)?[0], calibration_loop());
-            Ok((seconds, before.max(after)))
+    pub fn time_steps(&mut self, count: usize, size: u64, lifetime: u64, keeps_result: bool) -> Result<Reply, Stop> {
+        self.start_over_if_due(lifetime)?;
+        let (mut times, before) = (Vec::with_capacity(count), calibration_loop());
+        let mut clock = StepClock::start();
+        for _ in 0..count {
+            let steps = self.iteration..self.iteration + size;
+            self.iteration = steps.end;
+            steps.into_iter().try_for_each(|iteration| self.session.step_and(iteration, keeps_result))?;
+            times.push(clock.lap());
+        }
+        // Waiting after each step would keep the host from running ahead, as it does in a real loop.
+        if self.is_on_gpu {
+            self.wait_for_gpu()?;
+            let share = clock.lap() / count as f64;
+            times.iter_mut().for_each(|seconds| *seconds += share);
+            self.device_bytes.store(cuda::allocator_stats()?.reserved, Ordering::Relaxed);
+        }
+        Ok(Reply::TimedSteps(times, before.max(calibration_loop())))
+    }
+
+    pub fn describe(&mut self, variables: &[(String, u64)]) -> Vec<Vec<Seen>> {
+        let describe = |(path, blocks): &(String, u64)| {
+            self.session.describe(path, *blocks).and_then(|rows| serde_json::from_value(rows).ok()).unwrap_or_default()
         };
-        (0..count).map(batch).collect()
+        variables.iter().map(describe).collect()
+    }
+
+    fn start_over_if_due(&mut self, lifetime: u64) -> Result<(), Stop> {
+        if self.iteration >= lifetime {
+            self.set_up()?;
+            self.iteration = 0;
+        }
+        Ok(())
     }
 
     /// Any `setup` in between is left out.
     fn time_batch(&mut self, mut steps: u64, lifetime: u64) -> Result<Duration, Stop> {
         let mut elapsed = Duration::ZERO;
         while steps > 0 {
-            if self.iteration >= lifetime {
-                self.set_up()?;
-                self.iteration = 0;
-            }
+            self.start_over_if_due(lifetime)?;
             let end = lifetime.min(self.iteration.saturating_add(steps));
             let started = Instant::now();
             (self.iteration..end).try_for_each(|iteration| self.session.step(iteration))?;
@@ -114,7 +139,7 @@ impl Timer {
 
 /// The seconds of a fixed loop, which say how much of its core this process has just now. It keeps
 /// the core's units full, so it slows as much as anything when a neighbour runs on the same one.
-fn calibration_loop() -> f64 {
+pub fn calibration_loop() -> f64 {
     let time = |_| {
         let (started, mut lanes) = (Instant::now(), [1u64, 2, 3, 4, 5, 6, 7, 8]);
         for _ in 0..CALIBRATION_ROUNDS {

@@ -7,11 +7,9 @@ use std::path::PathBuf;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 use crate::libtorch::Cache;
-use crate::util::files::{read_json, write_json};
-use crate::util::units;
+use crate::util::files::{digest, read_json, write_json};
 
 pub struct Journal {
     path: PathBuf,
@@ -23,8 +21,7 @@ pub struct Journal {
 impl Journal {
     /// `question` is all that the measurements depend on, besides the build. A journal that cannot be read is empty.
     pub fn open(cache: &Cache, question: &impl Serialize) -> Journal {
-        let digest = Sha256::digest(serde_json::to_vec(question).expect("it is plain data"));
-        let path = cache.root.join("bisects").join(units::hex(&digest[..8])).with_extension("json");
+        let path = cache.root.join("bisects").join(digest(question)).with_extension("json");
         let entries: BTreeMap<_, _> = read_json(&path).unwrap_or_default();
         Journal { inherited: entries.len(), path, entries }
     }
@@ -46,7 +43,7 @@ impl Journal {
     }
 
     /// A finished bisect measures anew the next time.
-    pub fn close(self) {
-        let _ = fs::remove_file(self.path);
+    pub fn close(&self) {
+        let _ = fs::remove_file(&self.path);
     }
 }

@@ -3,14 +3,17 @@
 use serde::Serialize;
 
 use super::Answer;
-use crate::analysis::compare::{BuildChange, Change, Metric};
+use crate::analysis::compare::{BuildChange, Change, Metric, Part};
 use crate::model::{Exit, Placement, Verdict};
+use crate::recording::Revision;
 
 #[derive(Default, Serialize)]
 pub struct Bisection {
     pub format: u32,
     pub scenario: String,
     pub metric: Metric,
+    /// A ratio of time or peak counts as a change beyond this.
+    pub threshold: f64,
     /// Where a scenario with `device = "any"` ran.
     pub device: Placement,
     pub boundaries: Vec<Boundary>,
@@ -26,6 +29,12 @@ pub struct Bisection {
 pub struct Boundary {
     pub good: String,
     pub bad: String,
+    /// Those two, for people.
+    #[serde(skip)]
+    pub titles: [String; 2],
+    /// In a bisect over commits: the later of the two.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commit: Option<Revision>,
     pub untested: Vec<String>,
     pub variant: String,
     /// The good build is the later one.
@@ -39,15 +48,20 @@ pub struct Boundary {
 #[derive(Serialize)]
 pub struct Probe {
     pub build: String,
+    #[serde(skip)]
+    pub title: String,
     pub variant: String,
     /// `None` for time and peak under `--all`, where only neighbours are compared.
     pub outcome: Option<Answer>,
     /// In the metric's unit.
     pub value: Option<f64>,
+    /// Which figure of the time that is.
+    pub part: Part,
     pub verdict: Option<Verdict>,
     pub reason: Option<String>,
+    /// Oldest first. A commit of a merged branch has its place in that branch after the place before the merge.
     #[serde(skip)]
-    pub place: usize,
+    pub place: Vec<usize>,
 }
 
 impl Bisection {

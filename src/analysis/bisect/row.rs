@@ -1,31 +1,121 @@
-//! The builds that a bisect may probe, in order from its good end to its bad one.
+//! The targets that a bisect may probe, in order from its good end to its bad one.
 
 use anyhow::{Result, bail};
 
-use crate::libtorch::{self, Cache, Candidate, Spec};
+use crate::libtorch::{self, Cache, Spec};
+use crate::workload::{Commit, Packages, Target};
 
 pub struct Row {
     pub builds: Vec<Candidate>,
     /// The good end is the later build.
     pub runs_backwards: bool,
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone)]
+pub struct Candidate {
+    /// As the JSON has it: a build, a package's version, or a commit's hash.
+    pub name: String,
+    /// For people.
+    pub title: String,
+    /// The error says why it cannot be had.
+    pub target: Result<Target, String>,
+}
+
+impl From<libtorch::Candidate> for Candidate {
+    fn from(libtorch::Candidate { name, spec }: libtorch::Candidate) -> Candidate {
+        Candidate { title: name.clone(), name, target: spec.map(Target::from) }
+    }
 }
 
 fn candidate(spec: &Spec) -> Candidate {
-    Candidate { name: spec.to_string(), spec: Ok(spec.clone()) }
+    libtorch::Candidate { name: spec.to_string(), spec: Ok(spec.clone()) }.into()
 }
 
 impl Row {
+    fn new(builds: Vec<Candidate>, runs_backwards: bool) -> Row {
+        Row { builds, runs_backwards, notes: Vec::new() }
+    }
+
+    /// Gives each build of libtorch the same packages and revision.
+    pub fn with(mut self, packages: &Packages, commit: Option<&Commit>) -> Row {
+        for target in self.builds.iter_mut().filter_map(|candidate| candidate.target.as_mut().ok()) {
+            (target.packages, target.commit) = (packages.clone(), commit.cloned());
+        }
+        self
+    }
+
+    /// Each has the torch and the other packages of `base`. `package` may have extras, as `transformers[torch]`.
+    pub fn of_package(base: &Target, package: &str, name: &str, [good, bad]: [&str; 2]) -> Result<Row> {
+        let (versions, runs_backwards) = libtorch::package_releases(name, [good, bad])?;
+        if versions.len() < 2 {
+            bail!("--good and --bad are both {good}");
+        }
+        let candidate = |version: String| {
+            let mut target = Target { label: Some(format!("{name} {version}")), ..base.clone() };
+            target.packages.pinned.insert(name.into(), version.clone());
+            target.packages.extras.extend(package.find('[').map(|at| (name.to_owned(), package[at..].to_owned())));
+            Candidate { name: version, title: target.name(), target: Ok(target) }
+        };
+        Ok(Row::new(versions.into_iter().map(candidate).collect(), runs_backwards))
+    }
+
+    /// Along first parents. A good commit on another branch gives way to the one where the two branches part.
+    pub fn of_commits(base: &Target, good: &Commit, bad: &Commit) -> Result<Row> {
+        if good.hash() == bad.hash() {
+            bail!("--good and --bad are both {}", good.revision.short());
+        }
+        let ancestor = good.repository.common_ancestor(good.hash(), bad.hash())?;
+        let runs_backwards = ancestor.hash() == bad.hash();
+        let note = (!runs_backwards && ancestor.hash() != good.hash()).then(|| {
+            let [good, ancestor] = [good, &ancestor].map(|commit| commit.revision.short());
+            format!("{good} is on another branch, so the search starts from the common ancestor, {ancestor}.")
+        });
+        let mut commits =
+            good.repository.first_parents(ancestor.hash(), if runs_backwards { good } else { bad }.hash())?;
+        commits.insert(0, ancestor);
+        if runs_backwards {
+            commits.reverse();
+        }
+        let candidate = |commit: Commit| {
+            let (name, title) = (commit.hash().to_owned(), commit.revision.short());
+            Candidate {
+                name,
+                target: Ok(Target { label: Some(title.clone()), commit: Some(commit), ..base.clone() }),
+                title,
+            }
+        };
+        Ok(Row {
+            notes: note.into_iter().collect(),
+            ..Row::new(commits.into_iter().map(candidate).collect(), runs_backwards)
+        })
+    }
+
+    /// For each branch that the commit of `merge` brought in, the row from where it began to its tip.
+    pub(super) fn of_merged_branches(merge: &Target, is_fix: bool) -> Vec<Row> {
+        let Some(Commit { repository, parents, .. }) = &merge.commit else { return Vec::new() };
+        let row = |tip: &String| {
+            let first = repository.first_parents(&parents[0], tip).ok()?.into_iter().next()?;
+            let [start, tip] = [first.parents.first()?, tip].map(|hash| repository.resolve(hash).ok());
+            let [good, bad] = if is_fix { [tip?, start?] } else { [start?, tip?] };
+            Row::of_commits(merge, &good, &bad).ok()
+        };
+        parents.iter().skip(1).filter_map(row).collect()
+    }
+
     pub fn of_releases(cache: &Cache, good: &Spec, bad: &Spec) -> Result<Row> {
         if good == bad {
             bail!("--good and --bad are both {good}");
         }
         let mut builds = vec![candidate(good)];
-        builds.extend(libtorch::between(cache, good, bad));
+        builds.extend(libtorch::between(cache, good, bad).into_iter().map(Candidate::from));
         builds.push(candidate(bad));
-        let age = |spec: &Spec| spec.version().or_else(|| Some(spec.find(cache).ok()??.version));
+        let age = |spec: &Spec| {
+            spec.release().map(|release| release.age()).or_else(|| Some((spec.find(cache).ok()??.version, u32::MAX)))
+        };
         let ages = (age(good), age(bad));
         let is_newer_cuda = good.version().is_some() && ages.0 == ages.1 && good.to_string() > bad.to_string();
-        Ok(Row { builds, runs_backwards: ages.0 > ages.1 || is_newer_cuda })
+        Ok(Row::new(builds, ages.0 > ages.1 || is_newer_cuda))
     }
 
     /// `list` is oldest first. An end that is not given is the list's other end, and one that is not in the list is added
@@ -52,7 +142,7 @@ impl Row {
         if good > bad {
             builds.reverse();
         }
-        Ok(Row { builds, runs_backwards: good > bad })
+        Ok(Row::new(builds, good > bad))
     }
 }
 

@@ -14,7 +14,7 @@ impl Bisector<'_> {
                 Ok((change, _)) => change.note.unwrap_or_default(),
                 Err((_, why)) => why,
             };
-            self.note(format!("It is not clear whether {} and {} differ: {why}", row[from].name, row[to].name));
+            self.note(format!("It is not clear whether {} and {} differ: {why}", row[from].title, row[to].title));
             Outcome::Inconclusive
         });
         if all_places.is_empty() {
@@ -44,6 +44,9 @@ impl Bisector<'_> {
             }
             Metric::Time => (None, reading.batches.first().map(|batch| batch.seconds_per_iteration), None),
             Metric::Peak => (None, reading.peak_within(u64::MAX).map(|bytes| bytes as f64), None),
+            Metric::Runs if reading.has_stopped() => (Some(Answer::Bad), Some(0.0), None),
+            Metric::Runs => (Some(Answer::Good), Some(1.0), None),
+            Metric::Output => (None, None, None),
         };
         self.log(at, answer, value, verdict, None);
         true

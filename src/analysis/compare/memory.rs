@@ -1,14 +1,36 @@
 //! Changes in a leak and in the peak. Both come from exact counts, so one run of each side is enough.
 
 use super::{Change, Metric, Outcome, Ratio, Reading};
+use crate::model::Axis;
 use crate::util::units;
 
 /// The same leak differs by some tenths between versions, as the size of a graph node does.
 pub const LEAK_RATIO: f64 = 1.5;
 /// Below this, a peak differs by what libtorch sets up on a first call.
 const MIN_PEAK_BYTES: f64 = 64.0 * 1024.0;
+/// The same for a whole program, and for its imports, which differ between any two versions of a library.
+const MIN_COMMAND_BYTES: f64 = 1024.0 * 1024.0;
+const MIN_IMPORT_BYTES: f64 = 128.0 * 1024.0 * 1024.0;
 
+/// What is accepted is set aside first, so that a small new leak is seen beside a large one that is known.
 pub fn leak(base: &Reading, new: &Reading) -> Change {
+    let (whole, rest) = (whole_leak(base, new), whole_leak(&base.unaccepted(), &new.unaccepted()));
+    let change = match (whole.outcome, rest.outcome) {
+        _ if new.split_leak.or(base.split_leak).is_none() => whole,
+        (_, Outcome::Regression) => {
+            let beside = || Some("These figures leave out the growth that is accepted.".into());
+            Change { note: new.split_leak.and_then(|_| beside()).or(whole.note), ..rest }
+        }
+        (Outcome::Regression, Outcome::Unchanged | Outcome::Improvement) => {
+            Change { accepted: new.accepted_because.clone(), ..whole }
+        }
+        _ => whole,
+    };
+    let per_unit = |rate: Option<f64>| Some(new.axis.unwrap_or(Axis::Iterations).per_unit(rate?));
+    Change { base: per_unit(change.base), new: per_unit(change.new), ..change }
+}
+
+fn whole_leak(base: &Reading, new: &Reading) -> Change {
     let mut change =
         Change { base: base.leak_rate(), new: new.leak_rate(), ..Change::between(Metric::Leak, base, new) };
     let (Some(base_rate), Some(new_rate)) = (change.base, change.new) else {
@@ -53,19 +75,55 @@ impl Reading {
 
 /// Over the iterations that both ran, since a longer run of a leak has the higher peak.
 pub fn peak(base: &Reading, new: &Reading, threshold: f64) -> Change {
-    let change = Change::between(Metric::Peak, base, new);
-    let iterations = base.iterations.min(new.iterations);
-    let [Some(base), Some(new)] = [base, new].map(|side| Some(side.peak_within(iterations)? as f64)) else {
+    let (change, iterations) = (Change::between(Metric::Peak, base, new), base.iterations.min(new.iterations));
+    let is_whole = new.axis.is_some() || base.iterations == new.iterations;
+    let [Some(from), Some(to)] = [base, new].map(|side| {
+        Some(side.command.filter(|_| is_whole).map(|peak| peak.bytes).or(side.peak_within(iterations))? as f64)
+    }) else {
         return change;
     };
-    let outcome = match new - base {
-        gain if gain >= MIN_PEAK_BYTES && new > base * threshold => Outcome::Regression,
-        // A side that broke off may have had its peak still to come.
-        _ if change.note.is_some() => Outcome::Inconclusive,
-        gain if -gain >= MIN_PEAK_BYTES && base > new * threshold => Outcome::Improvement,
-        _ => Outcome::Unchanged,
+    let judge = |base: f64, new: f64, min_bytes: f64| {
+        let outcome = match new - base {
+            gain if gain >= min_bytes && new > base * threshold => Outcome::Regression,
+            // A side that broke off may have had its peak still to come.
+            _ if change.note.is_some() => Outcome::Inconclusive,
+            gain if -gain >= min_bytes && base > new * threshold => Outcome::Improvement,
+            _ => Outcome::Unchanged,
+        };
+        Change { base: Some(base), new: Some(new), ratio: (base > 0.0).then(|| new / base), outcome, ..change.clone() }
     };
-    Change { base: Some(base), new: Some(new), ratio: (base > 0.0).then(|| new / base), outcome, ..change }
+    let change = match base.command.zip(new.command) {
+        None => judge(from, to, MIN_PEAK_BYTES),
+        Some((of_base, of_new)) => {
+            let has_same_imports = base.torch == new.torch && base.inputs.has_packages_of(&new.inputs);
+            let whole = judge(from, to, if has_same_imports { MIN_COMMAND_BYTES } else { MIN_IMPORT_BYTES });
+            let own = judge(from - of_base.resting_bytes as f64, to - of_new.resting_bytes as f64, MIN_COMMAND_BYTES);
+            let is_own = new.axis.is_none()
+                && whole.outcome != Outcome::Regression
+                && (own.outcome.is_change() || !has_same_imports);
+            let note = "These peaks leave out the heap after the first iteration, which is mostly imports.";
+            if is_own {
+                Change { note: own.note.clone().or(own.outcome.is_change().then(|| note.into())), ..own }
+            } else {
+                whole
+            }
+        }
+    };
+    // A leak that is accepted raises the peak too.
+    let leaked = |side: &Reading| side.split_leak.map_or(0.0, |[_, accepted]| accepted * iterations as f64);
+    let [from, to] = [change.base, change.new].map(Option::unwrap_or_default);
+    let is_of_leak = judge(
+        (from - leaked(base)).max(0.0),
+        (to - leaked(new)).max(0.0),
+        MIN_PEAK_BYTES.max(leaked(new) * (threshold - 1.0)),
+    )
+    .outcome;
+    match (change.outcome, is_of_leak) {
+        (Outcome::Regression, Outcome::Unchanged | Outcome::Improvement) => {
+            Change { accepted: new.accepted_because.clone(), ..change }
+        }
+        _ => change,
+    }
 }
 
 #[cfg(test)]

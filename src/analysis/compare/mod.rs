@@ -1,42 +1,39 @@
 //! What changed between a base and a new measurement of the same cases.
 
 mod builds;
+mod circumstances;
+mod inputs;
 mod kernels;
 mod live;
 mod memory;
+mod outputs;
+mod paired;
+mod part;
 mod ratio;
 mod reading;
 mod recordings;
 mod time;
 
-use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
-use strum::{Display, IntoStaticStr};
+use strum::Display;
 
 pub use builds::{BuildChange, Difference};
+pub use circumstances::Circumstances;
 pub use kernels::KernelChange;
 pub use live::{Live, time_in_pairs};
 pub use memory::{LEAK_RATIO, leak, peak};
-pub use ratio::{Paired, Ratio};
+pub use outputs::outputs;
+pub use paired::{Goal, MIN_PAIRS, Paired};
+pub use part::Part;
+pub use ratio::Ratio;
 pub use reading::Reading;
-pub use recordings::of_recordings;
-pub use time::{UNPAIRED_MARGIN, of_pairs as time};
+pub use recordings::{counterpart, of_recordings};
+pub use time::{BEYOND_NOISE, PartChange, UNPAIRED_MARGIN, of_pairs as time};
 
-use crate::model::{Exit, Placement, Status};
+pub use crate::model::Metric;
+use crate::model::{Cause, Exit, Placement, Status};
 use crate::recording::FORMAT;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ValueEnum, Display, IntoStaticStr)]
-#[strum(serialize_all = "lowercase")]
-#[serde(rename_all = "lowercase")]
-pub enum Metric {
-    /// Bytes leaked per iteration
-    #[default]
-    Leak,
-    /// Seconds per iteration
-    Time,
-    /// The most live bytes at any moment
-    Peak,
-}
+use crate::scenario::{Accepted, Subject};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, Display)]
 #[strum(serialize_all = "lowercase")]
@@ -78,11 +75,31 @@ pub struct Change {
     pub pairs: Option<usize>,
     /// Those that account for a change in time, largest first.
     pub kernels: Vec<KernelChange>,
+    /// Of a time: the part that its figures are of, and all parts.
+    #[serde(default)]
+    pub part: Part,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parts: Vec<PartChange>,
+    /// A program without a loop leaks per second, and its time is its whole length.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_no_loop: bool,
+    /// The variable that a change in `output` is about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<String>,
+    /// The budget that the new side is over, which makes this a regression whatever the base did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub over_budget: Option<f64>,
+    /// The reason for which this regression fails nothing.
+    #[serde(default)]
+    pub accepted: Option<String>,
+    /// What differs in the user's files and packages, and so may be the cause.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub differences: Vec<String>,
 }
 
 impl Change {
     /// Inconclusive, until figures are put in.
-    fn between(metric: Metric, base: &Reading, new: &Reading) -> Change {
+    pub fn between(metric: Metric, base: &Reading, new: &Reading) -> Change {
         Change {
             scenario: new.scenario.clone(),
             variant: new.variant.clone(),
@@ -93,9 +110,59 @@ impl Change {
             base_verdict: base.verdict,
             new_verdict: new.verdict,
             note: new.failure().or_else(|| base.failure()),
+            has_no_loop: new.axis.is_some(),
             ..Change::default()
         }
     }
+
+    pub fn with_differences(self, base: &Reading, new: &Reading) -> Change {
+        Change {
+            differences: if self.outcome.is_change() { inputs::changes(&base.inputs, &new.inputs) } else { Vec::new() },
+            ..self
+        }
+    }
+
+    pub fn fails(&self) -> bool {
+        self.outcome == Outcome::Regression && self.accepted.is_none()
+    }
+
+    fn accept(&mut self, accepted: &Accepted) {
+        let names_it = |subject: &Subject| match subject {
+            Subject::Metric(metric, output) => *metric == self.metric && (output.is_none() || *output == self.output),
+            _ => false,
+        };
+        // An entry with a limit on the mean must not hide a stall, which has other figures.
+        let is_within = |entry: &crate::scenario::Acceptance| {
+            let mean =
+                self.parts.first().filter(|mean| mean.outcome == Outcome::Regression).map_or(1.0, |mean| mean.ratio);
+            let stands_out =
+                |part: &PartChange| part.outcome == Outcome::Regression && part.ratio > mean * BEYOND_NOISE;
+            entry.admits(self.new, self.ratio)
+                && !(entry.has_limit() && self.part == Part::Mean && self.parts.iter().any(stands_out))
+        };
+        let entries = accepted.of_case(&self.scenario, &self.variant);
+        let entry = entries.into_iter().find(|entry| names_it(&entry.subject) && is_within(entry));
+        if self.outcome == Outcome::Regression && self.metric != Metric::Leak {
+            self.accepted = self.accepted.take().or(entry.map(|entry| entry.reason.clone()));
+        }
+    }
+}
+
+/// `None` if both ran, if neither did, or if the fault was not the case's.
+pub fn runs(base: &Reading, new: &Reading) -> Option<Change> {
+    let (outcome, stopped) = match (base.status, new.status) {
+        (Status::Measured, _) if new.has_stopped() => (Outcome::Regression, new),
+        (_, Status::Measured) if base.has_stopped() => (Outcome::Improvement, base),
+        _ => return None,
+    };
+    let [base_runs, new_runs] = [base, new].map(|side| Some(f64::from(side.status == Status::Measured)));
+    Some(Change {
+        base: base_runs,
+        new: new_runs,
+        outcome,
+        note: stopped.failure(),
+        ..Change::between(Metric::Runs, base, new)
+    })
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -113,6 +180,9 @@ pub struct Comparison {
     pub threshold: f64,
     pub changes: Vec<Change>,
     pub not_compared: Vec<NotCompared>,
+    /// What was left out of cases that were compared. Each `reason` names the thing, and says why.
+    #[serde(default)]
+    pub not_checked: Vec<NotCompared>,
     pub builds: Vec<BuildChange>,
     pub warnings: Vec<String>,
     /// A case failed, a recording has a gap, or what was measured now stayed in doubt.
@@ -135,22 +205,66 @@ impl Comparison {
     }
 
     /// `time` is asked for only if both sides ran to their end.
-    fn add(&mut self, base: &Reading, new: &Reading, time: impl FnOnce() -> Change) {
+    fn add(&mut self, base: &Reading, new: &Reading, accepted: &Accepted, time: impl FnOnce() -> Change) {
         if base.is_damaged || new.is_damaged {
             let mut damaged: Vec<_> = [base, new].into_iter().filter(|side| side.is_damaged).collect();
             damaged.dedup_by_key(|side| &side.reason);
             return damaged.into_iter().for_each(|side| self.leave_out(side, String::new()));
         }
+        let (mut changes, runs) = (Vec::new(), runs(base, new));
+        let have_run = base.status == Status::Measured && new.status == Status::Measured;
         if let Some(skipped) = [new, base].into_iter().find(|side| side.status == Status::Skipped) {
             let reason = skipped.reason.as_deref().unwrap_or_default();
             let place = if skipped.build == new.build { String::new() } else { format!(" on {}", skipped.build) };
-            return self.leave_out(new, format!("skipped{place}: {reason}"));
+            self.leave_out(new, format!("skipped{place}: {reason}"));
+            // Its engine could have been had, and so a pass would claim too much.
+            self.lacks_answer |=
+                new.cause == Some(Cause::OutsideSubset) && (self.run_dir.is_some() || base.cause != new.cause);
+            changes.extend(runs.filter(|runs| runs.outcome == Outcome::Regression));
+        } else if have_run && base.axis != new.axis {
+            self.lacks_answer = true;
+            return self.leave_out(
+                new,
+                "a loop was detected on only one side; mark its iterations with `sys.audit(\"torchleak.step\")`".into(),
+            );
+        } else {
+            let time = if have_run { time() } else { Change::between(Metric::Time, base, new) };
+            changes.extend([leak(base, new), peak(base, new, self.threshold), time].into_iter().chain(runs));
         }
-        let have_run = base.status == Status::Measured && new.status == Status::Measured;
-        let leak = leak(base, new);
-        self.lacks_answer |= !have_run || leak.outcome == Outcome::Inconclusive;
-        let time = if have_run { time() } else { Change::between(Metric::Time, base, new) };
-        self.changes.extend([leak, peak(base, new, self.threshold), time]);
+        if have_run {
+            let (outputs, unchecked) = outputs(base, new);
+            changes.extend(outputs);
+            unchecked.into_iter().for_each(|what| self.note_unchecked(new, what));
+        }
+        for change in &mut changes {
+            change.accept(accepted);
+            let over =
+                new.budgets.iter().find(|budget| budget.metric == change.metric && budget.is_met() == Some(false));
+            if let Some(budget) = over.filter(|_| !change.fails()) {
+                (change.outcome, change.accepted) = (Outcome::Regression, budget.accepted.clone());
+            }
+            change.over_budget = over.map(|budget| budget.limit);
+        }
+        let is_excused = changes.iter().any(|change| change.metric == Metric::Runs && change.accepted.is_some());
+        let is_open = |change: &Change| {
+            change.outcome == Outcome::Inconclusive
+                && (!have_run || matches!(change.metric, Metric::Leak | Metric::Output))
+        };
+        self.lacks_answer |= !is_excused && changes.iter().any(is_open);
+        self.changes.extend(changes.into_iter().map(|change| change.with_differences(base, new)));
+    }
+
+    fn note_unchecked(&mut self, case: &Reading, reason: String) {
+        let (scenario, variant, build) = (case.scenario.clone(), case.variant.clone(), case.build.clone());
+        self.not_checked.push(NotCompared { scenario, variant, build, reason });
+    }
+
+    /// The changes of each case.
+    pub fn cases(&self) -> impl Iterator<Item = &[Change]> {
+        fn name(change: &Change) -> [&String; 4] {
+            [&change.scenario, &change.variant, &change.base_build, &change.new_build]
+        }
+        self.changes.chunk_by(|last, next| next.metric != Metric::Leak && name(last) == name(next))
     }
 
     /// Damage goes before any other reason.
@@ -170,7 +284,7 @@ impl Comparison {
     pub fn exit(&self) -> Exit {
         if self.has_damage {
             Exit::BadInput
-        } else if self.changes.iter().any(|change| change.outcome == Outcome::Regression) {
+        } else if self.changes.iter().any(Change::fails) {
             Exit::Finding
         } else if self.lacks_answer || self.changes.is_empty() {
             Exit::NoAnswer

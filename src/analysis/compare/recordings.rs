@@ -1,8 +1,9 @@
 //! Compares two recorded runs: which case answers to which, and what makes the two unlike.
 
-use super::time::{self, Likeness};
-use super::{BuildChange, Change, Comparison, Reading};
+use super::time::{self, BEYOND_NOISE, Likeness};
+use super::{BuildChange, Change, Circumstances, Comparison, Metric, Outcome, Reading};
 use crate::judge::CaseSummary;
+use crate::libtorch::Release;
 use crate::model::Status;
 use crate::recording::{Build, CaseEntry, Manifest, Recording, Run};
 
@@ -35,29 +36,27 @@ pub fn of_recordings(
         matched.push(base_case);
         let base_recording = base.load(base_case);
         let (base_reading, base_facts, base_summary) = read(base, base_case, &base_recording);
-        let are_known = base.manifest.knows_setting_of(base_case) && new.manifest.knows_setting_of(new_case);
-        let name = format!("{}/{}", new_reading.scenario, new_reading.variant);
-        for ((what, base), (_, new)) in base_facts.iter().zip(&new_facts).filter(|(base, new)| base != new) {
-            comparison.warn(match *what {
-                _ if base_reading.is_damaged || new_reading.is_damaged => continue,
-                MACHINE | TEXT | ENVIRONMENT if !are_known => continue,
-                MACHINE => format!("the machines differ, so their times cannot be compared: {base} against {new}"),
-                TEXT => format!("the scenario `{}` has been edited since the base run", new_reading.scenario),
-                ENVIRONMENT => format!("the tuning variables differ: {base} against {new}"),
-                _ => format!("{name} ran with {what} {base}, and then with {new}"),
-            });
+        if !base_reading.is_damaged && !new_reading.is_damaged {
+            let warnings = new_facts.warnings(&base_facts, &new_reading.scenario, &new_reading.variant);
+            warnings.into_iter().for_each(|warning| comparison.warn(warning));
         }
-        let [base_packages, new_packages] =
-            [(base, base_case), (new, new_case)].map(|(run, case)| &run.manifest.torch[case.build].packages);
-        let likeness = match base_facts == new_facts && base_case.overrides == new_case.overrides {
-            _ if !are_known => Likeness::OtherHardware,
-            true if !new_packages.is_empty() && base_packages == new_packages => Likeness::Identical,
-            _ if base_facts[..2] == new_facts[..2] => Likeness::SameHardware,
-            _ => Likeness::OtherHardware,
-        };
-        let earlier = comparison.changes.len();
-        comparison
-            .add(&base_reading, &new_reading, || time::of_recordings(&base_reading, &new_reading, threshold, likeness));
+        let (earlier, likeness) = (comparison.changes.len(), new_facts.likeness(&base_facts));
+        let time = || time::of_recordings(&base_reading, &new_reading, threshold, likeness);
+        comparison.add(&base_reading, &new_reading, &new.accepted, time);
+        if let Some(time) =
+            comparison.changes[earlier..].iter().find(|change| change.metric == Metric::Time && change.ratio.is_some())
+        {
+            let mean = time.parts.first().map(|mean| (mean.outcome, mean.ratio));
+            let is_large =
+                mean.is_some_and(|(outcome, ratio)| outcome == Outcome::Inconclusive && ratio >= BEYOND_NOISE);
+            comparison.lacks_answer |= is_large && likeness != Likeness::Identical;
+            if likeness == Likeness::OtherHardware {
+                comparison.note_unchecked(&new_reading, "its time, since the hardware differs or is not known".into());
+            } else if base_reading.times.and(new_reading.times).is_none() {
+                let what = "its late steps, its p99 and its first call, which `watch` and earlier versions of torchleak do not time";
+                comparison.note_unchecked(&new_reading, what.into());
+            }
+        }
         visit(&comparison.changes[earlier..], [(&base_summary, &base_recording), (&new_summary, &new_recording)]);
         if !build_pairs.contains(&(base_case.build, new_case.build)) {
             build_pairs.push((base_case.build, new_case.build));
@@ -77,36 +76,14 @@ pub fn of_recordings(
     comparison
 }
 
-const MACHINE: &str = "machine";
-const TEXT: &str = "text";
-const ENVIRONMENT: &str = "environment";
-
-/// What should be the same on both sides, each with its name. The machine and the device come first.
-type Circumstances = [(&'static str, String); 9];
-
 fn read(run: &Run, case: &CaseEntry, recording: &Recording) -> (Reading, Circumstances, CaseSummary) {
-    let manifest = &run.manifest;
-    let (source, machine, facts) =
-        (&manifest.scenarios[case.scenario].source, manifest.machine_of(case), &recording.facts);
-    let listed = |map: &indexmap::IndexMap<String, String>| {
-        let mut pairs: Vec<_> = map.iter().map(|(name, value)| format!("{name}={value}")).collect();
-        pairs.sort();
-        if pairs.is_empty() { "none".into() } else { pairs.join(" ") }
-    };
-    let circumstances = [
-        (MACHINE, machine.hardware()),
-        ("device", facts.gpu.as_ref().map_or(facts.device.kind().into(), |gpu| gpu.name.clone())),
-        (TEXT, source.text.clone()),
-        (ENVIRONMENT, listed(&manifest.environment)),
-        ("LD_PRELOAD", if manifest.preloaded.is_empty() { "none".into() } else { manifest.preloaded.join(" ") }),
-        ("the engine", facts.engine.to_string()),
-        ("params", listed(&facts.params)),
-        ("threads", facts.threads.to_string()),
-        ("seed", facts.seed.to_string()),
-    ];
-    let summary = CaseSummary::new(recording, source, machine, "");
-    let mut reading = Reading::of(&summary, recording);
-    if facts.axis().is_time() && !facts.is_damaged {
+    let (manifest, facts) = (&run.manifest, &recording.facts);
+    let (source, circumstances) = (&manifest.scenarios[case.scenario].source, Circumstances::of(manifest, case, facts));
+    let mut summary = CaseSummary::new(recording, source, manifest.machine_of(case), "");
+    summary.accept(recording, &run.accepted);
+    let mut reading = Reading::of(&summary, recording, source);
+    let is_of_watch = facts.watched.as_ref().is_some_and(|watched| watched.command.is_none());
+    if facts.axis().is_time() && is_of_watch && !facts.is_damaged {
         (reading.status, reading.reason) =
             (Status::Skipped, Some("no training loop was detected in it, so it has no iterations to compare".into()));
     }
@@ -115,7 +92,7 @@ fn read(run: &Run, case: &CaseEntry, recording: &Recording) -> (Reading, Circums
 
 /// The same variant of the same scenario, on the build nearest to its own. Two runs of one case each
 /// are compared whatever their names, as before and after a fix.
-fn counterpart<'a>(base: &'a Manifest, new: &Manifest, case: &CaseEntry) -> Option<&'a CaseEntry> {
+pub fn counterpart<'a>(base: &'a Manifest, new: &Manifest, case: &CaseEntry) -> Option<&'a CaseEntry> {
     if let ([only], [_]) = (&base.cases[..], &new.cases[..]) {
         return Some(only);
     }
@@ -130,7 +107,13 @@ fn counterpart<'a>(base: &'a Manifest, new: &Manifest, case: &CaseEntry) -> Opti
 
 /// The same name, else the newest of its kind that is not newer, else the oldest that is.
 fn nearness(base: &Build, new: &Build) -> impl Ord + use<> {
-    let kind = |build: &Build| build.version.map(|version| build.name.replace(&version.to_string(), ""));
-    let is_older = base.version <= new.version;
-    (base.name == new.name, kind(base) == kind(new), is_older.then_some(base.version), std::cmp::Reverse(base.version))
+    let release = |build: &Build| build.name.parse::<Release>().ok();
+    let date = |build: &Build| release(build).and_then(|release| release.flavor.date());
+    let kind = |build: &Build| {
+        let undated = date(build).map_or(build.name.clone(), |date| build.name.replace(&date.to_string(), ""));
+        build.version.map(|version| undated.replace(&version.to_string(), ""))
+    };
+    let age = |build: &Build| (build.version, date(build));
+    let is_older = age(base) <= age(new);
+    (base.name == new.name, kind(base) == kind(new), is_older.then_some(age(base)), std::cmp::Reverse(age(base)))
 }

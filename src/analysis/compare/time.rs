@@ -1,32 +1,67 @@
 //! Changes in time: from pairs of processes, or from two recordings.
 
-use super::{Change, Metric, Outcome, Paired, Ratio, Reading, kernels};
+use serde::{Deserialize, Serialize};
+
+use super::{Change, Metric, Outcome, Paired, Part, Ratio, Reading, kernels};
 use crate::model::Batch;
 use crate::util::statistics::middle;
 
 /// A recording times one process at one moment. Nothing in it shows how another process would
 /// have fared, so its interval is widened by this factor.
 pub const UNPAIRED_MARGIN: f64 = 1.25;
+/// No noise explains so much. A part that rests on a few steps gets this on top of its limit.
+pub const BEYOND_NOISE: f64 = 2.0;
 
-fn change(base: &Reading, new: &Reading, seconds: [f64; 2], ratio: Ratio, outcome: Outcome) -> Change {
+/// One figure of a change in time, in seconds.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PartChange {
+    pub part: Part,
+    pub base: f64,
+    pub new: f64,
+    pub ratio: f64,
+    pub interval: Option<(f64, f64)>,
+    pub outcome: Outcome,
+}
+
+/// Its figures are the mean's, unless only another part has regressed, or is in doubt.
+fn change(base: &Reading, new: &Reading, parts: Vec<PartChange>) -> Change {
+    let with = |outcome| parts.iter().find(|part| part.outcome == outcome && part.part.allowance().is_some());
+    let deciding = with(Outcome::Regression).or(with(Outcome::Inconclusive)).unwrap_or(&parts[0]).clone();
+    let (seconds, outcome) = ([deciding.base, deciding.new], deciding.outcome);
+    let has_kernels = outcome.is_change() && deciding.part == Part::Mean;
     Change {
+        part: deciding.part,
         base: Some(seconds[0]),
         new: Some(seconds[1]),
-        ratio: Some(ratio.estimate),
-        interval: Some((ratio.low, ratio.high)),
+        ratio: Some(deciding.ratio),
+        interval: deciding.interval,
+        kernels: if has_kernels { kernels::changes([base, new], seconds, outcome) } else { Vec::new() },
         outcome,
-        kernels: if outcome.is_change() { kernels::changes([base, new], seconds, outcome) } else { Vec::new() },
+        parts,
         ..Change::between(Metric::Time, base, new)
     }
 }
 
 pub fn of_pairs(base: &Reading, new: &Reading, paired: &Paired, threshold: f64) -> Change {
-    let ratio = paired.ratio();
-    let outcome = ratio.outcome(threshold);
-    let note = (outcome == Outcome::Inconclusive).then(|| {
-        format!("its time varied too much over {} pairs of processes. Try again on a quieter machine", paired.0.len())
-    });
-    Change { pairs: Some(paired.0.len()), note, ..change(base, new, paired.seconds(), ratio, outcome) }
+    let part = |part: Part| {
+        let ([base, new], ratio, outcome) = (paired.seconds(part), paired.ratio(part), paired.outcome(part, threshold));
+        let has_range = paired.of(part).len() > 1 || part == Part::Mean;
+        PartChange {
+            part,
+            base,
+            new,
+            ratio: ratio.estimate,
+            interval: has_range.then_some((ratio.low, ratio.high)),
+            outcome,
+        }
+    };
+    // A program without a loop has only its length.
+    let parts = if paired.0[0].times[0].iterations > 1 { &Part::ALL[..] } else { &[Part::Mean] };
+    let change = change(base, new, parts.iter().copied().map(part).collect());
+    let pairs = paired.of(change.part).len();
+    let note = (change.outcome == Outcome::Inconclusive)
+        .then(|| format!("its time varied too much over {pairs} pairs of processes. Try again on a quieter machine"));
+    Change { pairs: Some(pairs), note, ..change }
 }
 
 /// What two recordings have in common, as far as their manifests say.
@@ -34,7 +69,9 @@ pub fn of_pairs(base: &Reading, new: &Reading, paired: &Paired, threshold: f64) 
 pub enum Likeness {
     OtherHardware,
     SameHardware,
-    /// Also the same packages, scenario and settings.
+    /// Nothing that was recorded differs, but Python code can depend on much else.
+    Alike,
+    /// Also the same packages, scenario and settings, on the libtorch engine.
     Identical,
 }
 
@@ -55,32 +92,58 @@ fn least_ratio(slow: &Reading, fast: &Reading) -> Option<f64> {
 
 /// Compares the fastest batches.
 pub fn of_recordings(base: &Reading, new: &Reading, threshold: f64, likeness: Likeness) -> Change {
+    let sides = [base.timed_like(new), new.timed_like(base)];
+    let [base, new] = sides.each_ref();
     let (Some(low), Some(least_gain)) = (least_ratio(new, base), least_ratio(base, new)) else {
-        return Change::between(Metric::Time, base, new);
+        return Change { note: Some("it was not timed".into()), ..Change::between(Metric::Time, base, new) };
     };
     let seconds = [base, new].map(|side| side.batches[0].seconds_per_iteration);
     let ratio = Ratio { estimate: seconds[1] / seconds[0], low, high: 1.0 / least_gain };
-    let (outcome, note) = match likeness {
-        _ if ratio.estimate.max(1.0 / ratio.estimate) <= threshold.max(UNPAIRED_MARGIN) => (Outcome::Unchanged, None),
-        Likeness::OtherHardware => (Outcome::Inconclusive, Some("the times are from different hardware")),
-        Likeness::Identical => {
-            (Outcome::Inconclusive, Some("the time differs though the build and the case are the same"))
-        }
-        _ if low > threshold => (Outcome::Regression, None),
-        _ if least_gain > threshold => (Outcome::Improvement, None),
-        _ => (
-            Outcome::Inconclusive,
-            Some(
-                "two recordings cannot tell this change in time from noise. To settle it, measure both builds with `compare SCENARIO --torch A --torch B`",
-            ),
-        ),
+    let needed = if likeness == Likeness::Alike { threshold.max(BEYOND_NOISE) } else { threshold };
+    let can_tell = matches!(likeness, Likeness::SameHardware | Likeness::Alike);
+    let outcome = match () {
+        _ if ratio.estimate.max(1.0 / ratio.estimate) <= threshold.max(UNPAIRED_MARGIN) => Outcome::Unchanged,
+        _ if can_tell && low > needed => Outcome::Regression,
+        _ if can_tell && least_gain > needed => Outcome::Improvement,
+        _ => Outcome::Inconclusive,
     };
-    Change { note: note.map(String::from), ..change(base, new, seconds, ratio, outcome) }
+    let ([base_seconds, new_seconds], interval) = (seconds, Some((ratio.low, ratio.high)));
+    let mut parts = vec![PartChange {
+        part: Part::Mean,
+        base: base_seconds,
+        new: new_seconds,
+        ratio: ratio.estimate,
+        interval,
+        outcome,
+    }];
+    if let Some((base, new)) = base.times.zip(new.times).filter(|(base, new)| base.iterations.min(new.iterations) > 1) {
+        let is_as_long = base.iterations == new.iterations;
+        let others =
+            Part::ALL.into_iter().filter(|part| *part != Part::Mean && (is_as_long || *part != Part::WholeRun));
+        parts.extend(others.map(|part| {
+            let [base, new] = [base, new].map(|times| part.of(&times));
+            let outcome = match part.limit(threshold, base).is_some_and(|limit| new / base > limit * BEYOND_NOISE) {
+                true if likeness == Likeness::SameHardware => Outcome::Regression,
+                true => Outcome::Inconclusive,
+                false => Outcome::Unchanged,
+            };
+            PartChange { part, base, new, ratio: new / base, interval: None, outcome }
+        }));
+    }
+    let change = change(base, new, parts);
+    let note = match likeness {
+        Likeness::OtherHardware => "the times are from different hardware",
+        Likeness::Identical | Likeness::Alike => "the time differs though the build and the case are the same",
+        Likeness::SameHardware => {
+            "two recordings cannot tell this change in time from noise. To settle it, measure both builds with `compare SCENARIO --torch A --torch B`"
+        }
+    };
+    Change { note: (change.outcome == Outcome::Inconclusive).then(|| note.into()), ..change }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Likeness::{Identical, OtherHardware, SameHardware};
+    use super::Likeness::{Alike, Identical, OtherHardware, SameHardware};
     use super::*;
 
     fn side(seconds: &[f64], calibration_seconds: f64) -> Reading {
@@ -100,6 +163,10 @@ mod tests {
         assert_eq!(
             [OtherHardware, Identical].map(|likeness| outcome(&fast, &slow, likeness)),
             [Outcome::Inconclusive; 2]
+        );
+        assert_eq!(
+            [&slow, &side(&[25.0], 1.0)].map(|new| outcome(&fast, new, Alike)),
+            [Outcome::Inconclusive, Outcome::Regression]
         );
         assert_eq!(outcome(&side(&[], 1.0), &fast, SameHardware), Outcome::Inconclusive);
     }

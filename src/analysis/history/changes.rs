@@ -113,9 +113,14 @@ pub const BUILD: &str = "the build's version or packages";
 
 fn differences(manifest: &Manifest, cases: [&CaseEntry; 2]) -> Vec<&'static str> {
     let [old, new] = cases.map(|case| manifest.machine_of(case));
+    let [before, after] = cases.map(|case| &case.inputs);
+    let are_known = *before != Default::default();
     let all = [
         (BUILD, cases[0].build != cases[1].build),
         ("the scenario's text", cases[0].scenario != cases[1].scenario),
+        ("the files that it loads", are_known && !before.has_code_of(after)),
+        ("the Python packages", are_known && cases[0].build == cases[1].build && !before.has_packages_of(after)),
+        ("the libtorch at that path", cases[0].build == cases[1].build && are_known && before.library != after.library),
         (HARDWARE, old.hardware() != new.hardware()),
         ("the operating system", (&old.os, &old.kernel) != (&new.os, &new.kernel)),
         ("the GPU's driver", old.gpu_driver != new.gpu_driver),

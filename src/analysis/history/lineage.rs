@@ -45,7 +45,7 @@ fn pattern(build: &Build) -> String {
             stem == "nightly" || stem == "dev" && stem != word || is_commit(word)
         })
     };
-    if build.name.parse::<Release>().is_ok() {
+    if build.name.parse::<Release>().is_ok_and(|release| release.flavor.date().is_none()) {
         return build.name.clone();
     }
     let may_change_version = is_unreleased(&build.name) || build.full_version.as_deref().is_some_and(is_unreleased);

@@ -12,7 +12,7 @@ pub use steps::MIN_NIGHTS;
 
 use crate::analysis::compare::{Metric, Reading};
 use crate::model::{Axis, Placement, Status, Verdict};
-use crate::recording::{CaseEntry, Manifest, Run};
+use crate::recording::{CaseEntry, Manifest, Revision, Run};
 
 #[derive(Serialize)]
 pub struct History {
@@ -41,6 +41,10 @@ pub struct Night {
     pub verdict: Option<Verdict>,
     /// Of the fastest batch, which a neighbour disturbs least.
     pub seconds_per_iteration: Option<f64>,
+    /// From that batch to the slowest.
+    pub seconds_interval: Option<(f64, f64)>,
+    /// Of the user's repository.
+    pub revision: Option<Revision>,
     /// 0 where it does not leak.
     pub leak_bytes: Option<f64>,
     /// Within the iterations that every night ran.
@@ -53,6 +57,7 @@ impl Night {
             Metric::Time => self.seconds_per_iteration,
             Metric::Leak => self.leak_bytes,
             Metric::Peak => self.peak_bytes.map(|bytes| bytes as f64),
+            Metric::Runs | Metric::Output => None,
         }
     }
 }
@@ -69,9 +74,11 @@ pub fn gather(run: &Run) -> Vec<History> {
         let mut kinds: Vec<(_, Vec<Recorded>)> = Vec::new();
         for entry in entries {
             let (recording, source) = (run.load(entry), &manifest.scenarios[entry.scenario].source);
-            let (facts, reading) = (&recording.facts, Reading::new(&recording, source, manifest.machine_of(entry)));
+            let (facts, reading) =
+                (&recording.facts, Reading::new(&recording, source, manifest.machine_of(entry), &Default::default()));
+            let is_of_watch = facts.watched.as_ref().is_some_and(|watched| watched.command.is_none());
             // Another command line is another program.
-            let kind = (facts.device, facts.axis().is_time(), facts.watched.is_some().then_some(entry.scenario));
+            let kind = (facts.device, facts.axis().is_time(), is_of_watch.then_some(entry.scenario));
             match kinds.iter_mut().find(|(known, _)| *known == kind || facts.is_damaged) {
                 Some((_, nights)) => nights.push(Recorded { entry, reading }),
                 None if facts.is_damaged => {}
@@ -124,6 +131,9 @@ impl History {
             verdict: reading.verdict,
             seconds_per_iteration: (reading.batches.first().map(|batch| batch.seconds_per_iteration))
                 .filter(|seconds| *seconds > 0.0 && !axis.is_time()),
+            seconds_interval: (reading.batches.first().zip(reading.batches.last()).filter(|_| !axis.is_time()))
+                .map(|(fastest, slowest)| (fastest.seconds_per_iteration, slowest.seconds_per_iteration)),
+            revision: entry.inputs.revision.clone(),
             leak_bytes: reading.leak_rate().map(|rate| axis.per_unit(rate)),
             peak_bytes: reading.peak_within(shortest).filter(|peak| *peak > 0 && is_whole(reading)),
         };

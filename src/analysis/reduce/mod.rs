@@ -16,11 +16,12 @@ use self::edit::{Edit, Listing};
 use self::search::{Program, minimise};
 use crate::judge::{CaseSummary, Kind};
 use crate::model::{Layer, Status, Verdict};
-use crate::record::scenario::{Case, Choices, Limits, Plan, Runtime, record_memory};
+use crate::record::scenario::{Case, Choices, Limits, Plan};
 use crate::scenario::select::Selected;
 use crate::scenario::{DeviceChoice, Overrides};
 use crate::util::Source;
 use crate::util::system::Machine;
+use crate::workload::Ready;
 
 /// A long run is cut to about this for the trials, if it shows the same leak that way.
 const SECONDS_PER_TRIAL: f64 = 0.3;
@@ -30,7 +31,8 @@ const PATIENCE: u32 = 10;
 const MIN_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Reducer<'a> {
-    pub runtime: &'a Runtime,
+    /// The case that is reduced, whose packages, folder and variables each trial keeps.
+    pub ready: &'a Ready,
     pub machine: &'a Machine,
     pub limits: Limits,
 }
@@ -87,7 +89,9 @@ impl Reducer<'_> {
     /// The memory pass alone, and the time that it took.
     pub fn measure(&self, case: &Case, limits: Limits) -> (CaseSummary, Duration) {
         let started = Instant::now();
-        let (recording, _) = record_memory(self.runtime, &Case { shows_output: false, ..case.clone() }, limits);
+        let mut ready = self.ready.clone();
+        ready.case = Case { shows_output: false, place: ready.case.place, ..case.clone() };
+        let (recording, _) = ready.record_memory(limits);
         (CaseSummary::new(&recording, &case.scenario.source, self.machine, ""), started.elapsed())
     }
 
@@ -145,7 +149,7 @@ impl Reducer<'_> {
             Selected { source: Source::new(Path::new(&case.scenario.source.path), text), is_from_folder: false };
         let overrides = Overrides { engine: case.overrides.engine, ..Overrides::default() };
         let choices = Choices { overrides, ..Choices::default() };
-        let plan = Plan::for_builds(&[selected], &choices, std::slice::from_ref(&self.runtime.torch)).ok()?;
+        let plan = Plan::for_builds(&[selected], &choices, std::slice::from_ref(&self.ready.runtime.torch)).ok()?;
         Some(self.measure(plan.cases.first()?, limits).0)
     }
 }
@@ -180,6 +184,13 @@ fn scenario_text(case: &Case, program: &Program, iterations: u64, leaking: Optio
         DeviceChoice::Cpu => Some("device = \"cpu\"".into()),
         DeviceChoice::Cuda => Some("device = \"cuda\"".into()),
     });
+    lines.extend(
+        Some(variant.requires())
+            .filter(|list| !list.is_empty())
+            .map(|list| format!("requires = {}", toml::Value::from(list))),
+    );
+    let variables = toml::Table::from_iter(variant.env().into_iter().map(|(name, value)| (name, value.into())));
+    lines.extend((!variables.is_empty()).then(|| format!("env = {}", toml::Value::from(variables))));
     lines.extend(leaking.map(|layer| format!("# It leaks in `{layer}`.")));
 
     let [setup, step] = program.each_ref().map(Listing::tidy_text);

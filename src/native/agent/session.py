@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import gc
 import linecache
 import math
@@ -14,8 +15,11 @@ from typing import Any
 
 import torch
 
-from . import lines
+from . import _outputs, lines
 from .batch import Batch
+
+# torch imports NumPy where there is one.
+numpy_random: Any = getattr(sys.modules.get("numpy"), "random", None)
 
 
 class Session:
@@ -27,6 +31,7 @@ class Session:
         self._lines_in_file: dict[str, list[int]] = {}
         self.setup_code = self._compile("setup")
         self.step_code = self._compile("step")
+        self.step_keeping_result = compile(job["step_keeping_result"], "<step>", "exec", 0, True)
 
     def _compile(self, part: str) -> CodeType:
         name, text = f"<{part}>", self.job[part]["text"]
@@ -100,8 +105,19 @@ class Session:
         torch.set_num_threads(job["threads"])
         torch.manual_seed(job["seed"])
         random.seed(job["seed"])
+        if numpy_random:
+            numpy_random.seed(job["seed"] % 2**32)
         exec(self.setup_code, self.variables)
 
     def step(self, iteration: int) -> None:
         self.variables["i"] = iteration
         exec(self.step_code, self.variables)
+
+    def describe(self, path: str, blocks: int) -> list[Any]:
+        """Nothing if it is not set, or cannot be read."""
+        variable, *attributes = path.split(".")
+        try:
+            value = functools.reduce(getattr, attributes, self.variables[variable])
+            return _outputs.describe(path, value, blocks)
+        except Exception:
+            return []

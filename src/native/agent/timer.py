@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 
+from .clock import StepClock
 from .probe import Probe
 from .session import Session
 
@@ -26,6 +27,7 @@ class Timer:
         self.is_on_gpu = session.job["device"] != "cpu"
         # The next step's `i`; None when `setup` is due.
         self.iteration: int | None = None
+        self.clock = StepClock()
 
     def wait_for_gpu(self) -> None:
         if self.is_on_gpu:
@@ -33,31 +35,46 @@ class Timer:
 
     def time(self, count: int, size: int, lifetime: int) -> list[float]:
         times = [self.time_batch(size, lifetime) for _ in range(count)]
+        self.tell_device_bytes()
+        return times
+
+    def tell_device_bytes(self) -> None:
         if self.is_on_gpu:
             with open(self.session.job["ring"], "r+b") as file, mmap.mmap(file.fileno(), 0) as ring:
                 struct.pack_into("q", ring, DEVICE_BYTES_OFFSET, torch.cuda.memory_reserved())
-        return times
 
-    def time_with_calibration(self, count: int, size: int, lifetime: int) -> list[list[float]]:
-        def calibration_loop() -> float:
-            return (
-                min(self.probe.call("calibration_loop", CALIBRATION_ROUNDS) for _ in range(2)) / 1e9
-            )
+    def calibration_loop(self) -> float:
+        return min(self.probe.call("calibration_loop", CALIBRATION_ROUNDS) for _ in range(2)) / 1e9
 
-        batches = [
-            (calibration_loop(), *self.time(1, size, lifetime), calibration_loop())
-            for _ in range(count)
-        ]
-        return [[seconds, max(before, after)] for before, seconds, after in batches]
+    def next_iteration(self, lifetime: int) -> int:
+        if self.iteration is None or self.iteration >= lifetime:
+            self.session.set_up()
+            self.wait_for_gpu()
+            self.iteration = 0
+        return self.iteration
+
+    def time_steps(self, count: int, size: int, lifetime: int, keeps_result: bool) -> object:
+        first, session, variables = self.next_iteration(lifetime), self.session, self.session.variables
+        self.iteration = first + count * size
+        code = session.step_keeping_result if keeps_result else session.step_code
+        times, before, lap = [], self.calibration_loop(), self.clock.lap
+        self.clock.start()
+        for start in range(first, self.iteration, size):
+            for variables["i"] in range(start, start + size):
+                exec(code, variables)
+            times.append(lap())
+        if self.is_on_gpu:
+            self.wait_for_gpu()
+            share = lap() / count
+            times = [seconds + share for seconds in times]
+            self.tell_device_bytes()
+        return [times, max(before, self.calibration_loop())]
 
     def time_batch(self, steps: int, lifetime: int) -> float:
         """Any `setup` in between is left out."""
         seconds, code, variables = 0.0, self.session.step_code, self.session.variables
         while steps > 0:
-            if self.iteration is None or self.iteration >= lifetime:
-                self.session.set_up()
-                self.wait_for_gpu()
-                self.iteration = 0
+            self.iteration = self.next_iteration(lifetime)
             end = min(lifetime, self.iteration + steps)
             started = time.perf_counter()
             for variables["i"] in range(self.iteration, end):

@@ -8,6 +8,7 @@ import os
 import sys
 from os import getcwd
 from os.path import dirname, join, normpath
+from time import monotonic
 from types import CodeType
 from typing import Any
 
@@ -32,8 +33,10 @@ class Agent:
         # The counter calls these, and does not keep them alive.
         self.listeners = [guarded(self.on_exec), guarded(self.axes.on_iteration)]
         self.collector = (gc.isenabled, gc.disable, gc.enable)
+        # A timed program gets its iterations found, and nothing else.
+        self.only_times = "TORCHLEAK_ONLY_TIME" in os.environ
 
-    def start(self) -> None:
+    def prepare_to_count(self) -> None:
         try:
             lines.follow()
         except Exception as error:
@@ -44,7 +47,12 @@ class Agent:
         if counter.misses_objects():
             native.tl_announce(counter.MISSES_OBJECTS)
         gc.callbacks.append(native.tl_keep_free_lists_full(*self.collector))
-        native.tl_listen(*map(id, self.listeners), MAILBOX.encode())
+
+    def start(self) -> None:
+        if not self.only_times:
+            self.prepare_to_count()
+        on_exec, on_iteration = map(id, self.listeners)
+        native.tl_listen(None if self.only_times else on_exec, on_iteration, MAILBOX.encode())
         atexit.register(guarded(self.stop))
         os.register_at_fork(after_in_child=guarded(self.axes.forget))
         if "torch" in sys.modules:
@@ -57,7 +65,8 @@ class Agent:
         native.tl_listen(None, None, None)
         try:
             post("Exiting")
-            native.tl_check_at_exit()
+            if not self.only_times:
+                native.tl_check_at_exit()
         finally:
             native.tl_follow_frames(None)
 
@@ -96,8 +105,10 @@ class Agent:
 
         def execute_and_tell(module: Any) -> None:
             del spec.loader.exec_module
+            started = monotonic()
             execute(module)
             if self in sys.meta_path:
+                guarded(post)("ImportedTorchIn", monotonic() - started)
                 sys.meta_path.remove(self)
                 guarded(self.on_torch)()
 
@@ -108,7 +119,8 @@ class Agent:
         torch = sys.modules["torch"]
         post("Torch", str(torch.__version__))
         guarded(self.axes.hook)(torch)
-        guarded(self.load_probe)(torch)
+        if not self.only_times:
+            guarded(self.load_probe)(torch)
         native.tl_start_checks_over()
         post("HasLoaded", "Torch")
 

@@ -135,6 +135,8 @@ class Server:
             return {"Examined": recorder.examine(**arguments)}
         if name == "Time":
             return {"Timed": timer.time(**arguments)}
-        if name == "TimeWithCalibration":
-            return {"TimedWithCalibration": timer.time_with_calibration(**arguments)}
+        if name == "TimeSteps":
+            return {"TimedSteps": timer.time_steps(**arguments)}
+        if name == "Describe":
+            return {"Described": [timer.session.describe(*each) for each in arguments["variables"]]}
         return {"Profiled": timer.profile(**arguments)}

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Watcher;
 use super::trace::Trace;
 use crate::judge::{Assessment, Decision, assess, caches};
-use crate::model::{Axis, Cause, CopiedPages, Doubt, Layer, Placement, Site, SiteName, Trend, Verdict};
+use crate::model::{Axis, Cause, CopiedPages, Doubt, Layer, Placement, Site, SiteName, Stop, Trend, Verdict};
 use crate::native::shared_counters::{COUNTS_TENSORS, MIN_LOOP_ITERATIONS, MISSES_OBJECTS, Place, why_not_searched};
 use crate::recording::{Build, Ending, Facts, GpuFacts, Memory, ProgramState, Recording, Watched};
 use crate::util::system::Resident;
@@ -209,10 +209,6 @@ impl Watcher {
     fn facts(&self, segment: &Segment, state: ProgramState) -> Facts {
         let uses_gpu = segment.trace.samples.iter().any(|sample| sample.device.is_some());
         let gpu = self.gpu.clone().or_else(|| self.meter.card()).filter(|_| uses_gpu);
-        let failure = state
-            .failure()
-            .filter(|_| !self.is_soaked)
-            .map(|how| Cause::ProgramFailed.because(format!("the program {how}")));
         let mut notes = Vec::from_iter(self.notes.iter().cloned());
         if !segment.counts_heap && self.is_injected {
             notes.push(
@@ -222,10 +218,11 @@ impl Watcher {
             );
         }
         notes.extend(Resident::caveat());
-        notes.extend(self.is_soaked.then(|| "It was watched for the whole time of `--for`.".into()));
+        notes.extend(self.is_soaked.then(|| "It was ended once it had run for as long as was asked.".into()));
         let axis = segment.main_loop.map_or(Axis::Clock, |(_, axis)| axis);
         let teardown_from = Some(segment.iterations.end).filter(|end| axis.is_time() && *end < u64::MAX);
         let watched = Watched {
+            command: None,
             axis,
             teardown_from,
             last_trial_at: segment.trace.last_trial_at,
@@ -247,12 +244,18 @@ impl Watcher {
                 memory_bytes,
                 driver_reading: Some(self.meter.scope()),
             }),
-            ending: self.stop.clone().or(failure).map_or(Ending::Completed, Ending::Stopped),
+            ending: self.why_stopped(state).map_or(Ending::Completed, Ending::Stopped),
             misses_objects: segment.capabilities & MISSES_OBJECTS != 0,
             room_bytes: self.room_bytes,
+            budgets: self.budgets,
             watched: Some(watched),
             ..Facts::default()
         }
+    }
+
+    pub(super) fn why_stopped(&self, state: ProgramState) -> Option<Stop> {
+        let failure = state.failure().filter(|_| !self.is_soaked);
+        self.stop.clone().or(failure.map(|how| Cause::ProgramFailed.because(format!("the program {how}"))))
     }
 
     fn memory(&self, Segment { trace, iterations, main_loop, counts_heap, .. }: &Segment) -> Memory {

@@ -46,6 +46,12 @@ impl Loops {
         self.0.iter().any(|looping| looping.pid == pid)
     }
 
+    /// With its count of iterations.
+    pub fn longest(&self) -> Option<(&Trace, u64)> {
+        let chosen = self.0.iter().filter_map(Loop::chosen).map(|(_, trace, iterations)| (trace, iterations));
+        chosen.max_by_key(|(_, iterations)| *iterations)
+    }
+
     pub fn note_trial(&mut self, pid: u32, axis: usize, iteration: u64) {
         let own = self.0.iter_mut().rfind(|looping| looping.pid == pid).zip(Axis::OF_PROGRAMS.get(axis));
         if let Some((trace, _)) = own.and_then(|(looping, axis)| looping.traces.get_mut(axis)) {

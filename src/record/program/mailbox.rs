@@ -23,6 +23,8 @@ pub enum Message {
     Note(String),
     /// Its version.
     Torch(String),
+    /// In seconds.
+    ImportedTorchIn(f64),
     /// For the torch in this folder.
     WantsProbe(String),
     HasLoaded(Stage),

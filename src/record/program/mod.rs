@@ -15,10 +15,12 @@ mod peaks;
 mod processes;
 mod root_process;
 mod sources;
+mod timing;
 mod trace;
 mod tree;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -33,7 +35,7 @@ use self::loops::Loops;
 use self::mailbox::{Mailbox, Message};
 use self::processes::Processes;
 use self::sources::Sources;
-use crate::model::{Axis, Stop, Version};
+use crate::model::{Axis, Budgets, Stop, Version};
 use crate::native::gpu::nvml::ProcessMeter;
 use crate::native::process::{path_through_proc, signal};
 use crate::recording::{Build, LiveFolder, ProgramState, Recording};
@@ -42,6 +44,7 @@ use crate::util::{Throttle, terminal};
 
 /// Limits saving to 1/50 of wall time.
 const PAUSE_PER_SAVE: u32 = 50;
+const TICK: Duration = Duration::from_micros((Axis::SECONDS_PER_TICK * 1e6) as u64);
 const MAX_NOTES: usize = 10;
 /// A wait for a holder search that is longer than this is explained.
 const SILENT_WAIT: Duration = Duration::from_millis(500);
@@ -51,12 +54,15 @@ const BETWEEN_READINGS_OF_ROOM: Duration = Duration::from_millis(250);
 pub struct WatchLimits {
     /// Unlike a timeout, its end is no failure.
     pub soak: Option<Duration>,
+    /// Like `soak`, by the longest loop.
+    pub iterations: Option<u64>,
     pub timeout: Option<Duration>,
     pub max_memory_bytes: Option<u64>,
 }
 
 pub struct Watcher {
     name: String,
+    pub budgets: Budgets,
     started: Instant,
     processes: Processes,
     mailbox: Mailbox,
@@ -67,6 +73,8 @@ pub struct Watcher {
     sources: Sources,
     /// As Python spells it, and as a number.
     torch: Option<(String, Option<Version>)>,
+    /// What the first `import torch` took.
+    import_seconds: Option<f64>,
     gpu: Option<(i8, String, u64)>,
     notes: IndexSet<String>,
     /// The program was given our counter to load.
@@ -78,15 +86,20 @@ pub struct Watcher {
     room_throttle: Throttle,
     /// Why we ended the program.
     stop: Option<Stop>,
-    /// The time of `--for` is up, so what the program does now is its teardown.
+    /// It has run for as long as was asked, so what the program does now is its teardown.
     is_soaked: bool,
     early_findings: EarlyFindings,
 }
 
 impl Watcher {
-    pub fn new(name: String) -> Result<Watcher> {
+    /// The program's files are named from the first of `roots` that they are in.
+    pub fn new(name: String, roots: Vec<PathBuf>) -> Result<Watcher> {
+        let mut sources = Sources::default();
+        sources.roots = roots;
         Ok(Watcher {
             name,
+            budgets: Budgets::default(),
+            import_seconds: None,
             started: Instant::now(),
             processes: Processes::new().context("cannot create shared memory")?,
             mailbox: Mailbox::new().context("cannot create shared memory")?,
@@ -94,7 +107,7 @@ impl Watcher {
             clock: Clock::default(),
             searches: HolderSearches::default(),
             meter: ProcessMeter::open(),
-            sources: Sources::default(),
+            sources,
             torch: None,
             gpu: None,
             notes: IndexSet::new(),
@@ -133,38 +146,19 @@ impl Watcher {
         &mut self,
         program: &mut Program,
         limits: WatchLimits,
-        folder: &mut LiveFolder,
+        mut folder: Option<&mut LiveFolder>,
         mut on_leak: impl FnMut(&Recording),
     ) -> (Build, Vec<Recording>) {
-        self.started = Instant::now();
-        self.room_bytes = Machine::available_memory_bytes().into_iter().chain(limits.max_memory_bytes).min();
         let mut saving = Throttle::saving(PAUSE_PER_SAVE);
-        let state = loop {
-            let state = program.state();
-            self.poll(program.pid, state == ProgramState::Running && !self.is_soaked);
-            if state != ProgramState::Running {
-                break state;
+        let state = self.run_to_end(program, limits, |watcher, _| {
+            if let Some(folder) = &mut folder {
+                saving.run(|| watcher.save_so_far(folder, &mut on_leak));
             }
-            self.enforce(limits, program);
-            self.publish_room(limits);
-            if program.is_detached() {
-                break state;
-            }
-            saving.run(|| {
-                let cases = self.cases_so_far(&mut on_leak);
-                if let Err(error) = folder.save(&self.build(), &cases) {
-                    // Noted once, though a full disk stops each save at another file.
-                    self.note(format!(
-                        "The recording could not be saved while the program ran: {}",
-                        error.root_cause()
-                    ));
-                }
-            });
-            std::thread::sleep(Duration::from_secs_f64(Axis::SECONDS_PER_TICK));
-        };
+            std::thread::sleep(TICK);
+        });
         // First without the holders, in case that wait is cut short.
         if self.processes.searcher.is_some() && self.has_growth(state) {
-            let _ = folder.save(&self.build(), &self.last_cases(state));
+            let _ = folder.map(|folder| folder.save(&self.build(), &self.last_cases(state)));
             self.wait_for_search(|| program.has_new_signal());
         }
         if let Some(fork) = self.processes.searcher {
@@ -172,6 +166,38 @@ impl Watcher {
             self.wait_for_search(|| program.has_new_signal());
         }
         (self.build(), self.last_cases(state))
+    }
+
+    /// `pause` lets a tick pass.
+    fn run_to_end(
+        &mut self,
+        program: &mut Program,
+        limits: WatchLimits,
+        mut pause: impl FnMut(&mut Watcher, &mut Program),
+    ) -> ProgramState {
+        self.started = Instant::now();
+        self.room_bytes = Machine::available_memory_bytes().into_iter().chain(limits.max_memory_bytes).min();
+        loop {
+            let state = program.state();
+            self.poll(program.pid, state == ProgramState::Running && !self.is_soaked);
+            if state != ProgramState::Running {
+                return state;
+            }
+            self.enforce(limits, program);
+            self.publish_room(limits);
+            if program.is_detached() {
+                return state;
+            }
+            pause(self, program);
+        }
+    }
+
+    fn save_so_far(&mut self, folder: &mut LiveFolder, on_leak: &mut impl FnMut(&Recording)) {
+        let cases = self.cases_so_far(on_leak);
+        if let Err(error) = folder.save(&self.build(), &cases) {
+            // Noted once, though a full disk stops each save at another file.
+            self.note(format!("The recording could not be saved while the program ran: {}", error.root_cause()));
+        }
     }
 
     fn poll(&mut self, root: u32, is_running: bool) {
@@ -200,6 +226,7 @@ impl Watcher {
                     let version = numbers.and_then(|numbers| numbers.trim_end_matches('.').parse().ok());
                     self.torch.get_or_insert((name, version));
                 }
+                Message::ImportedTorchIn(seconds) => _ = self.import_seconds.get_or_insert(seconds),
                 Message::Gpu(index, name, bytes) => _ = self.gpu.get_or_insert((index, name, bytes)),
                 Message::WantsProbe(folder) => self.mailbox.send_probe_for(folder),
                 Message::HasLoaded(stage) => {
@@ -216,7 +243,10 @@ impl Watcher {
 
     fn enforce(&mut self, limits: WatchLimits, program: &mut Program) {
         let is_over = |most: &u64| self.clock.resident_bytes.is_some_and(|bytes| bytes as u64 > *most);
-        if self.stop.is_none() && limits.soak.is_some_and(|soak| self.started.elapsed() > soak) {
+        let has_iterations = |wanted| self.loops.longest().is_some_and(|(_, iterations)| iterations >= wanted);
+        let is_soaked = limits.soak.is_some_and(|soak| self.started.elapsed() > soak)
+            || limits.iterations.is_some_and(has_iterations);
+        if self.stop.is_none() && is_soaked {
             self.is_soaked = true;
             program.end();
         } else if let Some(most) = limits.max_memory_bytes.filter(is_over) {

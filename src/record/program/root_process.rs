@@ -2,8 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, ErrorKind};
-use std::os::fd::AsFd;
+use std::io::ErrorKind;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
@@ -76,19 +75,10 @@ impl Program {
     }
 
     /// Without `injected`, nothing is loaded into it.
-    pub fn start(
-        words: &[OsString],
-        injected: Option<(&Injected, Vec<(&str, OsString)>)>,
-        stdout_to_stderr: bool,
-    ) -> Result<Program> {
-        let mut command = Command::new(&words[0]);
-        command.args(&words[1..]);
-        if stdout_to_stderr {
-            command.stdout(io::stderr().as_fd().try_clone_to_owned()?);
-        }
-        let mut counter = Vec::new();
+    pub fn start(mut command: Command, injected: Option<(&Injected, Vec<(&str, OsString)>)>) -> Result<Program> {
+        let (name, mut counter) = (command.get_program().to_owned(), Vec::new());
         if let Some((injected, environment)) = injected {
-            let (value, files) = preload(Some(&injected.counter_path()), &[])?;
+            let (value, files) = preload(&command, Some(&injected.counter_path()), &[])?;
             command.env("LD_PRELOAD", value).env("TORCHLEAK_AGENT", &injected.folder).envs(environment);
             counter = files;
         }
@@ -96,13 +86,13 @@ impl Program {
         signal_when_we_die(&mut command, SIGTERM);
         let (signals, sentinel) = (signals()?, sentinel());
         let child = command.spawn().map_err(|error| match error.kind() {
-            ErrorKind::NotFound if words[0].as_encoded_bytes().ends_with(b".py") => {
+            ErrorKind::NotFound if name.as_encoded_bytes().ends_with(b".py") => {
                 anyhow!("there is no such command. To run a script, put its interpreter before it, such as `python`")
             }
             ErrorKind::NotFound => anyhow!("there is no such command"),
             _ => error.into(),
         });
-        let child = child.with_context(|| format!("cannot start `{}`", words[0].display()))?;
+        let child = child.with_context(|| format!("cannot start `{}`", name.display()))?;
         Ok(Program { pid: child.id(), child: Some(child), signals, sentinel, asked_to_end_at: None, _counter: counter })
     }
 

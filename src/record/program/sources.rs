@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::native::shared_counters::Place;
 
@@ -11,6 +11,8 @@ const MAX_QUOTE_LENGTH: usize = 200;
 
 #[derive(Default)]
 pub struct Sources {
+    /// Files are named from the first of these that they are in.
+    pub roots: Vec<PathBuf>,
     paths: HashMap<i64, String>,
     /// By path, each with its name and its text.
     cells: HashMap<String, (String, String)>,
@@ -31,9 +33,9 @@ impl Sources {
         self.paths.get(&file).map_or(String::new(), |path| self.name_of_path(path))
     }
 
-    /// Below the current folder where it can be, as the user knows it.
+    /// As the user knows it.
     pub fn name_of_path(&self, path: &str) -> String {
-        let below = std::env::current_dir().ok().and_then(|here| Path::new(path).strip_prefix(here).ok());
+        let below = self.roots.iter().find_map(|root| Path::new(path).strip_prefix(root).ok());
         self.cells
             .get(path)
             .map_or_else(|| below.unwrap_or(Path::new(path)).display().to_string(), |(name, _)| name.clone())

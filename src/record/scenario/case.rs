@@ -1,13 +1,15 @@
 //! Takes one case through its passes.
 
+use std::thread;
+
 use super::examine::examine;
 use super::process::{Worker, unexpected};
 use super::so_far::SoFar;
-use super::{Case, Limits, Runtime, Timer, after_exit};
+use super::{Case, Limits, Pair, Runtime, Side, later_passes};
 use crate::judge::select::Selection;
 use crate::judge::{Policy, decide};
+use crate::libtorch::PINNED_VERSION;
 use crate::model::{Cause, Placement, Stop, Version};
-use crate::native::gpu::nvml::Card;
 use crate::native::messages::{Budget, Pass, Reply, Request};
 use crate::recording::{Build, Ending, Facts, GpuFacts, Recording, RunFolder};
 use crate::scenario::Engine;
@@ -25,10 +27,14 @@ const SLOW_SHARE_OF_BUDGET: f64 = 0.2;
 const MAX_ITERATIONS: u64 = 1 << 20;
 const MAX_GROWTH_BYTES: u64 = 1 << 30;
 
+/// Walking a scenario's syntax tree recurses once for each level of it.
+const STACK_BYTES: usize = 64 << 20;
+
 const CHILDREN_LEFT_OUT: &str = "The scenario started child processes, such as a DataLoader's workers, whose memory was left out. \
                                  To measure them too, use `torchleak export` and run the script under `torchleak watch`.";
 
-fn unmeasured(case: &Case, build: &str, torch: Version, device: Placement) -> Recording {
+/// With all that is known before it runs, which may be that it cannot.
+pub fn unmeasured(case: &Case, build: &str, torch: Version, device: Placement) -> Recording {
     let source = &case.scenario.source;
     let mut recording = Recording::new(Facts {
         scenario: source.name.clone(),
@@ -41,7 +47,8 @@ fn unmeasured(case: &Case, build: &str, torch: Version, device: Placement) -> Re
         seed: case.variant.seed,
         threads: case.variant.threads,
         params: case.variant.params.iter().map(|param| (param.name.clone(), param.value.to_string())).collect(),
-        expected: case.expected(torch, device),
+        expected: case.expectation(torch, device).and_then(|expectation| expectation.outcome),
+        budgets: case.expectation(torch, device).map(|expectation| expectation.budgets).unwrap_or_default(),
         caveats: Resident::caveat().into_iter().collect(),
         ..Facts::default()
     });
@@ -55,37 +62,85 @@ fn unmeasured(case: &Case, build: &str, torch: Version, device: Placement) -> Re
 }
 
 /// A case of a matrix whose libtorch could not be had.
-pub fn without_libtorch(case: &Case, name: &str, version: Version, device: Placement, why: &str) -> (Recording, Build) {
-    let mut recording = unmeasured(case, name, version, device);
+pub fn without_libtorch(
+    case: &Case,
+    name: &str,
+    version: Option<Version>,
+    device: Placement,
+    why: &str,
+) -> (Recording, Build) {
+    let mut recording = unmeasured(case, name, version.unwrap_or(PINNED_VERSION), device);
+    recording.facts.torch = version;
     if recording.stop().is_none() {
         recording.facts.ending = Ending::Stopped(Cause::NoLibtorch.because(why));
     }
-    (recording, Build::named(name.into(), Some(version)))
+    (recording, Build::named(name.into(), version))
 }
 
-/// Every pass. Whatever goes wrong in one is part of the recording.
-pub fn record(runtime: &Runtime, case: &Case, limits: Limits) -> (Recording, Build) {
-    record_saving(runtime, case, limits, None)
+/// Every pass. Whatever goes wrong in one is part of the recording. A long case is saved into `folder` now and then.
+pub fn record(side: Side, limits: Limits, folder: Option<&mut RunFolder>) -> (Recording, Build) {
+    // It loads libtorch during the memory pass, which no neighbour can disturb.
+    let spare = Worker::start(side.runtime, side.case, limits, Pass::Timing).ok();
+    let (mut recording, build) = memory_pass(side.runtime, side.case, limits, folder);
+    finish_alone(side, spare, limits, &mut recording);
+    (recording, build)
 }
 
-/// Like `record`, and saves a long case into `folder` now and then, as far as it has come.
-pub fn record_saving(
-    runtime: &Runtime,
-    case: &Case,
+/// Like `record` on each side, but the two are timed in turns. There is no pair if either stopped.
+pub fn record_pair(
+    sides: [Side; 2],
     limits: Limits,
     folder: Option<&mut RunFolder>,
-) -> (Recording, Build) {
-    // It loads libtorch during the memory pass, which no neighbour can disturb.
-    let spare = Worker::start(runtime, case, limits, Pass::Timing).ok();
-    let (mut recording, build) = memory_pass(runtime, case, limits, folder);
+) -> ([(Recording, Build); 2], Option<Pair>) {
+    let spares = sides.map(|side| Worker::start(side.runtime, side.case, limits, Pass::Timing).ok());
+    let mut recorded = memory_passes(sides, limits, folder);
+    let mut recordings = recorded.each_mut().map(|(recording, _)| recording);
+    if recordings.iter().all(|recording| recording.stop().is_none()) {
+        match later_passes::record(sides.into_iter().zip(spares).collect(), limits, &mut recordings) {
+            Ok(pair) => return (recorded, Some(pair)),
+            Err((at, stop)) => stop_later(recordings[at], stop),
+        }
+    }
+    sides.into_iter().zip(recordings).for_each(|(side, recording)| finish_alone(side, None, limits, recording));
+    (recorded, None)
+}
+
+/// Counts do not depend on a neighbour, so both run at once where they can. Each then has half of the memory.
+fn memory_passes(sides: [Side; 2], limits: Limits, mut folder: Option<&mut RunFolder>) -> [(Recording, Build); 2] {
+    let has_cores = thread::available_parallelism().is_ok_and(|cores| cores.get() > 1);
+    let mut together = [None, None];
+    if has_cores && sides.iter().all(|side| side.can_share_machine()) {
+        let half = Limits { max_memory_bytes: limits.max_memory_bytes / 2, ..limits };
+        let pass = |at: usize, folder| memory_pass(sides[at].runtime, sides[at].case, half, folder);
+        together = thread::scope(|scope| {
+            let new = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || pass(1, None));
+            [Some(pass(0, folder.as_deref_mut())), new.ok().and_then(|new| new.join().ok())]
+        });
+    }
+    // Beside the other it may have lacked memory, a port or a file.
+    let stands = |(recording, _): &(Recording, Build)| {
+        recording
+            .stop()
+            .is_none_or(|stop| stop.cause.is_skip() || matches!(stop.cause, Cause::Interrupted | Cause::Timeout))
+    };
+    [0, 1].map(|at| {
+        let alone = || memory_pass(sides[at].runtime, sides[at].case, limits, folder.take().filter(|_| at == 0));
+        together[at].take().filter(stands).unwrap_or_else(alone)
+    })
+}
+
+fn finish_alone(side: Side, spare: Option<Worker>, limits: Limits, recording: &mut Recording) {
     // A case that did not finish its memory pass would only fail again.
     if recording.stop().is_none()
-        && let Err(mut stop) = record_later_passes(runtime, case, limits, spare, &mut recording)
+        && let Err((_, stop)) = later_passes::record(vec![(side, spare)], limits, &mut [&mut *recording])
     {
-        stop.diagnostic.message += " (in a later pass; the memory pass finished)";
-        recording.facts.ending = Ending::Stopped(stop);
+        stop_later(recording, stop);
     }
-    (recording, build)
+}
+
+fn stop_later(recording: &mut Recording, mut stop: Stop) {
+    stop.diagnostic.message += " (in a later pass; the memory pass finished)";
+    recording.facts.ending = Ending::Stopped(stop);
 }
 
 /// The memory pass alone.
@@ -95,7 +150,7 @@ pub fn record_memory(runtime: &Runtime, case: &Case, limits: Limits) -> (Recordi
 
 fn memory_pass(runtime: &Runtime, case: &Case, limits: Limits, folder: Option<&mut RunFolder>) -> (Recording, Build) {
     let placement = runtime.placement(case);
-    let mut recording = unmeasured(case, &runtime.torch.name, runtime.torch.version, placement);
+    let mut recording = unmeasured(case, runtime.name(), runtime.torch.version, placement);
     if recording.stop().is_some() {
         return (recording, runtime.build(None));
     }
@@ -106,7 +161,7 @@ fn memory_pass(runtime: &Runtime, case: &Case, limits: Limits, folder: Option<&m
             return (recording, runtime.build(None));
         }
     };
-    let unfinished = unmeasured(case, &runtime.torch.name, runtime.torch.version, placement);
+    let unfinished = unmeasured(case, runtime.name(), runtime.torch.version, placement);
     let mut so_far = SoFar::new(case, unfinished, runtime.build(None), folder);
     let outcome = match case.variant.iterations {
         Some(iterations) => run_to(&mut worker, iterations, None, &mut so_far).map(|ran| (ran, Ending::Completed)),
@@ -175,37 +230,4 @@ fn run_until_settled(
         }
         target *= 2;
     }
-}
-
-/// Bare time, the profile, and `after_exit`, in processes that have no counters.
-fn record_later_passes(
-    runtime: &Runtime,
-    case: &Case,
-    limits: Limits,
-    spare: Option<Worker>,
-    recording: &mut Recording,
-) -> Result<(), Stop> {
-    let iterations = recording.facts.iterations;
-    let mut timer = Timer::new(runtime, case, limits, iterations, spare);
-    recording.facts.batches = timer.some_batches()?;
-    let profile = timer.profile()?;
-    recording.facts.profiled_iterations = Some(profile.iterations);
-    (recording.kernels, recording.statements) = (profile.kernels, profile.statements);
-    drop(timer);
-
-    if case.variant.after_exit {
-        let gpu = runtime.gpu.as_ref().filter(|_| recording.facts.device.is_gpu());
-        let card = gpu.and_then(|gpu| Card::open(&gpu.uuid).ok());
-        let run_process = || {
-            let mut worker = Worker::start(runtime, case, limits, Pass::Timing)?;
-            worker.ask(&Request::Time { count: 1, size: iterations, lifetime: iterations }).map(drop)
-        };
-        match after_exit::read_host() {
-            Ok(_) => {
-                recording.facts.after_exit = Some(after_exit::measure(|| card.as_ref()?.unowned_bytes(), run_process)?)
-            }
-            Err(error) => recording.facts.caveats.push(format!("Memory after exit was not measured: {error}.")),
-        }
-    }
-    Ok(())
 }

@@ -1,7 +1,7 @@
 //! The command and the first message that start a worker, on either engine.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -27,7 +27,7 @@ impl Backend {
     pub fn build(cache: &Cache, torch: &Libtorch, engine: Engine) -> Result<Backend> {
         Ok(match engine {
             Engine::Libtorch => Backend::Libtorch(native::build(cache, torch)?),
-            Engine::Python => Backend::Python {
+            Engine::Python | Engine::Auto => Backend::Python {
                 interpreter: torch.python.clone().context("this libtorch has no Python")?,
                 injected: Injected::build(cache)?,
                 probe: native::python_probe(cache, torch)?,
@@ -44,7 +44,14 @@ impl Backend {
 }
 
 impl Runtime {
-    pub(super) fn worker_command(&self) -> Command {
+    /// Its python engine then runs in this interpreter, which must import the same torch.
+    pub fn use_interpreter(&mut self, python: PathBuf) {
+        if let Backend::Python { interpreter, .. } = &mut self.backend {
+            *interpreter = python;
+        }
+    }
+
+    pub(super) fn worker_command(&self, case: &Case) -> Command {
         let mut command = match &self.backend {
             Backend::Libtorch(_) => Command::new(&self.executable),
             Backend::Python { interpreter, .. } => Command::new(interpreter),
@@ -54,20 +61,20 @@ impl Runtime {
             command.arg(injected.bootstrap_path()).env("PYTHONHASHSEED", "0").env_remove("PYTHONMALLOC");
             // Under `watch`, a worker is not the program.
             command.env_remove("TORCHLEAK_AGENT").env_remove("TORCHLEAK_SHARED_COUNTERS");
-            if !self.torch.packages.is_empty() {
-                // The user's own packages must not take the place of the version that was asked for.
-                command.env("PYTHONNOUSERSITE", "1").env_remove("PYTHONHOME");
-                // Some of its packages come without bytecode, and compiling that takes seconds at each start.
-                command.env_remove("PYTHONDONTWRITEBYTECODE");
-            }
+            self.torch.isolate(command.current_dir(&case.place.folder));
         } else {
             command.arg("worker");
         }
+        self.set_variables(&mut command, case);
+        command
+    }
+
+    pub fn set_variables(&self, command: &mut Command, case: &Case) {
         if let Some(tuning) = &self.tuning {
             tuning_variables().keys().for_each(|name| _ = command.env_remove(name));
             command.envs(tuning);
         }
-        command
+        command.envs(&case.place.variables);
     }
 
     /// The worker gives its sites the numbers that they have in `earlier`.
@@ -94,9 +101,10 @@ impl Runtime {
                     "probe": probe,
                     "ring": ring,
                     "path": source.path,
-                    "folders": import_folders(Path::new(&source.path)),
+                    "folders": Vec::from_iter(case.place.imports.iter().filter_map(|folder| folder.to_str())),
                     "setup": code(&variant.setup),
                     "step": code(&variant.step),
+                    "step_keeping_result": variant.step.keeping_result().text,
                     "params": crate::scenario::literal::assignments(&variant.params),
                     "seed": variant.seed,
                     "threads": variant.threads,
@@ -104,7 +112,7 @@ impl Runtime {
                     "max_bytes": if let Pass::Memory { max_bytes } = pass { Some(max_bytes) } else { None },
                     "shows_output": shows_output,
                     "sites": Vec::from_iter(earlier.sites.values().map(|site| (site.line, &site.operator))),
-                    "users_preload": std::env::var_os("LD_PRELOAD").map(text),
+                    "users_preload": case.place.variables.get("LD_PRELOAD").cloned().or(std::env::var_os("LD_PRELOAD")).map(text),
                 })
             }),
         };
@@ -116,10 +124,4 @@ impl Runtime {
 fn code(code: &Code) -> Value {
     let starts = [0].into_iter().chain(code.text.match_indices('\n').map(|(at, _)| at + 1));
     json!({"text": code.text, "lines": Vec::from_iter(starts.map(|start| code.line_in_file(start)))})
-}
-
-/// As for a script: its own folder. And the current one, from which `reduce` and a manifest run it.
-fn import_folders(scenario: &Path) -> Vec<String> {
-    let folders = [scenario.parent().unwrap_or(Path::new("")), Path::new("")].map(|folder| Path::new(".").join(folder));
-    folders.iter().filter_map(|folder| folder.canonicalize().ok()?.into_os_string().into_string().ok()).collect()
 }

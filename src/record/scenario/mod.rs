@@ -4,8 +4,11 @@ mod after_exit;
 mod alternate;
 mod case;
 mod examine;
+mod later_passes;
 mod launch;
-mod matrix;
+mod outputs;
+mod passes;
+mod place;
 mod plan;
 mod process;
 mod raised;
@@ -15,9 +18,9 @@ mod timing;
 
 use std::time::Duration;
 
-pub use alternate::Alternation;
-pub use case::{record, record_memory, record_saving, without_libtorch};
-pub use matrix::Matrix;
+pub use alternate::{Failed, Pair, Side, time_pair};
+pub use case::{record, record_memory, record_pair, unmeasured, without_libtorch};
+pub use place::Place;
 pub use plan::{Case, Choices, Invalid, Plan};
 pub use runtime::Runtime;
 pub use timing::Timer;

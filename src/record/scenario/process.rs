@@ -68,11 +68,11 @@ impl Worker {
     ) -> Result<Worker, Stop> {
         let (ring, ring_file) = Ring::create().context("cannot create the sample queue")?;
         let job = runtime.job(case, pass, path_through_proc(&ring_file), earlier)?;
-        let mut command = runtime.worker_command();
+        let mut command = runtime.worker_command(case);
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let counts = matches!(pass, Pass::Memory { .. });
         let counter = counts.then(|| runtime.backend.counter_path());
-        let (preloads, mut shared_files) = preload(counter.as_deref(), &runtime.torch.cpp_runtime())?;
+        let (preloads, mut shared_files) = preload(&command, counter.as_deref(), &runtime.torch.cpp_runtime())?;
         shared_files.push(ring_file);
         if !preloads.is_empty() {
             command.env("LD_PRELOAD", preloads);

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use super::launch::Backend;
 use super::process::{Worker, unexpected};
 use super::{Case, Limits, Plan};
-use crate::libtorch::{Cache, Flavor, Libtorch, Spec};
+use crate::libtorch::{Cache, Libtorch, Spec};
 use crate::model::{Gpu, Placement, Stop};
 use crate::native::messages::{Pass, Reply, Request};
 use crate::native::{self, gpu};
@@ -25,6 +25,8 @@ pub struct Runtime {
     pub(super) executable: PathBuf,
     /// In place of the tuning variables that we were started with.
     pub tuning: Option<IndexMap<String, String>>,
+    /// What reports call it, if that is after a revision or a package.
+    pub label: Option<String>,
 }
 
 impl Runtime {
@@ -42,7 +44,7 @@ impl Runtime {
             Some(Placement::Cuda(index)) => Some(Gpu::find(&executable, index)?),
             _ => None,
         };
-        if wanted.is_some() && spec.release().is_some_and(|release| release.flavor == Flavor::Cpu) {
+        if wanted.is_some() && spec.release().is_some_and(|release| release.flavor.is_cpu_only()) {
             return Err(cpu_only());
         }
         if spec.find(&cache)?.is_none() {
@@ -50,13 +52,13 @@ impl Runtime {
         }
         let torch = match engine {
             Engine::Libtorch => spec.fetch(&cache)?,
-            Engine::Python => spec.fetch_with_python(&cache)?,
+            Engine::Python | Engine::Auto => spec.fetch_with_python(&cache)?,
         };
         if wanted.is_some() && !torch.has_cuda() {
             return Err(cpu_only());
         }
         let backend = Backend::build(&cache, &torch, engine)?;
-        let runtime = Runtime { backend, torch, gpu: None, executable, tuning: None };
+        let runtime = Runtime { backend, torch, gpu: None, executable, tuning: None, label: None };
         if let Some(gpu) = wanted {
             return runtime.on(gpu).with_context(|| format!("libtorch {spec} cannot use the GPU"));
         }
@@ -104,14 +106,13 @@ impl Runtime {
         case.variant.device.place(self.gpu.as_ref().map(|gpu| gpu.index))
     }
 
-    /// What `--device` has to be for builds to be comparable: the GPU only if all of them can use it.
-    pub fn common_device(runtimes: &[&Runtime]) -> Placement {
-        let indices: Option<Vec<_>> = runtimes.iter().map(|runtime| Some(runtime.gpu.as_ref()?.index)).collect();
-        indices.and_then(|indices| indices.first().copied()).map_or(Placement::Cpu, Placement::Cuda)
+    pub fn name(&self) -> &str {
+        self.label.as_ref().unwrap_or(&self.torch.name)
     }
 
     /// `config` is libtorch's account of itself, if it loaded.
-    pub(super) fn build(&self, config: Option<&str>) -> Build {
-        Build { gpu: self.gpu.clone(), ..Build::new(&self.torch, config) }
+    pub fn build(&self, config: Option<&str>) -> Build {
+        let spec = self.label.is_some().then(|| self.torch.name.clone());
+        Build { name: self.name().into(), spec, gpu: self.gpu.clone(), ..Build::new(&self.torch, config) }
     }
 }

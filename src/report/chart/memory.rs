@@ -100,6 +100,7 @@ fn chart(title: &str, note: String, traces: &[Option<&Trace>], axis: Axis, has_u
         entries,
         band: earliest.map(|(at, trace)| (at, if trace.is_plateau() { "filling" } else { "warm-up" })),
         marks: Vec::new(),
+        tips: Vec::new(),
     }
 }
 

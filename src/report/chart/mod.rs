@@ -1,5 +1,6 @@
 //! What a line chart shows. `page::chart` renders it as inline SVG, and `plot` as SVG and PNG files.
 
+pub mod bisection;
 pub mod history;
 pub mod memory;
 mod scale;
@@ -25,6 +26,8 @@ pub enum Stroke {
     WarmUp,
     Curve,
     Fit,
+    /// Each two points are the ends of a vertical bar.
+    Intervals,
     Dots,
 }
 
@@ -45,8 +48,10 @@ pub struct Chart {
     pub entries: usize,
     /// Where the shaded band on the left ends, and its label.
     pub band: Option<(f64, &'static str)>,
-    /// Vertical lines at a history's change points. Only the page has those.
+    /// Vertical lines, where something changed.
     pub marks: Vec<(f64, anstyle::Style)>,
+    /// What pointing at each whole number of the axis shows. Only the page has those.
+    pub tips: Vec<String>,
 }
 
 /// The hue in degrees, if the palette is too small. So many entries are builds in order, which a ramp shows well.
@@ -63,7 +68,7 @@ impl Chart {
     pub fn layout(&self, line: &Polyline) -> (Vec<(f64, f64)>, bool) {
         let position = |point: &Point| (self.x.share(point.at) * WIDTH, (1.0 - self.y.share(point.bytes)) * HEIGHT);
         let positions: Vec<_> = line.points.iter().map(position).collect();
-        let is_dotted = line.stroke == Stroke::Dots || positions.len() < 2;
+        let is_dotted = line.stroke >= Stroke::Intervals || positions.len() < 2;
         (if is_dotted { positions } else { simplified(&positions) }, is_dotted)
     }
 }

@@ -1,5 +1,6 @@
 //! The figures that github-action-benchmark (as `customSmallerIsBetter`) and Bencher track over time.
 
+use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
 use super::named;
@@ -53,6 +54,34 @@ pub fn github(summary: &Summary) -> Vec<Value> {
         }
     }
     entries
+}
+
+/// Version 1 of the Bencher Metric Format, in which a benchmark has a result for each set of parameters.
+pub fn bencher_v1(summary: &Summary) -> Map<String, Value> {
+    let mut benchmarks = IndexMap::<_, IndexMap<_, _>>::new();
+    for case in &summary.cases {
+        let metrics = |Measure { slug, value, interval, .. }: Measure| {
+            let mut metrics = json!({"value": value});
+            if let Some((low, high)) = interval {
+                (metrics["lower_value"], metrics["upper_value"]) = (low.into(), high.into());
+            }
+            if let Some(times) = case.times.filter(|_| slug == "latency") {
+                let parts = [
+                    ("median", times.median_seconds),
+                    ("p99", times.p99_seconds),
+                    ("first_call", times.first_call_seconds),
+                ];
+                parts.into_iter().for_each(|(name, seconds)| metrics[name] = (seconds * 1e9).into());
+            }
+            (slug.to_owned(), metrics)
+        };
+        let measures: Map<_, _> = measures(case).into_iter().map(metrics).collect();
+        if !measures.is_empty() {
+            let result = json!({"parameters": {"torch": case.build, "device": case.device}, "measures": measures});
+            benchmarks.entry(case.title()).or_default().insert((&case.build, case.device.to_string()), result);
+        }
+    }
+    benchmarks.into_iter().map(|(name, results)| (name, results.into_values().collect())).collect()
 }
 
 pub fn bencher(summary: &Summary) -> Map<String, Value> {

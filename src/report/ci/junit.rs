@@ -32,6 +32,9 @@ fn test_of_case(name: &str, case: &CaseSummary) -> TestCase {
     let (status, message) = match case.exit() {
         None => (TestCaseStatus::skipped(), reason),
         Some(Exit::Clean) => (TestCaseStatus::success(), reason),
+        Some(Exit::Finding) if case.exit_by_verdict() != Some(Exit::Finding) => {
+            (TestCaseStatus::non_success(NonSuccessKind::Failure), case.budget_remarks().join(" "))
+        }
         Some(Exit::Finding) => {
             let expected = case.expected.map_or("no leak".into(), |expected| expected.to_string());
             (TestCaseStatus::non_success(NonSuccessKind::Failure), format!("expected {expected}, found {verdict}"))

@@ -17,7 +17,8 @@ pub fn write(summary: &Summary, folder: &Path) -> Result<()> {
     write_markdown(summary, folder)?;
     write_text(&folder.join("junit.xml"), &junit::render(summary)?)?;
     write_json(&folder.join("github-action-benchmark.json"), &benchmarks::github(summary))?;
-    write_json(&folder.join("bencher.json"), &benchmarks::bencher(summary))
+    write_json(&folder.join("bencher.json"), &benchmarks::bencher(summary))?;
+    write_json(&folder.join("bencher-v1.json"), &benchmarks::bencher_v1(summary))
 }
 
 pub fn write_markdown(summary: &Summary, folder: &Path) -> Result<()> {

@@ -37,7 +37,7 @@ impl Overlays {
         let is_unchanged =
             changes.iter().all(|change| change.outcome == Outcome::Unchanged || change.metric == Metric::Time);
         let room = if is_unchanged { MAX_UNCHANGED_DRAWN } else { MAX_DRAWN };
-        if let Some(change) = changes.first().filter(|_| self.0.len() < room) {
+        if let Some(change) = changes.first().filter(|first| first.metric == Metric::Leak && self.0.len() < room) {
             self.0.push(Overlay {
                 change: change.clone(),
                 sides: sides.map(|(case, recording)| traces(case, recording)),

@@ -1,16 +1,16 @@
 //! A comparison in sentences.
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
-use crate::analysis::compare::{Change, Comparison, Metric, Outcome};
-use crate::model::{Axis, Exit, Verdict};
+use crate::analysis::compare::{Change, Comparison, Metric, Outcome, Part};
+use crate::model::{Exit, Verdict};
 use crate::report::words::counted;
 use crate::util::units;
 
 impl Change {
     fn sentence(&self) -> Option<String> {
         let (base, new) = self.base.zip(self.new).filter(|_| self.outcome.is_change())?;
-        let rate = |bytes| Axis::Iterations.rate(bytes);
+        let rate = |bytes| self.axis().rate(bytes);
         let clean = |verdict| if verdict == Some(Verdict::Plateau) { "levels off" } else { "is flat" };
         let (what, [from, to]) = match self.metric {
             Metric::Leak if base == 0.0 => {
@@ -19,12 +19,19 @@ impl Change {
             Metric::Leak if new == 0.0 => {
                 return Some(format!("A leak of {} is gone: memory now {}.", rate(base), clean(self.new_verdict)));
             }
-            Metric::Leak => ("leak", [units::bytes(base), rate(new)]),
-            Metric::Peak => ("peak memory", [base, new].map(units::bytes)),
-            Metric::Time => ("time per iteration", [base, new].map(units::seconds)),
+            Metric::Leak => ("leak".into(), [units::bytes(base), rate(new)]),
+            Metric::Peak => ("peak memory".into(), [base, new].map(units::bytes)),
+            Metric::Time => (self.time_name(), [base, new].map(units::seconds)),
+            Metric::Runs if new > base => return Some("It runs, and on the base it does not.".into()),
+            Metric::Runs => return Some("It ran on the base, and no longer does.".into()),
+            Metric::Output => return None,
         };
         let ratio = self.ratio_text().map(|ratio| format!(": {ratio}")).unwrap_or_default();
         Some(format!("The {what} {} from {from} to {to}{ratio}.", if new > base { "rose" } else { "fell" }))
+    }
+
+    pub fn time_name(&self) -> String {
+        if self.has_no_loop { Part::WholeRun } else { self.part }.to_string()
     }
 
     /// The page's headline, if this is the only regression.
@@ -36,6 +43,10 @@ impl Change {
         };
         let ratio = units::ratio(self.ratio.unwrap_or_default());
         let what = match (self.metric, self.ratio) {
+            _ if self.over_budget.is_some() => format!("is over its budget for {}", self.metric),
+            (Metric::Runs, _) => "no longer runs".into(),
+            (Metric::Output, _) => "computes something else".into(),
+            (Metric::Time, _) if self.part != Part::Mean => format!("takes {ratio} as long for the {}", self.part),
             (Metric::Leak, None) => "has begun to leak".into(),
             (Metric::Leak, _) => format!("leaks {ratio} as fast"),
             (Metric::Time, _) => format!("takes {ratio} as long"),
@@ -61,13 +72,14 @@ pub fn doubt_on_time_alone(changes: &[Change]) -> Option<&str> {
 /// The paragraphs about one case: regressions first, then improvements, then what is inconclusive.
 pub fn paragraphs(changes: &[Change]) -> Vec<String> {
     let mut paragraphs = Vec::new();
+    let has_stopped = changes.iter().any(|change| change.metric == Metric::Runs);
     for outcome in [Outcome::Regression, Outcome::Improvement] {
         for change in changes.iter().filter(|change| change.outcome == outcome) {
             paragraphs.extend(change.sentence().into_iter().chain(change.remarks()));
         }
     }
     let mut doubts = IndexMap::<_, Vec<_>>::new();
-    for change in changes.iter().filter(|change| change.outcome == Outcome::Inconclusive) {
+    for change in changes.iter().filter(|change| change.outcome == Outcome::Inconclusive && !has_stopped) {
         doubts.entry(&change.note).or_default().push(change.metric.to_string());
     }
     paragraphs.extend(doubts.iter().map(|(note, metrics)| {
@@ -77,25 +89,22 @@ pub fn paragraphs(changes: &[Change]) -> Vec<String> {
     let unchanged: Vec<_> = changes.iter().filter(|change| change.outcome == Outcome::Unchanged).collect();
     match unchanged.iter().find(|change| change.metric == Metric::Leak).and_then(|leak| leak.new) {
         Some(rate) if rate > 0.0 => {
-            paragraphs.push(format!("It leaks about as fast as in the base: {}.", Axis::Iterations.rate(rate)));
+            paragraphs.push(format!("It leaks about as fast as in the base: {}.", changes[0].axis().rate(rate)));
         }
         _ if paragraphs.is_empty() => {
             paragraphs.push("Neither side leaks, and peak memory and time are unchanged.".into())
         }
         _ => {}
     }
-    paragraphs
+    Vec::from_iter(IndexSet::<String>::from_iter(paragraphs))
 }
 
 impl Comparison {
-    /// The changes of each case.
-    pub fn cases(&self) -> impl Iterator<Item = &[Change]> {
-        self.changes.chunk_by(|_, next| next.metric != Metric::Leak)
-    }
-
     pub fn headline(&self) -> String {
         let with = |outcome: Outcome| {
-            Vec::from_iter(self.cases().filter_map(|changes| changes.iter().find(|change| change.outcome == outcome)))
+            Vec::from_iter(self.cases().filter_map(|changes| {
+                changes.iter().find(|change| change.outcome == outcome && change.accepted.is_none())
+            }))
         };
         let all = self.cases().count();
         let cases = counted(all, "case");
@@ -106,11 +115,19 @@ impl Comparison {
             ([], _) if !with(Outcome::Inconclusive).is_empty() => {
                 "No regression in memory; timing is inconclusive".into()
             }
+            ([], _) if self.changes.iter().any(|change| change.accepted.is_some()) => {
+                "No regression but those that are accepted".into()
+            }
             ([], 0) => format!("No regression in {cases}"),
             ([], improved) if improved == all => format!("{cases} improved, with no regression"),
             ([], improved) => format!("{improved} of {cases} improved, with no regression"),
             (regressed, _) => format!("{} of {cases} regressed", regressed.len()),
         };
-        if self.lacks_answer || self.has_damage { format!("{headline}, in an incomplete comparison") } else { headline }
+        let has_stopped = self.changes.iter().any(|change| change.metric == Metric::Runs && change.fails());
+        if self.lacks_answer && !has_stopped || self.has_damage {
+            format!("{headline}, in an incomplete comparison")
+        } else {
+            headline
+        }
     }
 }

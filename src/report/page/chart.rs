@@ -77,8 +77,13 @@ impl Chart {
                 text x="-6" y="-16" { (self.y.unit) }
             }
             g.x {
-                @for (value, label) in &self.x.ticks { text x=(percent(self.x.share(*value))) y="100%" dy="17" { (label) } }
-                text x="50%" y="100%" dy="33" { (self.x.unit) }
+                @for (value, label) in &self.x.ticks {
+                    @for (row, line) in label.lines().enumerate() { text x=(percent(self.x.share(*value))) y="100%" dy=(17 + 15 * row) { (line) } }
+                }
+                @if self.x.ticks.iter().all(|(_, label)| !label.contains('\n')) { text x="50%" y="100%" dy="33" { (self.x.unit) } }
+            }
+            @for (at, tip) in self.tips.iter().enumerate() {
+                rect.tip x=(percent(self.x.share(at as f64 - 0.5))) width=(percent(1.0 / self.tips.len() as f64)) height="100%" { title { (tip) } }
             }
         }
     }
@@ -88,6 +93,7 @@ impl Chart {
             Stroke::Curve => "curve",
             Stroke::WarmUp => "curve early",
             Stroke::Fit => "fit",
+            Stroke::Intervals => "intervals",
             Stroke::Dots => "dots",
         };
         html! {
@@ -109,6 +115,10 @@ impl Chart {
         let (positions, is_dotted) = self.layout(line);
         let pairs = Vec::from_iter(positions.iter().map(|(x, y)| format!("{} {}", x.round(), y.round())));
         // A line of no length with round caps is a dot.
-        if is_dotted { format!("M{}h0", pairs.join("h0M")) } else { format!("M{}", pairs.join(" ")) }
+        match line.stroke {
+            Stroke::Intervals => pairs.chunks(2).map(|ends| format!("M{}", ends.join(" "))).collect(),
+            _ if is_dotted => format!("M{}h0", pairs.join("h0M")),
+            _ => format!("M{}", pairs.join(" ")),
+        }
     }
 }

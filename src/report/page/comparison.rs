@@ -5,9 +5,9 @@ use maud::{Markup, html};
 
 use super::blocks::{badge, block, figures, table};
 use super::findings::{card, cards, tallies};
-use super::{Page, Section, chart};
+use super::{Page, Section, chart, ratios};
 use crate::analysis::compare::{Change, Comparison, Metric, Outcome};
-use crate::model::{Axis, Placement};
+use crate::model::Placement;
 use crate::report::chart::memory;
 use crate::report::comparison::{Overlay, Overlays, doubt_on_time_alone, leaks_on_both_sides, paragraphs};
 use crate::report::document::{ABSENT, Cell, plain};
@@ -23,12 +23,18 @@ fn outcome(changes: &[Change]) -> Outcome {
     Outcome::BY_URGENCY.into_iter().find(occurs).unwrap_or(Outcome::Unchanged)
 }
 
+fn cell(changes: &[Change]) -> Cell {
+    let accepted =
+        changes.iter().find(|change| change.accepted.is_some()).filter(|_| !changes.iter().any(Change::fails));
+    accepted.map_or(outcome(changes).cell(), Change::outcome_cell)
+}
+
 /// The header counts cases, and one case may have several regressions, so it says "2 regressed".
-fn tally(outcome: Outcome) -> Cell {
-    match outcome {
-        Outcome::Regression => ("regressed".into(), outcome.cell().1),
-        Outcome::Improvement => ("improved".into(), outcome.cell().1),
-        _ => outcome.cell(),
+fn tally(changes: &[Change]) -> Cell {
+    match (outcome(changes), cell(changes)) {
+        (_, (_, style)) if changes.iter().any(Change::fails) => ("regressed".into(), style),
+        (Outcome::Improvement, (_, style)) => ("improved".into(), style),
+        (_, cell) => cell,
     }
 }
 
@@ -40,10 +46,13 @@ pub fn page(comparison: &Comparison, evidence: Vec<Section>, link: impl Fn(&Chan
         let span = |change: &Change| plain(change.figures().map(|figure| figure.unwrap_or(ABSENT.into())).join(" → "));
         let spans: Vec<_> = changes
             .iter()
-            .map(|change| (if change.metric == Metric::Leak { "verdict" } else { change.metric.into() }, span(change)))
+            .filter(|change| change.figures() != [None, None])
+            .map(|change| {
+                (if change.metric == Metric::Leak { "verdict".into() } else { change.subject() }, span(change))
+            })
             .collect();
-        let (first, figures) = (&changes[0], figures(spans.iter().map(|(metric, span)| (*metric, span))));
-        card(outcome(changes).cell(), &first.title(pairs.len() > 1), link(first), &paragraphs(changes), figures)
+        let (first, figures) = (&changes[0], figures(spans.iter().map(|(metric, span)| (metric.as_str(), span))));
+        card(cell(changes), &first.title(pairs.len() > 1), link(first), &paragraphs(changes), figures)
     };
     let (mut shown, mut unchanged, mut in_doubt) = (Vec::new(), Vec::new(), IndexMap::<_, usize>::new());
     let is_short = cases.len() <= MAX_CASES_IN_FULL;
@@ -62,15 +71,20 @@ pub fn page(comparison: &Comparison, evidence: Vec<Section>, link: impl Fn(&Chan
     }
     shown.extend(unchanged);
     let findings = html! {
+        (ratios::chart(comparison))
         (cards(&shown))
         @if shown.is_empty() && !cases.is_empty() { p { "No case changed in leak rate, peak memory or time." } }
         @for caveat in comparison.warning_block().iter().chain(&comparison.caveats()) { (block(caveat)) }
+        p.note { (comparison.thresholds()) }
     };
 
     let mut sections = vec![Section::new("changes", "Changes", findings)];
     let all: Vec<_> = cases.iter().copied().flatten().collect();
     if let Some(grid) = comparison.table(&all) {
-        let body = html! { div.tall { (table(&grid, |at| link(all[at]))) } };
+        let body = html! {
+            div.tall { (table(&grid, |at| link(all[at]))) }
+            @if let Some(times) = comparison.time_table() { h3 { "Times of the new side" } div.tall { (table(&times, |_| None)) } }
+        };
         sections.push(Section::new("figures", "Figures", body));
     }
     if !comparison.builds.is_empty() {
@@ -86,13 +100,15 @@ pub fn page(comparison: &Comparison, evidence: Vec<Section>, link: impl Fn(&Chan
 
     let runs =
         comparison.base_run.as_ref().zip(comparison.new_run.as_ref()).map(|(base, new)| format!("{base} → {new}"));
-    let torch = pairs.first().filter(|_| pairs.len() == 1).map(|builds| format!("torch {builds}"));
+    let torch = pairs.first().filter(|_| pairs.len() == 1).map(|builds| {
+        if builds.contains(['(', ' ']) && !builds.contains('.') { builds.clone() } else { format!("torch {builds}") }
+    });
     let left_out = comparison.not_compared.len();
     Page {
         subject: joined([runs, torch], " · "),
         headline: comparison.headline(),
         tallies: html! {
-            (tallies(cases.iter().map(|changes| tally(outcome(changes)))))
+            (tallies(cases.iter().map(|changes| tally(changes))))
             @if left_out > 0 { span.aside { (badge(&(format!("{left_out} not compared"), DOUBTFUL))) } }
         },
         sections,
@@ -118,5 +134,5 @@ fn charts(Overlay { change, sides }: &Overlay) -> Markup {
     let names = ["base", "new"].into_iter().zip(change.figures());
     let names: Vec<_> = names.map(|(side, outcome)| html! { b { (side) } " " (outcome.unwrap_or_default()) }).collect();
     let is_simulated = change.device == Placement::Simulated;
-    chart::panels(&names, &memory::by_layer(&sides.each_ref(), Axis::Iterations, is_simulated, |_| true))
+    chart::panels(&names, &memory::by_layer(&sides.each_ref(), change.axis(), is_simulated, |_| true))
 }

@@ -1,8 +1,10 @@
 //! Time, growth and peak over the nights, with their change points.
 
+use indexmap::IndexMap;
 use maud::{Markup, html};
 
 use super::blocks::{prose, scrolling};
+use super::chart::panels;
 use super::findings::card;
 use crate::analysis::compare::{Metric, Outcome};
 use crate::analysis::history::History;
@@ -34,18 +36,29 @@ pub fn cards(histories: &[History]) -> Vec<Markup> {
 }
 
 pub fn section(histories: &[History]) -> Markup {
-    let mut charted = by_change(histories);
-    charted.retain(|(_, history)| histories.len() <= MAX_STEADY_CHARTED || !history.change_points.is_empty());
+    let mut cases = IndexMap::<_, Vec<_>>::new();
+    for (at, history) in by_change(histories) {
+        cases
+            .entry((&history.scenario, &history.variant, history.device.to_string(), history.leak_per.is_time()))
+            .or_default()
+            .push(at);
+    }
+    let (is_short, mut charted) = (cases.len() <= MAX_STEADY_CHARTED, Vec::from_iter(cases.into_values()));
+    charted.retain(|places| is_short || !histories[places[0]].change_points.is_empty());
     charted.truncate(MAX_CHARTED);
+    charted.iter_mut().for_each(|places| places.sort());
     html! {
         p { (prose(&tally(histories).unwrap_or_default())) }
-        @for (at, history) in &charted {
-            h3 id={ "history-" (at) } { (history.title()) }
-            div.charts.nights {
-                @for chart in METRICS.into_iter().filter_map(|metric| chart(history, metric)) { (chart.markup()) }
+        @for places in &charted {
+            @let builds = Vec::from_iter(places.iter().map(|at| &histories[*at]));
+            @let names = Vec::from_iter(builds.iter().map(|history| html! { b { (history.build) } }));
+            h3 {
+                @for at in places { span id={ "history-" (at) } {} }
+                @if let [only] = builds[..] { (only.title()) } @else { (builds[0].scenario) "/" (builds[0].variant) }
             }
+            div.nights { (panels(&names, &Vec::from_iter(METRICS.into_iter().filter_map(|metric| chart(&builds, metric))))) }
         }
-        @if charted.len() < histories.len() { h3 { "Every case" } div.tall { (scrolling(table(histories))) } }
+        @if charted.iter().flatten().count() < histories.len() { h3 { "Every case" } div.tall { (scrolling(table(histories))) } }
     }
 }
 
@@ -59,7 +72,7 @@ fn table(histories: &[History]) -> Markup {
                         td { (history.title()) }
                         @for (metric, name) in METRICS {
                             td {
-                                @if let Some(chart) = chart(history, (metric, name)) { (chart.sparkline()) }
+                                @if let Some(chart) = chart(&[history], (metric, name)) { (chart.sparkline()) }
                                 @if let Some(latest) = history.nights.last().and_then(|night| night.figure(metric)) {
                                     (history.show(metric, latest))
                                 }

@@ -5,13 +5,19 @@ use maud::{Markup, html};
 
 use super::blocks::{scrolling, tone};
 use super::case::CaseRow;
+use crate::judge::CaseSummary;
 use crate::model::Placement;
 use crate::report::detail::CaseView;
+use crate::report::document::Cell;
+use crate::util::terminal::BAD;
 use crate::util::units;
 
 type Cells<'a> = Vec<(CaseView<'a>, &'a Option<String>)>;
 
-pub fn matrix(rows: &[CaseRow]) -> Markup {
+/// What is wrong with a case that its own recording cannot show, such as a slowdown.
+pub type Problems<'a> = &'a dyn Fn(&CaseSummary) -> Vec<Cell>;
+
+pub fn matrix(rows: &[CaseRow], problems: Problems) -> Markup {
     let mut builds = IndexMap::new();
     let mut scenarios = IndexMap::<_, IndexMap<_, Cells>>::new();
     for (case, id) in rows.iter().flat_map(|row| row.cases.iter().map(|case| (*case, &row.id))) {
@@ -32,7 +38,7 @@ pub fn matrix(rows: &[CaseRow]) -> Markup {
                                 @if cells.iter().any(|(case, _)| case.summary.device == Placement::Simulated) { " " small { "simulated device" } }
                             }
                             @for build in builds.keys() {
-                                td { @for (case, id) in cells.iter().filter(|(case, _)| case.summary.build == **build) { (cell(*case, id)) } }
+                                td { @for (case, id) in cells.iter().filter(|(case, _)| case.summary.build == **build) { (cell(*case, id, problems(case.summary))) } }
                             }
                         }
                     }
@@ -40,17 +46,22 @@ pub fn matrix(rows: &[CaseRow]) -> Markup {
             }
         }
     };
-    html! { p.note { "Each cell shows the verdict, the rate of any leak, and the time per iteration." } (scrolling(table)) }
+    html! { p.note { "Each cell shows the verdict, the rate of any leak, the time per iteration and the peak." } (scrolling(table)) }
 }
 
-fn cell(case: CaseView, id: &Option<String>) -> Markup {
-    let (summary, (text, style)) = (case.summary, case.summary.verdict_cell());
+fn cell(case: CaseView, id: &Option<String>, mut problems: Vec<Cell>) -> Markup {
+    let (summary, (text, mut style)) = (case.summary, case.summary.verdict_cell());
+    problems.extend((summary.expectation_met() == Some(false)).then(|| summary.expectation_cell()));
+    if style != BAD {
+        style = problems.iter().map(|(_, style)| *style).max_by_key(|style| *style == BAD).unwrap_or(style);
+    }
     html! {
         a class=[tone(style)] href=[id.as_ref().map(|id| format!("#{id}"))] {
             b { (text) }
             @if let Some(rate) = case.leak_rate() { span { (rate) } }
             @if let Some(seconds) = summary.seconds_per_iteration { span { (units::seconds(seconds)) } }
-            @if summary.expectation_met() == Some(false) { strong { (summary.expectation_cell().0) } }
+            @if let Some(bytes) = summary.peak_bytes() { span { "peak " (units::bytes(bytes as f64)) } }
+            @for (problem, style) in &problems { @if *style == BAD { strong { (problem) } } @else { span { (problem) } } }
         }
     }
 }

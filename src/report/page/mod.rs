@@ -2,6 +2,7 @@
 //!
 //! maud escapes everything that is spliced into a template. Only the style sheet and the script are not escaped.
 
+mod bisection;
 mod blocks;
 mod case;
 mod chart;
@@ -12,6 +13,7 @@ mod kernels;
 mod log;
 mod matrix;
 mod peak;
+mod ratios;
 mod run;
 mod scenario;
 mod source;
@@ -23,6 +25,7 @@ use base64::Engine;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use sha2::{Digest, Sha256};
 
+pub use bisection::of_bisection;
 pub use comparison::of_recordings;
 pub use log::of_log;
 pub use run::of_run;

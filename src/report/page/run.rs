@@ -8,12 +8,12 @@ use super::case::{CaseRow, Urgency};
 use super::findings::{self, card, cards, row_figures, tallies};
 use super::{Page, Section, comparison, history, matrix, scenario};
 use crate::analysis::Summary;
-use crate::analysis::compare::Comparison;
+use crate::analysis::compare::{Comparison, Outcome};
 use crate::judge::CaseSummary;
 use crate::model::{Cause, Status, Verdict};
 use crate::recording::Manifest;
 use crate::report::detail::{CaseView, Detail};
-use crate::report::document::Grid;
+use crate::report::document::{Cell, Grid};
 use crate::report::history::moment;
 use crate::report::remarks::remarks;
 use crate::report::words::joined;
@@ -36,7 +36,7 @@ pub fn of_run(manifest: &Manifest, summary: &Summary, cases: &[CaseView], change
     if is_matrix || rows.len() > 1 {
         let table = table(&overview, |at| rows.get(at)?.id.clone());
         let body = html! {
-            @if is_matrix { (matrix::matrix(&rows)) details.more { summary { "Show devices and layers" } (table) } } @else { (table) }
+            @if is_matrix { (matrix::matrix(&rows, &|case| regressions_in_history(summary, case))) details.more { summary { "Show devices and layers" } (table) } } @else { (table) }
             @if rows.len() > MAX_ROWS_WITH_EVIDENCE {
                 p.note { "The " (MAX_ROWS_WITH_EVIDENCE) " most urgent cases are shown in detail below." }
             }
@@ -72,7 +72,17 @@ pub fn of_run(manifest: &Manifest, summary: &Summary, cases: &[CaseView], change
     Page { subject: joined([builds, date(manifest)], " · "), ..page }
 }
 
-fn rows<'a>(summary: &Summary, cases: &[CaseView<'a>]) -> Vec<CaseRow<'a>> {
+/// Those that the latest recording still has.
+fn regressions_in_history(summary: &Summary, case: &CaseSummary) -> Vec<Cell> {
+    let own =
+        summary.history.iter().filter(|history| history.nights.last().is_some_and(|night| night.folder == case.folder));
+    let latest: IndexMap<_, _> =
+        own.flat_map(|history| &history.change_points).map(|point| (point.metric, point)).collect();
+    let worse = latest.values().filter(|point| point.outcome == Outcome::Regression);
+    worse.filter_map(|point| Some((format!("{} {}", point.metric, units::ratio(point.ratio?)), BAD))).collect()
+}
+
+pub(super) fn rows<'a>(summary: &Summary, cases: &[CaseView<'a>]) -> Vec<CaseRow<'a>> {
     let row = |indices: Vec<usize>| CaseRow { cases: indices.iter().map(|at| cases[*at]).collect(), id: None };
     let mut rows: Vec<_> = summary.rows().into_iter().map(row).collect();
     for at in by_urgency(&rows).into_iter().take(MAX_ROWS_WITH_EVIDENCE) {
@@ -136,6 +146,14 @@ fn headline(summary: &Summary) -> String {
         1 if case.variant == "default" => case.scenario.clone(),
         _ => case.title(),
     });
+    let over = Vec::from_iter(tried().filter(|case| case.budgets.iter().any(|budget| budget.is_met() == Some(false))));
+    if let ([first, more @ ..], 0) = (&over[..], leaking) {
+        return if more.is_empty() {
+            format!("{} is over its budget", first.title())
+        } else {
+            format!("{} cases are over their budgets", over.len())
+        };
+    }
     let headline = findings::headline(tried().count(), leaking, unanswered, &only.unwrap_or_default(), "cases");
     if summary.gaps.is_empty() && !summary.cases.iter().any(|case| case.is_damaged && leaking > 0) {
         headline

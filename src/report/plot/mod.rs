@@ -89,8 +89,12 @@ fn panel(chart: &Chart, (x, y): Pixel, (width, height): Pixel) -> Vec<Shape> {
     for (value, text) in &chart.x.ticks {
         let x = across(chart.x.share(*value));
         shapes.push(Shape::Line(vec![(x, top), (x, bottom + 5)], GRID.into()));
-        shapes.push(Shape::Text(text.clone(), 14, HPos::Center, (x, bottom + 15)));
+        shapes.push(Shape::Text(label(text, 24), 14, HPos::Center, (x, bottom + 15)));
     }
+    let mark = |(at, _): &(f64, _)| {
+        Shape::Line([top, bottom].map(|y| (across(chart.x.share(*at)), y)).into(), PALETTE[3].stroke_width(2))
+    };
+    shapes.extend(chart.marks.iter().map(mark));
     // A fit is a wide pale line beneath the curves, since thin dashes on top of them are lost in a bitmap.
     let (fits, others): (Vec<_>, Vec<_>) = chart.lines.iter().partition(|line| line.stroke == Stroke::Fit);
     for line in fits.into_iter().chain(others) {

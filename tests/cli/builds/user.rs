@@ -61,7 +61,10 @@ impl User {
     pub fn any_command(&self, line: &str) -> Command {
         let mut command = self.home.command(&[]);
         command.args(line.split_whitespace()).env_clear().env("PATH", "/usr/bin:/bin").env("HOME", self.home.path(""));
-        command.env("TORCHLEAK_HOME", self.home.path("cache")).env("CXX", self.home.path("c++"));
+        command
+            .env("TORCHLEAK_HOME", self.home.path("cache"))
+            .env("CXX", self.home.path("c++"))
+            .env("PIP_RETRIES", "1");
         command
     }
 

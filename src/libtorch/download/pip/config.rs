@@ -11,8 +11,12 @@ use crate::libtorch::download::settings::{self, path_variable};
 
 const DEFAULT_INDEX: &str = "https://pypi.org/simple";
 
+const OFFICIAL_INDEX: &str = "https://download.pytorch.org/whl";
+const DEFAULT_RETRIES: u32 = 5;
+
 /// `index-url` is also `PIP_INDEX_URL`.
-const KEYS: [&str; 9] = [
+const KEYS: [&str; 10] = [
+    "retries",
     "index-url",
     "extra-index-url",
     "no-index",
@@ -34,6 +38,29 @@ pub struct PipConfig {
     index: Option<Url>,
     extra_indexes: Vec<Url>,
     no_index: bool,
+    retries: Option<u32>,
+}
+
+/// pip's settings as the variables that uv reads, but for those that the user has set for uv.
+pub fn settings_for_uv() -> Result<Vec<(&'static str, String)>> {
+    let PipConfig { network, find_links, index, extra_indexes, no_index, .. } = PipConfig::read()?;
+    let joined = |urls: &[Url], separator| Vec::from_iter(urls.iter().map(Url::as_str)).join(separator);
+    let is_there = |url: &Url| url.scheme() != "file" || url.to_file_path().is_ok_and(|path| path.exists());
+    let mut all = vec![
+        ("UV_FIND_LINKS", joined(&Vec::from_iter(find_links.into_iter().filter(is_there)), ",")),
+        ("UV_INSECURE_HOST", network.unverified_hosts.join(" ")),
+        ("SSL_CERT_FILE", network.certificates.map(|path| path.display().to_string()).unwrap_or_default()),
+        ("ALL_PROXY", network.proxies.first().map(|(_, url)| url.to_string()).unwrap_or_default()),
+    ];
+    if ["UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL"].iter().all(|name| settings::variable(name).is_none()) {
+        all.extend([
+            ("UV_INDEX_URL", joined(index.as_slice(), "")),
+            ("UV_EXTRA_INDEX_URL", joined(&extra_indexes, " ")),
+        ]);
+        all.extend(no_index.then(|| ("UV_NO_INDEX", "1".into())));
+    }
+    all.retain(|(name, value)| !value.is_empty() && settings::variable(name).is_none());
+    Ok(all)
 }
 
 impl PipConfig {
@@ -68,6 +95,24 @@ impl PipConfig {
         if self.no_index { Vec::new() } else { [vec![main], self.extra_indexes.clone()].concat() }
     }
 
+    pub fn retries(&self) -> u32 {
+        self.retries.unwrap_or(DEFAULT_RETRIES)
+    }
+
+    /// The root of PyTorch's own indexes. If pip is set up for a mirror of one, the others are beside it.
+    pub fn official_index(&self) -> Result<Option<Url>> {
+        let root_of = |mut index: Url| {
+            let end = format!("{}/", index.path()).find("/whl/")? + "/whl".len();
+            let path = index.path()[..end].to_owned();
+            index.set_path(&path);
+            Some(index)
+        };
+        let given = settings::variable("TORCHLEAK_PYTORCH_INDEX").map(|text| address(text.trim()));
+        let root =
+            given.transpose().context("bad TORCHLEAK_PYTORCH_INDEX")?.or(self.indexes().into_iter().find_map(root_of));
+        Ok(root.or((!self.no_index).then(|| OFFICIAL_INDEX.parse().expect("a valid URL"))))
+    }
+
     /// No error quotes the value, which may hold a password.
     fn apply(&mut self, key: &str, value: &str) -> Result<()> {
         let addresses = || value.split_whitespace().map(address).collect::<Result<_>>();
@@ -76,6 +121,7 @@ impl PipConfig {
             "extra-index-url" => self.extra_indexes = addresses()?,
             "find-links" => self.find_links = addresses()?,
             "no-index" => self.no_index = settings::boolean(value).context("it should be true or false")?,
+            "retries" => self.retries = Some(value.parse().ok().context("it should be a whole number")?),
             "cert" => self.network.certificates = Some(settings::path(value)),
             "proxy" => self.network.proxies = vec![("all".into(), proxy_url(value)?)],
             "trusted-host" => self.network.unverified_hosts = value.split_whitespace().map(str::to_lowercase).collect(),

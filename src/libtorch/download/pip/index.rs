@@ -1,13 +1,14 @@
 //! Lists a project's wheels, from simple indexes (JSON or HTML) and from pip's `find-links`.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use futures::future::join_all;
 use percent_encoding::percent_decode_str;
-use reqwest::header::{ACCEPT, CONTENT_TYPE};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, RETRY_AFTER};
 use reqwest::{StatusCode, Url};
-use reqwest_middleware::ClientWithMiddleware;
+use reqwest_middleware::{ClientWithMiddleware, RequestBuilder};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -21,61 +22,101 @@ use crate::util::terminal;
 const ACCEPTED: &str =
     "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1";
 
+const RETRIED: [u16; 5] = [500, 502, 503, 520, 527];
+const RETRIED_IF_ASKED: [u16; 3] = [413, 429, 503];
+const BACKOFF: Duration = Duration::from_millis(250);
+const MAX_PAUSE: Duration = Duration::from_secs(120);
+
 pub struct PipIndex {
     pub client: ClientWithMiddleware,
     indexes: Vec<Url>,
     find_links: Vec<Url>,
+    /// The root of PyTorch's own.
+    official: Option<Url>,
+    retries: u32,
     platform: Platform,
+}
+
+/// As pip does it: after a broken connection or one of a few statuses, at once and then after ever longer pauses.
+pub async fn fetch(request: impl Fn() -> RequestBuilder, retries: u32) -> Result<(StatusCode, HeaderMap, Url, String)> {
+    let mut tries = 0;
+    loop {
+        let answer = async {
+            let response = request().send().await?;
+            anyhow::Ok((response.status(), response.headers().clone(), response.url().clone(), response.text().await?))
+        };
+        let (answer, backoff) = (answer.await, (BACKOFF * (1 << tries.min(16))).min(MAX_PAUSE) * tries.min(1));
+        let pause = answer.as_ref().map_or(Some(backoff), |(status, headers, ..)| {
+            let asked = headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.trim().parse().ok());
+            let asked = asked.filter(|_| RETRIED_IF_ASKED.contains(&status.as_u16())).map(Duration::from_secs);
+            asked.or(RETRIED.contains(&status.as_u16()).then_some(backoff))
+        });
+        let Some(pause) = pause.filter(|_| tries < retries) else { return answer };
+        tokio::time::sleep(pause.min(MAX_PAUSE)).await;
+        tries += 1;
+    }
 }
 
 impl PipIndex {
     pub fn new() -> Result<PipIndex> {
         let (config, mut credentials) = (PipConfig::read()?, Credentials::from_netrc()?);
+        let (mut official, retries) = (config.official_index()?, config.retries());
         let (mut indexes, mut find_links) = (config.indexes(), config.find_links);
         ensure!(!indexes.is_empty() || !find_links.is_empty(), "pip's `no-index` is on, and it has no `find-links`");
-        indexes.iter_mut().chain(&mut find_links).for_each(|url| credentials.take_login(url));
+        indexes.iter_mut().chain(&mut find_links).chain(&mut official).for_each(|url| credentials.take_login(url));
         let client = config.network.client(credentials)?;
-        Ok(PipIndex { client, indexes, find_links, platform: Platform::current()? })
+        Ok(PipIndex { client, indexes, find_links, official, retries, platform: Platform::current()? })
+    }
+
+    /// `kind` is such as `cpu` or `nightly/cu129`.
+    pub fn add_official(&mut self, kind: &str) {
+        self.indexes.splice(..0, self.official.iter().map(|root| url_below(root, kind)));
     }
 
     pub fn locations(&self) -> String {
         self.indexes.iter().chain(&self.find_links).map(Url::as_str).collect::<Vec<_>>().join(" or ")
     }
 
-    /// The project's wheels that run on this machine. As with pip, an index may fail if another has the project.
+    /// The project's wheels that run on this machine.
     pub async fn wheels(&self, project: &str) -> Result<Vec<Wheel>> {
+        let mut wheels = self.files(project, |link| Wheel::of(link).filter(|wheel| wheel.name == project)).await?;
+        wheels.retain(|wheel| self.platform.runs(wheel));
+        Ok(wheels)
+    }
+
+    /// Those that `read` makes something of. As with pip, an index may fail if another has the project.
+    pub async fn files<T>(&self, project: &str, read: impl Fn(Link) -> Option<T>) -> Result<Vec<T>> {
         let page_of = |index| url_below(index, &format!("{project}/"));
         let pages: Vec<_> = self.find_links.iter().cloned().chain(self.indexes.iter().map(page_of)).collect();
-        let (mut wheels, mut failures) = (Vec::new(), Vec::new());
+        let (mut files, mut failures) = (Vec::new(), Vec::new());
         for (page, links) in pages.iter().zip(join_all(pages.iter().map(|page| self.links(page))).await) {
             match links.with_context(|| format!("cannot read {}", redact(page.as_str()))) {
-                Ok(links) => wheels.extend(links.into_iter().filter_map(Wheel::of).filter(|w| w.name == project)),
+                Ok(links) => files.extend(links.into_iter().filter_map(&read)),
                 Err(failure) => failures.push(failure),
             }
         }
-        if wheels.is_empty() && !failures.is_empty() {
+        if files.is_empty() && !failures.is_empty() {
             return Err(failures.remove(0));
         }
         for failure in failures {
             terminal::note(terminal::printable(&format!("warning: {}", tidy_error(failure))));
         }
-        wheels.retain(|wheel| self.platform.runs(wheel));
-        Ok(wheels)
+        Ok(files)
     }
 
     async fn links(&self, page: &Url) -> Result<Vec<Link>> {
         if page.scheme() == "file" {
             return local_links(page);
         }
-        let response = self.client.get(page.clone()).header(ACCEPT, ACCEPTED).send().await?;
-        if response.status() == StatusCode::NOT_FOUND {
+        let (status, headers, base, text) =
+            fetch(|| self.client.get(page.clone()).header(ACCEPT, ACCEPTED), self.retries).await?;
+        // PyTorch's server forbids what it does not have.
+        if status == StatusCode::NOT_FOUND || status == StatusCode::FORBIDDEN && page.path().contains("/whl/") {
             return Ok(Vec::new());
         }
-        ensure!(response.status().is_success(), "the server answered {}", response.status());
-        let content_type = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
-        let is_json = content_type.is_some_and(|name| name.contains("json"));
-        let base = response.url().clone();
-        let text = response.text().await?;
+        ensure!(status.is_success(), "the server answered {status}");
+        let is_json =
+            headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).is_some_and(|name| name.contains("json"));
         if is_json { json_links(&text, &base) } else { html_links(&text, &base) }
     }
 }
@@ -93,7 +134,7 @@ fn local_links(place: &Url) -> Result<Vec<Link>> {
     Ok(links)
 }
 
-fn link_to(url: Url) -> Link {
+pub fn link_to(url: Url) -> Link {
     let last_segment = url.path().rsplit('/').next().unwrap_or_default();
     Link {
         file_name: percent_decode_str(last_segment).decode_utf8_lossy().into_owned(),

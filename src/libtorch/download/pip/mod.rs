@@ -6,9 +6,11 @@ mod archive;
 mod config;
 mod index;
 mod needs;
+mod official;
 mod requirement;
 mod transfer;
 mod wheel;
+mod zip;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -19,11 +21,14 @@ use indicatif::MultiProgress;
 use pep440_rs::VersionSpecifiers;
 use tokio::task::{JoinHandle, spawn_blocking};
 
+pub use self::config::settings_for_uv;
 use self::index::PipIndex;
 pub use self::needs::PythonDependencies;
+pub use self::official::official_releases;
 use self::requirement::{WheelRequirement, native_requirements};
-use self::wheel::Wheel;
-use crate::libtorch::{Cache, Catalogue, Contents, Installable, Package, Release, python};
+use self::wheel::{Link, Wheel, normalized};
+pub use self::zip::{unzip, zip_file, zip_version};
+use crate::libtorch::{Cache, Catalogue, Contents, Flavor, Installable, Package, Release, python};
 use crate::util::terminal;
 
 const MAX_CONCURRENT_DOWNLOADS: usize = 5;
@@ -33,12 +38,17 @@ pub async fn install(
     Installable { release, contents }: Installable<'_>,
     folder: &Path,
 ) -> Result<Vec<Package>> {
-    let index = PipIndex::new()?;
-    let progress = terminal::task(format!("Looking up {release} on PyPI"));
+    let mut index = PipIndex::new()?;
+    let progress = terminal::task(format!("Looking up {release} on {}", release.flavor.source()));
+    let official = match release.flavor {
+        Flavor::Official(label, _) => Some(official::torch_wheel(&mut index, release, label).await?),
+        _ => None,
+    };
     let recorded = if let Contents::Exactly(packages) = contents { packages } else { &[] };
-    let torch = match recorded.iter().find(|package| package.name == "torch") {
-        Some(package) => recorded_wheel(&index, package).await?,
-        None => torch_wheel(cache, &index, release).await?,
+    let torch = match (recorded.iter().find(|package| package.name == "torch"), official) {
+        (Some(package), _) => recorded_wheel(&index, package).await?,
+        (None, Some(wheel)) => wheel,
+        (None, None) => torch_wheel(cache, &index, release).await?,
     };
     drop(progress);
     terminal::note(format!("Fetching libtorch {release} (once), into {}", folder.display()));
@@ -61,7 +71,36 @@ pub async fn releases() -> Result<BTreeSet<Release>> {
 
 fn offered(wheels: &[Wheel]) -> BTreeSet<Release> {
     let release_of = |wheel: &Wheel| format!("pip:{}", wheel.version.clone().without_local()).parse().ok();
-    wheels.iter().filter(|wheel| !wheel.link.is_yanked).filter_map(release_of).collect()
+    let all = wheels.iter().filter(|wheel| !wheel.link.is_yanked).filter_map(release_of);
+    all.filter(|release: &Release| release.flavor == Flavor::Wheel).collect()
+}
+
+/// Between the ends, pre-releases and yanked releases are left out, as pip leaves them out.
+pub async fn package_releases(package: &str, ends: [&str; 2]) -> Result<(Vec<String>, bool)> {
+    let (index, package) = (PipIndex::new()?, normalized(package));
+    let version_of = |link: Link| {
+        let source = link.file_name.strip_suffix(".tar.gz").and_then(|stem| stem.rsplit_once('-'));
+        let source = source.and_then(|(name, version)| Some((normalized(name), version.parse().ok()?)));
+        let (is_yanked, wheel) = (link.is_yanked, Wheel::of(link).map(|wheel| (wheel.name, wheel.version)));
+        source.or(wheel).filter(|(name, _)| *name == package).map(|(_, version)| (version, is_yanked))
+    };
+    let files: Vec<(pep440_rs::Version, bool)> = index.files(&package, version_of).await?;
+    ensure!(!files.is_empty(), "there is no package `{package}` at {}", index.locations());
+    let [first, last] = ends.map(|end| {
+        let wanted = end.parse::<pep440_rs::Version>().ok();
+        let found = files.iter().map(|(version, _)| version).find(|version| Some(*version) == wanted.as_ref());
+        found.with_context(|| format!("{package} has no release `{end}`"))
+    });
+    let (first, last) = (first?, last?);
+    let is_inside = |version: &pep440_rs::Version| Ord::min(first, last) < version && version < Ord::max(first, last);
+    let inside =
+        files.iter().filter(|(version, is_yanked)| is_inside(version) && !is_yanked && !version.any_prerelease());
+    let all: BTreeSet<_> = inside.map(|(version, _)| version).chain([first, last]).collect();
+    let mut names = Vec::from_iter(all.iter().map(ToString::to_string));
+    if first > last {
+        names.reverse();
+    }
+    Ok((names, first > last))
 }
 
 async fn torch_wheel(cache: &Cache, index: &PipIndex, release: Release) -> Result<Wheel> {

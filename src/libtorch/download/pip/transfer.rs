@@ -13,7 +13,7 @@ use reqwest_middleware::ClientWithMiddleware;
 use sha2::{Digest, Sha256};
 
 use super::archive::Archive;
-use super::wheel::Wheel;
+use super::wheel::{Link, Wheel};
 use crate::libtorch::Package;
 use crate::util::units::hex;
 
@@ -36,24 +36,36 @@ pub async fn download(
     scratch: &Path,
     bars: &MultiProgress,
 ) -> Result<(Package, Archive)> {
+    let (sha256, file) = fetch(client, &wheel.link, &wheel.name, scratch, bars).await?;
+    let Wheel { name, version, build, link } = wheel.clone();
+    Ok((Package { name, version: version.to_string(), build, sha256 }, Archive::open(&link.file_name, file)?))
+}
+
+/// Returns the file's sha256 with it.
+pub async fn fetch(
+    client: &ClientWithMiddleware,
+    link: &Link,
+    name: &str,
+    scratch: &Path,
+    bars: &MultiProgress,
+) -> Result<(String, File)> {
     let style = ProgressStyle::with_template("{msg:30} {bar:24} {bytes:>11} of {total_bytes}");
-    let bar = ProgressBar::no_length().with_style(style.expect("a valid template")).with_message(wheel.name.clone());
+    let bar = ProgressBar::no_length().with_style(style.expect("a valid template")).with_message(name.to_owned());
     let file = tempfile::tempfile_in(scratch).context("cannot write to the cache")?;
     let bar = bars.add(bar.with_finish(ProgressFinish::AndClear));
     let mut transfer = Transfer { file, digest: Sha256::new(), bytes: 0, bar };
 
-    let file_name = &wheel.link.file_name;
-    let received = match wheel.link.url.to_file_path() {
-        Ok(path) if wheel.link.url.scheme() == "file" => transfer.copy(&path),
-        _ => transfer.receive(client, wheel).await,
+    let file_name = &link.file_name;
+    let received = match link.url.to_file_path() {
+        Ok(path) if link.url.scheme() == "file" => transfer.copy(&path),
+        _ => transfer.receive(client, link).await,
     };
     received.with_context(|| format!("cannot download {file_name}"))?;
     let sha256 = hex(&transfer.digest.finalize());
-    if let Some(expected) = &wheel.link.sha256 {
+    if let Some(expected) = &link.sha256 {
         ensure!(sha256 == *expected, "{file_name} has the wrong checksum: its sha256 is {sha256}, not {expected}");
     }
-    let Wheel { name, version, build, .. } = wheel.clone();
-    Ok((Package { name, version: version.to_string(), build, sha256 }, Archive::open(file_name, transfer.file)?))
+    Ok((sha256, transfer.file))
 }
 
 impl Transfer {
@@ -81,19 +93,19 @@ impl Transfer {
         }
     }
 
-    async fn receive(&mut self, client: &ClientWithMiddleware, wheel: &Wheel) -> Result<()> {
+    async fn receive(&mut self, client: &ClientWithMiddleware, link: &Link) -> Result<()> {
         for attempt in 1..ATTEMPTS {
-            if self.attempt(client, wheel).await?.is_ok() {
+            if self.attempt(client, link).await?.is_ok() {
                 return Ok(());
             }
             tokio::time::sleep(PAUSE * attempt).await;
         }
-        self.attempt(client, wheel).await?.context(format!("gave up after {ATTEMPTS} tries"))
+        self.attempt(client, link).await?.context(format!("gave up after {ATTEMPTS} tries"))
     }
 
     /// The outer error is permanent. The inner one is transient, and so is worth another attempt.
-    async fn attempt(&mut self, client: &ClientWithMiddleware, wheel: &Wheel) -> Result<Result<()>> {
-        let mut request = client.get(wheel.link.url.clone()).header(ACCEPT_ENCODING, "identity");
+    async fn attempt(&mut self, client: &ClientWithMiddleware, link: &Link) -> Result<Result<()>> {
+        let mut request = client.get(link.url.clone()).header(ACCEPT_ENCODING, "identity");
         if self.bytes > 0 {
             request = request.header(RANGE, format!("bytes={}-", self.bytes));
         }

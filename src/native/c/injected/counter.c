@@ -7,6 +7,7 @@
 #include "../counter.c"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -34,6 +35,7 @@
 #include "search/search.h"
 #include "histories.h"
 #include "checks.h"
+#include "opened.h"
 #include "startup.h"
 
 // A child counts from zero, so that what it shares with its parent is counted once.
@@ -61,8 +63,10 @@ __attribute__((constructor)) static void begin(void) {
   site_of(0, 0, 0);
   STORE(current_site, TL_NO_LINE);
   if (tl_counts_heap()) tl_announce(TL_COUNTS_HEAP);
+  only_times = getenv("TORCHLEAK_ONLY_TIME") != NULL;
   // The python engine counts from the scenario's first line, and not from the start of Python and torch.
-  if (!head) STORE(current_site, TL_UNCOUNTED);
+  if (!head || only_times) STORE(current_site, TL_UNCOUNTED);
+  want_opened_files();
   pthread_atfork(NULL, NULL, begin_child);
   enter_python();
 }

@@ -2,6 +2,8 @@
 
 static struct ring *engine_ring;
 static tl_gpu_reader read_gpu;
+// The program is being timed, so nothing is counted, and its samples only say when each iteration ended.
+static int only_times;
 
 // Done up front, or the pages of the ring would show as growth.
 static void touch(struct ring *ring) {
@@ -18,11 +20,41 @@ static inline void end_iteration(const struct sampling *sampling, struct ring *r
     push(sampling, ring, (int64_t[RECORD_WORDS]){DEVICE_TAG, gpu[0], NOT_SAMPLED, NOT_SAMPLED, gpu[1], gpu[2], gpu[3]});
 }
 
-static void end_watched_iteration(int axis) {
-  if (slot->iterations[axis] == 0) touch(&slot->ring);
+static double monotonic_seconds(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
-  end_iteration(&WATCH, &slot->ring, axis, (double)now.tv_sec + (double)now.tv_nsec / 1e9, SEND_IF_DUE);
+  return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+static double seconds_waited(void) {
+  char text[96] = "";
+  int file = open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC);
+  if (file >= 0) (void)!read(file, text, sizeof text - 1), close(file);
+  const char *second = strchr(text, ' ');
+  return second ? (double)atoll(second) / 1e9 : 0;
+}
+
+// `StepClock` in `worker/clock.rs`, which has the reasons.
+static double seconds_without_waits(void) {
+  static const double MIN_SECONDS_OF_A_WAIT = 0.0005;
+  static double last, waited, all_waits;
+  static pthread_t thread;
+  double now = monotonic_seconds();
+  // Another thread, or a fork, has a count of its own.
+  int is_same = thread == pthread_self() && slot->iterations[1] + slot->iterations[2] + slot->iterations[3] > 0;
+  if (!is_same || now - last >= MIN_SECONDS_OF_A_WAIT) {
+    double before, after = seconds_waited();
+    do before = after, now = monotonic_seconds(), after = seconds_waited();
+    while (before != after);
+    all_waits += is_same ? after - waited : 0;
+    waited = after, thread = pthread_self();
+  }
+  return (last = now) - all_waits;
+}
+
+static void end_watched_iteration(int axis) {
+  if (slot->iterations[axis] == 0) touch(&slot->ring);
+  end_iteration(&WATCH, &slot->ring, axis, only_times ? seconds_without_waits() : monotonic_seconds(), SEND_IF_DUE);
 }
 
 // A process that the scenario forked has no ring.

@@ -88,6 +88,10 @@ WEAK void PyThreadState_EnterTracing(void *), PyThreadState_LeaveTracing(void *)
 WEAK void *PyInterpreterState_Main(void), *PyInterpreterState_ThreadHead(void *);
 WEAK void *PyInterpreterState_Get(void), *_PyInterpreterState_Get(void);
 
+// To list opened files.
+WEAK PyObject *PyUnicode_EncodeFSDefault(PyObject *);
+WEAK char *PyBytes_AsString(PyObject *);
+
 // To read objects. None of these changes a reference count or calls a method.
 WEAK PyObject *PyImport_GetModuleDict(void), *PyModule_GetDict(PyObject *), *PyFunction_GetModule(PyObject *);
 WEAK PyObject *PyTuple_GetItem(PyObject *, ssize_t), *PyList_GetItem(PyObject *, ssize_t);

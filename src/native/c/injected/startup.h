@@ -54,6 +54,7 @@ static int tick(int axis) {
   }
   if (outcome != 0) return outcome;
   end_watched_iteration(axis);
+  if (only_times) return errno = errors, 0;
   if (iterations % ITERATIONS_PER_CLEARING == 0) PyType_ClearCache();
   if (iterations == (axis == MARKER_AXIS ? 1 : MIN_LOOP_ITERATIONS) && axis > checker.axis)
     checker.axis = axis, start_checks_over();
@@ -105,6 +106,14 @@ static int audit(const char *event, PyObject *arguments, void *unused UNUSED) {
   switch (event[0]) {
     case 'e':
       return on_exec && strcmp(event, "exec") == 0 && is_in_main_interpreter() ? tell(on_exec, arguments) : 0;
+    case 'o':
+      if (*opened_list && strcmp(event, "open") == 0) note_opened(PyTuple_GetItem(arguments, 0));
+      return 0;
+    case 'i':
+      // Only an extension module comes with its file.
+      if (*opened_list && strcmp(event, "import") == 0 && PyTuple_Size(arguments) > 1)
+        note_opened(PyTuple_GetItem(arguments, 1));
+      return 0;
     case 't':
       return on_iteration && strcmp(event, "torchleak.step") == 0 && is_in_main_interpreter() ? tick(MARKER_AXIS) : 0;
     case 'c':
@@ -127,7 +136,7 @@ static void ask_for_check(void) {
   STORE(slot->wants_check, 0);
   // Once its exit has begun, Python 3.8 prints an error for each such call.
   if (!PyInterpreterState_Get && *(const int *)(_PyRuntime + FINISHING_OFFSET)) return;
-  if (on_iteration && checker.axis == CLOCK_AXIS) Py_AddPendingCall(check_by_the_clock, NULL);
+  if (on_iteration && checker.axis == CLOCK_AXIS && !only_times) Py_AddPendingCall(check_by_the_clock, NULL);
 }
 
 // The caller keeps these alive. Both are null at the end.
@@ -140,9 +149,9 @@ void tl_tell_every_iteration(int tells) { tells_every_iteration = tells; }
 
 static void enter_python(void) {
   if (!PySys_AddAuditHook || !Py_IsInitialized || Py_IsInitialized()) return;
-  clears_blocks = 1;
+  clears_blocks = !only_times;
   // Without the GIL, the collector finds objects by their place in Python's own pools.
-  if (!_Py_MergeZeroLocalRefcount) count_objects();
+  if (!_Py_MergeZeroLocalRefcount && !only_times) count_objects();
   PyMem_GetAllocator(RAW_DOMAIN, &raw);
   struct python_allocator noting = raw;
   noting.malloc = allocate_hook_entry;

@@ -1,28 +1,33 @@
-//! Which cases a run measures on which builds: all on all, or those that a manifest lists.
+//! Which cases a run measures on which targets: all on all, or those that a manifest lists.
 
 use anyhow::anyhow;
 use sha2::{Digest, Sha256};
 
-use super::{Case, Choices, Invalid, Plan};
+use super::{Packages, Target};
 use crate::libtorch::Spec;
+use crate::record::scenario::{Case, Choices, Invalid, Plan};
 use crate::recording::{Build, CaseEntry, Manifest, Shard, Share};
 use crate::scenario::select::Selected;
 use crate::scenario::{Engine, Overrides};
 
 pub struct Matrix {
-    pub rows: Vec<(Spec, Vec<Case>)>,
+    pub rows: Vec<(Target, Vec<Case>)>,
 }
 
 impl Matrix {
-    pub fn new(builds: &[Spec], cases: &[Case]) -> Matrix {
-        let is_first = |(at, spec): &(usize, &Spec)| !builds[..*at].contains(spec);
-        Matrix {
-            rows: builds.iter().enumerate().filter(is_first).map(|(_, spec)| (spec.clone(), cases.to_vec())).collect(),
-        }
+    pub fn new(targets: &[Target], cases: &[Case]) -> Matrix {
+        let is_first = |(at, target): &(usize, &Target)| !targets[..*at].contains(target);
+        let rows = targets.iter().enumerate().filter(is_first);
+        Matrix { rows: rows.map(|(_, target)| (target.clone(), cases.to_vec())).collect() }
     }
 
-    /// The recorded cases, each on its exact packages unless `builds` names others. `choices` come on top.
-    pub fn repeat(manifest: &Manifest, choices: &Choices, builds: &[Spec]) -> Result<Matrix, Invalid> {
+    /// The recorded cases, each on its exact packages unless there are other `targets`. `choices` come on top.
+    pub fn repeat(
+        manifest: &Manifest,
+        choices: &Choices,
+        targets: &[Target],
+        packages: &Packages,
+    ) -> Result<Matrix, Invalid> {
         if manifest.is_of_watch {
             return Err(Invalid::Flags(anyhow!(
                 "that is a watched program, which only `torchleak watch` can run again"
@@ -33,13 +38,12 @@ impl Matrix {
         if entries.is_empty() {
             return Err(Invalid::Flags(anyhow!("the manifest lists no such case")));
         }
-        let pinned = manifest.torch.iter().map(recorded_spec);
-        let specs = if builds.is_empty() { pinned.collect::<Result<_, _>>() } else { Ok(builds.to_vec()) };
-        let specs: Vec<Spec> = specs.map_err(Invalid::Flags)?;
-
-        let mut planned = Vec::new();
-        let mut rows: Vec<_> = specs.iter().map(|spec| (spec.clone(), Vec::new())).collect();
+        let (mut planned, mut rows) = (Vec::new(), Vec::<(Target, Vec<Case>)>::new());
         for entry in entries {
+            let recorded =
+                targets.is_empty().then(|| Target::recorded(&manifest.torch[entry.build], &entry.inputs, packages));
+            let recorded = recorded.transpose().map_err(Invalid::Flags)?;
+            let specs = Vec::from_iter(targets.iter().chain(&recorded).map(|target| target.torch.clone()));
             let key = (entry.scenario, &entry.variant, &entry.overrides);
             let at = match planned.iter().position(|(known, _)| *known == key) {
                 Some(at) => at,
@@ -48,12 +52,14 @@ impl Matrix {
                     planned.len() - 1
                 }
             };
-            if builds.is_empty() {
-                rows[entry.build].1.extend(planned[at].1.clone());
+            let Some(target) = recorded else { continue };
+            match rows.iter_mut().find(|(known, _)| *known == target) {
+                Some((_, cases)) => cases.extend(planned[at].1.clone()),
+                None => rows.push((target, planned[at].1.clone())),
             }
         }
         let cases: Vec<_> = planned.into_iter().flat_map(|(_, cases)| cases).collect();
-        Ok(if builds.is_empty() { Matrix { rows } } else { Matrix::new(builds, &cases) })
+        Ok(if targets.is_empty() { Matrix { rows } } else { Matrix::new(targets, &cases) })
     }
 
     pub fn cases(&self) -> usize {
@@ -74,9 +80,9 @@ impl Matrix {
     /// Leaves out where scenario files lie, which differs between CI jobs.
     fn digest(&self) -> String {
         let mut hash = Sha256::new();
-        for (spec, cases) in &self.rows {
+        for (target, cases) in &self.rows {
             for case in cases {
-                let cell = (spec.to_string(), case.name(), &case.scenario.source.text, &case.overrides);
+                let cell = (target.name(), case.name(), &case.scenario.source.text, &case.overrides);
                 hash.update(serde_json::to_vec(&cell).expect("it is plain data"));
             }
         }
@@ -84,19 +90,27 @@ impl Matrix {
     }
 }
 
-/// A release that could not be fetched has no packages. A path is code to load, so only the user may name one.
-fn recorded_spec(build: &Build) -> anyhow::Result<Spec> {
-    match build.name.parse() {
-        _ if !build.packages.is_empty() => Spec::pinned(&build.name, &build.packages),
-        Ok(release) => Ok(Spec::Release(release)),
-        Err(_) => {
-            let version = build.version.map_or("an unknown libtorch".into(), |version| format!("libtorch {version}"));
-            Err(anyhow!("that run used {version} at `{}`; name a build with --torch", build.name))
+impl Build {
+    /// A release that could not be fetched has no packages. A path is code to load, so only the user may name one.
+    pub fn recorded_spec(&self) -> anyhow::Result<Spec> {
+        match self.spec().parse() {
+            _ if !self.packages.is_empty() => Spec::pinned(self.spec(), &self.packages),
+            Ok(release) => Ok(Spec::Release(release)),
+            Err(_) => {
+                let version =
+                    self.version.map_or("an unknown libtorch".into(), |version| format!("libtorch {version}"));
+                Err(anyhow!("that run used {version} at `{}`; name a build with --torch", self.spec()))
+            }
         }
     }
 }
 
-fn plan_again(manifest: &Manifest, entry: &CaseEntry, flags: &Overrides, specs: &[Spec]) -> Result<Vec<Case>, Invalid> {
+pub fn plan_again(
+    manifest: &Manifest,
+    entry: &CaseEntry,
+    flags: &Overrides,
+    specs: &[Spec],
+) -> Result<Vec<Case>, Invalid> {
     let recorded = &entry.overrides;
     // A manifest may come from a stranger, and the python engine lets its code do anything.
     if recorded.engine == Some(Engine::Python) && flags.engine.is_none() {
@@ -106,7 +120,7 @@ fn plan_again(manifest: &Manifest, entry: &CaseEntry, flags: &Overrides, specs: 
         )));
     }
     let overrides = Overrides {
-        engine: flags.engine,
+        engine: if flags.engine == Some(Engine::Auto) { recorded.engine } else { flags.engine },
         settings: [&recorded.settings[..], &flags.settings].concat(),
         iterations: flags.iterations.or(recorded.iterations),
         after_exit: flags.after_exit || recorded.after_exit,
