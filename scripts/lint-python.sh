@@ -19,8 +19,7 @@ find "$copy/prelude" -name '*.py' -exec sed -i.orig \
     -e 's/^import copy as /import prelude_copy as /' {} +
 (cd "$copy/prelude" && mypy --config-file "$root/mypy.ini" --cache-dir "$copy/cache" --no-site-packages .)
 mypy --config-file mypy.ini --cache-dir "$copy/runner-cache" --no-site-packages tests/differential/*.py tests/gpu/*.py scripts/*.py scripts/overhead_parts/loop.py scripts/overhead_parts/programs.py
-MYPYPATH=scripts mypy --config-file mypy.ini --cache-dir "$copy/runner-cache" --no-site-packages tests/nightly/*.py
-mypy --config-file mypy.ini --cache-dir "$copy/runner-cache" --no-site-packages src/report/export/measure.py tests/schema.py tests/layouts.py
+mypy --config-file mypy.ini --cache-dir "$copy/runner-cache" --no-site-packages src/report/export/measure.py src/workload/environment.py tests/schema.py tests/layouts.py
 
 # The agent is given two modules of the prelude when it is built.
 cp -R src/native/agent "$copy/agent"

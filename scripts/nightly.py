@@ -1,15 +1,25 @@
 #!/usr/bin/env python3
-"""Runs a matrix of libtorch builds, compares it with the last good night, and bisects what fails.
+"""Finds a torchleak binary, and runs `torchleak nightly` with the same arguments."""
 
-With no stage it runs all three on this machine. docs/nightly.md is the manual.
-"""
-
+import argparse
+import os
+import shutil
 import sys
 
-if sys.version_info < (3, 11):  # noqa: UP036
-    print("error: nightly.py needs Python 3.11 or newer", file=sys.stderr)
-    sys.exit(2)
 
-from night.cli import main
+def main() -> int:
+    parser = argparse.ArgumentParser(add_help=False)
+    parser.add_argument("--torchleak", default=os.environ.get("TORCHLEAK"))
+    given = parser.parse_known_args()[0].torchleak
+    candidates = [given] if given else ["target/release/torchleak", "torchleak"]
+    for binary in filter(None, map(shutil.which, candidates)):
+        os.execv(binary, [binary, "nightly", *sys.argv[1:]])
+    print(
+        f"error: cannot run {' or '.join(candidates)}; "
+        "build it with `cargo build --release`, or name it with --torchleak",
+        file=sys.stderr,
+    )
+    return 2
 
-sys.exit(main(sys.argv[1:], __doc__))
+
+sys.exit(main())

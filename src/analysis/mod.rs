@@ -3,6 +3,7 @@
 pub mod bisect;
 pub mod compare;
 pub mod history;
+pub mod nightly;
 pub mod reduce;
 mod summary;
 

@@ -1,18 +1,19 @@
 //! `torchleak bisect`.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
 use clap::Args;
 
 use super::flags::{MeasureFlags, Workload, percentage, repository_of};
 use super::{CommandResult, Failure, despite, show};
-use crate::analysis::bisect::{Bisector, Question, Row};
+use crate::analysis::bisect::{Bisection, Bisector, Question, Row};
 use crate::analysis::compare::Metric;
 use crate::libtorch::{Cache, Spec};
 use crate::record::scenario::{Case, Invalid};
 use crate::report::show_probe;
+use crate::scenario::Accepted;
 use crate::util::system::Machine;
 use crate::util::terminal;
 use crate::workload::{Target, requirements};
@@ -56,10 +57,25 @@ pub struct Bisect {
 
 impl Bisect {
     pub fn execute(self) -> CommandResult {
+        let (found, report, saved) =
+            self.search(self.flags.accepted.read()?, &command_line(), self.flags.out.as_deref())?;
+        show(self.flags.json, &found, || &report)?;
+        if let (Ok(()), Some(path)) = (&saved, &found.report) {
+            terminal::note(format!("Report: {}", terminal::printable(path)));
+        }
+        Ok(despite(saved, found.exit()))
+    }
+
+    /// Also returns the report, and whether all was saved. The report says that `command` repeats the search.
+    pub fn search(
+        &self,
+        accepted: Accepted,
+        command: &str,
+        out: Option<&Path>,
+    ) -> Result<(Bisection, String, Result<()>), Failure> {
         let machine = Machine::describe()?;
         self.flags.refuse_what_cannot_run()?;
-        let (workload, accepted) =
-            (Workload::new(self.scenario.as_slice(), &self.command)?, self.flags.accepted.read()?);
+        let workload = Workload::new(self.scenario.as_slice(), &self.command)?;
         let (cases, Row { builds: row, runs_backwards, notes }) = match self.git || self.package.is_some() {
             true => self.on_one_build(&workload)?,
             false => self.over_builds(&workload)?,
@@ -81,18 +97,8 @@ impl Bisect {
         bisector.found.notes = notes;
         bisector.run();
         // The folder is claimed last, so that an interrupted try leaves it free for the one that resumes.
-        let (report, saved) = bisector.found.save(&question, &command_line(), self.flags.out.as_deref());
-        show(self.flags.json, &bisector.found, || &report)?;
-        Ok(match saved {
-            Ok(()) => {
-                terminal::note(format!(
-                    "Report: {}",
-                    terminal::printable(bisector.found.report.as_deref().unwrap_or_default())
-                ));
-                bisector.finish().exit()
-            }
-            Err(error) => despite(Err(error), bisector.found.exit()),
-        })
+        let (report, saved) = bisector.found.save(&question, command, out);
+        Ok((if saved.is_ok() { bisector.finish() } else { bisector.found }, report, saved))
     }
 
     fn over_builds(&self, workload: &Workload) -> Result<(Vec<Case>, Row), Failure> {

@@ -71,11 +71,7 @@ impl Compare {
         let comparison = compare::of_recordings(runs.each_ref(), self.threshold, |changes, recordings| {
             folder.iter().for_each(|_| overlays.add(changes, recordings));
         });
-        let save = |folder: &PathBuf| {
-            comparison.save(folder)?;
-            overlays.save(folder)?;
-            comparison.write_page(&overlays, folder)
-        };
+        let save = |folder: &PathBuf| comparison.save_with(&overlays, folder);
         Ok(show_comparison(self.flags.json, &comparison, folder.as_deref(), folder.iter().try_for_each(save))?)
     }
 

@@ -10,6 +10,7 @@ mod export;
 mod flags;
 mod list;
 mod new;
+mod nightly;
 mod reduce;
 mod report;
 mod run;
@@ -24,7 +25,8 @@ use clap::{Parser, Subcommand};
 
 use crate::model::Exit;
 use crate::record::scenario::Invalid;
-use crate::util::{interrupt, system, terminal};
+use crate::util::diagnostic::Diagnostic;
+use crate::util::{Source, interrupt, system, terminal};
 use crate::worker;
 
 /// Dropping the syntax tree of a scenario nested to the size limit recurses this deep.
@@ -49,6 +51,8 @@ enum Command {
     Compare(compare::Compare),
     /// Find the builds, commits or releases between which a leak, a slowdown or a higher peak came or went
     Bisect(bisect::Bisect),
+    /// Run a matrix of builds, compare it with the last good night, and bisect what fails
+    Nightly(nightly::Nightly),
     /// Merge runs or shards, and write their plots, JUnit XML, Markdown and benchmark formats
     Report(report::Report),
     /// Cut a leaking scenario down to the fewest statements that still leak
@@ -83,6 +87,20 @@ enum Failure {
 }
 
 impl Failure {
+    /// For a report, without colours.
+    fn in_words(self) -> (String, Exit) {
+        let fault = |(source, fault): &(Source, Diagnostic)| {
+            fault.one_line(source) + &fault.help.as_ref().map(|help| format!("; {help}")).unwrap_or_default()
+        };
+        match self {
+            Failure::BadInput(Invalid::Scenarios(all)) => {
+                (Vec::from_iter(all.iter().map(fault)).join("\n"), Exit::BadInput)
+            }
+            Failure::BadInput(Invalid::Flags(error)) => (format!("{error:#}"), Exit::BadInput),
+            Failure::NoAnswer(error) => (format!("{error:#}"), Exit::NoAnswer),
+        }
+    }
+
     fn show(self) -> Exit {
         let (text, exit) = match self {
             Failure::BadInput(invalid) => (invalid.to_string(), Exit::BadInput),
@@ -133,6 +151,7 @@ pub fn main() -> ExitCode {
         Command::Analyze(command) => command.execute(),
         Command::Compare(command) => command.execute(),
         Command::Bisect(command) => command.execute(),
+        Command::Nightly(command) => command.execute(),
         Command::Report(command) => command.execute(),
         Command::Reduce(command) => command.execute(),
         Command::Export(command) => command.execute(),

@@ -20,7 +20,7 @@ mod zip;
 pub use between::{Candidate, between};
 pub use cache::{Cache, entries};
 pub use catalogue::Catalogue;
-pub use download::{package_releases, settings_for_uv};
+pub use download::{official_releases, package_releases, settings_for_uv};
 use install::{Contents, Installable};
 pub use installation::Installation;
 pub use locate::Libtorch;

@@ -39,7 +39,12 @@ impl Inputs {
     /// Follows the version of a package that was installed from a folder, and comes before a digest of its files.
     pub const LOCAL: &str = " from a folder, ";
 
-    pub fn local_packages(&self) -> impl Iterator<Item = (&String, &String)> {
+    /// The commit, if that was exactly what ran.
+    pub fn clean_commit(&self) -> Option<&str> {
+        self.revision.as_ref().filter(|revision| !revision.is_dirty).map(|revision| revision.commit.as_str())
+    }
+
+    fn local_packages(&self) -> impl Iterator<Item = (&String, &String)> {
         self.packages.iter().filter(|(_, version)| version.contains(Inputs::LOCAL))
     }
 

@@ -12,6 +12,7 @@ mod gpu;
 mod history;
 mod json;
 pub mod log;
+pub mod night;
 mod page;
 mod peak;
 mod plot;

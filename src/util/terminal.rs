@@ -1,5 +1,6 @@
 //! What goes to stdout and stderr. Colours and spinners appear only on a terminal.
 
+use std::cell::Cell;
 use std::fmt::Display;
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::sync::OnceLock;
@@ -65,24 +66,33 @@ pub struct Progress {
     pub count: usize,
     begun: usize,
     started: Instant,
+    last_line: Cell<Instant>,
 }
 
 impl Progress {
     const SILENCE: Duration = Duration::from_secs(5);
 
     pub fn new(count: usize) -> Progress {
-        Progress { count, begun: 0, started: Instant::now() }
+        Progress { count, begun: 0, started: Instant::now(), last_line: Instant::now().into() }
     }
 
     pub fn next(&mut self, part: &str) -> ProgressBar {
         self.begun += 1;
-        self.still(part)
+        self.show(part, self.started)
     }
 
     /// For more of the same part.
     pub fn still(&self, text: &str) -> ProgressBar {
+        self.show(text, self.last_line.get())
+    }
+
+    fn show(&self, text: &str, silent_since: Instant) -> ProgressBar {
         let message = format!("{}/{} {}", self.begun, self.count, printable(text));
-        if self.started.elapsed() > Progress::SILENCE { task(message) } else { spinner(message) }
+        if silent_since.elapsed() <= Progress::SILENCE {
+            return spinner(message);
+        }
+        self.last_line.set(Instant::now());
+        task(message)
     }
 }
 

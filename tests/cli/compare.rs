@@ -80,8 +80,11 @@ fn a_recording_equals_itself_and_another_machine_is_warned_of() {
 }
 
 #[test]
-fn a_case_that_now_fails_is_no_clean_bill() {
-    recorded("size=1", "size=-1").torchleak(&["compare", "base", "new"]).exits(3).says(&["it failed on", "negative"]);
+fn a_case_that_now_fails_has_regressed_and_one_that_always_did_has_no_answer() {
+    let sandbox = recorded("size=1", "size=-1");
+    let output = sandbox.torchleak(&["compare", "base", "new", "--json"]).exits(1).says(&["it failed on", "negative"]);
+    assert_eq!(figures(&output, "runs"), json!([1.0, 0.0, null, "regression"]));
+    sandbox.torchleak(&["compare", "new", "new"]).exits(3);
 }
 
 #[test]

@@ -11,7 +11,7 @@ pub const PLANTED: &str = "<script>window.planted=1</script><img src=x onerror=w
 const SIGNS: &str = "=1+1\"'>|[a](b)*c*]]>&lt;../";
 const CONTROLS: &str = "\\u001b[31m\\u202e\\uffff\\n# d";
 
-/// `run/`, `merged/` with a history, `compared/` and `analysis/`.
+/// `run/`, `merged/` with a history, `compared/`, `night/` and `analysis/`.
 pub fn write_everything() -> Sandbox {
     let sandbox = Sandbox::new();
     let text = format!("\"{}{PLANTED}{CONTROLS}{}\"", SIGNS.replace('"', "\\\""), "w".repeat(120));
@@ -28,6 +28,9 @@ pub fn write_everything() -> Sandbox {
     assert!(!merged.stdout.contains('\u{1b}'));
 
     sandbox.torchleak(&["compare", "run", "run", "--out", "compared"]).exits(0);
+
+    sandbox.write("matrix.toml", format!("[jobs.a]\nbuilds = ['2.14.1']\nscenarios = [{file:?}]"));
+    sandbox.torchleak(&["nightly", "--matrix=matrix.toml", "--out=night", "--history=night/history"]).exits(1);
 
     let label = format!("{SIGNS}{PLANTED}\u{1} memory (MiB)").replace('"', "\"\"");
     let rows: String = (0..40).map(|step| format!("{step},{},1\n", 500 + 4 * step)).collect();
@@ -55,15 +58,15 @@ fn elements(xml: &str) -> BTreeSet<String> {
 #[test]
 fn hostile_text_stays_text_in_every_kind_of_file_and_in_their_names() {
     let (sandbox, mut with_text) = (write_everything(), BTreeSet::new());
-    // The four folders, `again` and the two inputs.
-    assert_eq!(std::fs::read_dir(sandbox.path("")).unwrap().count(), 7);
-    for folder in ["run", "merged", "compared", "analysis"] {
+    // The five folders, `again` and the three inputs.
+    assert_eq!(std::fs::read_dir(sandbox.path("")).unwrap().count(), 9);
+    for folder in ["run", "merged", "compared", "night", "analysis"] {
         for entry in walkdir::WalkDir::new(sandbox.path(folder)).into_iter().map(Result::unwrap) {
             let (name, path) = (entry.file_name().to_str().unwrap(), entry.path());
             let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
             assert!(is_plain && !name.starts_with(['-', '.']), "{name}");
             let kind = path.extension().unwrap_or_default().to_str().unwrap();
-            if ["", "png", "json"].contains(&kind) {
+            if ["", "png", "json", "zst"].contains(&kind) {
                 continue;
             }
             let text = sandbox.read(path);
@@ -81,11 +84,14 @@ fn hostile_text_stays_text_in_every_kind_of_file_and_in_their_names() {
                     .all(|cell| !cell.starts_with(['=', '+', '-', '@']) || cell.parse::<f64>().is_ok()),
                 "md" => {
                     let columns = |row: &str| row.replace("\\|", "").matches('|').count();
-                    let widths: BTreeSet<_> = text.lines().filter(|line| line.starts_with('|')).map(columns).collect();
-                    !text.contains(['<', '>'])
-                        && !text.contains("[a](b)")
+                    let is_even = |table: &str| {
+                        BTreeSet::from_iter(table.lines().filter(|line| line.starts_with('|')).map(columns)).len() < 2
+                    };
+                    let own = text.replace("<details><summary>", "").replace("</summary>", "").replace("</details>", "");
+                    !own.contains(['<', '>'])
+                        && !text.lines().any(|line| !line.starts_with("<details>") && line.contains("[a](b)"))
                         && !text.contains("\n# d")
-                        && widths.len() == 1
+                        && text.split("\n\n").all(is_even)
                 }
                 // A layer, a file, a line and an operator, and then the bytes.
                 "folded" => text.lines().all(|line| {
@@ -97,6 +103,6 @@ fn hostile_text_stays_text_in_every_kind_of_file_and_in_their_names() {
             with_text.extend(text.contains("window.planted").then(|| format!("{folder} {kind}")));
         }
     }
-    let all = "analysis html, analysis svg, compared html, compared md, merged csv, merged folded, merged html, merged md, merged svg, merged xml, run csv, run folded, run html, run svg";
+    let all = "analysis html, analysis svg, compared html, compared md, merged csv, merged folded, merged html, merged md, merged svg, merged xml, night csv, night folded, night html, night md, night svg, night xml, run csv, run folded, run html, run svg";
     assert_eq!(Vec::from_iter(with_text).join(", "), all);
 }

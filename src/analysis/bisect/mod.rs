@@ -100,11 +100,8 @@ impl<'a> Bisector<'a> {
         let (Boundary { good, bad, is_fix, .. }, row) = (&self.found.boundaries[at], &self.question.row);
         let place = row.iter().position(|candidate| candidate.name == *if *is_fix { good } else { bad }).unwrap_or(0);
         let Ok(merge) = &row[place].target else { return };
-        if row[0]
-            .target
-            .as_ref()
-            .is_ok_and(|first| first.commit == row[1].target.as_ref().ok().and_then(|next| next.commit.clone()))
-        {
+        // In a search over builds, all are at one commit.
+        if self.found.boundaries[at].commit.is_none() {
             return;
         }
         for Row { builds, runs_backwards, .. } in Row::of_merged_branches(merge, *is_fix) {

@@ -27,6 +27,8 @@ const RELEVANT_PACKAGES: [&str; 16] = [
     "stdcxx", "malloc", "torch",
 ];
 
+const PACKAGE: &str = "package ";
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct BuildChange {
     pub base: String,
@@ -54,7 +56,7 @@ impl BuildChange {
         let (relevant, others): (Vec<_>, Vec<_>) = packages.into_iter().partition(is_relevant);
         let mut differences = differences([base, new].map(components));
         differences.extend(
-            relevant.into_iter().map(|package| Difference { name: format!("package {}", package.name), ..package }),
+            relevant.into_iter().map(|package| Difference { name: PACKAGE.to_owned() + &package.name, ..package }),
         );
         BuildChange {
             base: base.name.clone(),
@@ -62,6 +64,10 @@ impl BuildChange {
             differences,
             other_packages: others.into_iter().map(|package| package.name).collect(),
         }
+    }
+
+    pub(super) fn has_relevant_package(&self) -> bool {
+        self.differences.iter().any(|difference| difference.name.starts_with(PACKAGE))
     }
 
     pub fn is_empty(&self) -> bool {

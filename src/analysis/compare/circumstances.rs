@@ -2,6 +2,7 @@
 
 use indexmap::IndexMap;
 
+use super::BuildChange;
 use super::inputs::{self, listed};
 use super::time::Likeness;
 use crate::recording::{Build, CaseEntry, Facts, Inputs, Manifest};
@@ -68,6 +69,28 @@ impl Circumstances {
         is_known && (&self.build.packages, &self.inputs.library) == (&other.build.packages, &other.inputs.library)
     }
 
+    /// Like `has_libtorch_of`, but a package that computes nothing may differ, as some do from day to day.
+    pub fn has_kernels_of(&self, other: &Circumstances) -> bool {
+        (self.build.spec(), &self.inputs.library) == (other.build.spec(), &other.inputs.library)
+            && !BuildChange::between(&other.build, &self.build).has_relevant_package()
+    }
+
+    /// Whether nothing differs that was recorded, but for the machine.
+    pub fn has_work_of(&self, other: &Circumstances) -> bool {
+        self.variables == other.variables && self.inputs.has_code_of(&other.inputs) && self.repeats(other)
+    }
+
+    /// Whether this is `other` set up again, given its tuning variables. No two builds of one commit are quite alike.
+    pub fn repeats(&self, other: &Circumstances) -> bool {
+        let [own, theirs] =
+            [self, other].map(|side| side.inputs.files.iter().filter(|(name, _)| !name.ends_with(".so")));
+        let has_commit = self.inputs.clean_commit().is_some_and(|own| other.inputs.clean_commit() == Some(own));
+        (&self.text, &self.settings) == (&other.text, &other.settings)
+            && (self.inputs.has_code_of(&other.inputs) || has_commit && own.eq(theirs))
+            && self.inputs.has_packages_of(&other.inputs)
+            && self.has_kernels_of(other)
+    }
+
     pub(super) fn likeness(&self, base: &Circumstances) -> Likeness {
         let is_same = (&self.text, &self.variables, &self.settings, &self.overrides)
             == (&base.text, &base.variables, &base.settings, &base.overrides)
@@ -102,10 +125,20 @@ impl Circumstances {
         of_run.into_iter().flatten().filter(|_| self.is_known && base.is_known).chain(of_case).collect()
     }
 
+    /// What differs in the user's own code and data, in clauses.
+    pub fn edits_since(&self, base: &Circumstances) -> Vec<String> {
+        let edit = (self.text != base.text).then(|| "the scenario was edited".to_owned());
+        let [before, after] = [base, self].map(|side| Inputs { packages: Default::default(), ..side.inputs.clone() });
+        let has_other_code = edit.is_some() || !self.inputs.has_code_of(&base.inputs);
+        edit.into_iter().chain(inputs::changes(&before, &after)).filter(|_| has_other_code).collect()
+    }
+
     /// Everything that differs, in clauses.
     pub fn changes_since(&self, base: &Circumstances) -> Vec<String> {
         let mut changes = Vec::from_iter((self.text != base.text).then(|| "the scenario was edited".to_owned()));
         changes.extend(inputs::changes(&base.inputs, &self.inputs));
+        let (preloaded, was_preloaded) = (&self.settings[0].1, &base.settings[0].1);
+        changes.extend((preloaded != was_preloaded).then(|| format!("LD_PRELOAD {was_preloaded} → {preloaded}")));
         let [before, after] = [base, self].map(|side| {
             let version = side.build.full_version.clone().or(side.build.version.map(|version| version.to_string()));
             let figures = [side.torchleak.clone(), side.hardware.clone(), side.system.clone(), side.variables.clone()];

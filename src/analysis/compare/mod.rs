@@ -12,6 +12,7 @@ mod part;
 mod ratio;
 mod reading;
 mod recordings;
+mod repeats;
 mod time;
 
 use serde::{Deserialize, Serialize};
@@ -19,6 +20,7 @@ use strum::Display;
 
 pub use builds::{BuildChange, Difference};
 pub use circumstances::Circumstances;
+pub use inputs::listed;
 pub use kernels::KernelChange;
 pub use live::{Live, time_in_pairs};
 pub use memory::{LEAK_RATIO, leak, peak};
@@ -27,7 +29,8 @@ pub use paired::{Goal, MIN_PAIRS, Paired};
 pub use part::Part;
 pub use ratio::Ratio;
 pub use reading::Reading;
-pub use recordings::{counterpart, of_recordings};
+pub use recordings::{nearness, of_recordings};
+pub use repeats::{MAX_REPEATS, time_by_repeats};
 pub use time::{BEYOND_NOISE, PartChange, UNPAIRED_MARGIN, of_pairs as time};
 
 pub use crate::model::Metric;
@@ -200,12 +203,12 @@ pub struct NotCompared {
 }
 
 impl Comparison {
-    fn new(threshold: f64) -> Comparison {
+    pub fn new(threshold: f64) -> Comparison {
         Comparison { format: FORMAT, threshold, ..Comparison::default() }
     }
 
     /// `time` is asked for only if both sides ran to their end.
-    fn add(&mut self, base: &Reading, new: &Reading, accepted: &Accepted, time: impl FnOnce() -> Change) {
+    pub fn add(&mut self, base: &Reading, new: &Reading, accepted: &Accepted, time: impl FnOnce() -> Change) {
         if base.is_damaged || new.is_damaged {
             let mut damaged: Vec<_> = [base, new].into_iter().filter(|side| side.is_damaged).collect();
             damaged.dedup_by_key(|side| &side.reason);

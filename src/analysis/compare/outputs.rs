@@ -95,7 +95,7 @@ fn not_finite(base: Option<&Output>, new: &Output, iterations: u64) -> Option<St
     let appeared = |what: &str, at: fn(&Output) -> Option<u64>| {
         let is_new = |now: &u64| base.and_then(at).map_or(*now < iterations, |before| *now == 0 && before > 0);
         let now = at(new).filter(is_new)?;
-        let place = if new.name == PRINTED { String::new() } else { format!(" after iteration {}", units::count(now)) };
+        let place = if new.name == PRINTED { String::new() } else { format!(" by iteration {}", units::count(now)) };
         Some(format!("holds {what}{place}, and in the base it does not"))
     };
     appeared("NaN", |output| output.nan_at).or_else(|| appeared("an infinity", |output| output.infinity_at))
@@ -171,7 +171,7 @@ mod tests {
             ),
             (loss(&[0.0]), "regression: `loss` has the shape [1] after"),
             (Output { dtypes: ["float64".into()].into(), ..base[0].clone() }, "regression: `loss` is float64"),
-            (Output { nan_at: Some(7), ..base[0].clone() }, "regression: `loss` holds NaN after iteration 7"),
+            (Output { nan_at: Some(7), ..base[0].clone() }, "regression: `loss` holds NaN by iteration 7"),
             (Output { infinity_at: Some(0), ..base[0].clone() }, "regression: `loss` holds an infinity"),
         ] {
             assert!(notes(&base, &[new]).starts_with(words), "{words}");

@@ -46,9 +46,10 @@ pub fn of_recordings(
         if let Some(time) =
             comparison.changes[earlier..].iter().find(|change| change.metric == Metric::Time && change.ratio.is_some())
         {
-            let mean = time.parts.first().map(|mean| (mean.outcome, mean.ratio));
-            let is_large =
-                mean.is_some_and(|(outcome, ratio)| outcome == Outcome::Inconclusive && ratio >= BEYOND_NOISE);
+            let is_large = time.parts.first().is_some_and(|mean| {
+                let is_sure = mean.interval.is_some_and(|(low, _)| low > threshold);
+                mean.outcome == Outcome::Inconclusive && mean.ratio >= BEYOND_NOISE && is_sure
+            });
             comparison.lacks_answer |= is_large && likeness != Likeness::Identical;
             if likeness == Likeness::OtherHardware {
                 comparison.note_unchecked(&new_reading, "its time, since the hardware differs or is not known".into());
@@ -92,7 +93,7 @@ fn read(run: &Run, case: &CaseEntry, recording: &Recording) -> (Reading, Circums
 
 /// The same variant of the same scenario, on the build nearest to its own. Two runs of one case each
 /// are compared whatever their names, as before and after a fix.
-pub fn counterpart<'a>(base: &'a Manifest, new: &Manifest, case: &CaseEntry) -> Option<&'a CaseEntry> {
+fn counterpart<'a>(base: &'a Manifest, new: &Manifest, case: &CaseEntry) -> Option<&'a CaseEntry> {
     if let ([only], [_]) = (&base.cases[..], &new.cases[..]) {
         return Some(only);
     }
@@ -106,7 +107,7 @@ pub fn counterpart<'a>(base: &'a Manifest, new: &Manifest, case: &CaseEntry) -> 
 }
 
 /// The same name, else the newest of its kind that is not newer, else the oldest that is.
-fn nearness(base: &Build, new: &Build) -> impl Ord + use<> {
+pub fn nearness(base: &Build, new: &Build) -> impl Ord + use<> {
     let release = |build: &Build| build.name.parse::<Release>().ok();
     let date = |build: &Build| release(build).and_then(|release| release.flavor.date());
     let kind = |build: &Build| {

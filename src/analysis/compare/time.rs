@@ -24,7 +24,7 @@ pub struct PartChange {
 }
 
 /// Its figures are the mean's, unless only another part has regressed, or is in doubt.
-fn change(base: &Reading, new: &Reading, parts: Vec<PartChange>) -> Change {
+pub(super) fn change(base: &Reading, new: &Reading, parts: Vec<PartChange>) -> Change {
     let with = |outcome| parts.iter().find(|part| part.outcome == outcome && part.part.allowance().is_some());
     let deciding = with(Outcome::Regression).or(with(Outcome::Inconclusive)).unwrap_or(&parts[0]).clone();
     let (seconds, outcome) = ([deciding.base, deciding.new], deciding.outcome);

@@ -23,7 +23,7 @@ pub fn render(summary: &Summary) -> anyhow::Result<String> {
     Ok(Report::new("torchleak").set_time(time).add_test_suite(suite).to_string()?)
 }
 
-fn test_of_case(name: &str, case: &CaseSummary) -> TestCase {
+pub fn test_of_case(name: &str, case: &CaseSummary) -> TestCase {
     let verdict = case.memory.verdict.map_or(String::new(), |verdict| match case.memory.layer() {
         Some(layer) => format!("{verdict} in {layer}"),
         None => verdict.to_string(),
@@ -52,7 +52,7 @@ fn test_of_case(name: &str, case: &CaseSummary) -> TestCase {
 }
 
 /// A test that passed has no place for `message`.
-fn test(class: &str, name: &str, mut status: TestCaseStatus, message: &str, seconds: f64) -> TestCase {
+pub fn test(class: &str, name: &str, mut status: TestCaseStatus, message: &str, seconds: f64) -> TestCase {
     status.set_message(xml_safe(message));
     let mut test = TestCase::new(xml_safe(name), status);
     test.set_classname(xml_safe(class)).set_time(Duration::try_from_secs_f64(seconds).unwrap_or_default());
@@ -60,6 +60,6 @@ fn test(class: &str, name: &str, mut status: TestCaseStatus, message: &str, seco
 }
 
 /// XML cannot hold control characters, U+FFFE or U+FFFF.
-fn xml_safe(text: &str) -> String {
+pub fn xml_safe(text: &str) -> String {
     printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }

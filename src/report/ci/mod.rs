@@ -1,7 +1,7 @@
 //! A run's summary in the formats that CI services read.
 
 mod benchmarks;
-mod junit;
+pub(super) mod junit;
 
 use std::path::Path;
 
@@ -44,7 +44,7 @@ pub fn write_markdown(summary: &Summary, folder: &Path) -> Result<()> {
 }
 
 /// Gives each case a unique name that stays the same from run to run.
-fn named(summary: &Summary) -> Vec<(String, &CaseSummary)> {
+pub(super) fn named(summary: &Summary) -> Vec<(String, &CaseSummary)> {
     let mut seen = std::collections::HashMap::new();
     let name = |case: &CaseSummary| {
         let name = format!("{}/{} [{}, {}]", case.scenario, case.variant, case.build, case.device);

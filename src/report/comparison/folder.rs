@@ -49,7 +49,7 @@ impl Overlays {
         read_json(&folder.join(CURVES))
     }
 
-    pub fn save(&self, folder: &Path) -> Result<()> {
+    fn save(&self, folder: &Path) -> Result<()> {
         write_text(&folder.join(CURVES), &serde_json::to_string(self)?)
     }
 }
@@ -77,6 +77,11 @@ impl Comparison {
         write_json(&folder.join(COMPARISON), self)?;
         let head = [Block::Heading(1, "torchleak compare".into())].into_iter().chain(self.warning_block());
         write_text(&folder.join(MARKDOWN), &markdown(&Vec::from_iter(head.chain(self.blocks()))))
+    }
+
+    /// All files of a comparison of two recordings.
+    pub fn save_with(&self, overlays: &Overlays, folder: &Path) -> Result<()> {
+        self.save(folder).and_then(|()| overlays.save(folder)).and_then(|()| self.write_page(overlays, folder))
     }
 
     /// The page of a comparison of two recordings.

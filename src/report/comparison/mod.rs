@@ -149,8 +149,14 @@ impl Comparison {
     }
 
     pub fn blocks(&self) -> Vec<Block> {
-        let pairs = self.pairs();
-        let names_builds = pairs.len() > 1;
+        let (pairs, mut blocks) = (self.pairs(), self.findings());
+        blocks.extend(Block::remarks("What counts", [self.thresholds()]));
+        blocks.push(Block::Paragraph(self.tally(pairs.first().filter(|_| pairs.len() == 1))));
+        blocks
+    }
+
+    pub(super) fn findings(&self) -> Vec<Block> {
+        let names_builds = self.pairs().len() > 1;
         let is_shown =
             |change: &&Change| self.changes.len() <= MAX_ROWS_IN_FULL || change.outcome != Outcome::Unchanged;
         let shown: Vec<_> = self.changes.iter().filter(is_shown).collect();
@@ -168,8 +174,6 @@ impl Comparison {
             blocks.extend(builds.blocks());
         }
         blocks.extend(self.caveats());
-        blocks.extend(Block::remarks("What counts", [self.thresholds()]));
-        blocks.push(Block::Paragraph(self.tally(pairs.first().filter(|_| !names_builds))));
         blocks
     }
 

@@ -17,7 +17,8 @@ type Cells<'a> = Vec<(CaseView<'a>, &'a Option<String>)>;
 /// What is wrong with a case that its own recording cannot show, such as a slowdown.
 pub type Problems<'a> = &'a dyn Fn(&CaseSummary) -> Vec<Cell>;
 
-pub fn matrix(rows: &[CaseRow], problems: Problems) -> Markup {
+/// `page` has the cases' details. It is empty if that is this one.
+pub fn matrix(rows: &[CaseRow], page: &str, problems: Problems) -> Markup {
     let mut builds = IndexMap::new();
     let mut scenarios = IndexMap::<_, IndexMap<_, Cells>>::new();
     for (case, id) in rows.iter().flat_map(|row| row.cases.iter().map(|case| (*case, &row.id))) {
@@ -38,7 +39,7 @@ pub fn matrix(rows: &[CaseRow], problems: Problems) -> Markup {
                                 @if cells.iter().any(|(case, _)| case.summary.device == Placement::Simulated) { " " small { "simulated device" } }
                             }
                             @for build in builds.keys() {
-                                td { @for (case, id) in cells.iter().filter(|(case, _)| case.summary.build == **build) { (cell(*case, id, problems(case.summary))) } }
+                                td { @for (case, id) in cells.iter().filter(|(case, _)| case.summary.build == **build) { (cell(*case, id.as_ref().map(|id| format!("{page}#{id}")), problems(case.summary))) } }
                             }
                         }
                     }
@@ -49,14 +50,14 @@ pub fn matrix(rows: &[CaseRow], problems: Problems) -> Markup {
     html! { p.note { "Each cell shows the verdict, the rate of any leak, the time per iteration and the peak." } (scrolling(table)) }
 }
 
-fn cell(case: CaseView, id: &Option<String>, mut problems: Vec<Cell>) -> Markup {
+fn cell(case: CaseView, link: Option<String>, mut problems: Vec<Cell>) -> Markup {
     let (summary, (text, mut style)) = (case.summary, case.summary.verdict_cell());
     problems.extend((summary.expectation_met() == Some(false)).then(|| summary.expectation_cell()));
     if style != BAD {
         style = problems.iter().map(|(_, style)| *style).max_by_key(|style| *style == BAD).unwrap_or(style);
     }
     html! {
-        a class=[tone(style)] href=[id.as_ref().map(|id| format!("#{id}"))] {
+        a class=[tone(style)] href=[link] {
             b { (text) }
             @if let Some(rate) = case.leak_rate() { span { (rate) } }
             @if let Some(seconds) = summary.seconds_per_iteration { span { (units::seconds(seconds)) } }

@@ -12,6 +12,7 @@ mod history;
 mod kernels;
 mod log;
 mod matrix;
+mod night;
 mod peak;
 mod ratios;
 mod run;
@@ -28,6 +29,7 @@ use sha2::{Digest, Sha256};
 pub use bisection::of_bisection;
 pub use comparison::of_recordings;
 pub use log::of_log;
+pub use night::{grid_of_job, of_night};
 pub use run::of_run;
 
 use crate::util::files::write_text;

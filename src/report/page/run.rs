@@ -36,7 +36,7 @@ pub fn of_run(manifest: &Manifest, summary: &Summary, cases: &[CaseView], change
     if is_matrix || rows.len() > 1 {
         let table = table(&overview, |at| rows.get(at)?.id.clone());
         let body = html! {
-            @if is_matrix { (matrix::matrix(&rows, &|case| regressions_in_history(summary, case))) details.more { summary { "Show devices and layers" } (table) } } @else { (table) }
+            @if is_matrix { (matrix::matrix(&rows, "", &|case| regressions_in_history(summary, case))) details.more { summary { "Show devices and layers" } (table) } } @else { (table) }
             @if rows.len() > MAX_ROWS_WITH_EVIDENCE {
                 p.note { "The " (MAX_ROWS_WITH_EVIDENCE) " most urgent cases are shown in detail below." }
             }

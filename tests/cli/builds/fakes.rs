@@ -13,6 +13,7 @@ pub type Files = Vec<(String, String)>;
 /// Says where its torch is, as an interpreter would. It fails to train while the file `broken` exists.
 const PYTHON: &str = r#"#!/bin/sh
 [ "$1" = -I ] && [ -e "$HOME/broken" ] && echo "ImportError: no symbol" >&2 && exit 1
+[ "$4" = describe ] && echo '{"python": "3", "packages": {}, "library": [], "added": []}' && exit
 prefix=$(realpath "${0%/*}/..")
 printf '\0%s\0%s\0' "$prefix" "$(realpath -m "$prefix/wheels/torch")"
 "#;
