@@ -9,7 +9,7 @@ use crate::libtorch::Cache;
 use crate::model::{Batch, Cause, Output, Outputs, PRINTED, Placement, StepTimes, Stop};
 use crate::native::Injected;
 use crate::record::program::{Program, WatchLimits, Watcher};
-use crate::record::scenario::{Case, Limits, unmeasured};
+use crate::record::scenario::{Case, Limits, steady_malloc, unmeasured};
 use crate::recording::{Build, Ending, Facts, Recording};
 use crate::util::terminal::{self, printable};
 use crate::util::{interrupt, statistics};
@@ -29,7 +29,7 @@ impl Ready {
         let mut planned = unmeasured(case, runtime.name(), runtime.torch.version, Placement::Cpu);
         let follow =
             |watcher: &mut Watcher, program: &mut Program, limits| watcher.follow(program, limits, None, |_| {}).1;
-        let (mut recording, log) = match self.run(case, limits, &[], follow) {
+        let (mut recording, log) = match self.run(case, limits, |_| {}, follow) {
             Ok((mut recordings, log)) if !recordings.is_empty() => (recordings.remove(0), log),
             failed => {
                 let stop = failed.err().unwrap_or(Cause::Internal.because("nothing was recorded"));
@@ -85,7 +85,8 @@ impl Ready {
     }
 
     pub(super) fn time(&self, limits: Limits) -> Result<StepTimes, Stop> {
-        let (times, log) = self.run(&self.case, limits, &[Watcher::ONLY_TIME], Watcher::time)?;
+        let prepare = |command: &mut Command| steady_malloc(command.envs([Watcher::ONLY_TIME]));
+        let (times, log) = self.run(&self.case, limits, prepare, Watcher::time)?;
         times.map_err(|stop| explain(stop, &log, self.case.shows_output))
     }
 
@@ -94,7 +95,7 @@ impl Ready {
         &self,
         case: &Case,
         limits: Limits,
-        variables: &[(&str, &str)],
+        prepare: impl FnOnce(&mut Command),
         follow: impl FnOnce(&mut Watcher, &mut Program, WatchLimits) -> T,
     ) -> Result<(T, File), Stop> {
         let limits = WatchLimits {
@@ -105,7 +106,7 @@ impl Ready {
         };
         let (injected, log) = (Injected::build(&Cache::locate()?)?, tempfile::tempfile().map_err(anyhow::Error::from)?);
         let mut command = self.command(case, &log).map_err(anyhow::Error::from)?;
-        command.envs(variables.iter().copied());
+        prepare(&mut command);
         let mut watcher = Watcher::new(case.scenario.source.name.clone(), self.roots.clone())?;
         let run = || {
             let program = Program::start(command, Some((&injected, watcher.environment())));

@@ -152,11 +152,9 @@ impl Environment {
         tool::run(&mut create, "making a Python environment")?;
         let made = Environment::at(&self.torch, folder.join("bin/python"));
         if !lines.is_empty() {
-            let _progress = terminal::task(printable(&format!(
-                "Installing {} beside torch {}",
-                installer::summary(lines),
-                self.torch.name
-            )));
+            let revision = checkout.map(|own| format!(" for {}", own.commit.revision.short())).unwrap_or_default();
+            let (what, torch) = (installer::summary(lines), &self.torch.name);
+            let _progress = terminal::task(printable(&format!("Installing {what} beside torch {torch}{revision}")));
             installer::install(&made, folder, lines)?;
         }
         if let Some((build, checkout)) = build.zip(checkout) {

@@ -24,7 +24,8 @@ pub fn settings() -> Vec<(String, String)> {
 
 /// An option or an address may hold a password.
 pub fn summary(lines: &[String]) -> String {
-    let plain = Vec::from_iter(lines.iter().filter(|line| !line.starts_with('-') && !line.contains("://")).cloned());
+    let plain = lines.iter().filter(|line| !line.starts_with('-') && !line.contains("://"));
+    let plain = Vec::from_iter(plain.map(|line| line.rsplit('/').next().unwrap_or(line)));
     match plain.len() {
         1..=MAX_NAMED => plain.join(", "),
         _ => "the requirements".into(),

@@ -1,13 +1,14 @@
 //! `torchleak torch`, and every way to name or get a libtorch, against indexes on the loopback interface.
 
 mod channels;
-mod fakes;
+pub mod fakes;
 mod faults;
 mod manifests;
 mod network;
+mod official;
 mod paths;
 mod python;
-mod server;
+pub mod server;
 mod store;
 mod user;
 mod wheels;

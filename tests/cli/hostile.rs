@@ -87,7 +87,8 @@ fn hostile_text_stays_text_in_every_kind_of_file_and_in_their_names() {
                     let is_even = |table: &str| {
                         BTreeSet::from_iter(table.lines().filter(|line| line.starts_with('|')).map(columns)).len() < 2
                     };
-                    let own = text.replace("<details><summary>", "").replace("</summary>", "").replace("</details>", "");
+                    let own =
+                        text.replace("<details><summary>", "").replace("</summary>", "").replace("</details>", "");
                     !own.contains(['<', '>'])
                         && !text.lines().any(|line| !line.starts_with("<details>") && line.contains("[a](b)"))
                         && !text.contains("\n# d")

@@ -137,7 +137,9 @@ impl Paired {
                 || cost > SECONDS_TO_FAIL_EARLY && self.outcome(part, threshold) == Outcome::Regression;
             is_plain || count >= MIN_PAIRS && is_enough
         };
-        if suspects.iter().chain(&[(Part::Mean, threshold)]).any(is_confirmed) {
+        // A slowdown of every step should not be put down to the few that happen to be confirmed first.
+        let is_mean_open = count < 2 * MIN_PAIRS && self.outcome(Part::Mean, threshold) == Outcome::Inconclusive;
+        if is_confirmed(&(Part::Mean, threshold)) || !is_mean_open && suspects.iter().any(is_confirmed) {
             return true;
         }
         suspects.is_empty()

@@ -25,8 +25,8 @@ pub struct Lab<'a> {
     /// The job's.
     pub targets: &'a [Target],
     pub engine: Option<Engine>,
-    /// Each with its title and its folder.
-    pub side_by_side: Vec<(String, Comparison, PathBuf)>,
+    /// Each with its title and the name of its folder.
+    pub side_by_side: Vec<(String, String)>,
     pub notes: Vec<String>,
 }
 
@@ -179,7 +179,7 @@ impl Lab<'_> {
                 is_faithful: is_timed && twin.circumstances.repeats(&trial.old.circumstances),
             });
         }
-        self.side_by_side.push((title, comparison, folder));
+        self.side_by_side.push((title, folder.file_name().unwrap_or_default().display().to_string()));
         Ok(())
     }
 

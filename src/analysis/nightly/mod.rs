@@ -16,8 +16,6 @@ mod problem;
 mod tests;
 mod trial;
 
-use std::path::PathBuf;
-
 use indexmap::IndexMap;
 
 pub use archive::{Archive, BASELINE};
@@ -47,8 +45,8 @@ pub struct Conclusion {
     pub not_compared: Vec<String>,
     /// The figures that decided, by what they are against.
     pub comparisons: Vec<(String, Comparison)>,
-    /// Each with its title and its folder.
-    pub side_by_side: Vec<(String, Comparison, PathBuf)>,
+    /// Each with its title and the name of its folder.
+    pub side_by_side: Vec<(String, String)>,
     pub has_history_page: bool,
     pub is_recorded: bool,
 }

@@ -16,6 +16,22 @@ use crate::recording::Memory;
 use crate::scenario::{Code, Engine};
 use crate::util::system::tuning_variables;
 
+/// Left alone, glibc returns a step's freed tensors to the kernel in one process and keeps them in the next, by luck
+/// with the heap's layout. That alone can double a step's time. With these, it keeps them in every process.
+const STEADY_MALLOC: [(&str, &str); 2] =
+    [("MALLOC_MMAP_THRESHOLD_", "33554432"), ("MALLOC_TRIM_THRESHOLD_", "1073741824")];
+
+/// For a process that is timed, once it has its other variables. The user's own settings of malloc stand.
+pub fn steady_malloc(command: &mut Command) {
+    let is_set = |name: &str| match command.get_envs().find(|(own, _)| *own == name) {
+        Some((_, value)) => value.is_some(),
+        None => std::env::var_os(name).is_some(),
+    };
+    if !STEADY_MALLOC.iter().any(|(name, _)| is_set(name)) && !is_set("GLIBC_TUNABLES") {
+        command.envs(STEADY_MALLOC);
+    }
+}
+
 /// What was compiled for one libtorch and one engine.
 #[derive(Clone)]
 pub(super) enum Backend {

@@ -20,6 +20,7 @@ use std::time::Duration;
 
 pub use alternate::{Failed, Pair, Side, time_pair};
 pub use case::{record, record_memory, record_pair, unmeasured, without_libtorch};
+pub use launch::steady_malloc;
 pub use place::Place;
 pub use plan::{Case, Choices, Invalid, Plan};
 pub use runtime::Runtime;

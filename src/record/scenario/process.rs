@@ -71,6 +71,9 @@ impl Worker {
         let mut command = runtime.worker_command(case);
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let counts = matches!(pass, Pass::Memory { .. });
+        if !counts {
+            super::steady_malloc(&mut command);
+        }
         let counter = counts.then(|| runtime.backend.counter_path());
         let (preloads, mut shared_files) = preload(&command, counter.as_deref(), &runtime.torch.cpp_runtime())?;
         shared_files.push(ring_file);

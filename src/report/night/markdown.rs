@@ -16,11 +16,13 @@ pub fn render(night: &NightReport, cases: &[Option<Vec<Block>>]) -> String {
         parts.push(markdown(&blocks(job, &problems, &night.plan.started)));
         for problem in problems {
             let report = problem.bisect_report.as_ref().filter(|report| !report.is_empty());
-            parts.extend(report.map(|report| folded(&format!("Bisect of {}", problem.title()), report)));
+            parts.extend(
+                report.map(|report| folded(&format!("Bisect of {}: {}", problem.title(), problem.metric), report)),
+            );
         }
-        let against = job.comparisons.iter().map(|(base, found)| (format!("Comparison with {base}"), found));
-        let beside = job.side_by_side.iter().map(|(title, found, _)| (title.clone(), found));
-        parts.extend(against.chain(beside).map(|(title, found)| folded(&title, &markdown(&found.findings()))));
+        for (base, comparison) in &job.comparisons {
+            parts.push(folded(&format!("Comparison with {base}"), &markdown(&comparison.findings())));
+        }
         parts.extend(cases.as_ref().map(|cases| folded("Every case", &markdown(cases))));
     }
     parts.join("\n\n")
@@ -36,6 +38,9 @@ fn blocks(job: &Conclusion, problems: &[&Problem], tonight: &str) -> Vec<Block> 
     let remarks = problems
         .iter()
         .flat_map(|problem| problem.all_remarks().into_iter().map(|remark| format!("{}: {remark}", problem.title())));
+    let beside =
+        job.side_by_side.iter().map(|(title, folder)| format!("Measured {title}: see {}/{folder}.", job.job.name));
+    let remarks = remarks.chain(beside);
     let blocks = [
         Some(Block::Heading(2, format!("Job {}: {}", job.job.name, job.result().0))),
         Block::remarks("Missing", job.gaps.keys().cloned()),

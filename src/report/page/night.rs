@@ -88,9 +88,7 @@ fn of_job(job: &Conclusion, grid: Option<&Markup>, tonight: &str) -> Markup {
                 li { (link("run", "Tonight's curves, source and kernels")) }
                 @if job.has_history_page { li { (link("history", "The history of recent nights")) } }
                 @if job.base.is_some() { li { (link("compare", "Tonight's recordings over those of the base")) } }
-                @for (title, _, folder) in &job.side_by_side {
-                    li { (link(&folder.file_name().unwrap_or_default().to_string_lossy(), title)) }
-                }
+                @for (title, folder) in &job.side_by_side { li { (link(folder, title)) } }
             }
         }
         @for note in &job.notes { (block(&Block::Paragraph(note.clone()))) }

@@ -63,7 +63,8 @@ impl Wheel {
 
     pub fn bytes(&self) -> Vec<u8> {
         let requires: String = self.requires.iter().map(|line| format!("Requires-Dist: {line}\n")).collect();
-        let metadata = (format!("{}-{}.dist-info/METADATA", self.project, self.version), requires);
+        let head = format!("Metadata-Version: 2.1\nName: {}\nVersion: {}\n", self.project, self.version);
+        let metadata = (format!("{}-{}.dist-info/METADATA", self.project, self.version), head + &requires);
         let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
         for (name, text) in self.files.iter().chain([&metadata]) {
             zip.start_file(name, SimpleFileOptions::default().last_modified_time(zip::DateTime::default())).unwrap();

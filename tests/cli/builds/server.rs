@@ -30,6 +30,8 @@ pub struct State {
     pub authorization: Option<&'static str>,
     /// So many more downloads of packages end halfway.
     pub cuts: usize,
+    /// So many more requests get "503 Service Unavailable".
+    pub outages: usize,
     /// Downloads of packages wait while this is set.
     pub is_stalled: bool,
 }
@@ -118,7 +120,10 @@ impl Server {
             headers.get("range").and_then(|range| range.strip_prefix("bytes=")?.strip_suffix('-')?.parse().ok());
         let is_refused =
             state.authorization.is_some_and(|login| headers.get("authorization").is_none_or(|h| h != login));
+        let is_down = state.outages > 0;
+        state.outages -= usize::from(is_down);
         let (status, body) = match (state.files.get(path), start) {
+            _ if is_down => ("503 Service Unavailable", Vec::new()),
             _ if is_refused => ("401 Unauthorized", Vec::new()),
             (None, _) => ("404 Not Found", Vec::new()),
             (Some(file), None) => ("200 OK", file.clone()),
