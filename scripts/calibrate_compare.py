@@ -74,6 +74,27 @@ def be_a_busy_neighbour(seed: int, share_asleep: float) -> None:
                 sum(range(100_000))
 
 
+def install_two_builds(torchleak: str, folder: Path) -> tuple[Path, Path]:
+    """The pinned build, and a copy of it that a scenario can tell from it."""
+
+    def install(*spec: str) -> Path:
+        command = [torchleak, "torch", "install", *spec]
+        return Path(subprocess.check_output(command, text=True).strip())
+
+    build, copy = install(), folder / "copy"
+    copy_under_another_version(build, copy)
+    install(str(copy))
+    return build, copy
+
+
+def start_neighbours() -> None:
+    """Of two cores, one is taken for good, and the other now and then."""
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+    for seed, share_asleep in enumerate([0.0, 0.6]):
+        arguments = (seed, share_asleep)
+        multiprocessing.Process(target=be_a_busy_neighbour, args=arguments, daemon=True).start()
+
+
 def compare(torchleak: str, work: str, new_build: Path, base_build: Path) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "case.toml").write_text(scenario(*WORKLOADS[work]))
@@ -131,23 +152,10 @@ def main() -> None:
     parser.add_argument("--same", type=int, default=100, help="trials of a build against itself")
     parser.add_argument("--slower", type=int, default=30, help="trials with a 10%% slowdown")
     options = parser.parse_args()
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
-
-    def install(*spec: str) -> Path:
-        command = [options.torchleak, "torch", "install", *spec]
-        return Path(subprocess.check_output(command, text=True).strip())
 
     with tempfile.TemporaryDirectory() as folder:
-        build, slower = install(), Path(folder, "slower")
-        copy_under_another_version(build, slower)
-        install(str(slower))
-        # One takes a core for good, and one comes and goes on the other.
-        for seed, share_asleep in enumerate([0.0, 0.6]):
-            neighbour = multiprocessing.Process(
-                target=be_a_busy_neighbour, args=(seed, share_asleep)
-            )
-            neighbour.daemon = True
-            neighbour.start()
+        build, slower = install_two_builds(options.torchleak, Path(folder))
+        start_neighbours()
         recorded, pairs = alarms_between_recordings(options.torchleak, build)
         caught = alarms("10% slower", options.slower, options.torchleak, (build, slower))
         false_alarms = alarms("against itself", options.same, options.torchleak, (build, build))

@@ -5,6 +5,7 @@
 Exits 1 if a target is missed. Run it on an idle machine.
 """
 
+import json
 import os
 import resource
 import shlex
@@ -17,6 +18,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 ROUNDS = 3
+MODELS = str(Path(__file__).resolve().parent / "overhead_parts/models.toml")
+BUILDS = ["2.13.0", "2.14.1"]
 
 
 def output(command: list[str], folder: str, **environment: str) -> str:
@@ -64,6 +67,26 @@ def compare(
     return seconds <= target
 
 
+def compare_models(torchleak: str, engine: str, folder: str) -> bool:
+    """Its floor is the time that the cases' own iterations take, once on each build."""
+    output([torchleak, "torch", "install", *BUILDS, *["--python"] * (engine == "python")], folder)
+    command = [torchleak, "compare", MODELS, "--json", f"--engine={engine}"]
+    floors = []
+
+    def ours() -> float:
+        started = time.perf_counter()
+        builds = [f"--torch={build}" for build in BUILDS]
+        done = subprocess.run([*command, *builds], cwd=folder, capture_output=True, text=True)
+        # The two builds may really differ.
+        if done.returncode not in (0, 1):
+            sys.exit(done.stdout + done.stderr)
+        parts = [part for c in json.loads(done.stdout)["changes"] for part in c.get("parts", [])]
+        floors.append(sum(p["base"] + p["new"] for p in parts if p["part"] == "whole_run"))
+        return time.perf_counter() - started
+
+    return compare(f"six models, {engine} engine", 60, ours, floors.pop)
+
+
 def main(torchleak: str) -> None:
     prefix = output([torchleak, "torch", "install"], ".")
     with tempfile.TemporaryDirectory() as folder:
@@ -88,15 +111,15 @@ def main(torchleak: str) -> None:
         def parse_headers() -> float:
             return measure([*compiler, *headers, "-c", "empty.cpp"], folder)[1]
 
-        print(
-            "Floors: a process that only loads libtorch; compiling only `#include <torch/torch.h>`."
-        )
+        print("Floors: a process that only loads libtorch; compiling only")
+        print("`#include <torch/torch.h>`; the models' own iterations.")
         met = [
             compare("the five cases", 30, run, load),
             compare(
                 "one small scenario", 2, lambda: run("small.toml", "--variant", "suspect"), load
             ),
             compare("the bridge, in CPU time", 45, build_bridge, parse_headers),
+            *(compare_models(torchleak, engine, folder) for engine in ["libtorch", "python"]),
         ]
     sys.exit(0 if all(met) else 1)
 

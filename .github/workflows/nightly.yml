@@ -1,4 +1,4 @@
-# Runs .ci/full, and .ci/matrix.toml through scripts/nightly.py. docs/nightly.md is the manual.
+# Runs .ci/full, and .ci/matrix.toml through `torchleak nightly`. docs/nightly.md is the manual.
 name: Nightly
 
 on:
@@ -32,7 +32,7 @@ jobs:
     outputs:
       plan: ${{ steps.plan.outputs.plan }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - name: Build
@@ -48,11 +48,11 @@ jobs:
         run: |
           only=()
           [[ $HAS_GPU == true ]] || only=(--device cpu)
-          plan=$(scripts/nightly.py plan night "${only[@]}")
+          plan=$("$TORCHLEAK" nightly plan night "${only[@]}")
           echo "plan=$plan" >>"$GITHUB_OUTPUT"
           # An artifact does not keep the permission to execute.
           tar -cf start.tar "$TORCHLEAK" night
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: start
           path: start.tar
@@ -64,13 +64,13 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        part: [versions, pythons, frameworks, clang, threads, browser, cuda, bench, calibration, watch-calibration, timing-calibration, no-default-features, install]
+        part: [versions, pythons, frameworks, clang, threads, browser, cuda, bench, calibration, watch-calibration, timing-calibration, gate-calibration, no-default-features, install]
     runs-on: ubuntu-24.04
     timeout-minutes: 90
     env:
       RUSTUP_TOOLCHAIN: "1.95"
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
           # git does not clone from a shallow checkout.
@@ -87,11 +87,13 @@ jobs:
         include: ${{ fromJSON(needs.plan.outputs.plan).shards }}
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 120
+    env:
+      TORCHLEAK_CACHE_LIMIT: ${{ contains(matrix.runner, 'self-hosted') && '100GB' || '12GB' }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           name: start
       - name: Measure
@@ -99,10 +101,10 @@ jobs:
           INDEX: ${{ matrix.index }}
         run: |
           tar -xf start.tar
-          scripts/nightly.py shard night "$INDEX"
+          "$TORCHLEAK" nightly shard night "$INDEX"
       # A shard that broke off still leaves its cases, or the reason why it has none.
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: shard.${{ matrix.job }}.${{ matrix.index }}
           path: night/shards
@@ -122,20 +124,23 @@ jobs:
     timeout-minutes: 300
     env:
       JOB: ${{ matrix.job }}
+      TORCHLEAK_CACHE_LIMIT: ${{ contains(matrix.runner, 'self-hosted') && '100GB' || '12GB' }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/download-artifact@v4
+          # Earlier commits are run again, and bisected.
+          fetch-depth: 0
+      - uses: actions/download-artifact@v8
         with:
           name: start
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           pattern: shard.${{ matrix.job }}.*
           path: night/shards
           merge-multiple: true
       # A cache cannot be overwritten, so each night saves its own and restores the latest.
-      - uses: actions/cache/restore@v4
+      - uses: actions/cache/restore@v6
         id: history
         with:
           path: history
@@ -148,19 +153,19 @@ jobs:
           tar -xf start.tar
           accept=()
           [[ $ACCEPT != true ]] || accept=(--accept)
-          scripts/nightly.py conclude night --job "$JOB" --history history "${accept[@]}"
+          "$TORCHLEAK" nightly conclude night --job "$JOB" --history history "${accept[@]}"
       - name: Show the summary
         if: ${{ !cancelled() && hashFiles('night/report/summary.md') != '' }}
         # GitHub drops a summary above 1 MiB whole. What matters most comes first.
         run: head -c 1000000 night/report/summary.md >>"$GITHUB_STEP_SUMMARY"
       # Also after a failure: the history dates the open problems and keeps their bisects.
       - if: ${{ !cancelled() && hashFiles('history/*/state.json') != '' }}
-        uses: actions/cache/save@v4
+        uses: actions/cache/save@v6
         with:
           path: history
           key: ${{ steps.history.outputs.cache-primary-key }}
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: report.${{ matrix.job }}
           path: night/report

@@ -114,12 +114,12 @@ impl Report {
             (summary, saved.and_then(|()| comparison.iter().try_for_each(|comparison| comparison.save(&run.path))))
         };
         Ok(match own {
-            Some(run) if self.page => report::write_page(run, &run.path, comparison),
+            Some(run) if self.page => report::write_page(run, &run.path, comparison, &[]),
             Some(run) => write_all(run),
             None if self.page => {
                 let scratch = tempfile::tempdir()?;
                 let merged = merge(Some(scratch.path()), runs)?;
-                report::write_page(&merged, &claim_folder(self.out.as_deref(), report::PAGE)?, comparison)
+                report::write_page(&merged, &claim_folder(self.out.as_deref(), report::PAGE)?, comparison, &[])
             }
             None => write_all(&merge(self.out.as_deref(), runs)?),
         })

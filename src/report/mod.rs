@@ -34,6 +34,7 @@ pub use table::render;
 
 use crate::analysis::Summary;
 use crate::analysis::compare::{Comparison, Live};
+use crate::analysis::nightly::Problem;
 use crate::recording::Run;
 use crate::util::files::write_json;
 use crate::workload::Ready;
@@ -48,7 +49,7 @@ pub fn write_run(run: &Run, should_be_whole: bool, comparison: Option<&Compariso
         plot::write_run(run, cases)?;
         cases.iter().try_for_each(|case| flame::write(&run.path.join(&case.summary.folder), case.summary))?;
         write_json(&run.path.join("summary.json"), summary)?;
-        page::of_run(&run.manifest, summary, cases, comparison).save(&run.path)
+        page::of_run(&run.manifest, summary, cases, comparison, &[]).save(&run.path)
     })
 }
 
@@ -63,9 +64,15 @@ pub fn compare_now(live: &Live, cases: &[[Ready; 2]], out: Option<&Path>) -> Res
 }
 
 /// Like `write_run`, but writes only the page, into `folder`.
-pub fn write_page(run: &Run, folder: &Path, comparison: Option<&Comparison>) -> (Summary, Result<()>) {
-    let (summary, saved) =
-        summarize(run, true, |summary, cases| page::of_run(&run.manifest, summary, cases, comparison).save(folder));
+pub fn write_page(
+    run: &Run,
+    folder: &Path,
+    comparison: Option<&Comparison>,
+    problems: &[Problem],
+) -> (Summary, Result<()>) {
+    let (summary, saved) = summarize(run, true, |summary, cases| {
+        page::of_run(&run.manifest, summary, cases, comparison, problems).save(folder)
+    });
     (Summary { run_dir: folder.display().to_string(), ..summary }, saved)
 }
 

@@ -96,7 +96,7 @@ impl Concluder<'_> {
         // It is for people, and decides nothing, so trouble with it is only noted.
         let page = archive
             .add_recent(self.started, result.is_recorded, pack)
-            .and_then(|nights| self.write_history_page(&nights));
+            .and_then(|nights| self.write_history_page(&nights, &result.problems));
         result.has_history_page = page.is_ok();
         result.notes.push(page.unwrap_or_else(|error| format!("There is no history page: {error:#}")));
         Ok(())
@@ -171,11 +171,12 @@ impl Concluder<'_> {
     }
 
     /// Returns a sentence on it.
-    fn write_history_page(&self, nights: &[PathBuf]) -> Result<String> {
+    fn write_history_page(&self, nights: &[PathBuf], problems: &[Problem]) -> Result<String> {
         let (runs, scratch) =
             (nights.iter().map(|night| Run::open(night)).collect::<Result<Vec<_>>>()?, tempfile::tempdir()?);
         let merged = Run::open(&RunFolder::merge(Some(scratch.path()), &runs)?.path)?.accepting(self.accepted);
-        let (Summary { history, .. }, saved) = report::write_page(&merged, &folder_in(&self.folder, "history")?, None);
+        let (Summary { history, .. }, saved) =
+            report::write_page(&merged, &folder_in(&self.folder, "history")?, None, problems);
         let (name, points) = (&self.job.name, history.iter().map(|case| case.change_points.len()).sum::<usize>());
         saved.map(|()| {
             format!("The history is in {name}/history/index.html. Nights: {}; change points: {points}.", nights.len())

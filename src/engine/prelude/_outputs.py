@@ -15,6 +15,8 @@ MAX_PARTS = 16
 MAX_NAMED_PARTS = 1024
 # JSON has no infinity. A block's sum must not overflow either.
 LARGEST = 1e290
+# The prelude declares only those operators that it changes.
+ATEN: Any = torch
 
 
 def describe(name: str, value: Any, blocks: int) -> list[Any]:
@@ -50,7 +52,7 @@ def _row(path: str, dtype: str, tensor: Any, blocks: int) -> list[Any]:
         is_coo = tensor.layout == torch.sparse_coo
         tensor = tensor.to_dense() if blocks else tensor._values() if is_coo else tensor.values()
     if tensor.is_complex():
-        tensor = torch.view_as_real(tensor.resolve_conj())
+        tensor = ATEN.view_as_real(tensor.resolve_conj())
     # A sum needs no second tensor of the same size.
     may_have = tensor.is_floating_point() and not math.isfinite(tensor.sum().item())
     has_nan = may_have and bool(tensor.isnan().any().item())
@@ -64,5 +66,5 @@ def _values(tensor: Any, blocks: int) -> tuple[int, list[float]]:
     if flat.numel() <= blocks:
         return 1, flat.tolist()
     block = math.ceil(flat.numel() / blocks)
-    rows = torch.cat([flat, flat[-1:].expand(-flat.numel() % block)]).reshape(-1, block)
-    return block, torch.stack([rows.amin(1), rows.amax(1), rows.mean(1)], 1).reshape(-1).tolist()
+    rows = ATEN.cat([flat, flat[-1:].expand(-flat.numel() % block)]).reshape(-1, block)
+    return block, ATEN.stack([rows.amin(1), rows.amax(1), rows.mean(1)], 1).reshape(-1).tolist()

@@ -54,7 +54,8 @@ class Timer:
         return self.iteration
 
     def time_steps(self, count: int, size: int, lifetime: int, keeps_result: bool) -> object:
-        first, session, variables = self.next_iteration(lifetime), self.session, self.session.variables
+        first, session = self.next_iteration(lifetime), self.session
+        variables = session.variables
         self.iteration = first + count * size
         code = session.step_keeping_result if keeps_result else session.step_code
         times, before, lap = [], self.calibration_loop(), self.clock.lap

@@ -15,7 +15,7 @@ use super::{PAGE, page};
 use crate::analysis::compare::{BEYOND_NOISE, Comparison, MAX_REPEATS};
 use crate::analysis::nightly::{Conclusion, Plan, Problem};
 use crate::model::Exit;
-use crate::recording::FORMAT;
+use crate::recording::{FORMAT, Run};
 use crate::util::files::{write_json, write_text};
 use crate::util::terminal::{BAD, DOUBTFUL, GOOD, printable};
 use crate::util::units;
@@ -56,8 +56,14 @@ impl NightReport<'_> {
         // Each job's cases are judged once, for all three forms.
         let (mut suites, mut grids, mut tables) = (Vec::new(), Vec::new(), Vec::new());
         for job in &self.jobs {
-            let of_run = |run| super::summarize(run, true, |summary, cases| page::grid_of_job(job, summary, cases));
-            let (summary, grid) = job.run.as_ref().map(of_run).unzip();
+            let of_run = |run: &Run| {
+                let (summary, grid) = super::summarize(run, true, |summary, cases| {
+                    page::of_run(&run.manifest, summary, cases, None, &job.problems).save(&run.path)?;
+                    anyhow::Ok(page::grid_of_job(job, summary, cases))
+                });
+                grid.map(|grid| (summary, grid))
+            };
+            let (summary, grid) = job.run.as_ref().map(of_run).transpose()?.unzip();
             suites.push(junit::suite(job, summary.as_ref(), &self.plan.started));
             tables.push(summary.map(|summary| summary.blocks()));
             grids.push(grid);

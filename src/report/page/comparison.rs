@@ -7,6 +7,7 @@ use super::blocks::{badge, block, figures, table};
 use super::findings::{card, cards, tallies};
 use super::{Page, Section, chart, ratios};
 use crate::analysis::compare::{Change, Comparison, Metric, Outcome};
+use crate::libtorch::Release;
 use crate::model::Placement;
 use crate::report::chart::memory;
 use crate::report::comparison::{Overlay, Overlays, doubt_on_time_alone, leaks_on_both_sides, paragraphs};
@@ -100,9 +101,12 @@ pub fn page(comparison: &Comparison, evidence: Vec<Section>, link: impl Fn(&Chan
 
     let runs =
         comparison.base_run.as_ref().zip(comparison.new_run.as_ref()).map(|(base, new)| format!("{base} → {new}"));
-    let torch = pairs.first().filter(|_| pairs.len() == 1).map(|builds| {
-        if builds.contains(['(', ' ']) && !builds.contains('.') { builds.clone() } else { format!("torch {builds}") }
-    });
+    // Any other target is named after its revision, its package or its path.
+    let is_release = comparison.changes.iter().all(|change| change.new_build.parse::<Release>().is_ok());
+    let torch = pairs
+        .first()
+        .filter(|_| pairs.len() == 1)
+        .map(|builds| format!("{}{builds}", if is_release { "torch " } else { "" }));
     let left_out = comparison.not_compared.len();
     Page {
         subject: joined([runs, torch], " · "),

@@ -8,27 +8,28 @@ use super::{PAGE, Page, Section, matrix, ratios, run};
 use crate::analysis::Summary;
 use crate::analysis::nightly::{Conclusion, Problem};
 use crate::judge::CaseSummary;
+use crate::model::Exit;
 use crate::report::detail::CaseView;
-use crate::report::document::Block;
+use crate::report::document::{Block, Cell};
 use crate::report::night::{HOW_TO_ACCEPT, NightReport};
 use crate::report::words::counted;
 
 pub fn grid_of_job(job: &Conclusion, summary: &Summary, cases: &[CaseView]) -> Markup {
-    let problems = |case: &CaseSummary| {
-        let own = job.problems.iter().filter(|problem| problem.is_about(&case.scenario, &case.variant, &case.build));
-        own.map(|problem| (format!("{}: {}", problem.metric, problem.label()), problem.standing("").1)).collect()
-    };
-    matrix::matrix(&run::rows(summary, cases), &format!("{}/run/{PAGE}", job.job.name), &problems)
+    let page = format!("{}/run/{PAGE}", job.job.name);
+    matrix::matrix(&run::rows(summary, cases), &page, &|case| marks(&job.problems, case))
 }
 
-impl Problem {
-    fn label(&self) -> &'static str {
-        match self.exit {
-            _ if self.is_accepted => "accepted",
-            crate::model::Exit::Finding => "failed",
+/// For the case's cell in a grid.
+pub(super) fn marks(problems: &[Problem], case: &CaseSummary) -> Vec<Cell> {
+    let mark = |problem: &Problem| {
+        let label = match problem.exit {
+            _ if problem.is_accepted => "accepted",
+            Exit::Finding => "failed",
             _ => "unknown",
-        }
-    }
+        };
+        (format!("{}: {label}", problem.metric), problem.standing("").1)
+    };
+    problems.iter().filter(|problem| problem.is_about(&case.scenario, &case.variant, &case.build)).map(mark).collect()
 }
 
 /// `grids` has one for each job that ran.

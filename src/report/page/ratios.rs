@@ -40,13 +40,11 @@ pub fn chart(comparison: &Comparison) -> Markup {
         let (ratio, (low, high)) = (ratio_of(change).unwrap_or(1.0), change.interval.unwrap_or((1.0, 1.0)));
         [ratio, low.max(ratio / 1.5), high.min(ratio * 1.5)]
     };
-    let end = |turn: fn(f64) -> f64| {
-        let farthest = rows.iter().flat_map(bounds).map(turn).fold(threshold * 1.02, f64::max);
-        ENDS.into_iter().find(|end| *end >= farthest).unwrap_or(farthest).ln()
-    };
+    let farthest = |turn: fn(f64) -> f64| rows.iter().flat_map(bounds).map(turn).fold(threshold * 1.02, f64::max);
+    let end = |farthest: f64| ENDS.into_iter().find(|end| *end >= farthest).unwrap_or(farthest).ln();
     // The label of 1 needs room on both sides.
-    let (left, right) = (end(f64::recip), end(|ratio| ratio));
-    let (left, right) = (left.max(right / 3.0), right.max(left / 3.0));
+    let (left, right) = (farthest(f64::recip), farthest(|ratio| ratio));
+    let (left, right) = (end(left.max(right.cbrt())), end(right.max(left.cbrt())));
     let share = |ratio: f64| 100.0 * ((ratio.ln() + left) / (left + right)).clamp(0.0, 1.0);
     let x = |ratio: f64| format!("{:.1}%", share(ratio));
     html! {

@@ -6,9 +6,10 @@ use maud::{Markup, html};
 use super::blocks::{badge, block, table};
 use super::case::{CaseRow, Urgency};
 use super::findings::{self, card, cards, row_figures, tallies};
-use super::{Page, Section, comparison, history, matrix, scenario};
+use super::{Page, Section, comparison, history, matrix, night, scenario};
 use crate::analysis::Summary;
 use crate::analysis::compare::{Comparison, Outcome};
+use crate::analysis::nightly::Problem;
 use crate::judge::CaseSummary;
 use crate::model::{Cause, Status, Verdict};
 use crate::recording::Manifest;
@@ -25,18 +26,28 @@ const MAX_ROWS_WITH_EVIDENCE: usize = 80;
 /// With more rows than this, flat and skipped ones get no card, unless there are no others.
 const MAX_ROWS_IN_FULL: usize = 5;
 
-/// `cases` are in the summary's order.
-pub fn of_run(manifest: &Manifest, summary: &Summary, cases: &[CaseView], changes: Option<&Comparison>) -> Page {
+/// `cases` are in the summary's order. `problems` are those of a night that it is part of.
+pub fn of_run(
+    manifest: &Manifest,
+    summary: &Summary,
+    cases: &[CaseView],
+    changes: Option<&Comparison>,
+    problems: &[Problem],
+) -> Page {
     let (rows, names_builds) = (rows(summary, cases), summary.builds().len() > 1);
     // Unrelated cases, such as a scenario and a watched program, would fill only the diagonal of a matrix.
     let names: IndexSet<_> = summary.cases.iter().map(|case| (&case.scenario, &case.variant)).collect();
     let is_matrix = names_builds && names.len() < summary.cases.len();
     let overview = summary.table();
+    let marks = |case: &CaseSummary| {
+        let own = night::marks(problems, case);
+        if own.is_empty() { regressions_in_history(summary, case) } else { own }
+    };
     let mut sections = vec![Section::new("findings", "Findings", findings(summary, &rows, &overview))];
     if is_matrix || rows.len() > 1 {
         let table = table(&overview, |at| rows.get(at)?.id.clone());
         let body = html! {
-            @if is_matrix { (matrix::matrix(&rows, "", &|case| regressions_in_history(summary, case))) details.more { summary { "Show devices and layers" } (table) } } @else { (table) }
+            @if is_matrix { (matrix::matrix(&rows, "", &marks)) details.more { summary { "Show devices and layers" } (table) } } @else { (table) }
             @if rows.len() > MAX_ROWS_WITH_EVIDENCE {
                 p.note { "The " (MAX_ROWS_WITH_EVIDENCE) " most urgent cases are shown in detail below." }
             }
@@ -57,7 +68,9 @@ pub fn of_run(manifest: &Manifest, summary: &Summary, cases: &[CaseView], change
         cases.iter().map(|case| case.detail).filter(|detail| manifest.knows_setting_of(&detail.entry)).collect();
     sections.extend((!known.is_empty()).then(|| Section::new("setting", "Measured on", setting(manifest, &known))));
     let Some(changes) = changes else {
-        let (headline, tallies) = (headline(summary), all_tallies(summary));
+        let has_failed = problems.iter().any(|problem| !problem.is_accepted);
+        let headline = headline(summary) + if has_failed { ", in a night that did not pass" } else { "" };
+        let tallies = all_tallies(summary);
         return Page { subject: subject(manifest, summary), headline, tallies, sections };
     };
     sections[0].title = "On each build".into();

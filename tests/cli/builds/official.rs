@@ -51,7 +51,10 @@ fn a_zip_is_unpacked_once_from_a_file_or_an_address_and_again_when_it_changes() 
     };
     let (user, path) = (User::new(), "/libtorch/nightly/cpu/libtorch-shared-with-deps-latest.zip");
     let library = |spec: &str| {
-        user.home.read(format!("{}/lib/libtorch_cpu.so", user.torch(&format!("install {spec}")).exits(0).stdout.trim()))
+        user.home.read(format!(
+            "{}/libtorch/lib/libtorch_cpu.so",
+            user.torch(&format!("install {spec}")).exits(0).stdout.trim()
+        ))
     };
     for version in ["2.9.0", "2.10.11"] {
         user.home.write("libtorch.zip", zip(version));
