@@ -113,7 +113,10 @@ impl Bisector<'_> {
                 }
                 (axis.per_unit(reading.leak_rate().unwrap_or(0.0)), reading.verdict)
             }
-            Metric::Peak => (beside_good()?.new.unwrap_or(0.0), None),
+            // By its ratio, since a command has several peaks, and the one that differs is shown.
+            Metric::Peak => {
+                beside_good().map(|peak| (peak.ratio.map(|ratio| ratio * good).or(peak.new).unwrap_or(0.0), None))?
+            }
             Metric::Runs | Metric::Output => {
                 let change = beside_good()?;
                 return Ok((answer(change.outcome == Outcome::Regression), change.new, None));

@@ -37,13 +37,21 @@ pub struct Prober<'a> {
     readings: HashMap<String, (Reading, Build)>,
     /// A digest of the files that the first Python case loaded. The journal counts only while those stay the same.
     files: Option<String>,
+    has_shown_log: bool,
+}
+
+/// Of an error that quotes the log of an installer or a build, one line of that log is kept.
+fn in_brief(error: &str) -> String {
+    let (first, log) = error.split_once('\n').unwrap_or((error, ""));
+    let telling = log.lines().find(|line| line.to_lowercase().contains("error")).or(log.lines().last());
+    telling.map_or(first.into(), |line| format!("{first} {}", line.trim()))
 }
 
 impl<'a> Prober<'a> {
     pub fn new(question: &'a Question, journal: Journal) -> Prober<'a> {
         let (case, rig) = (question.cases[0].clone(), question.rig.clone());
         let (testbeds, failures, readings) = Default::default();
-        Prober { question, case, journal, rig, testbeds, failures, readings, files: None }
+        Prober { question, case, journal, rig, testbeds, failures, readings, files: None, has_shown_log: false }
     }
 
     fn ready(&mut self, at: usize) -> Result<Ready, Untested> {
@@ -55,7 +63,14 @@ impl<'a> Prober<'a> {
         {
             self.testbeds.shift_remove(&oldest);
         }
-        let ready = testbed.prepare(&self.case).map_err(|error| format!("{error:#}"));
+        let ready = testbed.prepare(&self.case).map_err(|error| {
+            let (whole, brief) = (format!("{error:#}"), in_brief(&format!("{error:#}")));
+            // The next builds mostly fail in the same way.
+            if whole != brief && !std::mem::replace(&mut self.has_shown_log, true) {
+                terminal::note(terminal::error(&error));
+            }
+            brief
+        });
         self.testbeds.insert(at, testbed);
         let mut ready = ready?;
         ready.runtime.gpu.take_if(|_| self.rig.device == Some(Placement::Cpu));

@@ -102,11 +102,18 @@ pub fn peak(base: &Reading, new: &Reading, threshold: f64) -> Change {
                 && whole.outcome != Outcome::Regression
                 && (own.outcome.is_change() || !has_same_imports);
             let note = "These peaks leave out the heap after the first iteration, which is mostly imports.";
-            if is_own {
-                Change { note: own.note.clone().or(own.outcome.is_change().then(|| note.into())), ..own }
-            } else {
-                whole
-            }
+            let overall = match is_own {
+                true => Change { note: own.note.clone().or(own.outcome.is_change().then(|| note.into())), ..own },
+                false => whole,
+            };
+            let [from, to] = [of_base, of_new].map(|side| Some((side.loop_bytes? - side.resting_bytes) as f64));
+            let in_loop = from.zip(to).filter(|_| is_whole).map(|(from, to)| judge(from, to, MIN_COMMAND_BYTES));
+            let is_hidden = |in_loop: &Change| match in_loop.outcome {
+                Outcome::Regression => overall.outcome != Outcome::Regression,
+                outcome => (outcome, overall.outcome) == (Outcome::Improvement, Outcome::Unchanged),
+            };
+            let note = "These peaks are of the loop alone. They leave out the start-up, and the heap after the first iteration.";
+            in_loop.filter(is_hidden).map_or(overall.clone(), |in_loop| Change { note: Some(note.into()), ..in_loop })
         }
     };
     // A leak that is accepted raises the peak too.
@@ -129,6 +136,7 @@ pub fn peak(base: &Reading, new: &Reading, threshold: f64) -> Change {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::analysis::compare::reading::CommandPeak;
     use crate::model::{Status, Trend, Verdict};
 
     fn reading(verdict: Verdict, rate: f64) -> Reading {
@@ -160,6 +168,21 @@ mod tests {
         for blind in [noisy, crashed, reading(Verdict::Inconclusive, 0.0)] {
             assert_eq!([leak(&leaking, &blind).outcome, leak(&blind, &leaking).outcome], [Outcome::Inconclusive; 2]);
         }
+    }
+
+    #[test]
+    fn a_commands_loop_is_compared_beneath_the_peak_of_its_start_up() {
+        let command = |start_up: i64, in_loop: i64| Reading {
+            command: Some(CommandPeak {
+                bytes: start_up << 20,
+                resting_bytes: 10 << 20,
+                loop_bytes: Some(in_loop << 20),
+            }),
+            ..Reading::default()
+        };
+        let ratio =
+            |new| Some(peak(&command(110, 20), &new, 1.05)).filter(Change::fails).and_then(|change| change.ratio);
+        assert_eq!([command(110, 20), command(110, 40), command(220, 15)].map(ratio), [None, Some(3.0), Some(2.0)]);
     }
 
     #[test]

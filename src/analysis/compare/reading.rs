@@ -60,6 +60,9 @@ pub struct CommandPeak {
     pub bytes: i64,
     /// The heap after its first iteration.
     pub resting_bytes: i64,
+    /// The peak of its later iterations, which loading a model may well exceed.
+    #[serde(default)]
+    pub loop_bytes: Option<i64>,
 }
 
 impl Reading {
@@ -85,6 +88,8 @@ impl Reading {
         let is_command = facts.watched.as_ref().is_some_and(|watched| watched.command.is_some());
         let first = recording.memory.samples.first().filter(|_| !case.axis.is_time());
         let resting_bytes = first.map_or(0, |sample| sample.live.heap);
+        let loop_bytes =
+            first.and_then(|_| recording.memory.samples.iter().skip(1).map(|sample| sample.step_peak).max());
         let rest = excused.rest.iter().map(|(site, ..)| site.bytes_per_iteration).reduce(|sum, rate| sum + rate);
         let rest = if excused.covers_leak { 0.0 } else { rest.or(trend.rate).unwrap_or(0.0) };
         let accepted_because =
@@ -115,7 +120,11 @@ impl Reading {
             text: digest(&(&source.text, &facts.variant)),
             settings: digest(&(&facts.params, facts.seed)),
             axis: case.axis.is_time().then_some(case.axis),
-            command: case.peak_bytes().filter(|_| is_command).map(|bytes| CommandPeak { bytes, resting_bytes }),
+            command: case.peak_bytes().filter(|_| is_command).map(|bytes| CommandPeak {
+                bytes,
+                resting_bytes,
+                loop_bytes,
+            }),
             split_leak: accepted_because.is_some().then_some([rest, excused.rate]),
             accepted_because,
             budgets: case.budgets.clone(),
