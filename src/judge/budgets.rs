@@ -53,7 +53,7 @@ impl CaseSummary {
     }
 
     /// Of all live layers that leak, or of the verdict's layer if that is more.
-    pub(super) fn whole_leak_rate(&self) -> f64 {
+    pub fn whole_leak_rate(&self) -> f64 {
         let live = self.memory.decision.trends.iter().filter(|(layer, _)| layer.is_live()).map(|(_, trend)| trend);
         let leaking = live.filter(|trend| trend.verdict == Verdict::Leak).filter_map(|trend| trend.rate);
         leaking.sum::<f64>().max(self.memory.trend().rate.unwrap_or(0.0))

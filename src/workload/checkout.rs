@@ -19,7 +19,7 @@ use crate::record::scenario::{Case, Place};
 use crate::util::terminal;
 
 /// What a revision borrows is copied up to this size, and linked above it.
-const MAX_BYTES_COPIED: u64 = 64 << 20;
+const MAX_BYTES_COPIED: u64 = 1 << 30;
 
 pub struct Checkout {
     pub commit: Commit,
@@ -117,6 +117,9 @@ impl Checkout {
         };
         fs::create_dir_all(own.with_file_name(""))?;
         if files().try_fold(0, add).is_none() {
+            terminal::warn(&format!(
+                "{name} is too large to copy, so whatever the case writes there reaches your own files"
+            ));
             return Ok(std::os::unix::fs::symlink(original, &own)?);
         }
         for file in files() {

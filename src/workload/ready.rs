@@ -18,6 +18,8 @@ pub struct Ready {
     pub case: Case,
     /// All but its files.
     pub inputs: Inputs,
+    /// It is on a revision, and no package of it comes from another folder or repository.
+    pub is_all_of_revision: bool,
     /// Its files are named from the first of these that they are in.
     pub(super) roots: Vec<PathBuf>,
     pub(super) environment: Option<Rc<Environment>>,

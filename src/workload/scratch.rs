@@ -9,6 +9,8 @@ use tempfile::TempDir;
 use crate::libtorch::{Cache, entries};
 
 const IN_USE: &str = "in-use";
+/// The cache may be a folder that holds the user's own files too, and only what is named so is ever swept.
+const PREFIX: &str = "torchleak-scratch-";
 
 pub struct Scratch {
     /// With no symbolic link in it.
@@ -23,10 +25,16 @@ impl Scratch {
         // So that no folder is swept between its making and its locking.
         let _turn = locked(Cache::lock_file(&parent)?);
         let is_left = |folder: &Path| File::open(folder.join(IN_USE)).map_or(true, |file| file.try_lock().is_ok());
-        entries(&parent).iter().filter(|folder| is_left(folder)).for_each(|folder| _ = fs::remove_dir_all(folder));
+        let is_ours =
+            |folder: &&PathBuf| folder.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PREFIX));
+        entries(&parent)
+            .iter()
+            .filter(is_ours)
+            .filter(|folder| is_left(folder))
+            .for_each(|folder| _ = fs::remove_dir_all(folder));
         let make = || {
             fs::create_dir_all(&parent)?;
-            let folder = tempfile::Builder::new().prefix("t").tempdir_in(&parent)?;
+            let folder = tempfile::Builder::new().prefix(PREFIX).tempdir_in(&parent)?;
             let lock = locked(File::create(folder.path().join(IN_USE))?);
             anyhow::Ok(Scratch { path: folder.path().canonicalize()?, _folder: folder, _lock: lock })
         };
@@ -38,4 +46,18 @@ impl Scratch {
 fn locked(file: File) -> File {
     let _ = file.lock();
     file
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_folder_of_ours_that_nobody_uses_is_swept() {
+        let root = tempfile::tempdir().unwrap();
+        let [left, own] = [PREFIX, "thesis"].map(|name| root.path().join("scratch").join(name));
+        [&left, &own].iter().for_each(|folder| fs::create_dir_all(folder).unwrap());
+        let [first, _second] = [(); 2].map(|()| Scratch::new(&Cache { root: root.path().into() }).unwrap());
+        assert_eq!([&left, &own, &first.path].map(|folder| folder.exists()), [false, true, true]);
+    }
 }

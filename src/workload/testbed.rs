@@ -63,6 +63,10 @@ impl Testbed {
         let checkout = self.target.commit.as_ref().map(check_out).transpose()?;
         let is_local = |line: &String| requirements::local_path(line).is_some();
         let installs_own_code = packages.build.is_some() || packages.requirements.iter().any(is_local);
+        let is_all_of_revision = checkout.as_ref().is_some_and(|checkout| {
+            let is_own = |line: &String| requirements::local_path(line).is_none_or(|path| checkout.map(&path) != path);
+            packages.requirements.iter().all(|line| is_own(line) && !line.contains("git+"))
+        });
         let case = checkout.as_ref().map_or(Ok(case.clone()), |checkout| checkout.adopt(case, installs_own_code))?;
 
         let mut runtime = self.runtime(&case)?;
@@ -85,7 +89,7 @@ impl Testbed {
             checkout.as_ref().map(|checkout| checkout.root.clone()).or(head.map(|head| head.repository.root));
         let roots =
             repository.into_iter().chain([case.place.folder.clone()]).chain(case.place.imports.clone()).collect();
-        Ok(Ready { runtime, case, inputs, roots, environment, checkout, installs_own_code })
+        Ok(Ready { runtime, case, inputs, is_all_of_revision, roots, environment, checkout, installs_own_code })
     }
 
     fn runtime(&mut self, case: &Case) -> Result<Runtime> {

@@ -77,14 +77,15 @@ impl Circumstances {
 
     /// Whether nothing differs that was recorded, but for the machine.
     pub fn has_work_of(&self, other: &Circumstances) -> bool {
-        self.variables == other.variables && self.inputs.has_code_of(&other.inputs) && self.repeats(other)
+        self.variables == other.variables && self.repeats(other, false)
     }
 
-    /// Whether this is `other` set up again, given its tuning variables. No two builds of one commit are quite alike.
-    pub fn repeats(&self, other: &Circumstances) -> bool {
-        let [own, theirs] =
-            [self, other].map(|side| side.inputs.files.iter().filter(|(name, _)| !name.ends_with(".so")));
-        let has_commit = self.inputs.clean_commit().is_some_and(|own| other.inputs.clean_commit() == Some(own));
+    /// Whether this is `other` set up again, given its tuning variables. `is_rebuilt` says that all of its own code
+    /// came from a checkout. No two builds of one commit are quite alike, so their products may then differ.
+    pub fn repeats(&self, other: &Circumstances, is_rebuilt: bool) -> bool {
+        let is_built = |name: &String| name.ends_with(".so") && !name.starts_with(['/', '~']);
+        let [own, theirs] = [self, other].map(|side| side.inputs.files.iter().filter(|(name, _)| !is_built(name)));
+        let has_commit = is_rebuilt && self.inputs.clean_commit() == other.inputs.clean_commit();
         (&self.text, &self.settings) == (&other.text, &other.settings)
             && (self.inputs.has_code_of(&other.inputs) || has_commit && own.eq(theirs))
             && self.inputs.has_packages_of(&other.inputs)

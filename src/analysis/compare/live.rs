@@ -91,8 +91,8 @@ impl Live<'_> {
             });
             let added = &comparison.changes[earlier..];
             let is_excused = added.iter().any(|change| change.metric == Metric::Runs && change.accepted.is_some());
-            comparison.lacks_answer |=
-                !is_excused && added.iter().any(|change| change.outcome == Outcome::Inconclusive);
+            comparison.lacks_answer |= !is_excused
+                && added.iter().any(|change| change.outcome == Outcome::Inconclusive && change.accepted.is_none());
             if let Some(what) = untouched(sides, [&base, &new]) {
                 comparison.lacks_answer = true;
                 comparison.note_unchecked(&new, what.into());

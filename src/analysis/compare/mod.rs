@@ -137,7 +137,7 @@ impl Change {
         // An entry with a limit on the mean must not hide a stall, which has other figures.
         let is_within = |entry: &crate::scenario::Acceptance| {
             let mean =
-                self.parts.first().filter(|mean| mean.outcome == Outcome::Regression).map_or(1.0, |mean| mean.ratio);
+                self.parts.first().filter(|mean| mean.outcome != Outcome::Unchanged).map_or(1.0, |mean| mean.ratio);
             let stands_out =
                 |part: &PartChange| part.outcome == Outcome::Regression && part.ratio > mean * BEYOND_NOISE;
             entry.admits(self.new, self.ratio)
@@ -145,7 +145,9 @@ impl Change {
         };
         let entries = accepted.of_case(&self.scenario, &self.variant);
         let entry = entries.into_iter().find(|entry| names_it(&entry.subject) && is_within(entry));
-        if self.outcome == Outcome::Regression && self.metric != Metric::Leak {
+        // Whether or not that is real, it is within what was accepted.
+        let may_be_slower = self.outcome == Outcome::Inconclusive && self.ratio.is_some_and(|ratio| ratio > 1.0);
+        if (self.outcome == Outcome::Regression || may_be_slower) && self.metric != Metric::Leak {
             self.accepted = self.accepted.take().or(entry.map(|entry| entry.reason.clone()));
         }
     }

@@ -50,7 +50,7 @@ pub fn of_recordings(
                 let is_sure = mean.interval.is_some_and(|(low, _)| low > threshold);
                 mean.outcome == Outcome::Inconclusive && mean.ratio >= BEYOND_NOISE && is_sure
             });
-            comparison.lacks_answer |= is_large && likeness != Likeness::Identical;
+            comparison.lacks_answer |= is_large && time.accepted.is_none() && likeness != Likeness::Identical;
             if likeness == Likeness::OtherHardware {
                 comparison.note_unchecked(&new_reading, "its time, since the hardware differs or is not known".into());
             } else if base_reading.times.and(new_reading.times).is_none() {

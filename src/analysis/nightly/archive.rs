@@ -8,8 +8,8 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::Problem;
+use super::anchor::Anchor;
 use crate::libtorch::entries;
-use crate::model::Metric;
 use crate::recording::{FORMAT, MANIFEST};
 use crate::util::files::{read_json, write_json};
 
@@ -21,20 +21,6 @@ const GOOD_NIGHTS_KEPT: usize = 7;
 const RECENT_NIGHTS_KEPT: usize = 30;
 /// The manifest marks a night as whole, so it is removed first and copied last.
 const COMPACT_FILES: [&str; 3] = [MANIFEST, "cases.tar.zst", "summary.md"];
-
-/// The night that one metric of one case is held against, so that small steps cannot add up unseen.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Anchor {
-    pub scenario: String,
-    pub variant: String,
-    /// The case's build on the last good night.
-    pub build: String,
-    pub metric: Metric,
-    pub night: String,
-    /// The last good night passed only thanks to the file of accepted findings, whose entry may since have gone.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_excused: bool,
-}
 
 /// `state.json`.
 #[derive(Default, Serialize, Deserialize)]
@@ -138,8 +124,7 @@ mod tests {
     fn old_nights_go_but_for_an_anchor_and_a_file_of_the_users() {
         let folder = tempfile::tempdir().unwrap();
         let pack = |to: &Path| Ok(COMPACT_FILES.iter().try_for_each(|file| fs::write(to.join(file), "x"))?);
-        let (scenario, variant, build) = Default::default();
-        let anchor = Anchor { scenario, variant, build, metric: Metric::Time, night: "01".into(), is_excused: false };
+        let anchor = Anchor { night: "01".into(), ..Anchor::default() };
         let (nights, mut recent) =
             (Vec::from_iter((0..RECENT_NIGHTS_KEPT + 2).map(|at| format!("{at:02}"))), Vec::new());
         for night in &nights {

@@ -1,19 +1,19 @@
-//! From tonight's cases and their trials to problems, to the ends of their bisects, and to the next anchors.
-//! Nothing here measures.
+//! From tonight's cases and their trials to problems, and to the ends of their bisects. Nothing here measures.
 
 use clap::ValueEnum;
 use indexmap::IndexMap;
 
-use super::archive::{Anchor, BASELINE};
+use super::anchor::Anchor;
 use super::night::{Measured, Night};
+use super::regression::{commits, of_change, what_differs};
 use super::trial::{Trial, gravity};
 use super::{Problem, own};
-use crate::analysis::compare::{Change, Comparison, Metric, Outcome, Part};
+use crate::analysis::compare::{Change, Comparison, Metric, Outcome, listed};
 use crate::model::Exit;
 
 pub struct Evidence<'a> {
     pub tonight: &'a Night,
-    base: Option<&'a Night>,
+    pub(super) earlier: &'a [Night],
     anchors: &'a [Anchor],
     pub trials: Vec<Trial<'a>>,
     /// The cases that met their budget for time when they were measured again.
@@ -23,11 +23,10 @@ pub struct Evidence<'a> {
 impl<'a> Evidence<'a> {
     /// The first of the `earlier` nights is the base, and the others are anchors.
     pub fn new(tonight: &'a Night, earlier: &'a [Night], anchors: &'a [Anchor]) -> Evidence<'a> {
-        let mut evidence =
-            Evidence { tonight, base: earlier.first(), anchors, trials: Vec::new(), within_time: Vec::new() };
+        let mut evidence = Evidence { tonight, earlier, anchors, trials: Vec::new(), within_time: Vec::new() };
         for case in tonight.cases.iter().filter(|case| !case.is_missing()) {
             let Some(last) = evidence.last(case) else { continue };
-            let has_changed = !case.circumstances.has_work_of(&last.circumstances);
+            let has_changed = !case.circumstances.has_work_of(&last.circumstances) || !last.has_run();
             for (at, night) in earlier.iter().enumerate() {
                 let anchor = |metric: Metric| evidence.anchor(case, metric).filter(|anchor| anchor.night == night.name);
                 let all = Metric::value_variants().iter().copied();
@@ -57,10 +56,10 @@ impl<'a> Evidence<'a> {
 
     /// On the last good night.
     fn last(&self, case: &Measured) -> Option<&'a Measured> {
-        self.base?.counterpart(case)
+        self.earlier.first()?.counterpart(case)
     }
 
-    fn anchor(&self, case: &Measured, metric: Metric) -> Option<&'a Anchor> {
+    pub(super) fn anchor(&self, case: &Measured, metric: Metric) -> Option<&'a Anchor> {
         let build = self.last(case)?.build();
         let is_own = |anchor: &&Anchor| {
             (anchor.metric, (&*anchor.scenario, &*anchor.variant), &*anchor.build) == (metric, case.name(), build)
@@ -68,7 +67,7 @@ impl<'a> Evidence<'a> {
         self.anchors.iter().find(is_own)
     }
 
-    fn trials_of(&self, case: &Measured) -> impl Iterator<Item = &Trial<'a>> {
+    pub(super) fn trials_of(&self, case: &Measured) -> impl Iterator<Item = &Trial<'a>> {
         self.trials.iter().filter(move |trial| std::ptr::eq(trial.case, case))
     }
 
@@ -86,10 +85,15 @@ impl<'a> Evidence<'a> {
             |metric| self.last(case).filter(|_| !self.anchor(case, metric).is_some_and(|anchor| anchor.is_excused));
         let is_within_time = self.within_time.iter().any(|known| std::ptr::eq(*known, case));
         let budgets = case.budgets.iter().filter(|budget| !(is_within_time && budget.metric == Metric::Time));
-        let of_verdict = own::of_verdict(case, last(if case.has_run() { Metric::Leak } else { Metric::Runs }));
+        // A baseline may hold bad input that nobody has accepted.
+        let is_sound = |old: &&Measured| old.exit != Some(Exit::BadInput) || self.anchor(case, Metric::Runs).is_some();
+        let of_verdict =
+            own::of_verdict(case, last(if case.has_run() { Metric::Leak } else { Metric::Runs }).filter(is_sound));
+        let was_over =
+            |metric| self.last(case).filter(|_| self.anchor(case, metric).is_some_and(|anchor| anchor.is_over_budget));
         let mut found = Vec::from_iter(of_verdict.or_else(|| own::of_excused_leak(case)));
         found.iter_mut().for_each(|problem| self.trace_verdict(case, problem));
-        found.extend(budgets.filter_map(|budget| own::of_budget(case, budget, last(budget.metric))));
+        found.extend(budgets.filter_map(|budget| own::of_budget(case, budget, was_over(budget.metric))));
 
         let mut gravest = IndexMap::<_, (&Trial, &Change)>::new();
         for (trial, change) in
@@ -140,7 +144,8 @@ impl<'a> Evidence<'a> {
 
     /// Oldest first. Tonight's result stands for a build that an earlier night ran too.
     pub fn on_every_build(&self, name: (&str, &str)) -> Vec<&'a Measured> {
-        let earlier = self.trials.iter().map(|trial| trial.old).chain(self.base.iter().flat_map(|base| &base.cases));
+        let earlier =
+            self.trials.iter().map(|trial| trial.old).chain(self.earlier.iter().take(1).flat_map(|base| &base.cases));
         let all = earlier.chain(&self.tonight.cases).filter(|case| case.name() == name);
         let mut cases = Vec::from_iter(IndexMap::<_, _>::from_iter(all.map(|case| (case.build(), case))).into_values());
         cases.sort_by_key(|case| (case.age(), case.build()));
@@ -184,36 +189,6 @@ impl<'a> Evidence<'a> {
         merged.into_values().collect()
     }
 
-    /// For a night that is good. An anchor stays where it is, unless the case has improved on it, a regression was
-    /// accepted for good, or it has nothing to say any more.
-    pub fn next_anchors(&self, problems: &[Problem]) -> Vec<Anchor> {
-        let anchor = |case: &Measured, metric: Metric| {
-            let (scenario, variant) = case.name();
-            let is_own = |problem: &&Problem| {
-                let is_of_budget =
-                    case.budgets.iter().any(|budget| budget.metric == metric && budget.key() == problem.metric);
-                problem.is_about(scenario, variant, case.build())
-                    && (problem.metric == metric.to_string() || is_of_budget)
-            };
-            let was_accepted = problems.iter().filter(is_own).any(|problem| problem.since.is_some());
-            let known = self.anchor(case, metric).map(|anchor| &anchor.night);
-            let trial = self.trials_of(case).find(|trial| Some(&trial.night.name) == known);
-            let trial = trial.or(self.trials_of(case).find(|trial| trial.is_base));
-            let night =
-                trial.filter(|trial| !was_accepted && holds(trial, metric)).map_or(self.tonight, |trial| trial.night);
-            Anchor {
-                scenario: scenario.into(),
-                variant: variant.into(),
-                build: case.build().into(),
-                metric,
-                night: night.name.clone(),
-                is_excused: problems.iter().filter(is_own).any(|problem| problem.reason.is_some()),
-            }
-        };
-        let metrics = Metric::value_variants().iter();
-        self.tonight.cases.iter().flat_map(|case| metrics.clone().map(move |metric| anchor(case, *metric))).collect()
-    }
-
     /// The figures that decided, against the base and against the anchors.
     pub fn comparisons(&self, threshold: f64) -> [Comparison; 2] {
         [true, false].map(|is_base| {
@@ -236,85 +211,8 @@ impl<'a> Evidence<'a> {
             }
         }
         let is_gone = |old: &&Measured| self.tonight.cases.iter().all(|case| case.name() != old.name());
-        let gone = self.base.iter().flat_map(|base| &base.cases).filter(is_gone);
+        let gone = self.earlier.iter().take(1).flat_map(|base| &base.cases).filter(is_gone);
         gone.for_each(|old| note(old, "anything, since it did not run tonight".into()));
-        cases.into_iter().map(|(what, cases)| format!("{}: {what}", crate::analysis::compare::listed(&cases))).collect()
-    }
-}
-
-/// Whether the trial's night is still the one to hold this metric against.
-fn holds(trial: &Trial, metric: Metric) -> bool {
-    let Trial { old, case, changes, .. } = trial;
-    let mut own = changes.iter().filter(|change| change.metric == metric).peekable();
-    let has_answer = match metric {
-        Metric::Leak => old.leaks(),
-        Metric::Runs => true,
-        Metric::Output => old.reading.outputs.is_some() && old.reading.settings == case.reading.settings,
-        Metric::Time | Metric::Peak => own.peek().is_some() || !trial.is_news,
-    };
-    old.has_run() && has_answer && own.all(|change| change.outcome != Outcome::Improvement)
-}
-
-fn of_change(trial: &Trial, change: &Change) -> Problem {
-    let Trial { old, case, night, .. } = trial;
-    let when = match () {
-        _ if night.name == BASELINE => "the baseline".into(),
-        _ if trial.is_base => "the last good night".into(),
-        _ => format!("its anchor, the night of {}", night.name),
-    };
-    let base = match (old.build() == case.build(), trial.is_base) {
-        (true, _) => when.clone(),
-        (false, true) => old.build().into(),
-        (false, false) => format!("{}, in {when}", old.build()),
-    };
-    let ratio = change.ratio.map_or("many".into(), |ratio| format!("{ratio:.2}"));
-    let note = change.note.as_deref().unwrap_or_default();
-    let part = if change.part == Part::Mean { String::new() } else { format!(", for the {}", change.part) };
-    let claim = match change.metric {
-        Metric::Leak => format!("leaks {ratio} times as fast as on {base}"),
-        Metric::Peak => format!("peak is {ratio} times as high as on {base}"),
-        Metric::Time => format!("takes {ratio} times as long as on {base}{part}"),
-        Metric::Runs => {
-            format!("ran on {base}, and no longer does: {}", case.reading.reason.as_deref().unwrap_or_default())
-        }
-        Metric::Output => format!("computes something else than on {base}: {}", note.trim_end_matches('.')),
-    };
-    let (text, exit) = match (change.outcome, change.ratio) {
-        (Outcome::Regression, _) => (claim, Exit::Finding),
-        (_, Some(_)) => (format!("no answer to whether it is worse ({claim}): {note}"), Exit::NoAnswer),
-        _ => (format!("no answer: its {} cannot be compared with {base}: {note}", change.metric), Exit::NoAnswer),
-    };
-    let mut problem = Problem {
-        output: change.output.clone(),
-        commits: commits(old, case),
-        ..Problem::new(case, change.metric, text, exit)
-    };
-    if old.build() == case.build() {
-        problem.remarks.push(what_differs(old, case, &when));
-    } else {
-        let edits = case.circumstances.edits_since(&old.circumstances);
-        problem.passing = Some(old.build().into());
-        problem
-            .remarks
-            .extend((!edits.is_empty()).then(|| format!("Besides the build, this differs: {}.", edits.join("; "))));
-    }
-    problem.accepted_because(change.accepted.clone())
-}
-
-/// If the user's own code has changed from one commit to another.
-fn commits(old: &Measured, case: &Measured) -> Option<[String; 2]> {
-    let (before, now) = (&old.circumstances, &case.circumstances);
-    let (good, bad) = (before.inputs.clean_commit()?, now.inputs.clean_commit()?);
-    (good != bad && (before.text != now.text || !now.inputs.has_code_of(&before.inputs)))
-        .then(|| [good.into(), bad.into()])
-}
-
-fn what_differs(old: &Measured, case: &Measured, when: &str) -> String {
-    let changes = case.circumstances.changes_since(&old.circumstances);
-    match changes.is_empty() {
-        true => format!(
-            "The same build passed on {when}, and nothing that is recorded differs. The case may be flaky, or depend on something else."
-        ),
-        false => format!("The same build passed on {when}. What differs: {}.", changes.join("; ")),
+        cases.into_iter().map(|(what, cases)| format!("{}: {what}", listed(&cases))).collect()
     }
 }

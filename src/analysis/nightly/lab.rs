@@ -166,7 +166,7 @@ impl Lab<'_> {
         }
         let (comparison, folder) = compare(&self.live, &sides)?;
         let (measured, _) = Night::of("", &Run::open(&folder)?);
-        for trial in trials {
+        for (trial, [base, _]) in trials.into_iter().zip(&sides) {
             let is_twin =
                 |case: &&Measured| (case.name(), case.build()) == (trial.case.name(), &name) && case.has_run();
             let Some(twin) = measured.cases.iter().find(is_twin) else { continue };
@@ -176,7 +176,7 @@ impl Lab<'_> {
             let is_timed = changes.iter().any(|change| change.metric == Metric::Time);
             trial.side_by_side = Some(SideBySide {
                 changes,
-                is_faithful: is_timed && twin.circumstances.repeats(&trial.old.circumstances),
+                is_faithful: is_timed && twin.circumstances.repeats(&trial.old.circumstances, base.is_all_of_revision),
             });
         }
         self.side_by_side.push((title, folder.file_name().unwrap_or_default().display().to_string()));
@@ -184,6 +184,9 @@ impl Lab<'_> {
     }
 
     fn measure_again(&self, testbed: &mut Testbed, tonight: &Night, case: &Measured) -> Result<Reading, String> {
+        if self.live.machine.hardware() != tonight.manifest.machine_of(&case.entry).hardware() {
+            return Err("its shard ran on other hardware than this".into());
+        }
         let ready = self.case(tonight, case, &testbed.target).and_then(|case| testbed.prepare(&case));
         let ready = ready.map_err(|error| format!("{error:#}"))?;
         let _progress = terminal::task(terminal::printable(&format!("Measuring {} again", case.title())));

@@ -4,6 +4,7 @@
 //! `Trial` against each night that it answers to. The [`Lab`] confirms what recordings cannot settle, and the
 //! [`Evidence`] turns that into [`Problem`]s, which the [`Archive`] hands on to the next night.
 
+mod anchor;
 mod archive;
 mod evidence;
 mod job;
@@ -12,6 +13,7 @@ mod night;
 mod own;
 mod plan;
 mod problem;
+mod regression;
 #[cfg(test)]
 mod tests;
 mod trial;

@@ -31,6 +31,8 @@ pub struct Measured {
     /// What `run` would give for its verdict alone. `None` if it was skipped.
     pub exit: Option<Exit>,
     pub expected: Option<Expected>,
+    /// In all layers together. 0 unless it leaks.
+    pub leak_rate: f64,
     /// The variables that hold its leak.
     pub holders: BTreeSet<String>,
 }
@@ -47,6 +49,7 @@ impl Night {
                 circumstances: Circumstances::of(manifest, entry, &recording.facts),
                 exit: case.exit_by_verdict(),
                 expected: case.expected,
+                leak_rate: if case.memory.verdict == Some(Verdict::Leak) { case.whole_leak_rate() } else { 0.0 },
                 holders: case.memory.held_by.iter().map(|holder| holder.name.clone()).collect(),
             });
         });

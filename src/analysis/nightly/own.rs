@@ -9,13 +9,14 @@ use crate::util::units;
 /// A good night holds such a problem only if that was accepted, so one that `old` has too is still accepted.
 pub fn of_verdict(case: &Measured, old: Option<&Measured>) -> Option<Problem> {
     let exit = case.exit.filter(|exit| *exit != Exit::Clean)?;
-    let old = old.filter(|old| old.exit == case.exit && exit != Exit::BadInput);
+    let old = old.filter(|old| old.exit == case.exit);
     if exit == Exit::Finding {
         let expected = case.expected.map_or("no leak".into(), |expected| expected.to_string());
         let text = format!("expected {expected}, found {}", case.outcome());
         let has_holders = |old: &Measured| old.holders.is_empty() || case.holders.is_subset(&old.holders);
         let is_accepted = old.is_some_and(|old| old.outcome() == case.outcome() && has_holders(old));
-        return Some(Problem { is_accepted, ..Problem::new(case, Metric::Leak, text, exit) });
+        let (size, kinds) = (case.reading.leak_rate(), case.holders.clone());
+        return Some(Problem { is_accepted, size, kinds, ..Problem::new(case, Metric::Leak, text, exit) });
     }
     let why = case.reading.reason.clone().or(case.reading.explanation.clone()).unwrap_or(case.outcome());
     let is_accepted = old.is_some_and(|old| old.reading.cause == case.reading.cause);
@@ -31,6 +32,7 @@ pub fn of_excused_leak(case: &Measured) -> Option<Problem> {
     )
 }
 
+/// `old` is given if it was accepted for being over this budget.
 pub fn of_budget(case: &Measured, budget: &Budget, old: Option<&Measured>) -> Option<Problem> {
     let show = if budget.metric == Metric::Time { units::seconds } else { units::bytes };
     let (key, limit) = (budget.key(), show(budget.limit));
@@ -46,5 +48,8 @@ pub fn of_budget(case: &Measured, budget: &Budget, old: Option<&Measured>) -> Op
     let is_alike =
         |other: &Budget| (other.metric, other.limit, other.is_met()) == (budget.metric, budget.limit, budget.is_met());
     let is_accepted = old.is_some_and(|old| old.budgets.iter().any(is_alike));
-    Some(Problem { is_accepted, ..Problem::new(case, key, text, exit) }.accepted_because(budget.accepted.clone()))
+    Some(
+        Problem { is_accepted, size: budget.measured, ..Problem::new(case, key, text, exit) }
+            .accepted_because(budget.accepted.clone()),
+    )
 }

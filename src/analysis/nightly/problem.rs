@@ -1,5 +1,7 @@
 //! What is wrong tonight, and what one night hands to the next.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -10,6 +12,9 @@ use crate::util::units;
 
 /// Stands in place of a metric, for a case that failed or stayed inconclusive.
 pub const NO_ANSWER: &str = "answer";
+
+/// A problem that has grown by more than this since it was reported is not the one that `--accept` was meant for.
+const MAX_GROWTH_ACCEPTED: f64 = 1.5;
 
 /// One fault of one case, on all the builds that share a boundary. `night.json` and `state.json` hold it as it is.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,6 +44,12 @@ pub struct Problem {
     /// The variable that an `output` is about.
     #[serde(default)]
     pub output: Option<String>,
+    /// A ratio, or a figure in the metric's unit.
+    #[serde(default)]
+    pub size: Option<f64>,
+    /// What tells it from another fault of the same metric, such as the holders of a leak.
+    #[serde(default)]
+    pub kinds: BTreeSet<String>,
     /// From the file of accepted findings.
     #[serde(default)]
     pub reason: Option<String>,
@@ -66,6 +77,8 @@ impl Problem {
             bisect_report: None,
             commits: None,
             output: None,
+            size: None,
+            kinds: BTreeSet::new(),
             reason: None,
             bisect_folder: None,
         }
@@ -95,6 +108,14 @@ impl Problem {
             && (shares_build || self.passing.is_some() && self.passing == earlier.passing)
     }
 
+    /// To accept a doubt is not to accept the regression that it turns out to be.
+    fn is_within(&self, earlier: &Problem) -> bool {
+        let is_of_old_history = earlier.size.is_none() && earlier.output.is_none();
+        self.exit <= earlier.exit.max(Exit::NoAnswer)
+            && self.size.zip(earlier.size).is_none_or(|(now, then)| now <= then * MAX_GROWTH_ACCEPTED)
+            && (is_of_old_history || self.kinds.is_subset(&earlier.kinds))
+    }
+
     fn bisect_question(&self) -> impl PartialEq {
         (&self.passing, self.builds.first(), &self.scenario_digest, self.commits.as_ref().map(|[good, _]| good))
     }
@@ -106,8 +127,7 @@ pub fn carry_over(problems: &mut [Problem], earlier: &[Problem], tonight: &str, 
         let olds = Vec::from_iter(earlier.iter().filter(|old| problem.continues(old)));
         let dates = olds.iter().filter_map(|old| old.since.as_deref()).chain([tonight]);
         problem.since = dates.min().map(Into::into);
-        // To accept a doubt is not to accept the regression that it turns out to be.
-        let is_known = |old: &&Problem| (accept || old.is_accepted) && old.exit.max(Exit::NoAnswer) >= problem.exit;
+        let is_known = |old: &&Problem| (accept || old.is_accepted) && problem.is_within(old);
         problem.is_accepted = problem.exit != Exit::BadInput && olds.iter().any(is_known);
         if let Some(old) = olds.iter().find(|old| old.bisect_question() == problem.bisect_question()) {
             (problem.boundary, problem.bisect_report) = (old.boundary.clone(), old.bisect_report.clone());

@@ -1,6 +1,6 @@
 //! What counts as a problem, what gets bisected, and what one night hands to the next.
 
-use super::archive::Anchor;
+use super::anchor::Anchor;
 use super::night::Measured;
 use super::trial::SideBySide;
 use super::*;
@@ -32,9 +32,12 @@ fn case(build: &str, text: &str, cpu: &str) -> Measured {
         record_peaks: vec![(0, 1 << 20)],
         ..Reading::default()
     };
-    let (entry, budgets, expected, holders): (CaseEntry, _, _, _) = Default::default();
+    let (entry, budgets, expected, holders, leak_rate): (CaseEntry, _, _, _, _) = Default::default();
     let circumstances = Circumstances::of(&manifest, &entry, &Facts::default());
-    taking(1.0, Measured { entry, reading, budgets, circumstances, exit: Some(Exit::Clean), expected, holders })
+    taking(
+        1.0,
+        Measured { entry, reading, budgets, circumstances, exit: Some(Exit::Clean), expected, holders, leak_rate },
+    )
 }
 
 fn flat(build: &str) -> Measured {
@@ -47,7 +50,8 @@ fn taking(seconds_per_iteration: f64, mut case: Measured) -> Measured {
 }
 
 fn leaking(build: &str, rate: f64) -> Measured {
-    let mut case = Measured { exit: Some(Exit::Finding), holders: ["kept".into()].into(), ..flat(build) };
+    let mut case =
+        Measured { exit: Some(Exit::Finding), holders: ["kept".into()].into(), leak_rate: rate, ..flat(build) };
     (case.reading.verdict, case.reading.trend) = (Some(Verdict::Leak), Trend { rate: Some(rate), ..Trend::default() });
     case
 }
@@ -241,8 +245,10 @@ fn a_leak_or_a_budget_that_was_accepted_hides_no_other() {
         budgets: vec![Budget { metric, limit: 1.0, measured: Some(2.0), accepted }],
         ..flat("2.6.0")
     };
-    let exits = |metric| Nights::after(&[over(Metric::Peak, None)]).exits(over(metric, None));
-    assert_eq!([Metric::Peak, Metric::Time].map(exits), ["", "max_time 1"]);
+    let mut nights = Nights { accept: true, ..Nights::after(&[over(Metric::Peak, None)]) };
+    assert_eq!([(); 2].map(|()| nights.exits(over(Metric::Peak, None))), ["max_peak 1", ""]);
+    nights.accept = false;
+    assert_eq!([Metric::Peak, Metric::Time].map(|metric| nights.exits(over(metric, None))), ["", "max_time 1"]);
     let mut nights = Nights::default();
     assert_eq!([Some("r".into()), None].map(|reason| nights.exits(over(Metric::Peak, reason))), ["", "max_peak 1"]);
 }
@@ -263,4 +269,44 @@ fn a_problem_keeps_its_date_and_its_bisect_until_the_question_changes() {
     assert_eq!(problems[3], old);
     let dates = Vec::from_iter(to_bisect(&mut problems).iter().map(|problem| problem.since.clone().unwrap()));
     assert_eq!(dates, ["1", "1", "2"]);
+}
+
+fn peaking(bytes: i64, mut case: Measured) -> Measured {
+    case.reading.record_peaks[0].1 = bytes;
+    case
+}
+
+#[test]
+fn a_new_leak_excuses_only_as_much_of_a_peak_as_it_has_leaked() {
+    let exits = |rate| Nights::after(&[flat("2.6.0")]).exits(peaking(2 << 20, known_leak("2.6.0", rate)));
+    assert_eq!([1e6, 100.0].map(exits), ["", "peak 1"]);
+}
+
+#[test]
+fn an_anchor_outlasts_a_quiet_night_and_a_night_on_which_its_case_crashed() {
+    let mut nights = Nights::default();
+    let mut exits =
+        |mebibytes: i64| nights.exits(peaking(mebibytes << 20, case("2.6.0", &mebibytes.to_string(), "one")));
+    assert_eq!([200, 100, 108, 108, 116].map(&mut exits), ["", "", "", "", "peak 1"]);
+
+    let mut nights = Nights::after(&[edited(1.0)]);
+    nights.accepting("metric = 'runs'");
+    assert_eq!([stopped("2.6.0", Cause::Crash), edited(5.0)].map(|case| nights.exits(case)), ["", "time 1"]);
+}
+
+#[test]
+fn accepting_all_takes_no_problem_that_has_grown_and_the_file_takes_a_doubt() {
+    let mut nights = Nights { accept: true, ..Nights::after(&[edited(1.0)]) };
+    assert_eq!([1.3, 10.0, 10.0].map(|seconds| nights.exits(edited(seconds))), ["time 1", "time 1", ""]);
+
+    let mut nights = Nights::after(&[edited(1.0)]);
+    nights.accepting("metric = 'time'\nup_to = '30%'");
+    assert_eq!(nights.exits(edited(1.15)), "");
+}
+
+#[test]
+fn a_command_whose_loop_is_gone_has_no_answer() {
+    let mut case = flat("2.6.0");
+    case.reading.axis = Some(crate::model::Axis::Clock);
+    assert_eq!(Nights::after(&[flat("2.6.0")]).exits(case), "time 3");
 }

@@ -63,6 +63,10 @@ impl Trial<'_> {
         if have_run && !has_hardware && !is_faithful {
             self.allow_for_other_hardware(&mut changes);
         }
+        if have_run && old.reading.axis != case.reading.axis {
+            let note = Some("a loop was detected on only one of the two nights".into());
+            changes.push(Change { note, ..Change::between(Metric::Time, &old.reading, &case.reading) });
+        }
         for change in beside.into_iter().flat_map(|beside| beside.changes).filter(|change| is_retaken(change.metric)) {
             let change = Change { base_build: old.build().into(), ..change };
             match changes.iter_mut().find(|own| (own.metric, &own.output) == (change.metric, &change.output)) {
@@ -72,9 +76,13 @@ impl Trial<'_> {
             }
         }
         // A leak that begins raises the peak, and is reported as what it is.
-        let has_new_leak = case.leaks() && !old.leaks();
-        changes
-            .retain(|change| self.metrics.contains(&change.metric) && !(has_new_leak && change.metric == Metric::Peak));
+        let leaked =
+            if old.leaks() { 0.0 } else { case.leak_rate * old.reading.iterations.min(case.reading.iterations) as f64 };
+        let is_of_leak = |change: &Change| {
+            let figures = change.base.zip(change.new).filter(|_| change.metric == Metric::Peak && leaked > 0.0);
+            figures.is_some_and(|(base, new)| new <= (base + leaked) * threshold)
+        };
+        changes.retain(|change| self.metrics.contains(&change.metric) && !is_of_leak(change));
         self.changes = changes;
     }
 
@@ -106,8 +114,8 @@ fn is_retaken(metric: Metric) -> bool {
 pub fn gravity(change: &Change) -> u8 {
     match change.outcome {
         _ if change.fails() => 3,
-        Outcome::Inconclusive => 2,
-        Outcome::Regression => 1,
+        Outcome::Inconclusive if change.accepted.is_none() => 2,
+        Outcome::Regression | Outcome::Inconclusive => 1,
         Outcome::Unchanged | Outcome::Improvement => 0,
     }
 }
