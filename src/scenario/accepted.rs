@@ -143,7 +143,10 @@ fn limit(field: Field, subject: &Subject) -> Parsed<Limit> {
         (Subject::Metric(..), Some(text)) => {
             units::parse_percentage(text).map(Limit::Ratio).map_err(|_| field.must_be("a percentage above zero"))
         }
-        (Subject::Metric(Metric::Time, _), None) => field.seconds().map(Limit::Figure),
+        (Subject::Metric(Metric::Time, _), None) => field
+            .seconds()
+            .map(Limit::Figure)
+            .map_err(|error| error.help("a percentage, such as \"30%\", works too".to_owned())),
         _ => field.bytes().map(Limit::Figure),
     }
 }

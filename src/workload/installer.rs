@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 use super::environment::{Environment, HELPER};
 use super::{requirements, tool};
 use crate::libtorch;
+use crate::util::files::digest;
 
 const MAX_NAMED: usize = 4;
 
@@ -63,7 +64,15 @@ pub fn install(environment: &Environment, folder: &Path, lines: &[String]) -> Re
         ]);
     }
     command.args(["-r", "requirements.txt", "-c", "constraints.txt"]).args(local);
+    // setuptools would pack whatever an earlier build has left in build/, such as a module that is gone since.
+    let (config, build) =
+        (folder.join("setuptools.cfg"), format!(".torchleak-build-{}", digest(&folder.to_string_lossy())));
+    fs::write(&config, format!("[build]\nbuild_base = {build}\n"))?;
+    command.env("DIST_EXTRA_CONFIG", config);
     let installed = tool::run(&mut command, if has_uv { "uv" } else { "pip" });
+    for package in lines.iter().filter_map(|line| requirements::local_path(line)) {
+        let _ = fs::remove_dir_all(package.join(&build));
+    }
     // It may hold a password.
     let _ = fs::remove_file(list);
     installed.with_context(|| format!("cannot install {}", summary(lines)))

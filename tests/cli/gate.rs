@@ -166,6 +166,7 @@ fn another_packages_releases_are_bisected_and_its_torch_is_not_installed() {
     let (server, sandbox) =
         (crate::builds::server::Server::start(), Sandbox::with(&scenario(60, "import model", "model.step()")));
     offer_wheels(&server, Form::Html, &[("1.0", CLEAN), ("1.2", CLEAN), ("1.10", LEAKING)].map(wheel));
+    offer_wheels(&server, Form::Html, &[Wheel { tags: "py3-none-any".into(), ..Wheel::torch("9.0.0", &[]) }]);
     sandbox.line("torch install --python").exits(0);
     let mut command = sandbox.command(&[
         "bisect",
@@ -180,5 +181,17 @@ fn another_packages_releases_are_bisected_and_its_torch_is_not_installed() {
     let index = format!("{}/simple", server.url);
     let found = Output::of(command.env("PIP_INDEX_URL", &index).env("UV_DEFAULT_INDEX", &index)).exits(0).json();
     assert_eq!(json!([found["boundaries"][0]["good"], found["boundaries"][0]["bad"]]), json!(["1.2", "1.10"]));
-    assert!(server.state().requests.iter().all(|request| !request.target.contains("torch")));
+    assert!(server.downloads().iter().all(|request| request.target.starts_with("/files/model-")));
+}
+
+#[test]
+#[ignore = "needs PyTorch"]
+fn a_folder_is_installed_without_what_an_earlier_build_left() {
+    let sandbox = Sandbox::with(&scenario(30, "import model.gone", "pass"));
+    sandbox.write("library/pyproject.toml", "[project]\nname = 'model'\nversion = '1'");
+    for file in ["src/model/__init__.py", "build/lib/model/gone.py"] {
+        sandbox.write(&format!("library/{file}"), "");
+    }
+    sandbox.line("run case.toml --engine auto --with ./library").exits(3).says(&["No module named 'model.gone'"]);
+    assert_eq!(std::fs::read_dir(sandbox.path("library")).unwrap().count(), 3);
 }

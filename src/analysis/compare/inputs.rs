@@ -12,9 +12,7 @@ pub fn listed(names: &[String]) -> String {
     named.join(", ") + &if more.is_empty() { String::new() } else { format!(" and {} more", more.len()) }
 }
 
-fn differing<'a>(
-    sides: [&'a BTreeMap<String, String>; 2],
-) -> impl Iterator<Item = (&'a String, [Option<&'a String>; 2])> {
+fn differing(sides: [&BTreeMap<String, String>; 2]) -> impl Iterator<Item = (&String, [Option<&String>; 2])> {
     let names: BTreeSet<_> = sides.iter().flat_map(|side| side.keys()).collect();
     names.into_iter().map(move |name| (name, sides.map(|side| side.get(name)))).filter(|(_, [base, new])| base != new)
 }

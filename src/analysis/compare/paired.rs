@@ -153,7 +153,9 @@ impl Paired {
                         && (1.0 / threshold..threshold.sqrt()).contains(&mean.estimate)
                 }
                 ..MIN_PLAIN_PAIRS => false,
-                ..MIN_PAIRS => is_dear && mean.high < threshold || may_hurry && widened(mean).high < 1.0 / threshold,
+                MIN_PLAIN_PAIRS..MIN_PAIRS => {
+                    is_dear && mean.high < threshold || may_hurry && widened(mean).high < 1.0 / threshold
+                }
                 _ if cost > SECONDS_TO_FAIL_EARLY => self.outcome(Part::Mean, threshold) != Outcome::Inconclusive,
                 _ => mean.high < threshold && (is_dear || mean.is_clear_of(1.0 / threshold)),
             }

@@ -103,6 +103,12 @@ impl Job {
         }
         let table = field.table().map_err(|error| error.help("a job begins with a line such as [jobs.cpu]".to_owned()));
         let (table, usual) = (table?.only(&KEYS)?, Job::default());
+        if table.get("builds").is_none() {
+            return Err(Diagnostic::new(
+                format!("[jobs.{name}] needs `builds`, such as [\"newest\"]"),
+                field.key_span(),
+            ));
+        }
         let list = |key, example| table.read(key, |field| words(field, example));
         let engines = [Engine::Libtorch, Engine::Python, Engine::Auto];
         let engines = Vec::from_iter(["libtorch", "python", "auto"].into_iter().zip(engines));
@@ -127,10 +133,9 @@ impl Job {
             max_bisects: count("max_bisects", 0..=i64::MAX)?.unwrap_or(usual.max_bisects),
             bisect_over: table.read("bisect_over", |field| field.choice(&bisects))?.unwrap_or(usual.bisect_over),
         };
-        let lack = match (job.builds.is_empty(), job.scenarios.is_empty(), job.command.is_empty()) {
-            (true, ..) => "needs `builds`",
-            (_, true, true) => "needs `scenarios` or a `command`",
-            (_, false, false) => "takes `scenarios` or a `command`, but not both",
+        let lack = match (job.scenarios.is_empty(), job.command.is_empty()) {
+            (true, true) => "needs `scenarios` or a `command`",
+            (false, false) => "takes `scenarios` or a `command`, but not both",
             _ => return Ok(job),
         };
         Err(Diagnostic::new(format!("[jobs.{name}] {lack}"), field.key_span()))

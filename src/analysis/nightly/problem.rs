@@ -88,6 +88,11 @@ impl Problem {
         Problem { is_accepted: self.is_accepted || reason.is_some(), reason, ..self }
     }
 
+    /// An error without its place and its numbers, which differ from run to run.
+    pub fn kind_of_error(reason: &str) -> String {
+        reason.split_once(": ").map_or(reason, |(_, rest)| rest).replace(char::is_numeric, "")
+    }
+
     pub fn title(&self) -> String {
         format!("{}/{} on {}", self.scenario, self.variant, self.builds.join(", "))
     }
@@ -117,7 +122,7 @@ impl Problem {
     }
 
     fn bisect_question(&self) -> impl PartialEq {
-        (&self.passing, self.builds.first(), &self.scenario_digest, self.commits.as_ref().map(|[good, _]| good))
+        (&self.passing, self.builds.first(), &self.scenario_digest, &self.commits, &self.kinds)
     }
 }
 

@@ -44,7 +44,8 @@ pub fn of_change(trial: &Trial, change: &Change) -> Problem {
                 ["NaN", "infinity", "shape"].into_iter().filter(|word| note.contains(word)).map(Into::into).collect()
             }
             Metric::Leak => case.holders.clone(),
-            _ => Default::default(),
+            Metric::Runs => case.reading.reason.as_deref().map(Problem::kind_of_error).into_iter().collect(),
+            Metric::Time | Metric::Peak => Default::default(),
         },
         commits: commits(old, case),
         ..Problem::new(case, change.metric, text, exit)

@@ -8,6 +8,7 @@ use crate::analysis::bisect::{Bisection, Boundary};
 use crate::analysis::nightly::{BisectOver, Evidence, Job, Problem, to_bisect};
 use crate::cli::Failure;
 use crate::cli::bisect::Bisect;
+use crate::model::Metric;
 use crate::util::terminal;
 
 pub fn bisect_all(concluder: &Concluder, evidence: &Evidence, problems: &mut [Problem]) {
@@ -21,7 +22,8 @@ pub fn bisect_all(concluder: &Concluder, evidence: &Evidence, problems: &mut [Pr
         for search in searches(job, evidence, problem) {
             match bisect(concluder, evidence, problem, search) {
                 Ok((found, report, folder)) => {
-                    let boundaries = Vec::from_iter(found.boundaries.iter().map(boundary_text));
+                    let boundaries =
+                        Vec::from_iter(found.boundaries.iter().map(|boundary| boundary_text(boundary, problem)));
                     problem.boundary = (!boundaries.is_empty()).then(|| boundaries.join(", "));
                     (problem.bisect_report, problem.bisect_folder) = (Some(report), Some(folder));
                 }
@@ -106,11 +108,22 @@ fn bisect(
     Ok((found, report, out.file_name().unwrap_or_default().display().to_string()))
 }
 
-fn boundary_text(boundary: &Boundary) -> String {
-    let ([good, bad], verb) = (&boundary.titles, if boundary.is_fix { "gone" } else { "appeared" });
-    match boundary.commit.as_ref().filter(|_| boundary.untested.is_empty()) {
+fn boundary_text(
+    Boundary { titles: [good, bad], commit, untested, is_fix, change, .. }: &Boundary,
+    problem: &Problem,
+) -> String {
+    let error = Problem::kind_of_error(change.note.as_deref().unwrap_or_default());
+    let verb = match () {
+        _ if *is_fix => "gone",
+        // Tonight's error may have come later, and a bisect by whether it runs cannot tell.
+        _ if change.metric == Metric::Runs && !problem.kinds.iter().all(|kind| error.contains(kind)) => {
+            "first failed, with another error,"
+        }
+        _ => "appeared",
+    };
+    match commit.as_ref().filter(|_| untested.is_empty()) {
         Some(commit) => format!("{verb} in {} ({})", commit.short(), commit.subject),
-        None if boundary.is_fix => format!("{verb} between {bad} and {good}"),
+        None if *is_fix => format!("{verb} between {bad} and {good}"),
         None => format!("{verb} between {good} and {bad}"),
     }
 }

@@ -18,6 +18,8 @@ impl Raised {
         let mut stop =
             cause.because(if message.is_empty() { exception.clone() } else { format!("{exception}: {message}") });
         stop.diagnostic.span = source.span_of_line(*line);
+        stop.diagnostic.help = (exception == "ModuleNotFoundError")
+            .then(|| "to install a package, add it to the scenario's `requires`, or pass --with".into());
         stop
     }
 

@@ -95,7 +95,10 @@ impl NightReport<'_> {
             lines.push(format!("Job {}: {style}{result}{style:#}", job.job.name));
             let problems = job.in_order(&self.plan.started).into_iter().map(|problem| {
                 let what = joined([Some(problem.text.clone()), problem.boundary.clone()], "; ");
-                format!("{} ({}): {what}", problem.title(), problem.standing(&self.plan.started).0)
+                let remarks =
+                    problem.remarks.iter().filter(|_| problem.boundary.is_none()).map(|remark| format!(" {remark}"));
+                let (title, standing) = (problem.title(), problem.standing(&self.plan.started).0);
+                format!("{title} ({standing}): {what}.{}", String::from_iter(remarks))
             });
             let left_out = job.not_compared.iter().map(|what| format!("Not compared in {what}"));
             lines.extend(
