@@ -11,18 +11,18 @@ from typing import Any
 import torch
 
 # A list that a step appends to may be very long.
-MAX_PARTS = 16
-MAX_NAMED_PARTS = 1024
+_MAX_PARTS = 16
+_MAX_NAMED_PARTS = 1024
 # JSON has no infinity. A block's sum must not overflow either.
-LARGEST = 1e290
+_LARGEST = 1e290
 # The prelude declares only those operators that it changes.
-ATEN: Any = torch
+_ATEN: Any = torch
 
 
 def describe(name: str, value: Any, blocks: int) -> list[Any]:
     """With `blocks` above 0 it is a named output, whose values are kept in that many blocks."""
     rows, pending = [], [(name, value)]
-    room = MAX_NAMED_PARTS if blocks else MAX_PARTS
+    room = _MAX_NAMED_PARTS if blocks else _MAX_PARTS
     while pending and room > 0:
         path, part = pending.pop(0)
         room -= 1
@@ -52,7 +52,7 @@ def _row(path: str, dtype: str, tensor: Any, blocks: int) -> list[Any]:
         is_coo = tensor.layout == torch.sparse_coo
         tensor = tensor.to_dense() if blocks else tensor._values() if is_coo else tensor.values()
     if tensor.is_complex():
-        tensor = ATEN.view_as_real(tensor.resolve_conj())
+        tensor = _ATEN.view_as_real(tensor.resolve_conj())
     # A sum needs no second tensor of the same size.
     may_have = tensor.is_floating_point() and not math.isfinite(tensor.sum().item())
     has_nan = may_have and bool(tensor.isnan().any().item())
@@ -62,9 +62,11 @@ def _row(path: str, dtype: str, tensor: Any, blocks: int) -> list[Any]:
 
 
 def _values(tensor: Any, blocks: int) -> tuple[int, list[float]]:
-    flat = tensor.double().reshape(-1).nan_to_num(0.0, LARGEST, -LARGEST).clamp(-LARGEST, LARGEST)
+    flat = (
+        tensor.double().reshape(-1).nan_to_num(0.0, _LARGEST, -_LARGEST).clamp(-_LARGEST, _LARGEST)
+    )
     if flat.numel() <= blocks:
         return 1, flat.tolist()
     block = math.ceil(flat.numel() / blocks)
-    rows = ATEN.cat([flat, flat[-1:].expand(-flat.numel() % block)]).reshape(-1, block)
-    return block, ATEN.stack([rows.amin(1), rows.amax(1), rows.mean(1)], 1).reshape(-1).tolist()
+    rows = _ATEN.cat([flat, flat[-1:].expand(-flat.numel() % block)]).reshape(-1, block)
+    return block, _ATEN.stack([rows.amin(1), rows.amax(1), rows.mean(1)], 1).reshape(-1).tolist()
