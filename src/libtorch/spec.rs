@@ -97,7 +97,7 @@ impl Spec {
         let Spec::Nightly(label) = self else { return Ok(self.clone()) };
         let offered = download::official_releases(*label, true).with_context(|| format!("cannot find {self}"))?;
         let newest = offered.into_iter().max_by_key(|release| (release.flavor.date(), release.version));
-        newest.map(Spec::Release).with_context(|| format!("there is no {self} for this machine"))
+        newest.map(Spec::Release).with_context(|| format!("no {self} was found for this machine"))
     }
 
     /// `None` for a path, whose version has to be read from its headers.

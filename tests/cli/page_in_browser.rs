@@ -69,6 +69,13 @@ fn every_kind_of_page_works_offline_on_a_phone_and_runs_nothing_planted() {
         assert_sound(&mut browser, &sandbox, folder);
         assert!(browser.evaluate("document.body.innerText").as_str().unwrap().contains(PLANTED), "{folder}");
     }
+    browser.open(&sandbox.path("night/report/index.html"));
+    let found =
+        browser.evaluate("[document.documentElement.scrollWidth, window.planted ?? null, document.body.innerText]");
+    assert!(
+        found[0].as_u64() <= Some(375) && found[1].is_null() && found[2].as_str().unwrap().contains(PLANTED),
+        "{found}"
+    );
     let history = nights();
     history.torchleak(&["report", "nights", "--page", "--out", "history"]).exits(1);
     assert_sound(&mut browser, &history, "history");
