@@ -175,15 +175,19 @@ impl<'a> Evidence<'a> {
                 .into_iter()
                 .find(is_passing)
                 .is_some_and(|other| case.age() < other.age());
-            let Problem { metric, output, exit, is_accepted, passing, is_fix, text, remarks, .. } = problem.clone();
-            let side = passing.map(|passing| (passing, is_older, is_fix)).ok_or(text);
-            let key = (case.name(), metric, output, exit, is_accepted, side, remarks);
+            let Problem { metric, output, exit, is_accepted, passing, is_fix, text, remarks, commits, kinds, .. } =
+                problem.clone();
+            let side = passing.map(|passing| (passing, is_older, is_fix)).ok_or(commits.ok_or(text));
+            let key = (case.name(), metric, output, exit, is_accepted, side, remarks, kinds);
             match merged.get_mut(&key) {
                 None => _ = merged.insert(key, problem),
                 Some(known) if is_older => {
                     *known = Problem { builds: [&problem.builds[..], &known.builds].concat(), ..problem }
                 }
-                Some(known) => known.builds.extend(problem.builds),
+                Some(known) => {
+                    known.builds.extend(problem.builds);
+                    known.size = known.size.into_iter().chain(problem.size).reduce(f64::max);
+                }
             }
         }
         merged.into_values().collect()

@@ -149,6 +149,20 @@ fn builds_beyond_one_boundary_share_one_bisect_from_the_nearest_good_build_of_th
 }
 
 #[test]
+fn a_commit_that_slows_every_build_is_one_problem() {
+    let on = |commit: &str, build, seconds| {
+        let mut case = taking(seconds, case(build, commit, "one"));
+        let revision = crate::recording::Revision { commit: commit.into(), subject: String::new(), is_dirty: false };
+        case.circumstances.inputs.revision = Some(revision);
+        case
+    };
+    let mut nights = Nights::after(&[on("a", "2.6.0", 1.0), on("a", "2.7.0", 1.0)]);
+    let problems = nights.run(&[on("b", "2.6.0", 2.0), on("b", "2.7.0", 3.0)]);
+    assert_eq!((problems[0].commits.clone(), problems[0].size), (Some(["a".into(), "b".into()]), Some(3.0)));
+    assert_eq!(ends(problems), [": 2.6.0 2.7.0"]);
+}
+
+#[test]
 fn an_expected_leak_counts_when_it_gets_faster_and_when_it_is_gone() {
     assert_eq!(Nights::after(&[flat("2.6.0")]).exits(known_leak("2.7.0", 8.0)), "");
     let mut nights = Nights::after(&[known_leak("2.6.0", 8.0)]);

@@ -111,7 +111,8 @@ fn by_urgency(rows: &[CaseRow]) -> Vec<usize> {
 }
 
 fn findings(summary: &Summary, rows: &[CaseRow], overview: &Grid) -> Markup {
-    let is_all_quiet = rows.iter().all(|row| row.urgency() >= Urgency::Flat);
+    let is_all_quiet = rows.iter().all(|row| row.urgency() >= Urgency::Flat)
+        && summary.history.iter().all(|history| history.change_points.is_empty());
     let mut indices = by_urgency(rows);
     indices.retain(|at| rows.len() <= MAX_ROWS_IN_FULL || is_all_quiet || rows[*at].urgency() < Urgency::Flat);
     // The caveats report a missing libtorch once for each build.
