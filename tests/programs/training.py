@@ -26,7 +26,8 @@ class Samples(torch.utils.data.Dataset):
         self.table = torch.ones(50_000_000) if FAULT in ("table", "workers") else None
 
     def __len__(self):
-        return 1200
+        # Python reuses floats, so a busy line is charged for them, and they take longer to show.
+        return 6000 if FAULT == "floats" else 1200
 
     def __getitem__(self, index):
         if FAULT == "workers-leak":
