@@ -40,6 +40,11 @@ impl Run {
         manifest.is_file().then_some(manifest)
     }
 
+    /// An empty manifest is only the claim of a run that was killed as it began.
+    pub fn has_begun(folder: &Path) -> bool {
+        folder.join(MANIFEST).metadata().is_ok_and(|file| file.len() > 0)
+    }
+
     pub fn read_manifest(path: &Path) -> Result<Manifest> {
         #[derive(Deserialize)]
         struct Stamp {

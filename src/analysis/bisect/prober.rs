@@ -64,7 +64,8 @@ impl<'a> Prober<'a> {
             self.testbeds.shift_remove(&oldest);
         }
         let ready = testbed.prepare(&self.case).map_err(|error| {
-            let (whole, brief) = (format!("{error:#}"), in_brief(&format!("{error:#}")));
+            let whole = format!("{error:#}");
+            let brief = in_brief(&whole);
             // The next builds mostly fail in the same way.
             if whole != brief && !std::mem::replace(&mut self.has_shown_log, true) {
                 terminal::note(terminal::error(&error));

@@ -126,9 +126,13 @@ impl Circumstances {
         of_run.into_iter().flatten().filter(|_| self.is_known && base.is_known).chain(of_case).collect()
     }
 
+    fn edit_of_scenario(&self, base: &Circumstances) -> Option<String> {
+        (self.text != base.text).then(|| "the scenario was edited".into())
+    }
+
     /// What differs in the user's own code and data, in clauses.
     pub fn edits_since(&self, base: &Circumstances) -> Vec<String> {
-        let edit = (self.text != base.text).then(|| "the scenario was edited".to_owned());
+        let edit = self.edit_of_scenario(base);
         let [before, after] = [base, self].map(|side| Inputs { packages: Default::default(), ..side.inputs.clone() });
         let has_other_code = edit.is_some() || !self.inputs.has_code_of(&base.inputs);
         edit.into_iter().chain(inputs::changes(&before, &after)).filter(|_| has_other_code).collect()
@@ -136,7 +140,7 @@ impl Circumstances {
 
     /// Everything that differs, in clauses.
     pub fn changes_since(&self, base: &Circumstances) -> Vec<String> {
-        let mut changes = Vec::from_iter((self.text != base.text).then(|| "the scenario was edited".to_owned()));
+        let mut changes = Vec::from_iter(self.edit_of_scenario(base));
         changes.extend(inputs::changes(&base.inputs, &self.inputs));
         let (preloaded, was_preloaded) = (&self.settings[0].1, &base.settings[0].1);
         changes.extend((preloaded != was_preloaded).then(|| format!("LD_PRELOAD {was_preloaded} → {preloaded}")));

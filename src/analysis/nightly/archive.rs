@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::Problem;
 use super::anchor::Anchor;
 use crate::libtorch::entries;
-use crate::recording::{FORMAT, MANIFEST};
+use crate::recording::{FORMAT, MANIFEST, Run};
 use crate::util::files::{read_json, write_json};
 
 /// Stands for the job's baseline, in place of a night's name.
@@ -78,8 +78,7 @@ impl Archive {
 
     pub fn keep_open(&mut self, problems: Vec<Problem>) -> Result<()> {
         self.open_problems = problems;
-        fs::create_dir_all(&self.folder).with_context(|| format!("cannot write to {}", self.folder.display()))?;
-        write_json(&self.folder.join(STATE), self)
+        fill(&self.folder, |folder| write_json(&folder.join(STATE), self))
     }
 
     /// Keeps a night for the history page, which must show the failed ones too. Returns all that are kept.
@@ -94,11 +93,8 @@ impl Archive {
             COMPACT_FILES.iter().rev().try_for_each(|file| fs::copy(good.join(file), to.join(file)).map(drop))
         };
         fill(&recent.join(night), |folder| if is_good { Ok(copy(folder)?) } else { pack(folder) })?;
-        let mut nights = entries(&recent);
-        nights.sort();
-        // An empty manifest is the claim of a job that was killed.
-        let is_whole = |folder: &PathBuf| folder.join(MANIFEST).metadata().is_ok_and(|file| file.len() > 0);
-        let (mut whole, broken): (Vec<_>, Vec<_>) = nights.into_iter().partition(is_whole);
+        let (mut whole, broken): (Vec<_>, Vec<_>) =
+            entries(&recent).into_iter().partition(|folder| Run::has_begun(folder));
         let expired = whole.drain(..whole.len().saturating_sub(RECENT_NIGHTS_KEPT));
         expired.chain(broken).for_each(|folder| remove_night(&folder));
         Ok(whole)

@@ -13,7 +13,7 @@ use crate::cli::flags::{MeasureFlags, Workload};
 use crate::libtorch::entries;
 use crate::model::Exit;
 use crate::record::scenario::Case;
-use crate::recording::{FORMAT, MANIFEST, Manifest, Run};
+use crate::recording::{FORMAT, Manifest, Run};
 use crate::report;
 use crate::util::files::{read_json, write_json};
 use crate::util::system::Machine;
@@ -82,15 +82,11 @@ fn folder_of(night: &Path, job: &Job) -> PathBuf {
 }
 
 fn tries(night: &Path, job: &Job) -> Vec<PathBuf> {
-    let mut folders = entries(&folder_of(night, job));
-    folders.sort();
-    folders
+    entries(&folder_of(night, job))
 }
 
 pub fn recorded(night: &Path, job: &Job) -> Result<Vec<Run>> {
-    // An empty manifest is the claim of a run that was killed as it began.
-    let has_begun = |folder: &PathBuf| folder.join(MANIFEST).metadata().is_ok_and(|file| file.len() > 0);
-    tries(night, job).into_iter().filter(has_begun).map(|folder| Run::open(&folder)).collect()
+    tries(night, job).into_iter().filter(|folder| Run::has_begun(folder)).map(|folder| Run::open(&folder)).collect()
 }
 
 /// Each reason once.
