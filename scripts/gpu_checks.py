@@ -208,14 +208,33 @@ def watched_training(bench: Bench) -> Iterator[Row]:
     yield near("watch, cuDNN training: growth", case["growth"].get("device_tensor"), 0, 1, "B")
 
 
+def line_in(program: str) -> int:
+    lines = PROGRAMS.read_text().splitlines()
+    return next(at for at, text in enumerate(lines, 1) if text.endswith(f"# {program}"))
+
+
 def watched_leaks(bench: Bench) -> Iterator[Row]:
     """Freeing what these keep would call CUDA, or they allocate on another thread."""
-    lines = PROGRAMS.read_text().splitlines()
-    for program in ["pinned", "other_thread", "record_stream", "profiled"]:
+    for program in ["pinned", "to_host", "other_thread", "record_stream", "profiled"]:
         case = bench.watch(program).measured()
-        line = next(at for at, text in enumerate(lines, 1) if text.endswith(f"# {program}"))
+        leak = "leak in tensor" if program == "to_host" else "leak in device_tensor"
         ours = verdict(case), case["bytes_per_iteration"], line_of_growth(case), holder(case)
-        yield same(f"watch, {program}", ours, ("leak in device_tensor", 16384.0, line, "history"))
+        yield same(f"watch, {program}", ours, (leak, 16384.0, line_in(program), "history"))
+
+
+def watched_without_a_loop(bench: Bench) -> Iterator[Row]:
+    case = bench.watch("no_loop").measured()
+    ours = verdict(case), line_of_growth(case), holder(case)
+    yield same("watch, no_loop", ours, ("leak in device_tensor", line_in("no_loop"), "history"))
+
+
+def python_engine(bench: Bench) -> Iterator[Row]:
+    case = bench.run(replace(LEAK, name="python-leak", engine="python")).measured()
+    ours = verdict(case), case["bytes_per_iteration"], holder(case)
+    # 5 MiB, and 4,000 B in blocks of 512.
+    yield same("python engine: leak", ours, ("leak in device_tensor", 5.0 * MIB + 4096, "kept"))
+    case = bench.run(replace(TRAINING, name="python-training", engine="python")).measured()
+    yield same("python engine: training", case["verdict"], "flat")
 
 
 def pinned_copies(bench: Bench) -> Iterator[Row]:
@@ -264,6 +283,8 @@ CHECKS = [
     clean_training,
     watched_leaks,
     five_cases,
+    python_engine,
+    watched_without_a_loop,
     varying_shapes,
     pinned_copies,
     compiled_kernel,

@@ -1,10 +1,11 @@
 """The programs that gpu_self_check.py watches: `gpu_programs.py NAME DEVICE`.
 
-All but `clean` keep 16 KiB on the GPU in each step, from the line whose comment names them.
+All but `clean` keep 16 KiB in each step, from the line whose comment names them.
 """
 
 import sys
 import threading
+import time
 from typing import Any
 
 import torch
@@ -38,6 +39,21 @@ def pinned(device: str) -> None:
         y = model(x.to(device, non_blocking=True))  # pinned
         y.sum().backward()
         history.append(y.detach())
+
+
+def to_host(device: str) -> None:
+    """A copy that does not block goes into pinned memory."""
+    model = nn.Linear(64, 64).to(device).requires_grad_(False)
+    for _ in range(STEPS):
+        y = model(torch.ones(64, 64, device=device))
+        history.append(y.to("cpu", non_blocking=True))  # to_host
+
+
+def no_loop(device: str) -> None:
+    """It calls no module and no optimizer, like a program that replays a CUDA graph."""
+    for _ in range(2 * STEPS):
+        history.append(torch.ones(64, 64, device=device))  # no_loop
+        time.sleep(0.01)
 
 
 def other_thread(device: str) -> None:

@@ -33,6 +33,7 @@ class Workload:
     iterations: int
     # For both sides, such as the allocator's settings.
     variables: dict[str, str] = field(default_factory=dict)
+    engine: str = "libtorch"
 
     def toml(self) -> str:
         blocks = f"setup = '''\n{self.setup}\n'''\nstep = '''\n{self.step}\n'''\n"
@@ -95,15 +96,16 @@ class Bench:
             last_line = stderr.strip().rpartition("\n")[2]
             raise NoFigures(f"exit {process.returncode}: {last_line}") from None
 
-    def torchleak(self, name: str, scenarios: list[str], **variables: str) -> dict[str, Any]:
+    def torchleak(self, name: str, words: list[str], **variables: str) -> dict[str, Any]:
         flags = ["--torch", sys.executable, "--device", self.device, "--json"]
         out = ["--out", str(self.folder / name)]
-        return self.json_from([str(self.binary), "run", *scenarios, *flags, *out], variables)
+        return self.json_from([str(self.binary), "run", *words, *flags, *out], variables)
 
     def run(self, workload: Workload) -> Run:
         scenario = self.folder / f"{workload.name}.toml"
         scenario.write_text(workload.toml())
-        summary = self.torchleak(workload.name, [str(scenario)], **workload.variables)
+        words = [str(scenario), "--engine", workload.engine]
+        summary = self.torchleak(workload.name, words, **workload.variables)
         (case,) = summary["cases"]
         if case["device"] != self.device:
             raise NoFigures(f"it ran on {case['device']}: {case['reason']}")

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use crate::model::{AtPeak, Cause, Peak, Verdict};
+use crate::model::{AtPeak, Cause, Peak, Sample, Verdict};
 use crate::recording::{ProgramState, Recording};
 use crate::util::statistics::median;
 
@@ -35,7 +35,11 @@ impl PeakSummary {
         let samples = &recording.memory.samples;
         let at = samples.partition_point(|sample| sample.iteration < peak.iteration);
         let around = &samples[at.saturating_sub(NEIGHBOURS)..samples.len().min(at + NEIGHBOURS + 1)];
-        let usual = around.iter().map(|sample| sample.step_peak.max(sample.live.total()) as f64);
+        // An iteration's peak covers the host and the device together.
+        let usual = around.iter().map(|Sample { live, step_peak, .. }| {
+            let elsewhere = if peak.is_on_device { live.total() - live.device_tensor } else { live.device_tensor };
+            (live.total().max(*step_peak) - elsewhere) as f64
+        });
         let usual_bytes = (around.len() > 2).then(|| median(usual));
         let is_high =
             usual_bytes.is_some_and(|usual| peak.bytes as f64 >= (MIN_RATIO * usual).max(usual + MIN_EXCESS_BYTES));

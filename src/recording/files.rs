@@ -68,7 +68,6 @@ impl MemoryRow {
             (Layer::Heap, self.heap_bytes),
             (Layer::StepPeak, self.step_peak_bytes),
             (Layer::DeviceTensor, self.device_tensor_bytes),
-            (Layer::DeviceReserved, self.device_tensor_bytes),
         ];
         cells.into_iter().filter(|(_, cell)| cell.is_none()).map(|(layer, _)| layer).collect()
     }
@@ -246,7 +245,9 @@ impl Memory {
             device: row.device(),
         };
         let rows: Vec<MemoryRow> = read_csv(&folder.join(MEMORY))?;
-        let uncounted = rows.first().map(MemoryRow::uncounted).unwrap_or_default();
+        let mut uncounted = rows.first().map(MemoryRow::uncounted).unwrap_or_default();
+        let lacks_allocator = !rows.is_empty() && rows.iter().all(|row| row.device_reserved_bytes.is_none());
+        uncounted.extend(lacks_allocator.then_some(Layer::DeviceReserved));
         let mut memory = Memory { samples: rows.into_iter().map(sample).collect(), uncounted, ..Memory::default() };
         for row in read_csv::<SiteRow>(&folder.join(SITES))? {
             let live =

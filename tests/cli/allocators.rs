@@ -83,9 +83,10 @@ fn the_python_engine_finds_the_same_on_each() {
 #[test]
 #[ignore = "needs other allocators"]
 fn a_heap_that_cannot_be_counted_is_never_called_flat() {
-    let sandbox = crate::watch::with_native(&[]);
+    let first = "libjemalloc.so.2:$LD_PRELOAD";
     // The shell's own heap is counted, and says nothing about its child's.
-    for preload in ["libjemalloc.so.2:$LD_PRELOAD", ""] {
+    for (preload, flags) in [(first, &[][..]), (first, &["-fno-pie", "-no-pie"]), ("", &[])] {
+        let sandbox = crate::watch::with_native(flags);
         let line = format!("LD_PRELOAD={preload} ./native leak; true");
         let output = crate::watch::watch(&sandbox, &["sh", "-c", &line]).says(&["The heap could not be measured"]);
         assert_eq!(json!([output.case()["growth"].get("heap"), output.case()["layer"]]), json!([null, "resident"]));

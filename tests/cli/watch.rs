@@ -31,6 +31,12 @@ fn layers(case: &Value) -> Vec<&str> {
 }
 
 #[test]
+fn a_program_at_a_fixed_address_has_its_heap_counted() {
+    let sandbox = with_native(&["-fno-pie", "-no-pie"]);
+    assert_eq!(watch(&sandbox, &["./native", "leak"]).exits(1).case()["layer"], "heap");
+}
+
+#[test]
 fn a_native_leak_is_found_by_the_clock_though_it_is_freed_at_the_exit() {
     let sandbox = with_native(&[]);
     let case = watch(&sandbox, &["./native", "leak"]).exits(1).case();

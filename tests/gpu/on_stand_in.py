@@ -87,6 +87,15 @@ class OnStandIn(unittest.TestCase):
         figures = [case["gpu"][f"{name}_bytes"] for name in ["reserved", "driver"]]
         self.assertEqual(figures, [2 * MIB, 302 * MIB])
 
+    def test_a_program_without_a_loop_in_a_container_has_its_gpu_tensors_judged(self) -> None:
+        nvml = self.folder / "container.txt"
+        nvml.write_text(Path(self.variables["STAND_IN_NVML"]).read_text() + "listing empty\n")
+        lines = ["import time, torch", "device, kept = 'cuda', []", "for _ in range(500):"]
+        code = "\n".join([*lines, f"    {KEEPS}", "    time.sleep(0.01)"])
+        result = self.call("watch", "--json", "--", self.python(), "-c", code, STAND_IN_NVML=nvml)
+        case = json.loads(result.stdout)["cases"][0]
+        self.assertEqual((case["verdict"], case["layer"]), ("leak", "device_tensor"))
+
     def python(self) -> str:
         return self.call("torch", "install", "--python", self.build).stdout.strip() + "/bin/python"
 
@@ -101,7 +110,7 @@ class OnStandIn(unittest.TestCase):
         (self.folder / "forked").unlink()
 
     def test_the_self_checks_that_need_no_real_kernels_pass(self) -> None:
-        checks = ["watched_leaks", "pinned_copies"]
+        checks = ["watched_leaks", "watched_without_a_loop", "pinned_copies"]
         script = Path(__file__).resolve().parents[2] / "scripts" / "gpu_self_check.py"
         command = [self.python(), str(script), self.torchleak, "--out", "table.md"]
         evidence = {"STAND_IN_CALLED_IN_FORK": str(self.folder / "forked")}
@@ -113,7 +122,7 @@ class OnStandIn(unittest.TestCase):
             text=True,
         )
         self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
-        self.assertIn(": 5 pass.", (self.folder / "table.md").read_text())
+        self.assertIn(": 7 pass.", (self.folder / "table.md").read_text())
 
     def test_a_kernel_that_is_compiled_at_run_time_runs(self) -> None:
         self.write("y = torch.lgamma(torch.ones(16, device=device))", iterations=20)
@@ -188,9 +197,11 @@ class OnStandIn(unittest.TestCase):
     def test_pinned_tensors_are_counted(self) -> None:
         step = "torch.ones(99).pin_memory()\nkept.append(torch.ones(250_000).pin_memory())"
         self.write(step + "\nkept.append(torch.empty(1000, pin_memory=True))")
-        case = self.measure(code=1)
-        self.assertEqual((case["layer"], case["bytes_per_iteration"]), ("tensor", 1_004_000))
-        self.assertEqual((case["allocated_at"][0]["line"], case["held_by"][0]["name"]), (4, "kept"))
+        for engine in ["libtorch", "python"]:
+            case = self.measure("--engine", engine, code=1)
+            self.assertEqual((case["layer"], case["bytes_per_iteration"]), ("tensor", 1_004_000))
+            found = case["allocated_at"][0]["line"], case["held_by"][0]["name"]
+            self.assertEqual(found, (4, "kept"))
 
     def test_scenarios_read_and_empty_the_real_cache(self) -> None:
         step = (

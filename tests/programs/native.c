@@ -5,11 +5,14 @@
 
 enum { ROUNDS = 1000, BYTES = 4000 };
 void *kept[ROUNDS];
+void *(*volatile allocate)(size_t);
 
 int main(int count, char **arguments) {
   (void)arguments;
+  // As Python does. At a fixed address, that makes a stub in this program the address of malloc.
+  allocate = malloc;
   for (int round = 0; round < ROUNDS; round++) {
-    kept[round] = memset(malloc(BYTES), 1, BYTES);
+    kept[round] = memset(allocate(BYTES), 1, BYTES);
     usleep(count > 2 ? 3000 : 1000);
     if (count == 1) free(kept[round]);
   }

@@ -35,8 +35,9 @@ impl Evidence<'_> {
     }
 
     pub(super) fn outside_allocator(&self) -> Finding {
-        let rest = "nvidia-smi shows that and `torch.cuda.memory_reserved()` does not, so it is held by CUDA or a library such as cuDNN or cuFFT, \
-                    often for each new shape. Use fewer distinct shapes";
+        let rest = "nvidia-smi shows that and `torch.cuda.memory_reserved()` does not, so no PyTorch tensor holds it. cuDNN and cuFFT keep \
+                    memory for each new shape, and CuPy, JAX and extensions allocate their own. Look at what those keep, or use fewer \
+                    distinct shapes";
         let advice =
             self.either(", try another build with `--torch`, and `torchleak reduce` to find the statement.", ".");
         let memory = &self.recording.memory;

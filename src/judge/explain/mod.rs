@@ -170,8 +170,18 @@ impl Evidence<'_> {
         if let Some(ownership) = examination.and_then(|examination| examination.ownership.as_ref()) {
             // Variables that share the growth make one finding.
             let is_same = |a: &Holder, b: &Holder| (a.layer, a.main_site, a.bytes) == (b.layer, b.main_site, b.bytes);
-            let is_blamed =
-                |sharers: &&[Holder]| growing_live.contains(&sharers[0].layer) && !self.is_beside_leak(&sharers[0]);
+            // Where a cache filled, what a variable keeps from the same site need not have grown at all.
+            let is_beside_cache = |holder: &Holder| {
+                let is_larger = |lost: &Growth| {
+                    (lost.site, lost.layer) == (holder.main_site, holder.layer) && lost.bytes > holder.bytes
+                };
+                self.is(Verdict::Plateau) && holder.bound.is_none() && ownership.unreachable.iter().any(is_larger)
+            };
+            let is_blamed = |sharers: &&[Holder]| {
+                growing_live.contains(&sharers[0].layer)
+                    && !self.is_beside_leak(&sharers[0])
+                    && !is_beside_cache(&sharers[0])
+            };
             for sharers in ownership.holders.chunk_by(is_same).filter(is_blamed).take(HOLDERS_EXPLAINED) {
                 let finding = match sharers[0].bound.filter(|_| self.is_buffer(&sharers[0])) {
                     Some(bound) => self.bounded_buffer(&sharers[0], bound),

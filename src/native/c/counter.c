@@ -12,6 +12,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <gnu/libc-version.h>
+#include <link.h>
 #include <malloc.h>
 #include <sched.h>
 #include <stddef.h>
@@ -317,6 +318,17 @@ static inline void *allocate(size_t size, uint32_t site) {
 extern const char __ehdr_start[] __attribute__((visibility("hidden"))), __etext[] __attribute__((visibility("hidden")));
 #define IS_OURS(function) ((const char *)(function) >= __ehdr_start && (const char *)(function) < __etext)
 
+// A program at a fixed address, such as Debian's and Ubuntu's Python, has a stub for each function whose address it
+// takes. The stub is then that function's address in every library, though it only jumps on.
+static int is_stub(const void *function) {
+  Dl_info place;
+  const ElfW(Sym) *symbol = NULL;
+  return dladdr1(function, &place, (void **)&symbol, RTLD_DL_SYMENT) && symbol && symbol->st_shndx == SHN_UNDEF;
+}
+
+// A trial has shown that calls to malloc come here.
+static int gets_malloc;
+
 REPLACEABLE void *malloc(size_t size) { return allocate(size, SITE_OF_CALLER); }
 
 void *calloc(size_t items, size_t item_size) {
@@ -382,7 +394,7 @@ size_t malloc_usable_size(void *data) { return data && resolve() ? inspect(data)
 // us in LD_PRELOAD. Call it on the claiming thread, before Python's lines are followed.
 int tl_counts_heap(void) {
   enum { BYTES = 1000, BLOCKS = 4 };
-  if (!IS_OURS(malloc)) return 0;
+  if (!IS_OURS(malloc) && !is_stub((void *)malloc)) return 0;
   // A program's own `new` must not be called before its constructors have run.
   int has_own_new = !IS_OURS(_Znwm) || !IS_OURS(_ZdlPv);
   uint32_t site = __atomic_exchange_n(&current_site, TL_NO_LINE, __ATOMIC_RELAXED);
@@ -392,5 +404,6 @@ int tl_counts_heap(void) {
   int64_t counted = own.live[TL_HEAP] - before;
   for (int at = 0; at < BLOCKS; at++) (at || has_own_new ? free : _ZdlPv)(blocks[at]);
   STORE(current_site, site);
-  return counted == BLOCKS * BYTES && own.live[TL_HEAP] == before;
+  STORE(gets_malloc, counted == BLOCKS * BYTES && own.live[TL_HEAP] == before);
+  return gets_malloc;
 }

@@ -20,6 +20,7 @@ const Functions gpu_functions;
 #include "autograd.h"
 #include "gpu_runtime.h"
 #include "memory.h"
+#include "pinned.h"
 
 namespace {
 
@@ -39,12 +40,13 @@ void reset_peaks() { c10::cuda::CUDACachingAllocator::resetPeakStats(gpu_index);
 // The place in a statistic of the sum over the small and the large pool.
 constexpr size_t ALL_POOLS = 0;
 
-// The allocator and the driver keep records on the host for each segment that is cached. Counted,
-// those would make a cache on the GPU a leak in the heap.
+// The allocator and the driver keep records on the host for each segment that is cached, and cuBLAS for each shape that
+// it has seen. Counted, those would make a cache on the GPU a leak in the heap.
 int ignore_records_of_cuda(dl_phdr_info *library, size_t, void *) {
   const char *slash = std::strrchr(library->dlpi_name, '/');
   std::string_view name = slash ? slash + 1 : library->dlpi_name;
-  if (name.rfind("libc10_cuda.so", 0) != 0 && name.rfind("libcuda.so", 0) != 0) return 0;
+  auto is_named = [name](const char *start) { return name.rfind(start, 0) == 0; };
+  if (!is_named("libc10_cuda.so") && !is_named("libcuda.so") && !is_named("libcublasLt.so")) return 0;
   for (const auto *part = library->dlpi_phdr; part < library->dlpi_phdr + library->dlpi_phnum; part++)
     if (part->p_type == PT_LOAD && (part->p_flags & PF_X))
       counter.ignore(library->dlpi_addr + part->p_vaddr, part->p_memsz);
@@ -71,6 +73,7 @@ void follow_blocks() {
   decltype(&tl_follow_gpu_blocks) follow;
   look_up(follow, "tl_follow_gpu_blocks");
   follow();
+  count_pinned_tensors();
 }
 
 [[maybe_unused]] bool is_trial_block_reported() {
@@ -123,6 +126,8 @@ const Functions gpu_functions = {
     {"count_gpu_tensors",
      [](Stack &) -> IValue {
        dl_iterate_phdr(ignore_records_of_cuda, nullptr);
+       // Freeing a pinned block records a CUDA event, and the forks that search for holders must never call CUDA.
+       only_freeing_process = getpid();
        follow_blocks();
        return int64_t(is_trial_block_reported());
      }},

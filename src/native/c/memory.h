@@ -5,7 +5,6 @@
 #include <c10/core/impl/alloc_cpu.h>
 #include <dlfcn.h>
 #include <link.h>
-#include <unistd.h>
 
 #include <atomic>
 
@@ -60,30 +59,6 @@ struct CountingAllocator final : c10::Allocator {
 #endif
   c10::DeleterFnPtr raw_deleter() const override { return free_storage; }
 };
-
-// Pinned memory comes from CUDA's host allocator, which knows a block by its context. So only the
-// deleter is exchanged.
-std::atomic<c10::DeleterFnPtr> pinned_deleter;
-const pid_t original_process = getpid();
-
-void free_pinned(void *context) {
-  counter.untrack(context);
-  Uncounted allocators_records;
-  // It records a CUDA event for a block that was copied from, and a fork must never call CUDA.
-  if (getpid() == original_process) pinned_deleter.load()(context);
-}
-
-[[maybe_unused]] void count_if_pinned(const IValue &result) {
-  if (!host_allocator || !result.isTensor() || !result.toTensor().is_cpu() || !result.toTensor().has_storage()) return;
-  const c10::Storage &storage = result.toTensor().storage();
-  auto &data = const_cast<c10::DataPtr &>(storage.data_ptr());
-  c10::DeleterFnPtr deleter = data.get_deleter();
-  bool is_counted = deleter == free_storage || deleter == free_pinned || deleter == host_allocator->raw_deleter();
-  if (is_counted || !data.get_context() || !result.toTensor().is_pinned()) return;
-  pinned_deleter = deleter;
-  if (data.compare_exchange_deleter(deleter, free_pinned))
-    counter.track(TL_TENSOR, data.get_context(), int64_t(storage.nbytes()));
-}
 
 template <typename Pointer>
 void look_up(Pointer &pointer, const char *name) {

@@ -32,7 +32,7 @@ __attribute__((cold)) static void handle_failed_new(const void *caller) {
 }
 
 // It tells malloc who the caller is, which matters for the libraries that are ignored.
-#define MALLOC(size) (IS_OURS(malloc) ? allocate(size ? size : 1, SITE_OF_CALLER) : malloc(size ? size : 1))
+#define MALLOC(size) (LOAD(gets_malloc) ? allocate(size ? size : 1, SITE_OF_CALLER) : malloc(size ? size : 1))
 
 // Each form calls the one that the standard builds it on, which the program may have replaced.
 REPLACEABLE void *_Znwm(size_t size) {

@@ -25,7 +25,7 @@ struct Callable {
   Direct direct;
   Function function;
   c10::optional<c10::OperatorHandle> op;
-  bool is_factory, may_pin;
+  bool is_factory;
   // The schema's, kept at hand.
   c10::ArrayRef<c10::Argument> parameters = op ? op->schema().arguments() : c10::ArrayRef<c10::Argument>();
 };
@@ -36,13 +36,6 @@ bool is_factory(const c10::FunctionSchema &schema) {
   bool takes_tensors = std::any_of(schema.arguments().begin(), schema.arguments().end(), is_tensor);
   return schema.argumentIndexWithName("pin_memory") &&
          (!takes_tensors || schema.name().find("_like") != std::string::npos);
-}
-
-bool may_pin(const c10::FunctionSchema &schema) {
-  // A copy to the host that does not block goes into pinned memory.
-  bool may_not_block = schema.argumentIndexWithName("non_blocking") && !schema.is_mutable();
-  return may_not_block || schema.argumentIndexWithName("pin_memory") ||
-         schema.name().find("pin_memory") != std::string::npos;
 }
 
 // A result that is one tensor is returned. Any other is written.
@@ -68,7 +61,6 @@ bool may_pin(const c10::FunctionSchema &schema) {
   c10::optional<at::AutoDispatchBelowADInplaceOrView> below_autograd;
   if (callable.is_factory) below_autograd.emplace();
   callable.op->callBoxed(&stack);
-  if (callable.may_pin) std::for_each(stack.begin(), stack.end(), count_if_pinned);
   if (stack.size() == 1 && stack[0].isTensor()) return std::move(stack[0]).toTensor();
   for (IValue &result : stack) results.write(std::move(result));
   return {};
@@ -82,14 +74,13 @@ extern "C" {
 const void *tl_find(const char *name) try {
   auto parts = {&autograd_functions, &cycle_functions,   &gpu_functions,   &memory_functions,
                 &profile_functions,  &runtime_functions, &tensor_functions};
-  if (Function function = find_function(parts, name)) return new Callable{{}, function, c10::nullopt, false, false};
+  if (Function function = find_function(parts, name)) return new Callable{{}, function, c10::nullopt, false};
   const char *dot = std::strchr(name, '.');
   c10::OperatorName full(dot ? std::string(name, dot) : name, dot ? dot + 1 : "");
   auto op = c10::Dispatcher::singleton().findSchema(full);
   if (!op) return nullptr;
   const c10::FunctionSchema &schema = op->schema();
-  return new Callable{may_pin(schema) ? Direct{} : find_direct(schema), nullptr, op, is_factory(schema),
-                      may_pin(schema)};
+  return new Callable{find_direct(schema), nullptr, op, is_factory(schema)};
 } catch (...) {
   return nullptr;
 }

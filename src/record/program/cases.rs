@@ -208,7 +208,10 @@ impl Watcher {
 
     fn facts(&self, segment: &Segment, state: ProgramState) -> Facts {
         let uses_gpu = segment.trace.samples.iter().any(|sample| sample.device.is_some());
-        let gpu = self.gpu.clone().or_else(|| self.meter.card()).filter(|_| uses_gpu);
+        let gpu =
+            self.gpu.clone().or_else(|| self.meter.card()).filter(|_| uses_gpu || segment.trace.has_gpu_tensors());
+        // Without a loop, and in a container that NVML does not see into, only its tensors show that there is one.
+        let gpu = gpu.or_else(|| segment.trace.has_gpu_tensors().then(|| (0, "an unidentified GPU".into(), 0)));
         let mut notes = Vec::from_iter(self.notes.iter().cloned());
         if !segment.counts_heap && self.is_injected {
             notes.push(
@@ -275,7 +278,8 @@ impl Watcher {
             (Layer::Tensor, self.processes.has_capability(COUNTS_TENSORS)),
             (Layer::Heap, *counts_heap),
             (Layer::StepPeak, *counts_heap && main_loop.is_some()),
-            (Layer::DeviceTensor, trace.has_allocator),
+            // The allocator is read only when an iteration ends, but its blocks are followed all the time.
+            (Layer::DeviceTensor, trace.has_allocator || trace.has_gpu_tensors()),
             (Layer::DeviceReserved, trace.has_allocator),
         ];
         Memory {

@@ -33,6 +33,10 @@ impl Trace {
         Site::try_from(self.origins.insert_full(origin).0 + 1).unwrap_or(1)
     }
 
+    pub fn has_gpu_tensors(&self) -> bool {
+        self.samples.iter().any(|sample| sample.live.device_tensor > 0)
+    }
+
     pub fn find(&self, origin: Origin) -> Option<Site> {
         Site::try_from(self.origins.get_index_of(&origin)? + 1).ok()
     }
