@@ -85,3 +85,23 @@ fn the_further_cases_give_their_known_results() {
     assert_eq!(case("replay-buffer")["held_by"][0]["bytes"], 56_000_000);
     assert_eq!(case("function-dirty-view")["status"], "skipped");
 }
+
+#[test]
+fn the_recording_from_a_real_gpu_still_gets_its_verdicts() {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/results/gpu");
+    let summary = Sandbox::new().torchleak(&["report", folder, "--page", "--out", "out", "--json"]).exits(0).json();
+    let cases = summary["cases"].as_array().unwrap();
+    assert_eq!(cases.iter().filter(|case| case["expectation_met"] == true).count(), 20);
+    let moved = find(&summary, "batch-to", "reported");
+    assert_eq!(json!([moved["device"], moved["findings"][0]["kind"]]), json!(["cuda:0", "moved_to_device"]));
+}
+
+#[test]
+fn the_last_steps_graph_beside_a_full_cache_is_not_called_a_buffer() {
+    let setup = "conv = nn.Conv2d(8, 8, 3, padding=1)";
+    let step = "y = torch.ones(2, 8, 4, 4 + i % 12)\nfor _ in range(300): y = conv(y)\ny.sum().backward()";
+    let sandbox = Sandbox::with(&crate::sandbox::scenario(50, setup, step));
+    let case = sandbox.torchleak(&["run", "case.toml", "--json"]).exits(0).case();
+    let kinds = Vec::from_iter(case["findings"].as_array().unwrap().iter().map(|finding| &finding["kind"]));
+    assert_eq!(json!([kinds, case["held_by"][0]["path"]]), json!([["library_cache"], "y.grad_fn"]), "{case:#}");
+}

@@ -78,11 +78,15 @@ impl Evidence<'_> {
             Loss::FullCache => (
                 Kind::LibraryCache,
                 format!(
-                    "{stays}, so it is not a leak but a full cache, inside libtorch or a library that it uses. \
-                 Such a cache has an entry for each input shape. To shrink it, use fewer distinct shapes, or lower {}.",
+                    "{stays}, so it is not a leak but a full cache, inside libtorch or a library that it uses. {}",
                     match self.recording.facts.device.is_gpu() {
-                        true => "`TORCH_CUDNN_V8_API_LRU_CACHE_LIMIT` for cuDNN",
-                        false => "`ONEDNN_PRIMITIVE_CACHE_CAPACITY` and `LRU_CACHE_CAPACITY` for oneDNN",
+                        true =>
+                            "CUDA's libraries load kernels on first use, and keep a plan for each input shape. To shrink that, use \
+                                 fewer distinct shapes, or lower `TORCH_CUDNN_V8_API_LRU_CACHE_LIMIT` for cuDNN or \
+                                 `torch.backends.cuda.cufft_plan_cache.max_size` for cuFFT.",
+                        false =>
+                            "Such a cache has an entry for each input shape. To shrink it, use fewer distinct shapes, or lower \
+                                  `ONEDNN_PRIMITIVE_CACHE_CAPACITY` and `LRU_CACHE_CAPACITY` for oneDNN.",
                     }
                 ),
             ),

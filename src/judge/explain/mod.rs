@@ -170,12 +170,10 @@ impl Evidence<'_> {
         if let Some(ownership) = examination.and_then(|examination| examination.ownership.as_ref()) {
             // Variables that share the growth make one finding.
             let is_same = |a: &Holder, b: &Holder| (a.layer, a.main_site, a.bytes) == (b.layer, b.main_site, b.bytes);
-            // Where a cache filled, what a variable keeps from the same site need not have grown at all.
+            // Beside a cache that filled, one object is no buffer: it may only be what the last step left at the same site.
             let is_beside_cache = |holder: &Holder| {
-                let is_larger = |lost: &Growth| {
-                    (lost.site, lost.layer) == (holder.main_site, holder.layer) && lost.bytes > holder.bytes
-                };
-                self.is(Verdict::Plateau) && holder.bound.is_none() && ownership.unreachable.iter().any(is_larger)
+                let is_smaller = holder.bytes < Growth::total(&ownership.unreachable, holder.layer);
+                self.is(Verdict::Plateau) && is_smaller && !holder.path.contains("[*]")
             };
             let is_blamed = |sharers: &&[Holder]| {
                 growing_live.contains(&sharers[0].layer)
