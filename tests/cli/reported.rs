@@ -99,7 +99,7 @@ fn the_recording_from_a_real_gpu_still_gets_its_verdicts() {
 #[test]
 fn the_last_steps_graph_beside_a_full_cache_is_not_called_a_buffer() {
     let setup = "conv = nn.Conv2d(8, 8, 3, padding=1)";
-    let step = "y = torch.ones(2, 8, 4, 4 + i % 12)\nfor _ in range(300): y = conv(y)\ny.sum().backward()";
+    let step = "y = torch.ones(2, 8, 4, 4 + i % 12)\nfor _ in range(400): y = conv(y)\ny.sum().backward()";
     let sandbox = Sandbox::with(&crate::sandbox::scenario(50, setup, step));
     let case = sandbox.torchleak(&["run", "case.toml", "--json"]).exits(0).case();
     let kinds = Vec::from_iter(case["findings"].as_array().unwrap().iter().map(|finding| &finding["kind"]));
