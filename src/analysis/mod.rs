@@ -3,8 +3,10 @@
 pub mod bisect;
 pub mod compare;
 pub mod history;
+mod journal;
 pub mod nightly;
 pub mod reduce;
 mod summary;
+pub mod sweep;
 
 pub use summary::Summary;

@@ -211,3 +211,12 @@ impl MeasureFlags {
 pub fn size(text: &str) -> Result<u64, &'static str> {
     units::parse_size(text).ok().filter(|bytes| *bytes > 0).ok_or("expected a size above zero, such as 500MB or 4GiB")
 }
+
+/// Another command's flags, as if they had been typed.
+pub fn parsed<T: Args>(flags: &[[String; 2]], rest: &[String]) -> Result<T, Invalid> {
+    let words = flags.iter().map(|flag| flag.join("=")).chain(rest.iter().cloned());
+    let matches = T::augment_args(clap::Command::new("torchleak").no_binary_name(true)).try_get_matches_from(words);
+    let first_line =
+        |error: clap::Error| anyhow!(error.to_string().lines().next().unwrap_or_default().replace("error: ", ""));
+    matches.and_then(|matches| T::from_arg_matches(&matches)).map_err(|error| Invalid::Flags(first_line(error)))
+}

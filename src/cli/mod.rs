@@ -15,6 +15,7 @@ mod reduce;
 mod report;
 mod run;
 mod schema;
+mod sweep;
 mod torch;
 mod watch;
 
@@ -51,6 +52,8 @@ enum Command {
     Compare(compare::Compare),
     /// Find the builds, commits or releases between which a leak, a slowdown or a higher peak came or went
     Bisect(bisect::Bisect),
+    /// Try every operator, or those of a program, and say what got worse between two builds
+    Sweep(sweep::Sweep),
     /// Run a matrix of builds, compare it with the last good night, and bisect what fails
     Nightly(nightly::Nightly),
     /// Merge runs or shards, and write their plots, JUnit XML, Markdown and benchmark formats
@@ -151,6 +154,7 @@ pub fn main() -> ExitCode {
         Command::Analyze(command) => command.execute(),
         Command::Compare(command) => command.execute(),
         Command::Bisect(command) => command.execute(),
+        Command::Sweep(command) => command.execute(),
         Command::Nightly(command) => command.execute(),
         Command::Report(command) => command.execute(),
         Command::Reduce(command) => command.execute(),

@@ -16,9 +16,10 @@ pub mod tracer;
 mod value;
 mod vm;
 
-pub use catalogue::Catalogue;
+pub use catalogue::{Catalogue, does_io};
 pub use check::Checker;
 pub use fault::{Fault, FaultKind};
+pub use torch::{Base, Parameter, Schema, spell_enum};
 
 use self::syntax::ir::Block;
 use self::syntax::usage::Usage;
@@ -26,9 +27,9 @@ use self::torch::Torch;
 use self::tracer::Tracer;
 use self::value::{Module, Value, cycles};
 use self::vm::Vm;
-use crate::model::{Placement, Version};
+use crate::model::{Placement, RESULT, Version};
 use crate::native::counter::uncounted;
-use crate::scenario::Variant;
+use crate::scenario::{Code, Variant};
 use crate::util::diagnostic::Diagnostic;
 
 /// The variables that a scenario starts with, besides `device`, `i` and its params.
@@ -71,12 +72,15 @@ fn as_json(value: &Value) -> serde_json::Value {
     }
 }
 
+/// Each with its slot.
+type Predefined = Vec<(usize, Value)>;
+
 /// One variant, ready to run in a process that has libtorch loaded.
 pub struct Session {
     vm: Vm,
     variant: Variant,
     program: Program,
-    predefined: Vec<(usize, Value)>,
+    predefined: Predefined,
     iteration_slot: usize,
 }
 
@@ -87,11 +91,22 @@ impl Session {
         placement: Placement,
         shows_output: bool,
     ) -> Result<Session, Diagnostic> {
-        let mut usage = Usage::default();
-        let program = Program::lower(&variant, &mut usage)?;
         let mut vm = Vm::new(Torch::new(version, placement, Catalogue::default()));
         vm.shows_output = shows_output;
+        let (program, predefined, iteration_slot) = Session::prepare(&mut vm, &variant)?;
+        Ok(Session { vm, variant, program, predefined, iteration_slot })
+    }
 
+    /// Goes on with other code, and keeps what has been imported. Drop the variables first.
+    pub fn replace_code(&mut self, setup: &str, step: &str) -> Result<(), Diagnostic> {
+        (self.variant.setup, self.variant.step) = (Code::without_file(setup), Code::without_file(step));
+        (self.program, self.predefined, self.iteration_slot) = Session::prepare(&mut self.vm, &self.variant)?;
+        Ok(())
+    }
+
+    fn prepare(vm: &mut Vm, variant: &Variant) -> Result<(Program, Predefined, usize), Diagnostic> {
+        let mut usage = Usage::default();
+        let program = Program::lower(variant, &mut usage)?;
         let slot = |name: &str| program.globals.slot(&name.into());
         let mut predefined = vec![(slot("device"), Value::Device(vm.torch.device()))];
         for (name, path) in PREDEFINED {
@@ -101,7 +116,12 @@ impl Session {
         }
         vm.tensor_class().map_err(Fault::diagnostic)?;
         let iteration_slot = slot("i");
-        Ok(Session { vm, variant, program, predefined, iteration_slot })
+        Ok((program, predefined, iteration_slot))
+    }
+
+    /// Frees what `step_and` has kept.
+    pub fn drop_result(&self) {
+        self.program.globals.set(&RESULT.into(), Value::None);
     }
 
     pub fn tracer(&mut self) -> &mut Tracer {

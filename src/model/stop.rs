@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::util::diagnostic::Diagnostic;
-use crate::util::units;
+use crate::util::{interrupt, units};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -72,6 +72,11 @@ impl Cause {
 }
 
 impl Stop {
+    pub fn if_interrupted() -> Result<(), Stop> {
+        interrupt::received()
+            .map_or(Ok(()), |signal| Err(Cause::Interrupted.because(format!("interrupted by {signal}"))))
+    }
+
     pub fn over_memory(limit_bytes: u64) -> Stop {
         Cause::MaxMemory.because(format!("passed the memory limit of {}", units::bytes(limit_bytes as f64)))
     }

@@ -38,32 +38,102 @@ pub enum Pass {
     Memory { max_bytes: u64 },
     /// With no counter loaded.
     Timing,
+    /// With the counters on, for many pieces of code in turn.
+    Screen,
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
     /// Runs on to `iterations` in all, unless the budget ends first.
-    Record { iterations: u64, budget: Option<Budget> },
+    Record {
+        iterations: u64,
+        budget: Option<Budget>,
+    },
     /// After the last step: each site's heap bytes if every variable were dropped.
     UnheldHeap,
     /// In place of recording: runs `setup` and so many steps twice over, with the same seed, and
     /// gives the heap bytes that each site lost in the second pass.
-    Replay { iterations: u64 },
+    Replay {
+        iterations: u64,
+    },
     /// In place of recording: runs so many steps, drops every variable, and takes apart what is left of the graph.
-    BreakCycles { iterations: u64 },
+    BreakCycles {
+        iterations: u64,
+    },
     /// After the last step: who holds this growth, and what a trim gives back.
-    Examine { growth: Vec<Growth>, bounds: SearchBounds },
+    Examine {
+        growth: Vec<Growth>,
+        bounds: SearchBounds,
+    },
     /// Times `count` batches of `size` steps each. After `lifetime` steps the scenario starts over,
     /// since it may rely on `i` staying in range, and may leak.
-    Time { count: usize, size: u64, lifetime: u64 },
+    Time {
+        count: usize,
+        size: u64,
+        lifetime: u64,
+    },
     /// Like `Time`, but without a pause between batches, and less the waits for a core. It never passes `lifetime`.
-    TimeSteps { count: usize, size: u64, lifetime: u64, keeps_result: bool },
+    TimeSteps {
+        count: usize,
+        size: u64,
+        lifetime: u64,
+        keeps_result: bool,
+    },
     /// What these variables hold. Each comes with the number of blocks for its values, or 0 for none.
-    Describe { variables: Vec<(String, u64)> },
+    Describe {
+        variables: Vec<(String, u64)>,
+    },
     /// Those of CUDA and cuDNN. It does not touch the GPU.
     GpuVersions,
     /// Starts over and profiles up to so many steps.
-    Profile { iterations: u64, seconds: f64 },
+    Profile {
+        iterations: u64,
+        seconds: f64,
+    },
+    Screen(Screen),
+}
+
+/// A quick look at other code than the scenario's.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Screen {
+    pub setup: String,
+    pub step: String,
+    /// How long to go on after the first step. With 0 there is no other.
+    pub seconds: f64,
+    /// The first step's result is described in so many blocks, unless this is 0.
+    pub blocks: u64,
+    pub profiles: bool,
+    pub disturbance: Option<Disturbance>,
+}
+
+/// What a result must not depend on.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Disturbance {
+    /// Another seed after `setup`.
+    Seed,
+    /// Other bytes in memory that nothing has written to.
+    Memory,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Screened {
+    /// Of the fastest step.
+    pub seconds: f64,
+    /// With the inputs.
+    pub peak_bytes: f64,
+    /// Per step, and 0 unless it was steady.
+    pub growth_bytes: f64,
+    pub result: Vec<Seen>,
+    /// Each with its self time in a step.
+    pub kernels: Vec<(String, f64)>,
+}
+
+/// Why the code did not run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Refused {
+    pub cause: Cause,
+    pub message: String,
+    pub is_in_setup: bool,
 }
 
 /// Counted from the first step.
@@ -104,6 +174,7 @@ pub enum Reply {
     /// For each variable, its tensors and numbers.
     Described(Vec<Vec<Seen>>),
     Profiled(Profile),
+    Screened(Result<Screened, Refused>),
     Stopped(Stop),
     /// From the python engine, without a request: what the steps so far left to the cycle collector.
     Garbage(Vec<Growth>),
@@ -114,7 +185,7 @@ pub enum Reply {
 }
 
 /// A row of `prelude/_outputs.py`.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Seen {
     pub name: String,
     pub dtype: String,

@@ -3,6 +3,7 @@
 //! It is three native libraries, compiled on first use of a libtorch and cached: the malloc
 //! counter, our probe, and tch's hand-written core. Only a worker process loads them.
 
+pub mod calls;
 mod checksums;
 mod compile;
 pub mod counter;

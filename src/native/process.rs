@@ -80,3 +80,9 @@ pub fn monotonic_seconds() -> f64 {
     let now = clock_gettime(ClockId::Monotonic);
     now.tv_sec as f64 + now.tv_nsec as f64 / 1e9
 }
+
+/// Has glibc's malloc fill each new block, so that code which reads one before writing to it gets other values.
+pub fn scribble_on_new_blocks(is_on: bool) {
+    // SAFETY: it only sets one of malloc's parameters.
+    unsafe { libc::mallopt(libc::M_PERTURB, if is_on { 0xb5 } else { 0 }) };
+}

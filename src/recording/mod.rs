@@ -23,7 +23,7 @@ pub use live::LiveFolder;
 pub use manifest::{Build, CaseEntry, ChosenLimits, Manifest, ScenarioText};
 pub use run::{Run, folder_of};
 pub use series::{LogSample, Series};
-pub use shard::{Gap, Shard, Share};
+pub use shard::{Gap, Shard, Share, gaps};
 pub use watched::{ProgramState, Watched};
 
 use crate::model::{

@@ -19,6 +19,10 @@ pub struct Shard {
 impl Shard {
     pub const WHOLE: Shard = Shard { number: 1, count: 1 };
 
+    pub fn count(self) -> usize {
+        self.count
+    }
+
     /// A stretch, not every Nth: cases are ordered by build, so each shard fetches few builds.
     pub fn range(self, cases: usize) -> Range<usize> {
         let end_of = |number: usize| (number * cases).div_ceil(self.count);
@@ -71,7 +75,7 @@ pub struct Gap {
     pub text: String,
 }
 
-pub(super) fn gaps(shares: &[Share]) -> Vec<Gap> {
+pub fn gaps(shares: &[Share]) -> Vec<Gap> {
     let mut matrices: Vec<_> = shares.iter().map(|share| (&share.matrix, share.shard.count)).collect();
     matrices.sort();
     matrices.dedup();

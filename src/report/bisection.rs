@@ -31,7 +31,7 @@ pub fn show_probe(probe: &Probe, question: &Question) {
 }
 
 impl Boundary {
-    fn headline(&self) -> String {
+    pub fn headline(&self) -> String {
         let Boundary { titles: [good, bad], change, .. } = self;
         let subject = match change.metric {
             Metric::Leak if change.ratio.is_none() => "a leak",

@@ -33,12 +33,13 @@ impl Grid {
         Grid { headings: headings.map(Into::into).into(), numbers, rows: rows.map(Into::into).collect() }
     }
 
-    /// Removes the column with this heading, unless it is needed. It must come before the numbers.
+    /// Removes the column with this heading, unless it is needed. It must not come after the numbers.
     pub fn with_column_if(mut self, heading: &str, is_needed: bool) -> Grid {
         if let Some(at) = self.headings.iter().position(|own| own == heading).filter(|_| !is_needed) {
             self.headings.remove(at);
             self.rows.iter_mut().for_each(|row| _ = row.remove(at));
-            self.numbers = self.numbers.start.saturating_sub(1)..self.numbers.end.saturating_sub(1);
+            self.numbers =
+                self.numbers.start - usize::from(at < self.numbers.start)..self.numbers.end.saturating_sub(1);
         }
         self
     }

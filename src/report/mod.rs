@@ -18,6 +18,7 @@ mod peak;
 mod plot;
 mod program;
 mod remarks;
+mod sweep;
 mod table;
 mod words;
 
@@ -30,6 +31,7 @@ pub use comparison::{COMPARISON, Overlays};
 pub use json::merged;
 pub use page::PAGE;
 pub use program::leak_so_far;
+pub use sweep::SWEEP;
 pub use table::render;
 
 use crate::analysis::Summary;

@@ -35,6 +35,11 @@ impl Code {
         code
     }
 
+    /// An error in it has no line.
+    pub fn without_file(text: &str) -> Code {
+        Code { text: text.into(), origins: vec![(0, 0); text.len() + 1] }
+    }
+
     pub fn parse(&self) -> Result<Suite, Diagnostic> {
         let refuse = |at| Err(Diagnostic::new(too_deep(), self.span_in_file(at)));
         deep_bracket(&self.text).map_or(Ok(()), refuse)?;

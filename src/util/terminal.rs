@@ -81,6 +81,12 @@ impl Progress {
         self.show(part, self.started)
     }
 
+    /// Where there are too many parts for a line each.
+    pub fn next_of_many(&mut self, part: &str) -> ProgressBar {
+        self.begun += 1;
+        self.still(part)
+    }
+
     /// For more of the same part.
     pub fn still(&self, text: &str) -> ProgressBar {
         self.show(text, self.last_line.get())

@@ -3,6 +3,7 @@
 mod clock;
 mod gpu;
 mod memory;
+mod screen;
 mod timing;
 
 use std::fs::File;
@@ -85,6 +86,7 @@ fn serve(job: &Job, driver: &mut Driver) -> Result<(), Stop> {
             serve_memory(Recorder::start(session, counter, ring, gpu_sampler, max_bytes)?, driver)
         }
         Pass::Timing => serve_timing(Timer::new(session, gpu, &ring.shared().device_bytes), driver),
+        Pass::Screen => screen::serve(Timer::new(session, gpu, &ring.shared().device_bytes), gpu.is_some(), driver),
     }
 }
 

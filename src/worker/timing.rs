@@ -19,7 +19,7 @@ use crate::native::{cuda, probe};
 const CALIBRATION_ROUNDS: usize = 2000;
 
 pub struct Timer {
-    session: &'static mut Session,
+    pub(super) session: &'static mut Session,
     /// The next step's `i`; `u64::MAX` when `setup` is due.
     iteration: u64,
     is_on_gpu: bool,
@@ -33,14 +33,14 @@ impl Timer {
         Timer { session, iteration: u64::MAX, is_on_gpu: gpu.is_some(), gpu_to_select: gpu, device_bytes }
     }
 
-    fn set_up(&mut self) -> Result<(), Stop> {
+    pub(super) fn set_up(&mut self) -> Result<(), Stop> {
         self.gpu_to_select.take().map_or(Ok(()), cuda::select)?;
         self.session.set_up()?;
         self.wait_for_gpu()
     }
 
     /// A launch returns at once, so no clock is read before this.
-    fn wait_for_gpu(&self) -> Result<(), Stop> {
+    pub(super) fn wait_for_gpu(&self) -> Result<(), Stop> {
         Ok(if self.is_on_gpu { cuda::synchronize() } else { Ok(()) }?)
     }
 

@@ -113,11 +113,9 @@ impl Ready {
             let mut program = program.map_err(|error| Cause::ProgramFailed.because(format!("{error:#}")))?;
             Ok::<_, Stop>(follow(&mut watcher, &mut program, limits))
         };
-        let interrupted =
-            || interrupt::received().map(|signal| Cause::Interrupted.because(format!("interrupted by {signal}")));
-        interrupted().map_or(Ok(()), Err)?;
+        Stop::if_interrupted()?;
         let result = interrupt::after(run).map_err(anyhow::Error::from)??;
-        interrupted().map_or(Ok((result, log)), Err)
+        Stop::if_interrupted().map(|()| (result, log))
     }
 
     fn command(&self, case: &Case, log: &File) -> std::io::Result<Command> {
@@ -137,7 +135,7 @@ impl Ready {
 }
 
 /// Adds the last line that a failed program printed, which for Python is its exception.
-fn explain(mut stop: Stop, log: &File, shows_output: bool) -> Stop {
+pub(super) fn explain(mut stop: Stop, log: &File, shows_output: bool) -> Stop {
     let lines = tool::last_lines(log);
     if let Some(last) = lines.last().filter(|_| stop.cause == Cause::ProgramFailed) {
         stop.diagnostic.message += &format!(": {}", last.trim());

@@ -4,6 +4,7 @@
 //! A [`Testbed`] fetches and builds a [`Target`], and makes each case [`Ready`] to be recorded or timed on it.
 
 mod agenda;
+mod calls;
 mod checkout;
 mod command;
 mod environment;
@@ -19,6 +20,7 @@ mod testbed;
 mod tool;
 
 pub use agenda::{Agenda, Unsaved};
+pub use calls::list_calls;
 pub use matrix::{Matrix, plan_again};
 pub use ready::{Ready, record_pair, time_pair};
 pub use repository::{Commit, Repository};

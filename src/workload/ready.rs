@@ -65,6 +65,11 @@ impl Ready {
         }
     }
 
+    /// Another case that needs nothing more than this one.
+    pub fn with_case(&self, case: Case) -> Ready {
+        Ready { case, ..self.clone() }
+    }
+
     pub fn is_on_revision(&self) -> bool {
         self.checkout.is_some()
     }

@@ -2,7 +2,6 @@
 //! memory, to fail, or to compute something else.
 
 mod halve;
-mod journal;
 mod prober;
 mod result;
 mod row;
@@ -15,9 +14,9 @@ pub use result::{Bisection, Boundary, Probe};
 pub use row::{Candidate, Row};
 pub use search::Answer;
 
-use self::journal::Journal;
 use self::prober::{Prober, Untested};
 use self::search::Places;
+use super::journal::Journal;
 use crate::analysis::compare::{BuildChange, Metric, Part};
 use crate::libtorch::Cache;
 use crate::model::Verdict;
@@ -64,7 +63,8 @@ impl<'a> Bisector<'a> {
         let circumstances =
             (env!("CARGO_PKG_VERSION"), machine.hardware(), tuning_variables(), format!("{:?}", question.accepted));
         let ends = [&row[0].name, &row[row.len() - 1].name];
-        let journal = Journal::open(&Cache::locate()?, &(&source.text, &case.overrides, metric, ends, circumstances));
+        let journal =
+            Journal::open(&Cache::locate()?, "bisects", &(&source.text, &case.overrides, metric, ends, circumstances));
         if journal.inherited > 0 {
             terminal::note(format!("Resuming an interrupted bisect. Measurements kept from it: {}", journal.inherited));
         }

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 
 use super::Question;
-use super::journal::Journal;
 use crate::analysis::compare::{self, Change, Goal, Metric, Outcome, Paired, Reading};
+use crate::analysis::journal::Journal;
 use crate::model::{Doubt, Layer, Placement, Status};
 use crate::record::scenario::{Case, Limits};
 use crate::recording::Build;

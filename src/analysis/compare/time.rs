@@ -42,6 +42,16 @@ pub(super) fn change(base: &Reading, new: &Reading, parts: Vec<PartChange>) -> C
     }
 }
 
+impl Change {
+    /// With the figures of the mean, whatever the other parts did.
+    pub fn of_mean(self) -> Change {
+        let Some(PartChange { part, base, new, ratio, interval, outcome }) = self.parts.first().cloned() else {
+            return self;
+        };
+        Change { part, base: Some(base), new: Some(new), ratio: Some(ratio), interval, outcome, ..self }
+    }
+}
+
 pub fn of_pairs(base: &Reading, new: &Reading, paired: &Paired, threshold: f64) -> Change {
     let part = |part: Part| {
         let ([base, new], ratio, outcome) = (paired.seconds(part), paired.ratio(part), paired.outcome(part, threshold));

@@ -13,7 +13,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use clap::{Args, Subcommand};
 
-use super::flags::AcceptedFlag;
+use super::flags::{AcceptedFlag, parsed};
 use super::{CommandResult, Failure, despite, show};
 use crate::analysis::nightly::{Archive, Job, Plan, choose};
 use crate::model::Exit;
@@ -229,12 +229,4 @@ fn flags_of(job: &Job) -> Vec<[String; 2]> {
     ];
     let listed = lists.into_iter().flat_map(|(name, values)| values.iter().map(move |value| flag(name, value)));
     [flag("device", &job.device)].into_iter().chain(listed).collect()
-}
-
-fn parsed<T: Args>(flags: &[[String; 2]], rest: &[String]) -> Result<T, Invalid> {
-    let words = flags.iter().map(|flag| flag.join("=")).chain(rest.iter().cloned());
-    let matches = T::augment_args(clap::Command::new("torchleak").no_binary_name(true)).try_get_matches_from(words);
-    let first_line =
-        |error: clap::Error| anyhow!(error.to_string().lines().next().unwrap_or_default().replace("error: ", ""));
-    matches.and_then(|matches| T::from_arg_matches(&matches)).map_err(|error| Invalid::Flags(first_line(error)))
 }

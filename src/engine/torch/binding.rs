@@ -188,10 +188,10 @@ pub fn bind(schema: &Schema, shape: &Shape, takes_numbers_as_tensors: bool) -> O
     let mut total = 0;
     for (parameter, source) in parameters.iter().zip(&mut sources) {
         total += match *source {
-            Source::Default => parameter.has_default.then_some(0)?,
+            Source::Default => parameter.default.as_ref().map(|_| 0)?,
             // `randint(..., dtype=None)` means its default of int64, not "no dtype".
             Source::Argument(at)
-                if shape.kinds[at] == NONE && parameter.base == Base::DType && parameter.has_default =>
+                if shape.kinds[at] == NONE && parameter.base == Base::DType && parameter.default.is_some() =>
             {
                 *source = Source::Default;
                 0

@@ -1,5 +1,6 @@
 //! libtorch's enums, with the numbers that represent them in operator calls.
 
+use super::Base;
 use crate::engine::value::{Type, Value};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -73,6 +74,17 @@ impl DType {
     pub fn is_complex(self) -> bool {
         self.name().starts_with("complex")
     }
+}
+
+/// The name in `torch` of a dtype, a layout or a memory format, if it has one.
+pub fn spell_enum(base: Base, number: i64) -> Option<&'static str> {
+    let number = i8::try_from(number).ok()?;
+    let name = match base {
+        Base::DType => DType(number).name(),
+        Base::Layout => Layout(number).name(),
+        _ => MemoryFormat(number).name(),
+    };
+    Some(name).filter(|name| !name.starts_with("unnamed"))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

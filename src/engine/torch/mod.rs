@@ -21,9 +21,10 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 pub use binding::alias_target;
 pub use device::construct_device;
-pub use enums::{DType, Layout, MemoryFormat};
+pub use enums::{DType, Layout, MemoryFormat, spell_enum};
 pub use native::fill_native;
 pub use operator::Operator;
+pub use schema::{Base, Parameter, Schema};
 pub use tensor::Tensor;
 
 use super::builtins::builtins;
@@ -66,7 +67,7 @@ impl Torch {
 /// The prefix that turns a name in this module into an operator's name.
 pub fn operator_prefix(module: &str) -> Option<&'static str> {
     Some(match module {
-        "torch" | "_aten" => "",
+        "torch" | "torch.ops.aten" | "_aten" => "",
         "torch.linalg" => "linalg_",
         "torch.fft" => "fft_",
         "torch.special" => "special_",

@@ -24,7 +24,8 @@ pub struct Parameter {
     pub list: Option<usize>,
     pub is_optional: bool,
     pub has_optional_items: bool,
-    pub has_default: bool,
+    /// As the schema spells it.
+    pub default: Option<String>,
     pub is_keyword_only: bool,
     pub is_written: bool,
 }
@@ -72,7 +73,7 @@ impl Parameter {
             list: length.map(|length| length.parse().unwrap_or(0)),
             is_optional: kind.ends_with('?'),
             has_optional_items: length.is_some() && item.ends_with('?'),
-            has_default: default.is_some(),
+            default: default.map(Into::into),
             is_keyword_only,
             is_written: aliases.contains('!'),
         }
@@ -118,7 +119,7 @@ mod tests {
         let [this, at, size, out] = &schema.parameters[..] else { panic!("{schema:?}") };
         assert_eq!((this.name.as_str(), this.base, this.is_written), ("self", Base::Tensor, false));
         assert!(at.has_optional_items && !at.is_optional && at.list == Some(0));
-        assert!(size.is_optional && size.has_default && size.list == Some(2) && size.base == Base::Int);
+        assert!(size.is_optional && size.default.is_some() && size.list == Some(2) && size.base == Base::Int);
         assert!(out.is_out() && !size.is_keyword_only);
         assert_eq!(schema.results.iter().map(|result| result.name.as_str()).collect::<Vec<_>>(), ["values", ""]);
     }

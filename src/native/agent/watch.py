@@ -121,8 +121,13 @@ class Agent:
         guarded(self.axes.hook)(torch)
         if not self.only_times:
             guarded(self.load_probe)(torch)
+        elif "TORCHLEAK_CALLS" in os.environ:
+            guarded(self.list_calls)(torch)
         native.tl_start_checks_over()
         post("HasLoaded", "Torch")
+
+    def list_calls(self, torch: Any) -> None:
+        Probe(ask_for_probe(dirname(torch.__file__ or ""))).call("list_calls")
 
     def load_probe(self, torch: Any) -> None:
         try:

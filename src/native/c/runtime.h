@@ -3,6 +3,7 @@
 #include <ATen/Context.h>
 #include <ATen/Version.h>
 #include <c10/core/DefaultDtype.h>
+#include <c10/util/Logging.h>
 
 #include <cstdio>
 #include <set>
@@ -45,6 +46,8 @@ const Functions runtime_functions = {
        auto *handler = new WarnOnce;
        if (!in.at(0).toBool()) handler->max_warnings = 0;
        handler->install();
+       // No error's stack is ever shown, and before 2.4 spelling one takes milliseconds.
+       c10::SetStackTraceFetcher(std::function<std::string()>([] { return std::string(); }));
        return {};
      }},
     // The schemas of all overloads of one operator, such as "aten::add", as text.

@@ -13,6 +13,7 @@ mod plan;
 mod process;
 mod raised;
 mod runtime;
+mod screener;
 mod so_far;
 mod timing;
 
@@ -24,6 +25,7 @@ pub use launch::steady_malloc;
 pub use place::Place;
 pub use plan::{Case, Choices, Invalid, Plan};
 pub use runtime::Runtime;
+pub use screener::{Screener, Screening};
 pub use timing::Timer;
 
 use crate::recording::ChosenLimits;

@@ -74,7 +74,11 @@ impl Worker {
         if !counts {
             super::steady_malloc(&mut command);
         }
-        let counter = counts.then(|| runtime.backend.counter_path());
+        if pass == Pass::Screen {
+            // Libraries print their own complaints about the calls that they refuse.
+            command.stderr(Stdio::null());
+        }
+        let counter = (pass != Pass::Timing).then(|| runtime.backend.counter_path());
         let (preloads, mut shared_files) = preload(&command, counter.as_deref(), &runtime.torch.cpp_runtime())?;
         shared_files.push(ring_file);
         if !preloads.is_empty() {
@@ -190,8 +194,7 @@ impl Worker {
     }
 
     fn stop_if_interrupted(&self) -> Result<(), Stop> {
-        let stop = |signal| self.stop_here(Cause::Interrupted.because(format!("interrupted by {signal}")));
-        interrupt::received().map(stop).map_or(Ok(()), Err)
+        Stop::if_interrupted().map_err(|stop| self.stop_here(stop))
     }
 
     fn wait_for_reply(&mut self, meanwhile: &mut dyn FnMut(&mut Memory)) -> Result<Reply, Stop> {

@@ -18,6 +18,7 @@ mod ratios;
 mod run;
 mod scenario;
 mod source;
+mod sweep;
 
 use std::path::Path;
 
@@ -31,6 +32,7 @@ pub use comparison::of_recordings;
 pub use log::of_log;
 pub use night::{grid_of_job, of_night};
 pub use run::of_run;
+pub use sweep::of_sweep;
 
 use crate::util::files::write_text;
 

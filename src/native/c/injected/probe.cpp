@@ -10,6 +10,7 @@
 #include "../gpu.h"
 #include "../memory.h"
 #include "../profile.h"
+#include "calls.h"
 
 namespace {
 
@@ -87,6 +88,11 @@ const Functions python_functions = {
        at::addGlobalCallback(callback.scopes({at::RecordScope::FUNCTION, at::RecordScope::BACKWARD_FUNCTION}));
        return {};
      }},
+    {"list_calls",
+     [](Stack &) -> IValue {
+       list_calls();
+       return {};
+     }},
     // Nanoseconds of the loop that `worker/timing.rs` describes.
     {"calibration_loop",
      [](Stack &in) -> IValue {
@@ -126,9 +132,7 @@ void write_json(std::ostream &out, const IValue &value) {
   if (value.isInt()) {
     out << std::to_string(value.toInt());
   } else if (value.isString()) {
-    out << '"';
-    for (char letter : value.toStringRef()) out << (letter == '"' || letter == '\\' ? "\\" : "") << letter;
-    out << '"';
+    out << json_text(value.toStringRef());
   } else if (value.isTuple()) {
     const char *separator = "";
     out << '[';

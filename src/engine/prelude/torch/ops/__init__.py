@@ -1,0 +1,1 @@
+"""`torch.ops`, of which there is only `aten`."""
