@@ -1,6 +1,7 @@
 //! `torchleak report`.
 
 mod redo;
+mod sweeps;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -22,7 +23,7 @@ use crate::util::terminal;
 
 #[derive(Args)]
 pub struct Report {
-    /// The folders of runs to merge, such as shards or nightly runs, or a folder that holds them. The folder of an analysis or a comparison also works
+    /// The folders of runs to merge, such as shards or nightly runs, or a folder that holds them. The folders of an analysis, a comparison or a sweep's shards also work
     #[arg(value_name = "RUN_DIR", required = true)]
     runs: Vec<PathBuf>,
     /// The folder for the merged run. If it is not empty, a new folder is made inside it [default: a single run's own folder, else a new one in results/]
@@ -43,6 +44,9 @@ pub struct Report {
 
 impl Report {
     pub fn execute(self) -> CommandResult {
+        if let Some(sweeps) = self.sweeps() {
+            return Ok(self.of_sweeps(&sweeps, &self.accepted.read()?).map_err(Invalid::Flags)?);
+        }
         let (mut paths, mut others) = (Vec::new(), Vec::new());
         for path in self.paths() {
             match Redo::at(&path) {

@@ -16,16 +16,13 @@ use crate::model::{Metric, Placement};
 use crate::native::calls::Call;
 use crate::record::program::WatchLimits;
 use crate::record::scenario::{Invalid, Limits, Plan};
-use crate::recording::{ChosenLimits, Shard, claim_folder};
+use crate::recording::{ChosenLimits, DEFAULT_PARENT, Shard, claim_folder};
 use crate::report::SWEEP;
 use crate::scenario::Accepted;
 use crate::util::system::Machine;
 use crate::util::{interrupt, terminal};
 use crate::workload::{Ready, Rig, Target, Testbed, list_calls};
 
-/// Ratios. Among all operators a smaller change is too common to be news, but not among a program's own.
-const THRESHOLD: f64 = 1.5;
-const THRESHOLD_IN_A_PROGRAM: f64 = 1.2;
 /// A program's calls may be large, and a GPU compiles some kernels when they are first called.
 const TRIAL_SECONDS: f64 = 5.0;
 const SLOW_TRIAL_SECONDS: f64 = 60.0;
@@ -77,22 +74,20 @@ pub struct Sweep {
 
 impl Sweep {
     pub fn execute(self) -> CommandResult {
-        let (found, saved) = self.sweep(self.accepted.read()?)?;
+        let (found, saved) = self.sweep(self.accepted.read()?, self.out.as_deref())?;
         found.warnings.iter().for_each(|warning| terminal::warn(warning));
         show(self.json, &found, || found.render(false))?;
         Ok(despite(saved, found.exit(false)))
     }
 
     /// Also returns whether all was saved.
-    pub fn sweep(&self, accepted: Accepted) -> Result<(sweep::Sweep, Result<()>), Failure> {
+    pub fn sweep(&self, accepted: Accepted, out: Option<&Path>) -> Result<(sweep::Sweep, Result<()>), Failure> {
         let specs = self.specs()?;
-        // Before the work, so that none of it is lost to a folder that cannot be written.
-        let (machine, builds) = (Machine::describe()?, self.builds(&specs)?);
-        let out = self.out.as_deref().unwrap_or("results".as_ref());
-        std::fs::create_dir_all(out)
-            .with_context(|| format!("cannot write results to {}", out.display()))
-            .map_err(Invalid::Flags)?;
-        let question = self.question(builds, machine, accepted)?;
+        // Now, so that no work is lost to a folder that cannot be written.
+        let parent = out.unwrap_or(DEFAULT_PARENT.as_ref());
+        let is_writable = std::fs::create_dir_all(parent).and_then(|()| tempfile::tempfile_in(parent));
+        is_writable.with_context(|| format!("cannot write results to {}", parent.display())).map_err(Invalid::Flags)?;
+        let question = self.question(self.builds(&specs)?, Machine::describe()?, accepted)?;
         let calls = self.calls(&question)?;
         let has_left_gpu = !question.device.is_gpu() && calls.iter().flatten().any(Call::is_on_gpu);
         let work = question.work(calls)?.map_err(Invalid::Flags)?;
@@ -101,18 +96,17 @@ impl Sweep {
         let warning =
             "The program used a GPU, but its calls were replayed on the CPU. Name CUDA builds, and add --device cuda.";
         sweeper.found.warnings.extend(has_left_gpu.then(|| warning.into()));
-        let finished = interrupt::after(|| {
+        interrupt::after(|| {
             sweeper.run(work)?;
-            // It is claimed last, so that an interrupted sweep leaves it free for the one that resumes.
-            let is_cut = interrupt::received().is_some();
-            let saved = claim_folder(if is_cut { None } else { self.out.as_deref() }, SWEEP);
-            let saved = saved.and_then(|folder| sweeper.found.save(&folder, false).map(|()| folder));
-            if is_cut {
-                terminal::note(format!("{}\nThe same command goes on from here.", sweeper.found.render(false)));
+            // Nothing is written, so that the folder is still free for the sweep that goes on.
+            if let Some(signal) = interrupt::received() {
+                terminal::note(format!("Interrupted by {signal}. The same command goes on from here."));
             }
-            anyhow::Ok(saved)
-        });
-        let saved = finished.context("cannot handle signals")??.and_then(|folder| {
+            anyhow::Ok(())
+        })
+        .context("cannot handle signals")??;
+        let saved = claim_folder(out, SWEEP).and_then(|folder| {
+            sweeper.found.save(&folder, false)?;
             for at in 0..self.bisect.unwrap_or(0).min(sweeper.found.findings.len()) {
                 let boundary = bisect(&sweeper.found.findings[at], &specs, &question, &folder);
                 sweeper.found.findings[at].boundary = Some(boundary);
@@ -160,7 +154,7 @@ impl Sweep {
             globs: Globs(self.ops.clone()),
             shard: self.shard,
             command: has_command.then(|| shlex::try_join(self.command.iter().map(String::as_str))).transpose()?,
-            threshold: self.threshold.unwrap_or(if has_command { THRESHOLD_IN_A_PROGRAM } else { THRESHOLD }),
+            threshold: self.threshold.unwrap_or(sweep::usual_threshold(has_command)),
             limits: Limits::new(
                 ChosenLimits { timeout_seconds, budget_seconds: None, max_memory_bytes: self.max_memory },
                 &machine,

@@ -13,7 +13,7 @@ use super::{Build, CaseEntry, MANIFEST, Manifest, Recording, Run, ScenarioText};
 use crate::scenario::{Overrides, Scenario};
 use crate::util::files::write_json;
 
-const DEFAULT_PARENT: &str = "results";
+pub const DEFAULT_PARENT: &str = "results";
 const LONGEST_NAME: usize = 60;
 /// Finished tries of one shard that began further apart are of different nights.
 const LONGEST_NIGHT: jiff::SignedDuration = jiff::SignedDuration::from_hours(12);

@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-pub use folder::{RunFolder, claim_folder, new_folder, safe_name};
+pub use folder::{DEFAULT_PARENT, RunFolder, claim_folder, new_folder, safe_name};
 pub use inputs::{Inputs, Revision};
 pub use live::LiveFolder;
 pub use manifest::{Build, CaseEntry, ChosenLimits, Manifest, ScenarioText};

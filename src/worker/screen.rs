@@ -15,12 +15,11 @@ use crate::native::{cuda, probe, process};
 /// The counter's site for what has no line.
 const ANYWHERE: Site = 1;
 const MAX_STEPS: u32 = 40;
-/// A step that takes this long is run only once more than the first time.
-const SLOW_SECONDS: f64 = 0.01;
 /// Growth counts if it goes on through so many more stretches of so many steps.
 const STRETCHES: usize = 2;
 const STEPS_IN_A_STRETCH: u32 = 6;
-const STEPS_PROFILED: u64 = 5;
+const STEPS_PROFILED: u64 = 10;
+const SECONDS_PROFILED: f64 = 0.01;
 
 struct Screener {
     timer: Timer,
@@ -79,7 +78,7 @@ impl Screener {
             }
         }
         if screen.profiles {
-            let profile = self.timer.profile(STEPS_PROFILED, SLOW_SECONDS)?;
+            let profile = self.timer.profile(STEPS_PROFILED, SECONDS_PROFILED)?;
             let each = |seconds: f64| seconds / profile.iterations as f64;
             screened.kernels =
                 profile.kernels.iter().map(|own| (own.kernel.clone(), each(own.own_seconds()))).collect();
@@ -95,7 +94,7 @@ impl Screener {
             self.timer.wait_for_gpu()?;
             let step = started.elapsed().as_secs_f64();
             (fastest, total) = (fastest.min(step), total + step);
-            if total >= if done == 1 { SLOW_SECONDS } else { seconds } {
+            if total >= seconds {
                 break;
             }
         }

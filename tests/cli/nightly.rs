@@ -198,7 +198,7 @@ fn the_shipped_matrix_has_a_hosted_cpu_job_and_a_labelled_cuda_job() {
     let (sandbox, root) = (Sandbox::new(), env!("CARGO_MANIFEST_DIR"));
     // To resolve "newest" takes the network.
     let matrix = std::fs::read_to_string(format!("{root}/.ci/matrix.toml")).unwrap().replace("newest+cuda", "newest");
-    sandbox.write("matrix.toml", matrix.replace("newest", "2.14.1"));
+    sandbox.write("matrix.toml", matrix.replace("newest", "2.14.1").replace("previous", "2.13.0"));
     let [matrix, night] = ["matrix.toml", "night"].map(|name| sandbox.path(name).display().to_string());
     let plan = Output::of(sandbox.command(&["nightly", "plan", &night, "--matrix", &matrix]).current_dir(root))
         .exits(0)

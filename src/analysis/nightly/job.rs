@@ -2,15 +2,17 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::plan::Newest;
-use crate::libtorch::Spec;
+use super::plan::{Newest, PREVIOUS};
+use crate::analysis::sweep::usual_threshold;
+use crate::libtorch::{Release, Spec};
 use crate::model::Placement;
 use crate::scenario::Engine;
 use crate::scenario::fields::{Field, Parsed, document};
 use crate::util::diagnostic::Diagnostic;
 
-const KEYS: [&str; 14] = [
+const KEYS: [&str; 15] = [
     "builds",
+    "sweep",
     "scenarios",
     "command",
     "engine",
@@ -25,6 +27,7 @@ const KEYS: [&str; 14] = [
     "max_bisects",
     "bisect_over",
 ];
+const KEYS_OF_SWEEP: [&str; 7] = ["builds", "sweep", "command", "device", "shards", "runner", "threshold_percent"];
 /// GitHub's limit for one matrix.
 const MAX_SHARDS: i64 = 256;
 const MAX_NAME_LENGTH: usize = 60;
@@ -38,6 +41,8 @@ pub struct Job {
     pub scenarios: Vec<String>,
     /// In place of scenarios.
     pub command: Vec<String>,
+    /// The operators of a job that is a sweep, as globs.
+    pub sweep: Vec<String>,
     pub engine: Option<Engine>,
     pub with: Vec<String>,
     pub requirements: Vec<String>,
@@ -65,6 +70,7 @@ impl Default for Job {
             builds: Vec::new(),
             scenarios: Vec::new(),
             command: Vec::new(),
+            sweep: Vec::new(),
             engine: None,
             with: Vec::new(),
             requirements: Vec::new(),
@@ -115,6 +121,7 @@ impl Job {
         let bisects = [("releases", BisectOver::Releases), ("matrix", BisectOver::Matrix)];
         let count = |key, range| Ok(table.read(key, |field| field.integer(range))?.map(|count| count as usize));
         let job = Job {
+            sweep: table.read("sweep", globs)?.unwrap_or_default(),
             name: name.into(),
             builds: table.read("builds", builds)?.unwrap_or_default(),
             scenarios: list("scenarios", r#"["scenarios"]"#)?.unwrap_or_default(),
@@ -133,12 +140,28 @@ impl Job {
             max_bisects: count("max_bisects", 0..=i64::MAX)?.unwrap_or(usual.max_bisects),
             bisect_over: table.read("bisect_over", |field| field.choice(&bisects))?.unwrap_or(usual.bisect_over),
         };
+        let other_key = table.0.iter().map(|field| field.key).find(|key| !KEYS_OF_SWEEP.contains(key));
         let lack = match (job.scenarios.is_empty(), job.command.is_empty()) {
-            (true, true) => "needs `scenarios` or a `command`",
+            _ if job.is_sweep() && job.builds.len() > 2 => "is a sweep, which takes one build or two",
+            _ if job.is_sweep()
+                && let Some(key) = other_key =>
+            {
+                &format!("is a sweep, which does not take `{key}`")
+            }
+            _ if job.is_sweep() && table.get("threshold_percent").is_none() => {
+                let threshold_percent = (100.0 * (usual_threshold(!job.command.is_empty()) - 1.0)).round();
+                return Ok(Job { threshold_percent, ..job });
+            }
+            _ if job.is_sweep() => return Ok(job),
+            (true, true) => "needs `scenarios`, a `command`, or `sweep = true`",
             (false, false) => "takes `scenarios` or a `command`, but not both",
             _ => return Ok(job),
         };
         Err(Diagnostic::new(format!("[jobs.{name}] {lack}"), field.key_span()))
+    }
+
+    pub fn is_sweep(&self) -> bool {
+        !self.sweep.is_empty()
     }
 
     /// As a ratio, such as 1.1.
@@ -164,11 +187,24 @@ fn words(field: Field, example: &str) -> Parsed<Vec<String>> {
     }
 }
 
+fn globs(field: Field) -> Parsed<Vec<String>> {
+    let globs = match field.any()?.as_bool() {
+        Some(is_sweep) => Vec::from_iter(is_sweep.then(|| "*".into())),
+        None => words(field, r#"["linalg_*"], or true for all operators"#)?,
+    };
+    let fault = globs.iter().find_map(|glob| glob::Pattern::new(glob).err());
+    fault.map_or(Ok(globs), |fault| Err(field.must_be(&format!("a list of globs ({fault})"))))
+}
+
 fn builds(field: Field) -> Parsed<Vec<String>> {
     let builds = words(field, r#"["2.10.0", "newest"]"#)?;
-    for (build, item) in builds.iter().zip(field.one_or_many()) {
-        if let (None, Err(why)) = (Newest::parse(build), build.parse::<Spec>()) {
-            let help = "a job also takes newest, newest+cuda, newest+cu129, pip:newest and pip:newest+cpu";
+    for (at, (build, item)) in builds.iter().zip(field.one_or_many()).enumerate() {
+        if build == PREVIOUS {
+            let is_release = |next: &&String| Newest::parse(next).is_some() || next.parse::<Release>().is_ok();
+            let message = "`previous` must be followed by a release, such as \"newest\"";
+            builds.get(at + 1).filter(is_release).ok_or_else(|| Diagnostic::new(message, item.span()))?;
+        } else if let (None, Err(why)) = (Newest::parse(build), build.parse::<Spec>()) {
+            let help = "a job also takes newest, newest+cuda, newest+cu129, pip:newest, pip:newest+cpu and previous";
             return Err(Diagnostic::new(why, item.span()).help(help.to_owned()));
         }
     }
@@ -203,6 +239,9 @@ mod tests {
             (format!("{JOB}command = ['python']"), "not both"),
             (JOB.replace("'2.6.0'", "2.10"), "`builds` must be a list of strings"),
             (JOB.replace("2.6.0", "latest"), "`latest` is neither a build"),
+            (format!("{JOB}sweep = true"), "is a sweep, which does not take `scenarios`"),
+            (format!("{JOB}sweep = ['[']"), "a list of globs"),
+            (JOB.replace("2.6.0", "previous"), "must be followed by a release"),
             (JOB.replace("jobs", "job"), "did you mean `jobs`?"),
             (JOB.replace("cpu", "'../up'"), "a job's name must be"),
             (format!("shards = 2\n{JOB}"), "it belongs under [jobs.NAME]"),

@@ -14,6 +14,7 @@ mod own;
 mod plan;
 mod problem;
 mod regression;
+mod swept;
 #[cfg(test)]
 mod tests;
 mod trial;
@@ -27,8 +28,10 @@ pub use lab::Lab;
 pub use night::Night;
 pub use plan::{Plan, choose};
 pub use problem::{Problem, carry_over, to_bisect};
+pub use swept::problems_of_sweep;
 
 use super::compare::Comparison;
+use super::sweep::Sweep;
 use crate::model::Exit;
 use crate::recording::Run;
 
@@ -38,6 +41,8 @@ pub struct Conclusion {
     pub job: Job,
     /// Its shards, merged.
     pub run: Option<Run>,
+    /// In place of that.
+    pub sweep: Option<Sweep>,
     /// What it was compared with, in words.
     pub base: Option<String>,
     /// Why results are missing. These cannot be accepted.

@@ -16,6 +16,8 @@ use crate::util::diagnostic::suggest_or_list;
 use crate::util::files::{read_json, write_json};
 
 const PLAN: &str = "plan.json";
+/// Among a job's builds, the release before the next one in the list.
+pub(super) const PREVIOUS: &str = "previous";
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Plan {
@@ -65,7 +67,12 @@ impl Plan {
             }
             _ => Ok(catalogue.get_or_insert_with(|| Catalogue::refresh(&cache)).0.releases.clone()),
         };
-        let mut resolve = |build: &String| match (Newest::parse(build), build.parse()) {
+        let mut resolve = |build: &String, next: Option<Release>| match (Newest::parse(build), build.parse()) {
+            _ if let Some(next) = next.filter(|_| build == PREVIOUS) => {
+                let earlier = offered(Newest::Of(next.flavor))?.into_iter().filter(|one| one.version < next.version);
+                let release = Newest::Of(next.flavor).among(&earlier.collect()).map(|release| release.to_string());
+                release.with_context(|| format!("no release is on offer before {next}"))
+            }
             (Some(newest), _) => {
                 let release = newest.among(&offered(newest)?).map(|release| release.to_string());
                 release.with_context(|| {
@@ -76,8 +83,11 @@ impl Plan {
             _ => Ok(build.clone()),
         };
         for job in chosen {
-            let builds = job.builds.iter().map(&mut resolve).collect::<Result<IndexSet<_>>>()?;
-            plan.jobs.push(Job { builds: builds.into_iter().collect(), ..job });
+            let mut builds: Vec<String> = Vec::new();
+            for build in job.builds.iter().rev() {
+                builds.insert(0, resolve(build, builds.first().and_then(|next| next.parse().ok()))?);
+            }
+            plan.jobs.push(Job { builds: IndexSet::<_>::from_iter(builds).into_iter().collect(), ..job });
         }
         let failures = catalogue.into_iter().flat_map(|(_, failures)| failures);
         plan.warnings = failures.map(|error| format!("The newest build may have been missed: {error:#}")).collect();

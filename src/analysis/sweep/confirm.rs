@@ -4,9 +4,10 @@ use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
 
 use super::suspect::Suspect;
-use crate::analysis::compare::{self, BuildChange, Change, Comparison, Outcome, Paired, Part, Reading};
+use crate::analysis::compare::{self, Change, Outcome, Paired, Part, Reading};
 use crate::model::{Metric, Stop, Verdict};
-use crate::record::scenario::{Case, Choices, Limits, Pair, Plan};
+use crate::record::scenario::{Case, Choices, Limits, Plan};
+use crate::recording::{Build, Recording};
 use crate::scenario::Accepted;
 use crate::scenario::select::Selected;
 use crate::util::Source;
@@ -38,7 +39,6 @@ pub struct Confirmer<'a> {
     pub limits: Limits,
     pub machine: &'a Machine,
     pub threshold: f64,
-    pub accepted: &'a Accepted,
 }
 
 impl Suspect {
@@ -91,66 +91,64 @@ impl Confirmer<'_> {
         Ok(self.builds.iter().map(|build| build.with_case(case.clone())).collect())
     }
 
-    /// An error is a signal. The first comparison also fills in `builds`.
-    pub fn confirm(
-        &self,
-        suspect: &Suspect,
-        name: &str,
-        builds: &mut Option<BuildChange>,
-    ) -> Result<Confirmation, Stop> {
+    /// An error is a signal.
+    pub fn confirm(&self, suspect: &Suspect, name: &str) -> Result<Confirmation, Stop> {
         let sides = match self.ready(name, &suspect.scenario()) {
             Ok(sides) => sides,
             Err(error) => return Ok(Confirmation::InDoubt(format!("its scenario is refused: {error}"))),
         };
-        let read = |recording| Reading::new(recording, &sides[0].case.scenario.source, self.machine, self.accepted);
-        let (metric, is_worse) = (suspect.signal.metric, suspect.signal.is_worse);
-        let confirmation = match &sides[..] {
-            [base, new] if metric != Metric::Leak || suspect.error.is_none() => {
-                let (recorded, pair) = record_pair([base, new], self.limits, None);
-                builds.get_or_insert_with(|| BuildChange::between(&recorded[0].1, &recorded[1].1));
-                let readings = [read(&recorded[0].0), read(&recorded[1].0)];
-                self.compare([base, new], &readings, pair.filter(|_| metric == Metric::Time), metric, is_worse)
+        let read = |(recording, _): (Recording, Build)| {
+            Reading::new(&recording, &sides[0].case.scenario.source, self.machine, &Accepted::default())
+        };
+        let memory = |side: &Ready| read(side.record_memory(self.limits));
+        let confirmation = match (&sides[..], suspect.signal.metric) {
+            ([base, new], Metric::Time) => self.time([base, new], suspect.signal.is_worse),
+            ([base, new], Metric::Output) => {
+                self.judge(record_pair([base, new], self.limits, None).0.map(read), suspect)
             }
-            _ => standing_leak(&read(&sides[sides.len() - 1].record_memory(self.limits).0)),
+            // An operator that only the new build can run has nothing to be compared with.
+            ([base, new], metric) if metric != Metric::Leak || suspect.error.is_none() => {
+                self.judge([base, new].map(memory), suspect)
+            }
+            _ => standing_leak(&memory(&sides[sides.len() - 1])),
         };
         Stop::if_interrupted().map(|()| confirmation)
     }
 
-    fn compare(
-        &self,
-        sides: [&Ready; 2],
-        [base, new]: &[Reading; 2],
-        first: Option<Pair>,
-        metric: Metric,
-        is_worse: bool,
-    ) -> Confirmation {
-        let mut time = Change::between(Metric::Time, base, new);
-        if let Some(first) = first {
-            let (iterations, mut paired) = (first.times[0].iterations, Paired(vec![first]));
-            loop {
-                match shows_change(&paired, is_worse, self.threshold) {
-                    Some(true) => break,
-                    Some(false) => return Confirmation::Refuted,
-                    None if paired.0.len() >= MAX_PAIRS => {
-                        return Confirmation::InDoubt(format!(
-                            "its time varied too much over {MAX_PAIRS} pairs of processes"
-                        ));
-                    }
-                    None => match time_pair(sides, self.limits, iterations, paired.0.len() % 2) {
-                        Ok(pair) => paired.0.push(pair),
-                        Err((_, stop)) => return Confirmation::InDoubt(stop.diagnostic.message),
-                    },
-                }
+    fn time(&self, sides: [&Ready; 2], is_worse: bool) -> Confirmation {
+        let (case, mut paired) = (&sides[0].case, Paired::default());
+        for count in 0..MAX_PAIRS {
+            match time_pair(sides, self.limits, case.variant.iterations.unwrap_or(1), count % 2) {
+                Ok(pair) => paired.0.push(pair),
+                Err((_, stop)) => return Confirmation::InDoubt(stop.diagnostic.message),
             }
-            time = compare::time(base, new, &paired, self.threshold).of_mean();
+            match shows_change(&paired, is_worse, self.threshold) {
+                Some(true) => {
+                    let unread = Reading::default();
+                    return Confirmation::Confirmed(
+                        compare::time(&unread, &unread, &paired, self.threshold).of_mean().into(),
+                    );
+                }
+                Some(false) => return Confirmation::Refuted,
+                None => {}
+            }
         }
-        // A peak is exact, but in a fresh process it includes what the first call sets up.
-        let mut comparison = Comparison::new(self.threshold.sqrt());
-        comparison.add(base, new, self.accepted, || time);
-        let wanted = if is_worse || metric == Metric::Output { Outcome::Regression } else { Outcome::Improvement };
-        let improved_runs = compare::runs(base, new).filter(|_| (metric, is_worse) == (Metric::Runs, false));
-        match comparison.changes.into_iter().find(|change| change.metric == metric).or(improved_runs) {
-            Some(change) if change.outcome == wanted => Confirmation::Confirmed(Box::new(change)),
+        Confirmation::InDoubt(format!("its time varied too much over {MAX_PAIRS} pairs of processes"))
+    }
+
+    fn judge(&self, [base, new]: [Reading; 2], Suspect { signal, .. }: &Suspect) -> Confirmation {
+        let change = match signal.metric {
+            Metric::Leak => Some(compare::leak(&base, &new)),
+            Metric::Peak => Some(compare::peak(&base, &new, self.threshold)),
+            Metric::Runs => compare::runs(&base, &new),
+            _ => compare::outputs(&base, &new).0.into_iter().next(),
+        };
+        // To `compare`, any other output is a regression.
+        let is_worse = signal.is_worse || signal.metric == Metric::Output;
+        match change {
+            Some(change) if change.outcome == if is_worse { Outcome::Regression } else { Outcome::Improvement } => {
+                Confirmation::Confirmed(change.into())
+            }
             Some(Change { outcome: Outcome::Inconclusive, note, .. }) => {
                 Confirmation::InDoubt(note.unwrap_or_default())
             }
@@ -162,10 +160,7 @@ impl Confirmer<'_> {
 fn standing_leak(reading: &Reading) -> Confirmation {
     let (new, note) = (reading.leak_rate(), reading.explanation.clone());
     match reading.verdict {
-        Some(Verdict::Leak) => {
-            let accepted = reading.accepted_because.clone().filter(|_| reading.unaccepted().leak_rate() == Some(0.0));
-            Confirmation::Confirmed(Box::new(Change { new, note, accepted, ..Change::default() }))
-        }
+        Some(Verdict::Leak) => Confirmation::Confirmed(Change { new, note, ..Change::default() }.into()),
         Some(Verdict::Flat | Verdict::Plateau) => Confirmation::Refuted,
         _ => Confirmation::InDoubt(reading.failure().or(note).unwrap_or_default()),
     }
@@ -177,6 +172,7 @@ mod tests {
 
     use super::*;
     use crate::model::StepTimes;
+    use crate::record::scenario::Pair;
 
     /// One process in eight is up to twice as slow, by luck with its memory.
     fn confirms(ratio: f64, is_worse: bool, random: &mut Mt) -> bool {

@@ -6,7 +6,7 @@ use super::bench::{BLOCKS, Bench};
 use super::recipes::RECIPES;
 use super::signals::{distance, distance_in_values, have_same_form};
 use super::suspect::Suspect;
-use super::trial::is_floating;
+use super::trial::{is_floating, spell_shapes};
 use crate::model::{Metric, Stop};
 use crate::native::messages::{Disturbance, Screen, Screened, Seen};
 
@@ -19,17 +19,14 @@ const ROUNDING: &str =
     "Both builds are about as far from the result in double precision, so they only round differently.";
 
 impl Bench<'_> {
-    /// `None` if there is nothing to it.
-    pub(super) fn examine(&mut self, mut suspect: Suspect) -> Result<Option<Suspect>, Stop> {
-        if suspect.signal.metric == Metric::Output && !self.judge_output(&mut suspect)? {
-            return Ok(None);
-        }
-        // A trial that does not run has no profile, and a crash would cost another worker.
-        let (runs_on_one, is_worse) = (suspect.error.is_some(), suspect.signal.is_worse);
-        let side = usize::from(is_worse != (suspect.signal.metric == Metric::Runs)).min(self.sides() - 1);
+    /// Fills in its kernels, and the real sizes of its inputs.
+    pub fn examine(&mut self, suspect: &mut Suspect) -> Result<(), Stop> {
+        // The slower side, or the one that runs.
+        let side =
+            usize::from(suspect.signal.is_worse != (suspect.signal.metric == Metric::Runs)).min(self.sides() - 1);
         let profile = Screen { profiles: true, ..suspect.trial.screen() };
         let own = kernel_seconds(self.screeners[side].screen(profile.clone())?.unwrap_or_default());
-        if suspect.signal.metric == Metric::Time && !runs_on_one {
+        if suspect.signal.metric == Metric::Time {
             let other = kernel_seconds(self.screeners[1 - side].screen(profile)?.unwrap_or_default());
             let gain = |name: &String| own[name] - other.get(name).unwrap_or(&0.0);
             let whole = own.values().sum::<f64>() - other.values().sum::<f64>();
@@ -38,11 +35,19 @@ impl Bench<'_> {
         }
         suspect.kernels = own.into_keys().collect();
         suspect.kernels.sort();
-        Ok(Some(suspect))
+
+        let trial = &mut suspect.trial;
+        let inputs = Screen { step: trial.first_inputs(), blocks: 1, ..trial.screen() };
+        let seen = self.screeners[side].screen(inputs)?.unwrap_or_default().result;
+        if trial.sizes.is_some() && !seen.is_empty() {
+            let rest = trial.label.inputs.find(',').map_or("", |at| &trial.label.inputs[at..]);
+            trial.label.inputs = spell_shapes(seen.iter().map(|seen| &seen.shape[..])) + rest;
+        }
+        Ok(())
     }
 
     /// Decides whether the new result is worse, better or excused. False if it is no real difference.
-    fn judge_output(&mut self, suspect: &mut Suspect) -> Result<bool, Stop> {
+    pub(super) fn judge_output(&mut self, suspect: &mut Suspect) -> Result<bool, Stop> {
         let (trial, tolerance) = (&suspect.trial, suspect.tolerance);
         let plain = Screen { blocks: BLOCKS, ..trial.screen() };
         let disturbed = |disturbance| Screen { disturbance: Some(disturbance), ..plain.clone() };

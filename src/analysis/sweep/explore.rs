@@ -5,32 +5,15 @@ use std::collections::HashSet;
 use super::bench::Bench;
 use super::form::Form;
 use super::operators::Operator;
+use super::sizes::Shape;
 use super::trial::Mode;
 use super::variation::{DTYPES, Layout, SMALL, Values, Variation};
 use crate::engine::{Base, Schema};
 use crate::model::{Cause, Stop};
 use crate::native::messages::Refused;
 
-/// A large input is the largest square of one of these sides that a step gets through within the limits.
-const SIDES: [u64; 6] = [8, 16, 32, 64, 128, 256];
-const MAX_STEP_SECONDS: f64 = 0.004;
-const MAX_STEP_BYTES: f64 = 8e6;
-/// For a step that is still this quick, there is one trial beyond the processor's inner caches.
-const QUICK_SECONDS: f64 = 0.0002;
-const HUGE_SIDE: u64 = 768;
-/// A GPU's small steps all take the time of their launch, so its sides are this many times as long.
-const GPU_FACTOR: u64 = 4;
 const LONG_LIST: usize = 128;
 const ALL: usize = usize::MAX;
-
-/// The large sizes of one form, in each shape that it takes.
-#[derive(Clone, Copy)]
-struct Sizes {
-    square: [u64; 2],
-    column: Option<[u64; 2]>,
-    row: Option<[u64; 2]>,
-    huge: Option<[u64; 2]>,
-}
 
 struct Explorer<'a, 'b> {
     bench: &'a mut Bench<'b>,
@@ -95,77 +78,49 @@ impl Explorer<'_, '_> {
 
     /// The small one comes first, since it is refused much sooner.
     fn run_small_and_large(&mut self, form: &Form, large: Variation) -> Result<bool, Stop> {
-        Ok(self.run(form, Variation { sizes: SMALL, ..large })? && (self.run(form, large)? || true))
-    }
-
-    /// The largest sizes that are likely to stay within the limits, with the time of a step.
-    fn grow(
-        &mut self,
-        form: &Form,
-        plain: Variation,
-        shape: fn(u64) -> [u64; 2],
-    ) -> Result<Option<([u64; 2], f64)>, Stop> {
-        let (mut largest, mut before) = (None, [f64::MAX; 2]);
-        let longest = SIDES[SIDES.len() - 1];
-        let on_gpu = [2 * longest, GPU_FACTOR * longest].into_iter().filter(|_| self.bench.is_on_gpu);
-        for sizes in Vec::from_iter(SIDES.into_iter().chain(on_gpu).map(shape)) {
-            let Some(trial) = form.trial(&Variation { sizes, ..plain }) else { break };
-            let Ok(screened) = self.bench.try_on(self.side, &trial, true)? else { break };
-            let (cost, limits) = ([screened.seconds, screened.peak_bytes], [MAX_STEP_SECONDS, MAX_STEP_BYTES]);
-            largest = Some((sizes, screened.seconds));
-            let room = if self.bench.is_on_gpu { [1.0, GPU_FACTOR.pow(2) as f64] } else { [1.0; 2] };
-            if (0..2).any(|at| cost[at] * (cost[at] / before[at]).max(4.0) > limits[at] * room[at]) {
-                break;
-            }
-            before = cost;
+        let runs = self.run(form, Variation { sizes: SMALL, ..large })?;
+        if runs {
+            self.run(form, large)?;
         }
-        Ok(largest)
+        Ok(runs)
     }
 
-    fn sizes(&mut self, form: &Form, plain: Variation) -> Result<Sizes, Stop> {
-        let (square, seconds) = self.grow(form, plain, |side| [side, side])?.unwrap_or((SMALL, f64::MAX));
-        let is_quick = square[0] == SIDES[SIDES.len() - 1] && seconds < QUICK_SECONDS && self.bench.sides() > 1;
-        Ok(Sizes {
-            square,
-            column: self.grow(form, plain, |side| [side * side, 1])?.map(|(sizes, _)| sizes),
-            row: self.grow(form, plain, |side| [1, side * side])?.map(|(sizes, _)| sizes),
-            huge: is_quick.then_some([HUGE_SIDE; 2]),
-        })
+    fn large(&mut self, form: &Form, plain: Variation, shape: Shape) -> Result<Option<Variation>, Stop> {
+        Ok(self.bench.grow(self.side, form, plain, shape)?.map(|(sizes, _)| Variation { sizes, ..plain }))
     }
 
     fn vary(&mut self, form: &Form, small: Variation) -> Result<(), Stop> {
-        let sizes = self.sizes(form, small)?;
-        let large = Variation { sizes: sizes.square, ..small };
+        let (square, huge) = self.bench.squares(self.side, form, small)?;
+        let large = Variation { sizes: square, ..small };
         let mut dtypes = Vec::new();
         for dtype in DTYPES {
             dtypes.extend(self.run_small_and_large(form, Variation { dtype, ..large })?.then_some(dtype));
         }
-        let degenerate = [sizes.column, sizes.row, sizes.huge, Some([0, SMALL[1]]), Some([1, 1])];
+        let (column, row) = (self.large(form, small, Shape::Column)?, self.large(form, small, Shape::Row)?);
         let layouts = [Layout::Transposed, Layout::Sliced, Layout::ChannelsLast, Layout::Broadcast];
         let few = Variation { values: Values::FewDistinct, ..large };
-        let mut all = Vec::from_iter(degenerate.into_iter().flatten().map(|sizes| Variation { sizes, ..small }));
+        let mut all = Vec::from_iter(column.into_iter().chain(row));
+        all.extend(huge.into_iter().chain([[0, SMALL[1]], [1, 1]]).map(|sizes| Variation { sizes, ..small }));
         all.extend(layouts.map(|layout| Variation { layout, ..large }));
         all.extend([
             few,
-            Variation { sizes: sizes.row.unwrap_or(few.sizes), ..few },
             Variation { values: Values::Signed(4), ..large },
             Variation { values: Values::Signed(200), ..small },
             Variation { length: LONG_LIST, ..small },
             Variation { mode: Mode::Aliased, ..large },
         ]);
-        all.extend(sizes.row.filter(|_| dtypes.contains(&"int64")).map(|sizes| Variation {
-            dtype: "int64",
-            sizes,
-            ..few
-        }));
+        for dtype in dtypes.iter().filter(|dtype| ["float32", "int64"].contains(dtype)) {
+            all.extend(row.map(|row| Variation { dtype, sizes: row.sizes, ..few }));
+        }
         for dtype in dtypes.iter().filter(|dtype| ["bfloat16", "uint8"].contains(dtype)) {
             all.push(Variation { dtype, layout: Layout::ChannelsLast, ..large });
         }
         all.into_iter().try_for_each(|variation| self.run(form, variation).map(drop))?;
 
         let leaves = self.vary_autograd(form, large, &dtypes)?;
-        self.vary_sparse(form, large, leaves)?;
-        self.vary_arguments(form, large, sizes, leaves)
+        self.vary_arguments(form, large, leaves)?;
+        // Last, since these crash most often.
+        self.vary_sparse(form, large, leaves)
     }
 
     /// Returns how many of the arguments can be differentiated.
@@ -200,20 +155,19 @@ impl Explorer<'_, '_> {
     }
 
     /// Other values of each parameter, and other ranks, get fewer trials.
-    fn vary_arguments(&mut self, form: &Form, large: Variation, sizes: Sizes, leaves: usize) -> Result<(), Stop> {
+    fn vary_arguments(&mut self, form: &Form, large: Variation, leaves: usize) -> Result<(), Stop> {
         for (parameter, other) in form.neighbours() {
             if !self.run(&other, Variation { sizes: SMALL, ..large })? {
                 continue;
             }
             // Such as an output's size, which may make a step much dearer.
             let changes_work = matches!(parameter.base, Base::Tensor | Base::Int) && parameter.name != "dim";
-            let square = if changes_work { self.grow(&other, large, |side| [side, side])? } else { None };
-            let large = Variation { sizes: square.map_or(large.sizes, |(sizes, _)| sizes), ..large };
+            let large = if changes_work { self.large(&other, large, Shape::Square)?.unwrap_or(large) } else { large };
             let mut all = vec![large, Variation { dtype: "bfloat16", ..large }];
             all.extend((leaves > 0).then_some(Variation { mode: Mode::Backward, leaves, sizes: SMALL, ..large }));
             if parameter.name == "dim" {
-                let sizes = [sizes.column, sizes.row].into_iter().flatten();
-                all.extend(sizes.map(|sizes| Variation { sizes, ..large }));
+                all.extend(self.large(&other, large, Shape::Column)?);
+                all.extend(self.large(&other, large, Shape::Row)?);
             }
             all.into_iter().try_for_each(|variation| self.run(&other, variation).map(drop))?;
         }

@@ -8,10 +8,12 @@ mod form;
 mod group;
 mod operators;
 mod program;
+mod recheck;
 mod recipes;
 mod result;
 mod screen;
 mod signals;
+mod sizes;
 mod suspect;
 mod trial;
 mod variation;
@@ -25,7 +27,6 @@ use indexmap::IndexMap;
 pub use operators::Globs;
 pub use result::{Finding, Sweep};
 pub use screen::Work;
-pub use trial::Label;
 
 use self::confirm::{Confirmation, Confirmer};
 use self::group::Group;
@@ -48,6 +49,11 @@ use crate::workload::Ready;
 const TRIES: usize = 2;
 /// In a program, a change in time that moves less of the whole than this is only part of the estimate.
 const MIN_SHARE_OF_PROGRAM: f64 = 0.01;
+
+/// A ratio. Among all operators a smaller change is too common to be news, but not among a program's own.
+pub fn usual_threshold(has_command: bool) -> f64 {
+    if has_command { 1.2 } else { 1.5 }
+}
 
 pub struct Question {
     /// One or two, each with any case.
@@ -82,8 +88,8 @@ impl<'a> Sweeper<'a> {
         let libraries =
             Vec::from_iter(builds.iter().map(|build| (&build.inputs.library, &build.runtime.torch.packages)));
         let circumstances = (env!("CARGO_PKG_VERSION"), machine.hardware(), tuning_variables(), device, libraries);
-        let rules = (format!("{:?}", question.accepted), question.limits.timeout);
-        let journal = Journal::open(&Cache::locate()?, "sweeps", &(&matrix, shard, circumstances, rules));
+        let journal =
+            Journal::open(&Cache::locate()?, "sweeps", &(&matrix, shard, circumstances, question.limits.timeout));
         if journal.inherited > 0 {
             terminal::note(format!("Resuming an interrupted sweep. Results kept from it: {}", journal.inherited));
         }
@@ -113,15 +119,14 @@ impl<'a> Sweeper<'a> {
             let _spinner = progress.next(&format!("confirming {name}"));
             self.settle(group, name);
         }
-        self.found.rank();
+        self.found.accept(&self.question.accepted);
         Ok(())
     }
 
     fn settle(&mut self, group: &Group, name: String) {
-        let Question { builds, limits, machine, threshold, accepted, budget, .. } = self.question;
+        let Question { builds, limits, machine, threshold, budget, .. } = self.question;
         let limits = Limits { timeout: limits.timeout.saturating_mul(confirm::TIMEOUT_FACTOR), ..*limits };
-        let (confirmer, first) =
-            (Confirmer { builds, limits, machine, threshold: *threshold, accepted }, &group.suspects[0]);
+        let (confirmer, first) = (Confirmer { builds, limits, machine, threshold: *threshold }, &group.suspects[0]);
         let unsettled = |reason: String| Finding { reason: Some(reason), ..group.finding(first, &name) };
         if let Some(reason) = &first.known {
             return self.found.known.push(unsettled(reason.clone()));
@@ -133,9 +138,7 @@ impl<'a> Sweeper<'a> {
                 None if !first.signal.is_worse && self.started.elapsed() > *budget => {
                     Err(format!("the budget of {} was spent", units::seconds(budget.as_secs_f64())))
                 }
-                None => confirmer
-                    .confirm(suspect, &name, &mut self.found.differences)
-                    .map_err(|stop| stop.diagnostic.message),
+                None => confirmer.confirm(suspect, &name).map_err(|stop| stop.diagnostic.message),
             };
             match self.journal.recall_or(digest(&(&name, suspect.scenario())), confirm) {
                 Ok(Confirmation::Confirmed(change)) => {
@@ -152,22 +155,16 @@ impl<'a> Sweeper<'a> {
     }
 
     fn add(&mut self, screened: Finding, suspect: &Suspect, change: Change) {
-        let Change { base, new, ratio, pairs, note, accepted, .. } = change;
+        let Change { base, new, ratio, pairs, note, .. } = change;
         let severity = Suspect { share: screened.share, ..suspect.clone() }.severity_at(ratio);
         let note = if screened.metric == Metric::Runs { screened.note.clone() } else { note };
-        let finding = Finding { base, new, ratio, pairs, note, severity, reason: accepted, ..screened };
-        match (finding.is_worse, &finding.reason) {
-            (false, _) => self.found.improvements.push(finding),
-            (true, Some(_)) => self.found.known.push(finding),
-            (true, None) => self.found.findings.push(finding),
-        }
+        let finding = Finding { base, new, ratio, pairs, note, severity, ..screened };
+        if finding.is_worse { &mut self.found.findings } else { &mut self.found.improvements }.push(finding);
     }
 
-    /// Call it once the results are saved. An interrupted sweep keeps its journal.
+    /// Call it once the results are saved.
     pub fn finish(&self) {
-        if interrupt::received().is_none() {
-            self.journal.close();
-        }
+        self.journal.close();
     }
 }
 

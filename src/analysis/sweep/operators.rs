@@ -13,6 +13,9 @@ use crate::recording::Shard;
 use crate::util::diagnostic::did_you_mean;
 use crate::util::files::digest;
 
+/// The kernels of one backend are no more meant to be called by name than those with an underscore.
+const PRIVATE: [&str; 5] = ["_", "mkldnn_", "fbgemm_", "cudnn_", "miopen_"];
+
 pub struct Operator {
     /// Such as `aten::add`.
     pub name: String,
@@ -58,6 +61,7 @@ impl Operator {
     pub fn why_left_out(&self, globs: &Globs) -> Option<&'static str> {
         let name = self.name.trim_start_matches("aten::");
         let is_asked_for = globs.0.iter().any(|glob| glob.as_str().trim_start_matches("aten::") == name);
+        let is_private = PRIVATE.iter().any(|start| name.starts_with(start));
         match () {
             _ if does_io(name) => Some("it reads or writes files"),
             _ if self.usable().next().is_none() => Some("it takes only named tensors, or `out=`"),
@@ -65,7 +69,7 @@ impl Operator {
             _ if name.contains("backward") => {
                 Some("it is a backward kernel, which runs in its operator's backward mode")
             }
-            _ if name.starts_with('_') && !RECIPES.names(name) => {
+            _ if is_private && !RECIPES.names(name) => {
                 Some("it is private, and runs only within the operators that call it")
             }
             _ => None,

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use super::form::has_several_results;
-use super::trial::{Argument, Label, Mode, Tensor, Trial, Value, is_floating};
+use super::trial::{Argument, Label, Mode, Tensor, Trial, Value, is_floating, spell_shapes};
 use crate::engine::{Base, Parameter, Schema, spell_enum};
 use crate::native::calls::{Call, Passed, PassedTensor};
 use crate::scenario::literal;
@@ -75,13 +75,12 @@ fn trial(call: &Call, has_gpu: bool) -> Result<Trial, String> {
         _ if arguments.first().is_some_and(|first| first.is_written) => Mode::InPlace,
         _ => Mode::Forward,
     };
-    let sizes = |one: &&PassedTensor| Vec::from_iter(one.sizes.iter().map(i64::to_string)).join("×");
     let label = Label {
         op: schema.name.split('.').next().unwrap_or_default().into(),
         dtype: main.map_or("float32".into(), |main| spell_dtype(main)),
         layout: tensors.iter().filter_map(|one| spell_layout(one)).next().unwrap_or("strided".into()),
         mode,
-        inputs: Vec::from_iter(tensors.iter().take(3).map(sizes).filter(|sizes| !sizes.is_empty())).join(", "),
+        inputs: spell_shapes(tensors.iter().map(|one| &one.sizes[..])),
     };
     let is_tiny = tensors.iter().all(|one| one.sizes.iter().product::<i64>() <= MAX_TINY_ELEMENTS);
     Ok(Trial { label, arguments, has_several_results: has_several_results(&schema), is_tiny, ..Trial::default() })

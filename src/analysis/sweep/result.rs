@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::trial::Label;
 use crate::analysis::compare::BuildChange;
 use crate::model::{Exit, Metric, Placement};
-use crate::recording::{Share, gaps};
+use crate::recording::{Shard, Share, gaps};
+use crate::scenario::{Acceptance, Accepted, Subject};
 
 /// With less of a program's time than this replayed, finding nothing is no answer.
 pub const MIN_REPLAYED_SHARE: f64 = 0.9;
@@ -45,6 +46,8 @@ pub struct Sweep {
 pub struct Operators {
     pub run: usize,
     pub not_run: Vec<NotRun>,
+    /// Those of which some trials were left out, since too many before them crashed or hung.
+    pub cut_short: Vec<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -112,8 +115,8 @@ pub struct Program {
 }
 
 impl Finding {
-    /// The same in each shard, and from one sweep to the next.
-    pub fn identity(&self) -> (Metric, bool, &str, &str, &str) {
+    /// The same in each shard.
+    fn identity(&self) -> (Metric, bool, &str, &str, &str) {
         (self.metric, self.is_worse, &self.cause, &self.label.dtype, &self.label.layout)
     }
 }
@@ -123,7 +126,21 @@ impl Sweep {
         [&mut self.findings, &mut self.improvements, &mut self.known, &mut self.unconfirmed]
     }
 
-    pub fn rank(&mut self) {
+    /// Sets apart the findings that an entry names by their scenario and their metric.
+    pub fn accept(&mut self, accepted: &Accepted) {
+        for finding in &mut self.findings {
+            let applies = |entry: &&Acceptance| {
+                matches!(entry.subject, Subject::Metric(metric, _) if metric == finding.metric)
+                    && entry.admits(finding.new, finding.ratio)
+            };
+            finding.reason =
+                accepted.of_case(&finding.name, "default").into_iter().find(applies).map(|entry| entry.reason.clone());
+        }
+        self.known.extend(self.findings.extract_if(.., |finding| finding.reason.is_some()));
+        self.rank();
+    }
+
+    fn rank(&mut self) {
         self.all_mut().into_iter().for_each(|all| all.sort_by(|a, b| b.severity.total_cmp(&a.severity)));
         self.operators.not_run.sort_by(|a, b| a.op.cmp(&b.op));
     }
@@ -138,7 +155,7 @@ impl Sweep {
         all.extend(
             in_doubt.map(|one| format!("{} is not settled: {}", one.name, one.reason.as_deref().unwrap_or_default())),
         );
-        let is_whole = should_be_whole || self.shares.iter().all(|share| share.shard == crate::recording::Shard::WHOLE);
+        let is_whole = should_be_whole || self.shares.iter().all(|share| share.shard == Shard::WHOLE);
         if is_whole && self.operators.run == 0 {
             all.push("no operator was run".into());
         } else if let Some(program) =
@@ -180,6 +197,7 @@ impl Sweep {
             }
             whole.operators.run += shard.operators.run;
             whole.operators.not_run.extend(shard.operators.not_run);
+            whole.operators.cut_short.extend(shard.operators.cut_short);
             (whole.trials, whole.refuted) = (whole.trials + shard.trials, whole.refuted + shard.refuted);
             if let Some((own, other)) = whole.program.as_mut().zip(shard.program) {
                 own.replayed_share += other.replayed_share;

@@ -10,16 +10,18 @@ use super::bench::{BLOCKS, Bench, Screenings};
 use super::explore::explore;
 use super::operators::{self, Operator};
 use super::program::{self, Called};
-use super::result::NotRun;
+use super::recheck::ROUNDS;
+use super::result::{NotRun, Sweep};
 use super::signals::distance;
 use super::suspect::Suspect;
 use super::{Question, Sweeper};
+use crate::analysis::compare::BuildChange;
 use crate::model::{Cause, Stop};
 use crate::native::calls::Call;
 use crate::native::messages::Screen;
 use crate::record::scenario::{Limits, Screener};
 use crate::util::files::digest;
-use crate::util::terminal::Progress;
+use crate::util::terminal::{self, Progress};
 
 /// More benches than this would mostly compete for the memory's bandwidth.
 const MAX_BENCHES: usize = 8;
@@ -105,17 +107,22 @@ fn replay(bench: &mut Bench, called: &Called) -> Result<Option<String>, Stop> {
 impl Sweeper<'_> {
     pub(super) fn screen(&mut self, work: Work) -> Result<Vec<Suspect>> {
         let (question, names, journal) = (self.question, work.names(), &self.journal);
+        let builds = self.found.builds.clone();
         let count = question.benches(names.len());
         let limits = Limits { max_memory_bytes: question.limits.max_memory_bytes / count as u64, ..question.limits };
         let bench = |_| {
             let screeners = question.builds.iter().map(|build| Screener::new(&build.runtime, &build.case, limits));
-            Bench::new(screeners.collect(), self.found.builds.clone(), question.threshold, question.device.is_gpu())
+            Bench::new(screeners.collect(), builds.clone(), question.threshold, question.device.is_gpu())
         };
         let mut benches = Vec::from_iter((0..count).map(bench));
         let words = |stop: Stop| anyhow!("{}", stop.diagnostic.message);
         let drawn =
             benches[0].on_each(&Screen { step: DRAWS.into(), blocks: BLOCKS, ..Screen::default() }).map_err(words)?;
         let drawn = drawn.into_iter().collect::<Result<Vec<_>, _>>().map_err(|refused| anyhow!(refused.message))?;
+        if let [base, new] = &benches[0].screeners[..] {
+            self.found.differences =
+                Some(BuildChange::between(&base.build(), &new.build())).filter(|found| !found.is_empty());
+        }
         if drawn.iter().any(|other| distance(&drawn[0].result, &other.result) > 1e-9) {
             self.found.warnings.push("The builds draw different random inputs, so no outputs were compared.".into());
             benches.iter_mut().for_each(|bench| bench.compares_outputs = false);
@@ -151,20 +158,31 @@ impl Sweeper<'_> {
         let mut done = Vec::from_iter(done.into_iter().flatten());
         done.sort_by_key(|(at, _)| names[*at]);
         (self.found.shares[0].cases_planned, self.found.shares[0].cases_recorded) = (names.len(), done.len());
-        Ok(done.into_iter().flat_map(|(at, screenings)| self.note(names[at], screenings)).collect())
-    }
+        let suspects =
+            Vec::from_iter(done.into_iter().flat_map(|(at, screenings)| self.found.note(names[at], screenings)));
 
-    fn note(
-        &mut self,
-        op: &str,
-        Screenings { not_run, trials, suspects, crashes, replayed }: Screenings,
-    ) -> Vec<Suspect> {
-        let found = &mut self.found;
-        found.operators.run += usize::from(not_run.is_none());
-        found.operators.not_run.extend(not_run.map(|reason| NotRun { op: op.into(), reason }));
-        found.trials += trials;
-        found.crashes.extend(crashes);
-        if let Some(program) = &mut found.program {
+        let _spinner = terminal::task(format!("Screening {} suspects again", suspects.len()));
+        let recheck = || {
+            let mut left = (0..ROUNDS).try_fold(suspects.clone(), |left, round| bench(round).recheck(left, round))?;
+            let mut bench = bench(0);
+            left.iter_mut().try_for_each(|suspect| bench.examine(suspect)).map(|()| left)
+        };
+        match journal.recall_or(digest(&suspects), recheck) {
+            Err(stop) if stop.cause == Cause::Interrupted => Ok(suspects),
+            rechecked => rechecked.map_err(words),
+        }
+    }
+}
+
+impl Sweep {
+    fn note(&mut self, op: &str, screenings: Screenings) -> Vec<Suspect> {
+        let Screenings { not_run, trials, is_cut_short, suspects, crashes, replayed } = screenings;
+        self.operators.run += usize::from(not_run.is_none());
+        self.operators.not_run.extend(not_run.map(|reason| NotRun { op: op.into(), reason }));
+        self.operators.cut_short.extend(is_cut_short.then(|| op.into()));
+        self.trials += trials;
+        self.crashes.extend(crashes);
+        if let Some(program) = &mut self.program {
             program.replayed_share += replayed.iter().map(|[share, _]| share).sum::<f64>();
             program.added_share += replayed.iter().map(|[share, ratio]| share * (ratio - 1.0)).sum::<f64>();
         }

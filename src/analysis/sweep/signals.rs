@@ -25,6 +25,10 @@ impl Signal {
         Signal { metric, is_worse: figures[1] > figures[0], figures }
     }
 
+    pub fn is_like(&self, other: &Signal) -> bool {
+        (self.metric, self.is_worse) == (other.metric, other.is_worse)
+    }
+
     pub fn ratio(&self) -> Option<f64> {
         let has_ratio = matches!(self.metric, Metric::Time | Metric::Peak | Metric::Leak) && self.figures[0] > 0.0;
         has_ratio.then(|| self.figures[1] / self.figures[0])

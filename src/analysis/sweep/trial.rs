@@ -1,5 +1,6 @@
 //! One call of an operator, with its inputs and its mode, and the scenario code that makes it.
 
+use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
@@ -81,6 +82,15 @@ impl Label {
 pub fn stem(op: &str) -> &str {
     let name = op.trim_start_matches("aten::");
     name.strip_prefix("_foreach_").unwrap_or(name).trim_end_matches("_backward").trim_matches('_')
+}
+
+/// The first two that differ.
+pub fn spell_shapes<'a>(shapes: impl Iterator<Item = &'a [i64]>) -> String {
+    let spell = |shape: &[i64]| match shape {
+        [] => "scalar".into(),
+        sizes => Vec::from_iter(sizes.iter().map(i64::to_string)).join("×"),
+    };
+    Vec::from_iter(IndexSet::<_>::from_iter(shapes).into_iter().take(2).map(spell)).join(" and ")
 }
 
 pub fn is_floating(dtype: &str) -> bool {
@@ -168,6 +178,15 @@ impl Trial {
             has_own.then(|| VARIABLES.get(count - 1..count).map_or(format!("x{count}"), Into::into))
         };
         self.arguments.iter().enumerate().map(name).collect()
+    }
+
+    /// A list of one tensor from each argument that has any.
+    pub fn first_inputs(&self) -> String {
+        let first = |(name, argument): (Option<String>, &Argument)| match argument.value {
+            Value::Tensors(_) => Some(format!("*{}[:1]", name?)),
+            _ => name,
+        };
+        format!("[{}]", Vec::from_iter(self.variables().into_iter().zip(&self.arguments).filter_map(first)).join(", "))
     }
 
     /// With `is_widened`, the same values are held in double precision.

@@ -35,6 +35,11 @@ impl Concluder<'_> {
     /// Whatever stops this job becomes a gap, so that the others are still reported.
     pub fn conclude(&self) -> Conclusion {
         let mut result = Conclusion { job: self.job.clone(), ..Conclusion::default() };
+        if self.job.is_sweep() {
+            let failure = self.conclude_sweep(&mut result).err();
+            result.gaps.extend(failure.map(Failure::in_words));
+            return result;
+        }
         let run = self.merge(&mut result).map_err(|error| Failure::from(Invalid::Flags(error)));
         let outcome = run.and_then(|run| {
             let judged = run.as_ref().map_or(Ok(()), |run| self.judge(run, &mut result));
@@ -49,8 +54,7 @@ impl Concluder<'_> {
     fn merge(&self, result: &mut Conclusion) -> Result<Option<Run>> {
         let (runs, refusals) = (shards::recorded(self.night, self.job)?, shards::refusals(self.night, self.job)?);
         if runs.is_empty() {
-            result.gaps =
-                if refusals.is_empty() { [("no shard left a result".into(), Exit::NoAnswer)].into() } else { refusals };
+            result.gaps = shards::or_no_result(refusals);
             return Ok(None);
         }
         let run = Run::open(&RunFolder::merge(Some(&self.folder.join("run")), &runs)?.path)?.accepting(self.accepted);

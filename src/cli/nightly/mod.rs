@@ -3,6 +3,7 @@
 mod bisects;
 mod conclude;
 mod shards;
+mod sweeps;
 
 use std::fs;
 use std::os::unix::process::CommandExt;

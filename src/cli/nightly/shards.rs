@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::{flags_of, folder_in, parsed};
+use super::{flags_of, folder_in, parsed, sweeps};
 use crate::analysis::nightly::Job;
 use crate::cli::Failure;
 use crate::cli::flags::{MeasureFlags, Workload};
@@ -55,7 +55,7 @@ impl Setup {
 pub fn run(night: &Path, job: &Job, number: usize) -> Result<Exit> {
     let (folder, shard) = (folder_in(&folder_of(night, job), &number.to_string())?, format!("{number}/{}", job.shards));
     terminal::note(format!("Job {}, shard {shard}", job.name));
-    let recorded = record(job, &shard, &folder);
+    let recorded = if job.is_sweep() { sweeps::run_shard(job, &shard, &folder) } else { record(job, &shard, &folder) };
     interrupt::obey();
     let Err(failure) = recorded else { return Ok(Exit::Clean) };
     let (reason, exit) = failure.in_words();
@@ -81,7 +81,7 @@ fn folder_of(night: &Path, job: &Job) -> PathBuf {
     night.join("shards").join(&job.name)
 }
 
-fn tries(night: &Path, job: &Job) -> Vec<PathBuf> {
+pub fn tries(night: &Path, job: &Job) -> Vec<PathBuf> {
     entries(&folder_of(night, job))
 }
 
@@ -93,4 +93,9 @@ pub fn recorded(night: &Path, job: &Job) -> Result<Vec<Run>> {
 pub fn refusals(night: &Path, job: &Job) -> Result<IndexMap<String, Exit>> {
     let files = tries(night, job).into_iter().map(|folder| folder.join(REFUSAL)).filter(|file| file.exists());
     files.map(|file| read_json(&file).map(|Refusal { reason, exit, .. }| (reason, exit))).collect()
+}
+
+/// The gaps of a job of which nothing was measured.
+pub fn or_no_result(refusals: IndexMap<String, Exit>) -> IndexMap<String, Exit> {
+    if refusals.is_empty() { [("no shard left a result".into(), Exit::NoAnswer)].into() } else { refusals }
 }

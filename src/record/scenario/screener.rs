@@ -4,6 +4,7 @@ use super::process::{Worker, unexpected};
 use super::{Case, Limits, Runtime};
 use crate::model::{Cause, Stop};
 use crate::native::messages::{Pass, Refused, Reply, Request, Screen, Screened};
+use crate::recording::Build;
 
 /// What leaks stays in the worker, which is replaced once it has gained this much.
 const MAX_GAIN_BYTES: u64 = 512 << 20;
@@ -33,6 +34,11 @@ impl<'a> Screener<'a> {
             Err(refused) if was_used && self.worker.is_none() && refused.cause != Cause::Timeout => self.ask(&request),
             screening => Ok(screening),
         }
+    }
+
+    /// With libtorch's own account of itself, while a worker runs.
+    pub fn build(&self) -> Build {
+        self.runtime.build(self.worker.as_ref().and_then(|(worker, _)| worker.build_config.as_deref()))
     }
 
     fn ask(&mut self, request: &Request) -> Result<Screening, Stop> {

@@ -148,7 +148,7 @@ impl NightReport<'_> {
 
 impl Conclusion {
     pub(super) fn result(&self) -> Cell {
-        if self.run.is_some() { result(self.exit()) } else { ("NOT RUN".into(), DOUBTFUL) }
+        if self.run.is_some() || self.sweep.is_some() { result(self.exit()) } else { ("NOT RUN".into(), DOUBTFUL) }
     }
 
     /// Tonight's news must not drown among what has been failing for days.
@@ -164,6 +164,9 @@ impl Conclusion {
 
     /// What was not compared, and what counts.
     pub(super) fn caveats(&self) -> Vec<Block> {
+        if self.job.is_sweep() {
+            return self.sweep.iter().flat_map(|sweep| sweep.remarks(true).pop()).collect();
+        }
         let of_recordings = format!(
             "Where a night's case cannot be run again, tonight's is held against its recording, and measured up to \
              {MAX_REPEATS} more times. If nothing that is recorded has changed, its time must then rise by {}.",

@@ -92,6 +92,7 @@ fn of_job(job: &Conclusion, grid: Option<&Markup>, tonight: &str) -> Markup {
                 @for (title, folder) in &job.side_by_side { li { (link(folder, title)) } }
             }
         }
+        @if job.sweep.is_some() { p { (link("sweep", "The sweep, with a scenario and a report for each finding")) } }
         @for note in &job.notes { (block(&Block::Paragraph(note.clone()))) }
         @for caveat in job.caveats() { (block(&caveat)) }
     }

@@ -80,7 +80,7 @@ impl Sweep {
         format!("{}{}", program.unwrap_or_default(), self.builds.join(" → "))
     }
 
-    pub(super) fn headline(&self, should_be_whole: bool) -> String {
+    pub fn headline(&self, should_be_whole: bool) -> String {
         let found = match self.builds.len() {
             1 => counted(self.findings.len(), "leak"),
             _ => joined(
