@@ -6,7 +6,7 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
 # `cargo test` ignores the tests that need more than Rust and a C++ compiler. .ci/full runs these, and .ci/run all others.
-tests_on_other_versions=(the_oldest_pytorch a_custom_function_bisects_to_its_fix)
+tests_on_other_versions=(the_oldest_pytorch a_custom_function_bisects_to_its_fix a_sweep_finds_known_defects_between_releases)
 tests_on_every_python=(programs_on_every_python_are_unharmed objects_are_not_ruled_out_without_the_gil)
 tests_on_frameworks=(real_frameworks_are_flat_when_clean_and_a_planted_leak_is_found other_tools_are_unharmed
     frameworks_have_their_cells_metrics_and_recompilations_named)

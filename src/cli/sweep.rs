@@ -76,8 +76,8 @@ impl Sweep {
     pub fn execute(self) -> CommandResult {
         let (found, saved) = self.sweep(self.accepted.read()?, self.out.as_deref())?;
         found.warnings.iter().for_each(|warning| terminal::warn(warning));
-        show(self.json, &found, || found.render(false))?;
-        Ok(despite(saved, found.exit(false)))
+        show(self.json, &found, || found.render())?;
+        Ok(despite(saved, found.exit()))
     }
 
     /// Also returns whether all was saved.
@@ -106,11 +106,11 @@ impl Sweep {
         })
         .context("cannot handle signals")??;
         let saved = claim_folder(out, SWEEP).and_then(|folder| {
-            sweeper.found.save(&folder, false)?;
+            sweeper.found.save(&folder)?;
             for at in 0..self.bisect.unwrap_or(0).min(sweeper.found.findings.len()) {
                 let boundary = bisect(&sweeper.found.findings[at], &specs, &question, &folder);
                 sweeper.found.findings[at].boundary = Some(boundary);
-                sweeper.found.save(&folder, false)?;
+                sweeper.found.save(&folder)?;
             }
             sweeper.finish();
             Ok(())

@@ -37,6 +37,7 @@ mod sandbox;
 mod schema;
 mod search_limits;
 mod stand_in;
+mod sweep;
 mod terminal;
 mod watch;
 mod watch_python;

@@ -125,7 +125,7 @@ impl<'a> Bench<'a> {
     /// All but the time.
     pub(super) fn signals(&self, trial: &Trial, screenings: &[Screening]) -> Vec<Signal> {
         match screenings {
-            [base, new] => signals::of_pair([base, new], &trial.label.dtype, self.threshold),
+            [base, new] => signals::of_pair([base, new], trial, self.threshold),
             only => only.iter().flatten().filter_map(signals::of_one).collect(),
         }
     }
@@ -171,7 +171,7 @@ impl<'a> Bench<'a> {
             share,
             error: refused.map(|refused| refused.summary()),
             is_crash: refused.is_some_and(|refused| refused.cause == Cause::Crash),
-            tolerance: ran.map(|one| signals::tolerance(&trial.label.dtype, &one.result)).fold(0.0, f64::max),
+            tolerance: ran.map(|one| signals::tolerance(trial, &one.result)).fold(0.0, f64::max),
             culprit: None,
             kernels: Vec::new(),
             known: None,

@@ -77,10 +77,13 @@ impl<'a> Form<'a> {
             all.retain(|(_, choices)| guesses.iter().all(|known| known.choices != *choices));
             guesses.extend(all.into_iter().map(|(_, choices)| Form { schema, choices }));
         }
+        // Some need one of their optional arguments.
+        let with_optional = guesses[0].neighbours().into_iter().filter(|(parameter, _)| parameter.default.is_some());
+        guesses.extend(with_optional.map(|(_, form)| form));
         Ok(guesses)
     }
 
-    /// Each differs from this one in one parameter, which comes with it.
+    /// Those that differ from this one in a parameter, each with that parameter.
     pub fn neighbours(&self) -> Vec<(&'a Parameter, Form<'a>)> {
         let mut all = Vec::new();
         for (at, parameter) in self.schema.parameters.iter().enumerate() {
@@ -91,6 +94,16 @@ impl<'a> Form<'a> {
                 all.push((parameter, form));
             }
         }
+        // Some values run only together, as a depthwise convolution's weight and groups do.
+        let (mut last, mut changed) = (self.clone(), Vec::new());
+        for (parameter, choice) in self.schema.parameters.iter().zip(&mut last.choices) {
+            let own =
+                RECIPES.own(name(self.schema).trim_start_matches("aten::"), parameter).and_then(|mut own| own.pop());
+            if own.is_some() && std::mem::replace(choice, own) != own {
+                changed.push(parameter);
+            }
+        }
+        all.extend(changed.first().filter(|_| changed.len() > 1).map(|parameter| (*parameter, last)));
         all
     }
 

@@ -74,7 +74,16 @@ pub fn groups(all: &[Suspect]) -> Vec<Group> {
             .or_default()
             .extend(suspects.iter().copied().cloned());
     }
-    let mut groups = Vec::from_iter(merged.into_iter().map(|((.., cause), suspects)| Group::new(cause, suspects)));
+    // One operator may spend its time in different kernels on different inputs.
+    let mut by_first = IndexMap::<_, Group>::new();
+    for ((kind, known, cause), suspects) in merged {
+        let mut group = Group::new(cause, suspects);
+        if let Some(twin) = by_first.shift_remove(&(kind, known, group.suspects[0].trial.label.op.clone())) {
+            group = Group::new(twin.cause, [twin.suspects, group.suspects].concat());
+        }
+        by_first.insert((kind, known, group.suspects[0].trial.label.op.clone()), group);
+    }
+    let mut groups = Vec::from_iter(by_first.into_values());
     groups.sort_by(|a, b| b.suspects[0].severity().total_cmp(&a.suspects[0].severity()));
     groups
 }

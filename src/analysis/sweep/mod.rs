@@ -120,6 +120,7 @@ impl<'a> Sweeper<'a> {
             self.settle(group, name);
         }
         self.found.accept(&self.question.accepted);
+        self.found.gaps = self.found.find_gaps(false);
         Ok(())
     }
 

@@ -38,6 +38,8 @@ pub struct Sweep {
     pub program: Option<Program>,
     pub differences: Option<BuildChange>,
     pub warnings: Vec<String>,
+    /// Why something that got worse may have been missed.
+    pub gaps: Vec<String>,
     /// A case is an operator here.
     pub shares: Vec<Share>,
 }
@@ -145,8 +147,8 @@ impl Sweep {
         self.operators.not_run.sort_by(|a, b| a.op.cmp(&b.op));
     }
 
-    /// Why something that got worse may have been missed. A single shard answers only for itself, unless `should_be_whole`.
-    pub fn gaps(&self, should_be_whole: bool) -> Vec<String> {
+    /// A single shard answers only for itself, unless `should_be_whole`.
+    pub fn find_gaps(&self, should_be_whole: bool) -> Vec<String> {
         let is_own = |shard| should_be_whole || self.shares.iter().any(|share| Some(share.shard) == shard);
         let of_shards = gaps(&self.shares).into_iter().filter(|gap| is_own(gap.shard));
         let mut all =
@@ -169,10 +171,10 @@ impl Sweep {
         all
     }
 
-    pub fn exit(&self, should_be_whole: bool) -> Exit {
+    pub fn exit(&self) -> Exit {
         match () {
             _ if !self.findings.is_empty() => Exit::Finding,
-            _ if !self.gaps(should_be_whole).is_empty() => Exit::NoAnswer,
+            _ if !self.gaps.is_empty() => Exit::NoAnswer,
             _ => Exit::Clean,
         }
     }
@@ -183,7 +185,7 @@ impl Sweep {
         let is_one = shards.iter().all(|shard| question(shard) == question(&shards[0]));
         anyhow::ensure!(is_one, "these sweeps have different builds or flags, so they cannot be merged");
         shards.reverse();
-        shards.sort_by_key(|sweep| sweep.gaps(false).len());
+        shards.sort_by_key(|sweep| sweep.find_gaps(false).len());
         let mut whole = shards.remove(0);
         for mut shard in shards {
             if shard.shares.iter().any(|own| whole.shares.iter().any(|known| known.shard == own.shard)) {
@@ -209,6 +211,7 @@ impl Sweep {
             whole.shares.extend(shard.shares);
         }
         whole.rank();
+        whole.gaps = whole.find_gaps(true);
         Ok(whole)
     }
 }

@@ -161,7 +161,7 @@ impl Sweeper<'_> {
         let suspects =
             Vec::from_iter(done.into_iter().flat_map(|(at, screenings)| self.found.note(names[at], screenings)));
 
-        let _spinner = terminal::task(format!("Screening {} suspects again", suspects.len()));
+        let _spinner = terminal::spinner(format!("Screening {} suspects again", suspects.len()));
         let recheck = || {
             let mut left = (0..ROUNDS).try_fold(suspects.clone(), |left, round| bench(round).recheck(left, round))?;
             let mut bench = bench(0);

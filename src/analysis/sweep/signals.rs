@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::trial::{Mode, Trial};
 use crate::analysis::compare::LEAK_RATIO;
 use crate::model::{Cause, Metric};
 use crate::native::messages::{Refused, Screened, Seen};
@@ -49,7 +50,7 @@ pub fn of_one(screened: &Screened) -> Option<Signal> {
 }
 
 /// All but the time, which takes more than one screening.
-pub fn of_pair([base, new]: [&Screening; 2], dtype: &str, threshold: f64) -> Vec<Signal> {
+pub fn of_pair([base, new]: [&Screening; 2], trial: &Trial, threshold: f64) -> Vec<Signal> {
     let (base, new) = match (base, new) {
         (Ok(base), Ok(new)) => (base, new),
         (Ok(_), Err(refused)) if !refused.is_in_setup => {
@@ -58,7 +59,9 @@ pub fn of_pair([base, new]: [&Screening; 2], dtype: &str, threshold: f64) -> Vec
         (Err(refused), Ok(new)) => {
             let runs =
                 (!refused.is_in_setup).then_some(Signal { metric: Metric::Runs, is_worse: false, figures: [0.0, 1.0] });
-            return runs.into_iter().chain(of_one(new)).collect();
+            // Nearly every operator that saves its input leaks in that mode, so a new one is no news.
+            let leak = of_one(new).filter(|_| trial.label.mode != Mode::SelfUpdate);
+            return runs.into_iter().chain(leak).collect();
         }
         _ => return Vec::new(),
     };
@@ -68,20 +71,20 @@ pub fn of_pair([base, new]: [&Screening; 2], dtype: &str, threshold: f64) -> Vec
         differ(growth, LEAK_RATIO, 1.0).then(|| Signal::of(Metric::Leak, growth)),
         // A leak raises the peak too.
         (growth == [0.0; 2] && differ(peaks, threshold, MIN_PEAK_BYTES)).then(|| Signal::of(Metric::Peak, peaks)),
-        (apart > tolerance(dtype, &base.result)).then(|| Signal::of(Metric::Output, [0.0, apart])),
+        (apart > tolerance(trial, &base.result)).then(|| Signal::of(Metric::Output, [0.0, apart])),
     ];
     signals.into_iter().flatten().collect()
 }
 
 /// Well above what rounding in another order does to a sum of thousands, in the least precise dtype involved.
-pub fn tolerance(input_dtype: &str, result: &[Seen]) -> f64 {
+pub fn tolerance(trial: &Trial, result: &[Seen]) -> f64 {
     let of = |dtype: &str| match dtype {
         "bfloat16" => 0.1,
         "float16" | "complex32" => 0.02,
         "float32" | "complex64" => 1e-3,
         _ => 1e-7,
     };
-    result.iter().map(|seen| of(&seen.dtype)).fold(of(input_dtype), f64::max)
+    result.iter().map(|seen| &*seen.dtype).chain(trial.dtypes()).map(of).fold(0.0, f64::max)
 }
 
 pub fn have_same_form(a: &[Seen], b: &[Seen]) -> bool {
@@ -136,7 +139,7 @@ mod tests {
     }
 
     fn signals(base: &Screening, new: &Screening) -> Vec<(Metric, bool)> {
-        of_pair([base, new], "float32", 1.5).iter().map(|signal| (signal.metric, signal.is_worse)).collect()
+        of_pair([base, new], &Trial::default(), 1.5).iter().map(|signal| (signal.metric, signal.is_worse)).collect()
     }
 
     #[test]

@@ -8,6 +8,8 @@ use crate::model::Metric;
 
 /// To rank changes of different kinds, one without a ratio counts as a slowdown by so much.
 const AS_SLOWDOWN_BY: f64 = 10.0;
+/// Most new errors refuse an input that was never meant to work.
+const ERROR_AS_SLOWDOWN_BY: f64 = 3.0;
 const CRASH_AS_SLOWDOWN_BY: f64 = 100.0;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -69,6 +71,7 @@ impl Suspect {
             (Some(ratio), Some(share)) if metric == Metric::Time => return (1.0 + share * (ratio - 1.0)).ln().abs(),
             (Some(ratio), _) if metric != Metric::Leak => ratio,
             _ if self.is_crash => CRASH_AS_SLOWDOWN_BY,
+            (_, None) if metric == Metric::Runs => ERROR_AS_SLOWDOWN_BY,
             _ => AS_SLOWDOWN_BY,
         };
         // A small input is as good as any to show a leak, and cheaper.

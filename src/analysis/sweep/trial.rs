@@ -157,6 +157,15 @@ impl Trial {
         self.arguments.first().is_some_and(|first| first.is_written)
     }
 
+    /// That of its inputs, and those that it is told to compute in.
+    pub fn dtypes(&self) -> impl Iterator<Item = &str> {
+        let named = self.arguments.iter().filter_map(|argument| match &argument.value {
+            Value::Literal(code) => code.strip_prefix("torch."),
+            _ => None,
+        });
+        named.chain([&*self.label.dtype])
+    }
+
     /// The arguments that are given the first data argument, or a function of it, in place of their own tensor.
     pub fn stand_ins(&self) -> Vec<usize> {
         let mut data = self.arguments.iter().enumerate().filter(|(_, argument)| argument.value.is_data());

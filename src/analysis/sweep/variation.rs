@@ -56,9 +56,12 @@ impl Variation {
 
     /// Those to try on an operator until one runs, since some take only integers, or only sparse tensors.
     pub fn to_begin_with() -> impl Iterator<Item = Variation> {
-        let of_dtype = ["float32", "int64", "complex64", "bool"].map(|dtype| Variation { dtype, ..Variation::PLAIN });
-        let sparse = |format| Variation { layout: Layout::Sparse(format, None), ..Variation::PLAIN };
-        of_dtype.into_iter().chain(["coo", "csr", "csc"].map(sparse))
+        let of_dtype =
+            ["float32", "int64", "complex64", "bool", "float64"].map(|dtype| Variation { dtype, ..Variation::PLAIN });
+        let sparse = |(format, only)| Variation { layout: Layout::Sparse(format, only), ..Variation::PLAIN };
+        let layouts =
+            [("coo", None), ("csr", None), ("csc", None), ("coo", Some(0)), ("coo", Some(1)), ("csr", Some(0))];
+        of_dtype.into_iter().chain(layouts.map(sparse))
     }
 
     pub fn is_tiny(&self) -> bool {

@@ -32,16 +32,16 @@ impl Concluder<'_> {
         }
         let mut whole = Sweep::merge(shards).map_err(Invalid::Flags)?;
         whole.accept(self.accepted);
-        whole.save(&super::folder_in(&self.folder, "sweep")?, true)?;
-        result.gaps.extend(whole.gaps(true).into_iter().map(|gap| (gap, Exit::NoAnswer)));
-        result.gaps.extend(refusals.into_iter().filter(|_| !whole.gaps(true).is_empty()));
+        whole.save(&super::folder_in(&self.folder, "sweep")?)?;
+        result.gaps.extend(whole.gaps.clone().into_iter().map(|gap| (gap, Exit::NoAnswer)));
+        result.gaps.extend(refusals.into_iter().filter(|_| !whole.gaps.is_empty()));
 
         let mut archive = Archive::open(self.history.clone()).map_err(Invalid::Flags)?;
         let describe = |finding: &Finding| finding.sentence(&whole.builds).replace('`', "");
         let (problems, open) =
             problems_of_sweep(self.job, &whole, &archive.open_problems, (self.started, self.accept), describe);
         archive.keep_open(open)?;
-        result.notes.push(format!("The sweep is in {}/sweep/index.html: {}.", self.job.name, whole.headline(true)));
+        result.notes.push(format!("The sweep is in {}/sweep/index.html: {}.", self.job.name, whole.headline()));
         (result.problems, result.sweep) = (problems, Some(whole));
         Ok(())
     }

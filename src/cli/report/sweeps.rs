@@ -32,8 +32,8 @@ impl Report {
             ([own], None) => own.clone(),
             (_, out) => claim_folder(out.as_deref(), SWEEP)?,
         };
-        let saved = sweep.save(&folder, true);
-        show(self.json, &sweep, || sweep.render(true))?;
-        Ok(despite(saved, sweep.exit(true)))
+        let saved = sweep.save(&folder);
+        show(self.json, &sweep, || sweep.render())?;
+        Ok(despite(saved, sweep.exit()))
     }
 }

@@ -39,7 +39,7 @@ pub fn suite(job: &Conclusion, summary: Option<&Summary>, tonight: &str) -> Test
         }));
     }
     if let Some(sweep) = &job.sweep {
-        suite.add_test_case(test("nightly", "sweep", TestCaseStatus::success(), &sweep.headline(true), 0.0));
+        suite.add_test_case(test("nightly", "sweep", TestCaseStatus::success(), &sweep.headline(), 0.0));
         suite.add_test_cases(job.problems.iter().map(|one| test_of_problem(&one.title(), one, Vec::new(), tonight)));
     }
     suite.add_test_cases((1..).zip(job.gaps.keys()).map(|(number, gap): (u32, _)| {

@@ -165,7 +165,7 @@ impl Conclusion {
     /// What was not compared, and what counts.
     pub(super) fn caveats(&self) -> Vec<Block> {
         if self.job.is_sweep() {
-            return self.sweep.iter().flat_map(|sweep| sweep.remarks(true).pop()).collect();
+            return self.sweep.iter().flat_map(|sweep| sweep.remarks().pop()).collect();
         }
         let of_recordings = format!(
             "Where a night's case cannot be run again, tonight's is held against its recording, and measured up to \

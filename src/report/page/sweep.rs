@@ -7,7 +7,7 @@ use super::blocks::{block, paragraphs, prose, table};
 use super::{Page, Section};
 use crate::analysis::sweep::{Finding, Sweep};
 
-pub fn of_sweep(sweep: &Sweep, should_be_whole: bool) -> Page {
+pub fn of_sweep(sweep: &Sweep) -> Page {
     let mut sections = Vec::new();
     for (at, (title, all)) in sweep.sections().into_iter().enumerate().filter(|(_, (_, all))| !all.is_empty()) {
         let body = html! {
@@ -21,7 +21,7 @@ pub fn of_sweep(sweep: &Sweep, should_be_whole: bool) -> Page {
         not_run.entry(&operator.reason).or_default().push(operator.op.trim_start_matches("aten::"));
     }
     let coverage = html! {
-        @for remark in sweep.remarks(should_be_whole) { (block(&remark)) }
+        @for remark in sweep.remarks() { (block(&remark)) }
         @if !not_run.is_empty() {
             details.more {
                 summary { "The operators that were not run" }
@@ -39,12 +39,7 @@ pub fn of_sweep(sweep: &Sweep, should_be_whole: bool) -> Page {
         }
     };
     sections.push(Section::new("coverage", "Coverage", coverage));
-    Page {
-        subject: format!("sweep of {}", sweep.subject()),
-        headline: sweep.headline(should_be_whole),
-        tallies: html! {},
-        sections,
-    }
+    Page { subject: format!("sweep of {}", sweep.subject()), headline: sweep.headline(), tallies: html! {}, sections }
 }
 
 fn details(finding: &Finding, sweep: &Sweep) -> Markup {

@@ -38,7 +38,7 @@ impl Sweep {
     }
 
     /// Gives each finding its files there.
-    pub fn save(&mut self, folder: &Path, should_be_whole: bool) -> Result<()> {
+    pub fn save(&mut self, folder: &Path) -> Result<()> {
         let (scenarios, mut taken) = (folder.join(SCENARIOS), IndexMap::<String, usize>::new());
         self.run_dir = folder.display().to_string();
         for finding in self.all_mut().into_iter().flatten() {
@@ -58,12 +58,12 @@ impl Sweep {
             write_text(finding.report.as_ref(), &finding.for_tracker(self))?;
         }
         write_json(&folder.join(SWEEP), self)?;
-        write_text(&folder.join("summary.md"), &markdown(&self.blocks(usize::MAX, should_be_whole)))?;
-        page::of_sweep(self, should_be_whole).save(folder)
+        write_text(&folder.join("summary.md"), &markdown(&self.blocks(usize::MAX)))?;
+        page::of_sweep(self).save(folder)
     }
 
-    pub fn render(&self, should_be_whole: bool) -> String {
-        with_paths(self.blocks(MAX_ROWS, should_be_whole), "Results", self.run_dir.as_ref())
+    pub fn render(&self) -> String {
+        with_paths(self.blocks(MAX_ROWS), "Results", self.run_dir.as_ref())
     }
 
     pub(super) fn sections(&self) -> [(&'static str, &[Finding]); 4] {
@@ -80,7 +80,7 @@ impl Sweep {
         format!("{}{}", program.unwrap_or_default(), self.builds.join(" → "))
     }
 
-    pub fn headline(&self, should_be_whole: bool) -> String {
+    pub fn headline(&self) -> String {
         let found = match self.builds.len() {
             1 => counted(self.findings.len(), "leak"),
             _ => joined(
@@ -88,7 +88,7 @@ impl Sweep {
                 ", ",
             ),
         };
-        let caveat = if self.gaps(should_be_whole).is_empty() { "" } else { ", but the sweep is incomplete" };
+        let caveat = if self.gaps.is_empty() { "" } else { ", but the sweep is incomplete" };
         format!("{found} in {}{caveat}", counted(units::count(self.operators.run as u64), "operator"))
     }
 
@@ -120,7 +120,7 @@ impl Sweep {
     }
 
     /// What was run, and what may have been missed.
-    pub(super) fn remarks(&self, should_be_whole: bool) -> Vec<Block> {
+    pub(super) fn remarks(&self) -> Vec<Block> {
         let program = self.program.as_ref().map(|program| {
             let change = 100.0 * program.added_share / program.replayed_share;
             let estimate = (self.builds.len() > 1 && change.is_finite()).then(|| {
@@ -150,7 +150,7 @@ impl Sweep {
             self.findings.iter().filter_map(|one| Some(format!("{}: {}", one.name, one.boundary.as_ref()?)));
         let blocks = [
             Block::remarks("Bisects", boundaries),
-            Block::remarks("Incomplete", self.gaps(should_be_whole)),
+            Block::remarks("Incomplete", self.gaps.clone()),
             Block::remarks(
                 "What was run",
                 program.into_iter().chain([ran]).chain(threshold).chain(self.warnings.clone()),
@@ -159,15 +159,15 @@ impl Sweep {
         blocks.into_iter().flatten().collect()
     }
 
-    fn blocks(&self, max_rows: usize, should_be_whole: bool) -> Vec<Block> {
+    fn blocks(&self, max_rows: usize) -> Vec<Block> {
         let mut blocks = Vec::new();
         for (title, all) in self.sections().into_iter().filter(|(_, all)| !all.is_empty()) {
             let (shown, rest) = all.split_at(all.len().min(max_rows));
             blocks.extend([Block::Heading(2, title.into()), Block::Table(self.table(shown))]);
             blocks.extend((!rest.is_empty()).then(|| Block::Paragraph(format!("The page has {} more.", rest.len()))));
         }
-        blocks.extend(self.remarks(should_be_whole));
-        blocks.push(Block::Paragraph(format!("On {}: {}.", self.subject(), self.headline(should_be_whole))));
+        blocks.extend(self.remarks());
+        blocks.push(Block::Paragraph(format!("On {}: {}.", self.subject(), self.headline())));
         blocks
     }
 }

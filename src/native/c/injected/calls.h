@@ -4,6 +4,7 @@
 // to the call that made the node.
 #pragma once
 #include <ATen/SequenceNumber.h>
+#include <ATen/core/function_schema.h>
 #include <pthread.h>
 
 #include <cstdlib>
