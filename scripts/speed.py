@@ -2,7 +2,8 @@
 
     cargo build --release && python3 scripts/speed.py target/release/torchleak
 
-Exits 1 if a target is missed. Run it on an idle machine.
+Exits 1 if a target is missed. Run it on an idle machine. `--sweeps` measures those in place of the
+rest, once each.
 """
 
 import json
@@ -54,14 +55,18 @@ def measure(command: list[str], folder: str, **environment: str) -> tuple[float,
 
 
 def compare(
-    label: str, target: float, ours: Callable[[], float], floor: Callable[[], float]
+    label: str,
+    target: float,
+    ours: Callable[[], float],
+    floor: Callable[[], float],
+    rounds: int = ROUNDS,
 ) -> bool:
-    pairs = [(ours(), floor()) for _ in range(ROUNDS)]
+    pairs = [(ours(), floor()) for _ in range(rounds)]
     seconds = statistics.median(own for own, _ in pairs)
     ratio = statistics.median(own / other for own, other in pairs)
     outcome = "met" if seconds <= target else "MISSED"
     print(
-        f"{label:28} {seconds:6.2f} s   target {target:2} s {outcome:6}   {ratio:6.2f} x its floor",
+        f"{label:28} {seconds:6.2f} s   target {target:3} s {outcome:6}   {ratio:6.2f} x its floor",
         flush=True,
     )
     return seconds <= target
@@ -87,7 +92,30 @@ def compare_models(torchleak: str, engine: str, folder: str) -> bool:
     return compare(f"six models, {engine} engine", 60, ours, floors.pop)
 
 
-def main(torchleak: str) -> None:
+def sweep(torchleak: str, builds: list[str], load: Callable[[], float], folder: str) -> bool:
+    """It is held against starting one process for each trial on each build, as a scenario does."""
+    output([torchleak, "torch", "install", *builds], folder)
+    command = [torchleak, "sweep", "--json", *(f"--torch={build}" for build in builds)]
+    trials = []
+
+    def ours() -> float:
+        started = time.perf_counter()
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+        if done.returncode not in (0, 1):
+            sys.exit(done.stdout + done.stderr)
+        found = json.loads(done.stdout)
+        trials.append(found["trials"] * len(builds))
+        counts = {kind: len(found[kind]) for kind in ["findings", "improvements", "unconfirmed"]}
+        print(f"{found['operators']['run']} operators, {found['trials']} trials, {counts}")
+        return time.perf_counter() - started
+
+    def starts() -> float:
+        return trials.pop() * statistics.median(load() for _ in range(ROUNDS))
+
+    return compare(f"sweep of {' and '.join(builds)}", [180, 480][len(builds) - 1], ours, starts, 1)
+
+
+def main(torchleak: str, only_sweeps: bool) -> None:
     prefix = output([torchleak, "torch", "install"], ".")
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "empty.cpp").write_text("#include <torch/torch.h>\nint main() {}\n")
@@ -111,6 +139,9 @@ def main(torchleak: str) -> None:
         def parse_headers() -> float:
             return measure([*compiler, *headers, "-c", "empty.cpp"], folder)[1]
 
+        if only_sweeps:
+            met = [sweep(torchleak, builds, load, folder) for builds in (BUILDS[1:], BUILDS)]
+            sys.exit(0 if all(met) else 1)
         print("Floors: a process that only loads libtorch; compiling only")
         print("`#include <torch/torch.h>`; the models' own iterations.")
         met = [
@@ -125,6 +156,6 @@ def main(torchleak: str) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
+    if len(sys.argv) < 2 or sys.argv[2:] not in ([], ["--sweeps"]):
         sys.exit(__doc__)
-    main(str(Path(sys.argv[1]).resolve()))
+    main(str(Path(sys.argv[1]).resolve()), only_sweeps=len(sys.argv) > 2)

@@ -3,7 +3,7 @@
 use indexmap::{IndexMap, IndexSet};
 
 use super::suspect::{Kind, Suspect};
-use super::trial::{UPDATER, stem};
+use super::trial::{Mode, UPDATER, stem};
 use crate::analysis::nightly::Problem;
 use crate::model::Metric;
 
@@ -37,7 +37,7 @@ fn cause<'a>(suspect: &'a Suspect, all: &'a [Suspect]) -> &'a str {
 
 /// What it may have in common with suspects of quite other operators.
 fn symptom(suspect: &Suspect) -> Option<String> {
-    let kind = suspect.kind();
+    let (kind, label) = (suspect.kind(), &suspect.trial.label);
     match (kind.metric, &suspect.error) {
         (Metric::Runs, Some(error)) if !suspect.is_crash => {
             // Without the names of kernels and types.
@@ -46,7 +46,12 @@ fn symptom(suspect: &Suspect) -> Option<String> {
         }
         (Metric::Leak, _) if kind.updates.is_some() => Some("a tensor that is updated by a function of itself".into()),
         (Metric::Time, _) if suspect.trial.is_tiny => Some("the fixed cost of a call".into()),
-        (Metric::Output, _) => suspect.known.clone(),
+        (Metric::Leak, _) if label.mode == Mode::Aliased => Some("a tensor that is passed twice".into()),
+        (Metric::Output, _) if suspect.known.is_some() => suspect.known.clone(),
+        // One template generates all of these.
+        (Metric::Output | Metric::Leak, _) if label.name().starts_with("_foreach_") => {
+            Some(format!("`_foreach_*` in {} mode", label.mode))
+        }
         _ => None,
     }
 }

@@ -69,8 +69,9 @@ pub fn of_pair([base, new]: [&Screening; 2], trial: &Trial, threshold: f64) -> V
     let apart = distance(&base.result, &new.result);
     let signals = [
         differ(growth, LEAK_RATIO, 1.0).then(|| Signal::of(Metric::Leak, growth)),
-        // A leak raises the peak too.
-        (growth == [0.0; 2] && differ(peaks, threshold, MIN_PEAK_BYTES)).then(|| Signal::of(Metric::Peak, peaks)),
+        // A leak raises the peak too, and beside a tiny input any fixed workspace looks large.
+        (growth == [0.0; 2] && !trial.is_tiny && differ(peaks, threshold, MIN_PEAK_BYTES))
+            .then(|| Signal::of(Metric::Peak, peaks)),
         (apart > tolerance(trial, &base.result)).then(|| Signal::of(Metric::Output, [0.0, apart])),
     ];
     signals.into_iter().flatten().collect()

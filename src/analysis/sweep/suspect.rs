@@ -6,11 +6,12 @@ use super::signals::Signal;
 use super::trial::{Mode, Trial};
 use crate::model::Metric;
 
-/// To rank changes of different kinds, one without a ratio counts as a slowdown by so much.
-const AS_SLOWDOWN_BY: f64 = 10.0;
-/// Most new errors refuse an input that was never meant to work.
-const ERROR_AS_SLOWDOWN_BY: f64 = 3.0;
-const CRASH_AS_SLOWDOWN_BY: f64 = 100.0;
+/// To rank changes of different kinds, one without a ratio counts as a slowdown by so much. Another output may well
+/// be a fix, and most new errors refuse an input that was never meant to work.
+const CRASH_AS_SLOWDOWN: f64 = 100.0;
+const LEAK_AS_SLOWDOWN: f64 = 10.0;
+const OUTPUT_AS_SLOWDOWN: f64 = 5.0;
+const ERROR_AS_SLOWDOWN: f64 = 3.0;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Suspect {
@@ -49,7 +50,7 @@ impl Suspect {
     pub fn kind(&self) -> Kind {
         let (Signal { metric, is_worse, .. }, label) = (self.signal.clone(), &self.trial.label);
         let family = match &*label.dtype {
-            _ if matches!(metric, Metric::Leak | Metric::Runs) => "any",
+            _ if matches!(metric, Metric::Leak | Metric::Runs | Metric::Output) => "any",
             "float32" | "float64" => "full",
             "float16" | "bfloat16" => "half",
             dtype if dtype.contains("complex") => "complex",
@@ -70,9 +71,12 @@ impl Suspect {
         let ratio = match (ratio, self.share) {
             (Some(ratio), Some(share)) if metric == Metric::Time => return (1.0 + share * (ratio - 1.0)).ln().abs(),
             (Some(ratio), _) if metric != Metric::Leak => ratio,
-            _ if self.is_crash => CRASH_AS_SLOWDOWN_BY,
-            (_, None) if metric == Metric::Runs => ERROR_AS_SLOWDOWN_BY,
-            _ => AS_SLOWDOWN_BY,
+            _ if metric == Metric::Leak => LEAK_AS_SLOWDOWN,
+            _ if metric == Metric::Output => OUTPUT_AS_SLOWDOWN,
+            _ if self.is_crash => CRASH_AS_SLOWDOWN,
+            (_, None) => ERROR_AS_SLOWDOWN,
+            // The program itself makes that call.
+            (_, Some(_)) => CRASH_AS_SLOWDOWN,
         };
         // A small input is as good as any to show a leak, and cheaper.
         let is_odd_size = match metric {

@@ -4,9 +4,22 @@ use crate::analysis::sweep::{Finding, Sweep};
 use crate::model::Metric;
 use crate::report::document::{Block, markdown};
 use crate::report::export;
+use crate::scenario::Scenario;
+use crate::util::diagnostic::Diagnostic;
 use crate::util::{Source, units};
 
 const MAX_SIBLINGS_NAMED: usize = 12;
+const PEAK: &str = r#"import json, tempfile
+
+with torch.profiler.profile(profile_memory=True) as profile:
+    STEP
+with tempfile.TemporaryDirectory() as folder:
+    profile.export_chrome_trace(folder + "/trace.json")
+    with open(folder + "/trace.json") as trace:
+        events = [event for event in json.load(trace)["traceEvents"] if event.get("name") == "[memory]"]
+peak = max([0] + [event["args"]["Total Allocated"] for event in events])
+print(f"Peak of one step's tensors: {peak:,} bytes")
+"#;
 
 impl Finding {
     pub(in crate::report) fn title(&self) -> String {
@@ -85,12 +98,23 @@ impl Finding {
         sentences.into_iter().flatten().collect()
     }
 
+    /// An exported script prints its time and its growth. The other metrics need some lines more.
+    fn script(&self, scenario: &Scenario, sweep: &Sweep) -> Result<String, Diagnostic> {
+        let variant = &scenario.variants[0];
+        let end = match self.metric {
+            Metric::Output => "print(\"Result:\", result)\n".into(),
+            Metric::Peak => PEAK.replace("    STEP\n", &textwrap::indent(&variant.step.text, "    ")),
+            _ => String::new(),
+        };
+        Ok(export::script(scenario, variant, Some(sweep.device))? + "\n" + &end)
+    }
+
     pub(in crate::report) fn for_tracker(&self, sweep: &Sweep) -> String {
         let mut blocks =
             vec![Block::Paragraph(self.sentence(&sweep.builds) + "."), Block::Heading(3, "Describe the bug".into())];
         blocks.extend(self.paragraphs(sweep).into_iter().map(Block::Paragraph));
         let scenario = crate::scenario::parse(&Source::new(format!("{}.toml", self.name).as_ref(), &self.code));
-        if let Ok(script) = scenario.and_then(|one| export::script(&one, &one.variants[0], Some(sweep.device))) {
+        if let Ok(script) = scenario.and_then(|one| self.script(&one, sweep)) {
             blocks.extend([
                 Block::Paragraph("This script needs only torch. Run it on each version.".into()),
                 Block::Code("python", script),

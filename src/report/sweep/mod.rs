@@ -125,7 +125,11 @@ impl Sweep {
             let change = 100.0 * program.added_share / program.replayed_share;
             let estimate = (self.builds.len() > 1 && change.is_finite()).then(|| {
                 let direction = if change < 0.0 { "less" } else { "more" };
-                format!(" On one thread, they take about {:.0}% {direction} time on {}.", change.abs(), self.builds[1])
+                format!(
+                    " By a rough estimate, on one thread, they take {:.0}% {direction} time on {}.",
+                    change.abs(),
+                    self.builds[1]
+                )
             });
             format!(
                 "The calls that were replayed make {:.0}% of the program's time in operators.{} \
