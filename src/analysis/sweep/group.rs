@@ -157,7 +157,7 @@ mod tests {
             suspect("matmul", "float32", Metric::Leak, 1.0, &["mm", "addmm"]),
             suspect("addmm", "float32", Metric::Leak, 1.0, &[]),
         ];
-        assert_eq!(names(&all), ["addmm matmul", "div div_ divide", "div"]);
+        assert_eq!(names(&all), ["div div_ divide", "addmm matmul", "div"]);
     }
 
     #[test]

@@ -168,8 +168,8 @@ mod tests {
         }
 
         #[test]
-        fn swapping_the_builds_turns_a_change_in_memory_round(peaks in [0.0..1e6, 0.0..1e6], growth in [0..9, 0..9]) {
-            let [a, b] = [0, 1].map(|at| screened(&[], peaks[at], growth[at].into()));
+        fn swapping_the_builds_turns_a_change_in_memory_round(peaks in [0.0..1e6, 0.0..1e6], growth in [0..9u8, 0..9u8]) {
+            let [a, b] = [0, 1].map(|at| screened(&[], peaks[at], f64::from(growth[at])));
             let turned = Vec::from_iter(signals(&b, &a).into_iter().map(|(metric, is_worse)| (metric, !is_worse)));
             prop_assert_eq!(signals(&a, &b), turned);
         }
