@@ -53,9 +53,9 @@ pub struct Sweep {
     /// End the command after this many iterations
     #[arg(short = 'n', long, value_name = "N", requires = "command", value_parser = clap::value_parser!(u64).range(1..))]
     iterations: Option<u64>,
-    /// Stop confirming improvements once the sweep has taken this long. Whatever got worse is always confirmed
-    #[arg(long, value_name = "DURATION", default_value = "7m", value_parser = duration)]
-    budget: Duration,
+    /// Stop confirming improvements once the sweep has taken this long [default: 7m, and only for those below 3×]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    budget: Option<Duration>,
     /// Give up a trial after this long [default: 5s, or 1m with a command or on a GPU]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     timeout: Option<Duration>,

@@ -47,6 +47,10 @@ fn one_build_lists_its_leaks_as_scenarios_and_says_what_was_not_run() {
     let entry = format!("[[accepted]]\ncase = {}\nmetric = 'leak'\nreason = 'Reported'", leak["name"]);
     sandbox.write("torchleak-accepted.toml", entry);
     assert_eq!(sandbox.torchleak(&["report", "out", "--json"]).exits(0).json()["known"][0]["reason"], "Reported");
+    sandbox.write("torchleak-accepted.toml", "");
+    sandbox.write(scenario, "edited");
+    sandbox.torchleak(&["report", "out"]).exits(1);
+    assert_eq!(sandbox.read(scenario), "edited");
 }
 
 #[test]

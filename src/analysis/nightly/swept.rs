@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{Job, Problem, carry_over};
 use crate::analysis::sweep::{Finding, Sweep};
 use crate::libtorch::Release;
-use crate::model::Exit;
+use crate::model::{Exit, Metric};
 
 const SAME_RELEASES: &str = "the sweep of these releases was accepted";
 
@@ -46,13 +46,15 @@ pub fn problems_of_sweep(
     carry_over(&mut problems, earlier, tonight, accept);
     let has_same_builds = |old: &&Problem| old.passing.iter().chain(&old.builds).eq(&sweep.builds);
     let mut same = Vec::from_iter(earlier.iter().filter(has_same_builds).cloned());
-    // Releases do not change, so a finding that is new tonight was only near the threshold before.
+    // Releases do not change, so a small change that is new tonight was only just below the threshold before.
     let is_fixed = job.command.is_empty() && sweep.builds.iter().all(|build| build.parse::<Release>().is_ok());
-    if is_fixed && same.iter().any(|old| accept || old.reason.as_deref() == Some(SAME_RELEASES)) {
-        for problem in problems.iter_mut().chain(&mut same) {
+    if is_fixed && same.iter().any(|old| accept || old.is_accepted) {
+        let is_small = |one: &Finding| one.metric == Metric::Time && one.ratio < Some(sweep.threshold.powi(2));
+        for (problem, _) in problems.iter_mut().zip(&sweep.findings).filter(|(_, finding)| is_small(finding)) {
             (problem.is_accepted, problem.reason) = (true, Some(SAME_RELEASES.into()));
         }
     }
+    same.iter_mut().for_each(|old| old.is_accepted |= accept);
     same.retain(|old| !problems.iter().any(|new| new.continues(old)));
     (problems.clone(), [problems, same].concat())
 }

@@ -20,7 +20,7 @@ pub const CHECK_SECONDS: f64 = 0.001;
 const CHECKS: usize = 2;
 /// Each costs the timeout or a new worker, so after so many an operator's other trials are left out.
 const MAX_HANGS: usize = 2;
-const MAX_CRASHES: usize = 4;
+const MAX_CRASHES: usize = 16;
 pub const BLOCKS: u64 = 64;
 /// Describing a larger result would take longer than all the rest of its trial.
 const MAX_ELEMENTS_DESCRIBED: u64 = 1 << 16;

@@ -92,8 +92,8 @@ impl Confirmer<'_> {
     }
 
     /// An error is a signal.
-    pub fn confirm(&self, suspect: &Suspect, name: &str) -> Result<Confirmation, Stop> {
-        let sides = match self.ready(name, &suspect.scenario()) {
+    pub fn confirm(&self, suspect: &Suspect) -> Result<Confirmation, Stop> {
+        let sides = match self.ready(&suspect.name(), &suspect.scenario()) {
             Ok(sides) => sides,
             Err(error) => return Ok(Confirmation::InDoubt(format!("its scenario is refused: {error}"))),
         };
@@ -152,7 +152,7 @@ impl Confirmer<'_> {
             Some(Change { outcome: Outcome::Inconclusive, note, .. }) => {
                 Confirmation::InDoubt(note.unwrap_or_default())
             }
-            _ => Confirmation::Refuted,
+            _ => new.failure().or(base.failure()).map_or(Confirmation::Refuted, Confirmation::InDoubt),
         }
     }
 }

@@ -57,9 +57,10 @@ impl Bench<'_> {
         {
             return Ok(true);
         }
+        // Only the base can excuse it. A new build whose result has begun to vary is at fault.
         let mut depends_on = |disturbance| {
-            let again = self.results(&disturbed(disturbance))?;
-            Ok::<_, Stop>(again.is_none_or(|[a, b]| distance(&base, &a).max(distance(&new, &b)) > tolerance))
+            let again = self.screeners[0].screen(disturbed(disturbance))?;
+            Ok::<_, Stop>(again.is_ok_and(|again| distance(&base, &again.result) > tolerance))
         };
         if distance(&base, &new) <= tolerance || depends_on(Disturbance::Memory)? {
             return Ok(false);
@@ -82,14 +83,11 @@ impl Bench<'_> {
         }
         let widened = Screen { setup: trial.setup(true), ..plain.clone() };
         let exact = if widened.setup == plain.setup { None } else { self.results(&widened)? };
-        match exact.filter(|[a, b]| distance(a, b) <= tolerance) {
-            Some([exact, _]) => {
-                let [before, now] = [&base, &new].map(|result| distance_in_values(&exact, result));
-                suspect.signal.is_worse = now > before;
-                suspect.known = (before.max(now) < ACCURACY_RATIO * before.min(now)).then(|| ROUNDING.into());
-            }
-            // Nothing says which is right, so the user has to look.
-            None => suspect.signal.is_worse = is_as_finite || has_gaps(&new),
+        // Without that, nothing says which is right, so the user has to look.
+        if let Some([exact, _]) = exact.filter(|[a, b]| distance(a, b) <= tolerance) {
+            let [before, now] = [&base, &new].map(|result| distance_in_values(&exact, result));
+            suspect.signal.is_worse = now > before;
+            suspect.known = (before.max(now) < ACCURACY_RATIO * before.min(now)).then(|| ROUNDING.into());
         }
         Ok(true)
     }

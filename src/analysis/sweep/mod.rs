@@ -35,18 +35,19 @@ use self::suspect::Suspect;
 use super::compare::Change;
 use super::journal::Journal;
 use crate::libtorch::Cache;
-use crate::model::{Metric, Placement};
+use crate::model::{Metric, Placement, Stop};
 use crate::record::scenario::Limits;
-use crate::recording::{FORMAT, Shard, Share, safe_name};
+use crate::recording::{FORMAT, Shard, Share};
 use crate::scenario::Accepted;
 use crate::util::files::digest;
 use crate::util::system::{Machine, tuning_variables};
 use crate::util::terminal::{self, Progress};
-use crate::util::{interrupt, units};
+use crate::util::units;
 use crate::workload::Ready;
 
-/// If a group's first suspect is refuted, so many in all are tried.
-const TRIES: usize = 2;
+/// Unless the user sets a budget, an improvement smaller than this ratio is confirmed only within this time.
+const SMALL_IMPROVEMENT: f64 = 3.0;
+const USUAL_BUDGET: Duration = Duration::from_secs(7 * 60);
 /// In a program, a change in time that moves less of the whole than this is only part of the estimate.
 const MIN_SHARE_OF_PROGRAM: f64 = 0.01;
 
@@ -67,7 +68,7 @@ pub struct Question {
     /// The timeout is for one trial.
     pub limits: Limits,
     /// Improvements are confirmed only until the sweep has taken this long.
-    pub budget: Duration,
+    pub budget: Option<Duration>,
     pub machine: Machine,
     pub accepted: Accepted,
 }
@@ -113,44 +114,43 @@ impl<'a> Sweeper<'a> {
         groups.retain(|group| group.suspects[0].signal.metric != Metric::Time || group.matters_to_program());
         // What got worse comes first, since the rest may have to wait.
         groups.sort_by_key(|group| !group.suspects[0].signal.is_worse);
-        let (mut progress, mut names) = (Progress::new(groups.len()), HashSet::new());
+        let mut progress = Progress::new(groups.len());
         for group in &groups {
-            let name = group.name(&mut names);
-            let _spinner = progress.next(&format!("confirming {name}"));
-            self.settle(group, name);
+            let _spinner = progress.next(&format!("confirming {}", group.suspects[0].name()));
+            self.settle(group);
         }
+        self.found.name_apart();
         self.found.accept(&self.question.accepted);
         self.found.gaps = self.found.find_gaps(false);
         Ok(())
     }
 
-    fn settle(&mut self, group: &Group, name: String) {
+    fn settle(&mut self, group: &Group) {
         let Question { builds, limits, machine, threshold, budget, .. } = self.question;
         let limits = Limits { timeout: limits.timeout.saturating_mul(confirm::TIMEOUT_FACTOR), ..*limits };
         let (confirmer, first) = (Confirmer { builds, limits, machine, threshold: *threshold }, &group.suspects[0]);
-        let unsettled = |reason: String| Finding { reason: Some(reason), ..group.finding(first, &name) };
+        let unsettled = |suspect, reason: String| Finding { reason: Some(reason), ..group.finding(suspect) };
         if let Some(reason) = &first.known {
-            return self.found.known.push(unsettled(reason.clone()));
+            return self.found.known.push(unsettled(first, reason.clone()));
         }
+        let is_small = first.signal.metric != Metric::Leak && first.severity() < SMALL_IMPROVEMENT.ln();
+        let budget = budget.or(is_small.then_some(USUAL_BUDGET)).filter(|_| !first.signal.is_worse);
         let mut doubt = None;
-        for suspect in group.suspects.iter().take(if first.signal.is_worse { TRIES } else { 1 }) {
-            let confirm = || match interrupt::received() {
-                Some(signal) => Err(format!("the sweep was interrupted by {signal}")),
-                None if !first.signal.is_worse && self.started.elapsed() > *budget => {
-                    Err(format!("the budget of {} was spent", units::seconds(budget.as_secs_f64())))
-                }
-                None => confirmer.confirm(suspect, &name).map_err(|stop| stop.diagnostic.message),
+        for suspect in group.to_confirm() {
+            let confirm = || match budget.filter(|budget| self.started.elapsed() > *budget) {
+                Some(budget) => Err(format!("the budget of {} was spent", units::seconds(budget.as_secs_f64()))),
+                None => Stop::if_interrupted()
+                    .and_then(|()| confirmer.confirm(suspect))
+                    .map_err(|stop| stop.diagnostic.message),
             };
-            match self.journal.recall_or(digest(&(&name, suspect.scenario())), confirm) {
-                Ok(Confirmation::Confirmed(change)) => {
-                    return self.add(group.finding(suspect, &name), suspect, *change);
-                }
+            match self.journal.recall_or(digest(&(suspect.name(), suspect.scenario())), confirm) {
+                Ok(Confirmation::Confirmed(change)) => return self.add(group.finding(suspect), suspect, *change),
                 Ok(Confirmation::Refuted) => {}
-                Ok(Confirmation::InDoubt(why)) | Err(why) => doubt = doubt.or(Some(why)),
+                Ok(Confirmation::InDoubt(why)) | Err(why) => doubt = doubt.or(Some((suspect, why))),
             }
         }
         match doubt {
-            Some(why) => self.found.unconfirmed.push(unsettled(why)),
+            Some((suspect, why)) => self.found.unconfirmed.push(unsettled(suspect, why)),
             None => self.found.refuted += 1,
         }
     }
@@ -159,7 +159,7 @@ impl<'a> Sweeper<'a> {
         let Change { base, new, ratio, pairs, note, .. } = change;
         let severity = Suspect { share: screened.share, ..suspect.clone() }.severity_at(ratio);
         let note = if screened.metric == Metric::Runs { screened.note.clone() } else { note };
-        let finding = Finding { base, new, ratio, pairs, note, severity, ..screened };
+        let finding = Finding { base, new, ratio, pairs, note, severity, is_confirmed: true, ..screened };
         if finding.is_worse { &mut self.found.findings } else { &mut self.found.improvements }.push(finding);
     }
 
@@ -175,19 +175,19 @@ impl Group {
         self.suspects.iter().map(added).sum::<Option<f64>>().is_none_or(|added| added >= MIN_SHARE_OF_PROGRAM)
     }
 
-    /// Such as `div-complex64-time`. It is added to those `taken`.
-    fn name(&self, taken: &mut HashSet<String>) -> String {
-        let Suspect { trial, signal, .. } = &self.suspects[0];
-        let (label, layout) =
-            (&trial.label, trial.label.layout.strip_prefix("sparse_").map(|format| format!("-{format}")));
-        let name =
-            safe_name(&format!("{}-{}{}-{}", label.name(), label.dtype, layout.unwrap_or_default(), signal.metric));
-        let mut numbered = [name.clone()].into_iter().chain((2..).map(|number| format!("{name}-{number}")));
-        numbered.find(|name| taken.insert(name.clone())).expect("numbers do not run out")
+    /// One after the other, until one holds. A group may have gathered more than one cause, so before a regression is
+    /// dismissed, each of its operators has its turn.
+    fn to_confirm(&self) -> impl Iterator<Item = &Suspect> {
+        let (mut seen, is_worse) = (HashSet::new(), self.suspects[0].signal.is_worse);
+        let is_due = move |(at, suspect): &(usize, &Suspect)| {
+            let is_new = seen.insert(suspect.trial.label.op.clone());
+            *at == 0 || is_worse && (is_new || *at == 1)
+        };
+        self.suspects.iter().enumerate().filter(is_due).map(|(_, suspect)| suspect)
     }
 
     /// With the figures of screening.
-    fn finding(&self, shown: &Suspect, name: &str) -> Finding {
+    fn finding(&self, shown: &Suspect) -> Finding {
         let Suspect { trial, signal, .. } = shown;
         let mut also = IndexMap::new();
         for Suspect { trial: other, signal, .. } in
@@ -210,7 +210,8 @@ impl Group {
             cause: self.cause.clone(),
             share: self.share(),
             severity: shown.severity(),
-            name: name.into(),
+            name: shown.name(),
+            is_confirmed: false,
             scenario: String::new(),
             report: String::new(),
             code: shown.scenario(),

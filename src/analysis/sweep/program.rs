@@ -1,5 +1,7 @@
 //! Turns the calls that a program made into trials.
 
+use std::collections::{BTreeSet, HashMap};
+
 use indexmap::IndexMap;
 
 use super::form::has_several_results;
@@ -9,7 +11,7 @@ use crate::native::calls::{Call, Passed, PassedTensor};
 use crate::scenario::literal;
 
 /// The calls are replayed from the dearest down, until they have this share of the time or are this many. So is the
-/// dearest call of each other operator.
+/// dearest call of each other overload, dtype and layout.
 const SHARE_TO_REPLAY: f64 = 0.99;
 const MAX_CALLS: usize = 400;
 const MAX_TINY_ELEMENTS: i64 = 1024;
@@ -28,20 +30,28 @@ pub fn by_operator(mut calls: Vec<Call>) -> Vec<Called> {
     let (total, has_gpu) = (calls.iter().map(seconds).sum::<f64>(), calls.iter().any(Call::is_on_gpu));
     calls.sort_by(|a, b| seconds(b).total_cmp(&seconds(a)));
     let (mut all, mut covered) = (IndexMap::<String, Called>::new(), 0.0);
+    let mut cheapest = HashMap::<_, usize>::new();
     for (rank, call) in calls.iter().enumerate() {
         let (name, share) = (call.schema.split(['.', '(']).next().unwrap_or_default(), seconds(call) / total);
         let is_dear = rank < MAX_CALLS && covered < SHARE_TO_REPLAY;
         covered += share;
         let new = || Called { name: name.into(), trials: Vec::new(), why_not: None };
         let called = all.entry(name.into()).or_insert_with(new);
-        if is_dear || called.trials.is_empty() {
-            match trial(call, has_gpu) {
-                Ok(trial) => called.trials.push((trial, share)),
-                Err(why) => called.why_not = Some(why),
-            }
-        } else if let Some((_, nearest)) = called.trials.last_mut() {
+        let tensors = call.arguments.iter().flat_map(Passed::tensors);
+        let kind = (
+            &call.schema,
+            BTreeSet::from_iter(tensors.map(|one| (one.dtype, one.layout, one.is_on_gpu, one.needs_grad))),
+        );
+        match cheapest.get(&kind).filter(|_| !is_dear) {
             // A program with ever new shapes has thousands of cheap calls. The cheapest that is replayed stands for them.
-            *nearest += share;
+            Some(&at) => called.trials[at].1 += share,
+            None => match trial(call, has_gpu) {
+                Ok(trial) => {
+                    cheapest.insert(kind, called.trials.len());
+                    called.trials.push((trial, share));
+                }
+                Err(why) => called.why_not = Some(why),
+            },
         }
     }
     all.into_values().collect()

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::trial::Label;
 use crate::analysis::compare::BuildChange;
 use crate::model::{Exit, Metric, Placement};
-use crate::recording::{Shard, Share, gaps};
+use crate::recording::{Shard, Share, gaps, safe_name};
 use crate::scenario::{Acceptance, Accepted, Subject};
 
 /// With less of a program's time than this replayed, finding nothing is no answer.
@@ -34,6 +34,8 @@ pub struct Sweep {
     pub unconfirmed: Vec<Finding>,
     /// Suspects that fresh processes did not bear out.
     pub refuted: usize,
+    /// The builds draw different random inputs.
+    pub lacks_outputs: bool,
     pub crashes: Vec<Crash>,
     pub program: Option<Program>,
     pub differences: Option<BuildChange>,
@@ -74,6 +76,8 @@ pub struct Finding {
     pub label: Label,
     pub metric: Metric,
     pub is_worse: bool,
+    /// Otherwise its figures are those of screening.
+    pub is_confirmed: bool,
     pub base: Option<f64>,
     pub new: Option<f64>,
     pub ratio: Option<f64>,
@@ -130,6 +134,8 @@ impl Sweep {
 
     /// Sets apart the findings that an entry names by their scenario and their metric.
     pub fn accept(&mut self, accepted: &Accepted) {
+        // An entry may have gone, or expired.
+        self.findings.extend(self.known.extract_if(.., |finding| finding.is_confirmed));
         for finding in &mut self.findings {
             let applies = |entry: &&Acceptance| {
                 matches!(entry.subject, Subject::Metric(metric, _) if metric == finding.metric)
@@ -140,6 +146,16 @@ impl Sweep {
         }
         self.known.extend(self.findings.extract_if(.., |finding| finding.reason.is_some()));
         self.rank();
+    }
+
+    /// Gives each finding a name of its own that is safe for a file.
+    pub(super) fn name_apart(&mut self) {
+        let mut taken = IndexSet::new();
+        for finding in self.all_mut().into_iter().flatten() {
+            let name = safe_name(&finding.name);
+            let mut numbered = [name.clone()].into_iter().chain((2..).map(|number| format!("{name}-{number}")));
+            finding.name = numbered.find(|name| taken.insert(name.clone())).expect("numbers do not run out");
+        }
     }
 
     fn rank(&mut self) {
@@ -156,6 +172,9 @@ impl Sweep {
         let in_doubt = self.unconfirmed.iter().filter(|suspect| suspect.is_worse);
         all.extend(
             in_doubt.map(|one| format!("{} is not settled: {}", one.name, one.reason.as_deref().unwrap_or_default())),
+        );
+        all.extend(
+            self.lacks_outputs.then(|| "the builds draw different random inputs, so no outputs were compared".into()),
         );
         let is_whole = should_be_whole || self.shares.iter().all(|share| share.shard == Shard::WHOLE);
         if is_whole && self.operators.run == 0 {
@@ -211,6 +230,7 @@ impl Sweep {
             whole.shares.extend(shard.shares);
         }
         whole.rank();
+        whole.name_apart();
         whole.gaps = whole.find_gaps(true);
         Ok(whole)
     }

@@ -1,5 +1,6 @@
 //! Screens all operators, on as many benches at once as there are cores.
 
+use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
@@ -76,7 +77,9 @@ impl Work {
     fn key(&self, at: usize) -> String {
         match self {
             Work::Catalogue(all) => all[at].name.clone(),
-            Work::Program(all) => digest(&(&all[at].name, &all[at].trials)),
+            Work::Program(all) => {
+                digest(&(&all[at].name, BTreeSet::from_iter(all[at].trials.iter().map(|(trial, _)| digest(trial)))))
+            }
         }
     }
 
@@ -124,7 +127,7 @@ impl Sweeper<'_> {
                 Some(BuildChange::between(&base.build(), &new.build())).filter(|found| !found.is_empty());
         }
         if drawn.iter().any(|other| distance(&drawn[0].result, &other.result) > 1e-9) {
-            self.found.warnings.push("The builds draw different random inputs, so no outputs were compared.".into());
+            self.found.lacks_outputs = true;
             benches.iter_mut().for_each(|bench| bench.compares_outputs = false);
         }
 

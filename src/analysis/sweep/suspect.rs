@@ -60,6 +60,15 @@ impl Suspect {
         Kind { metric, is_worse, family, is_sparse: label.layout != "strided", updates }
     }
 
+    /// Such as `div-complex64-time`.
+    pub fn name(&self) -> String {
+        let label = &self.trial.label;
+        let mode = (!matches!(label.mode, Mode::Forward | Mode::InPlace)).then(|| label.mode.to_string());
+        let parts =
+            [label.name(), &label.dtype].into_iter().chain(label.layout.strip_prefix("sparse_")).chain(mode.as_deref());
+        format!("{}-{}", Vec::from_iter(parts).join("-"), self.signal.metric)
+    }
+
     pub fn severity(&self) -> f64 {
         self.severity_at(self.signal.ratio())
     }

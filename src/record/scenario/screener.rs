@@ -28,12 +28,18 @@ impl<'a> Screener<'a> {
 
     /// An error is no fault of the code's: a signal came, or no worker starts.
     pub fn screen(&mut self, screen: Screen) -> Result<Screening, Stop> {
-        let (request, was_used) = (Request::Screen(screen), self.worker.is_some());
-        match self.ask(&request)? {
-            // Earlier code may have damaged the heap or the GPU's context, or filled the memory.
-            Err(refused) if was_used && self.worker.is_none() && refused.cause != Cause::Timeout => self.ask(&request),
-            screening => Ok(screening),
+        let (setup, was_used) = (screen.setup.clone(), self.worker.is_some());
+        let request = Request::Screen(screen);
+        let mut screening = self.ask(&request)?;
+        // Earlier code may have damaged the heap or the GPU's context, or filled the memory.
+        if was_used && self.worker.is_none() && screening.as_ref().is_err_and(|refused| refused.cause != Cause::Timeout)
+        {
+            screening = self.ask(&request)?;
         }
+        if let (Err(refused), None) = (&mut screening, &self.worker) {
+            refused.is_in_setup = self.ask(&Request::Screen(Screen { setup, ..Screen::default() }))?.is_err();
+        }
+        Ok(screening)
     }
 
     /// With libtorch's own account of itself, while a worker runs.

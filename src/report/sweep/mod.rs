@@ -6,13 +6,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use indexmap::IndexMap;
 
 use super::document::{Block, Grid, markdown, plain};
 use super::words::{counted, joined};
 use super::{page, with_paths};
 use crate::analysis::sweep::{Finding, Sweep};
-use crate::recording::{FORMAT, folder_of, safe_name};
+use crate::recording::{FORMAT, folder_of};
 use crate::util::files::{read_json, write_json, write_text};
 use crate::util::terminal::BAD;
 use crate::util::units;
@@ -39,22 +38,18 @@ impl Sweep {
 
     /// Gives each finding its files there.
     pub fn save(&mut self, folder: &Path) -> Result<()> {
-        let (scenarios, mut taken) = (folder.join(SCENARIOS), IndexMap::<String, usize>::new());
+        let scenarios = folder.join(SCENARIOS);
         self.run_dir = folder.display().to_string();
         for finding in self.all_mut().into_iter().flatten() {
-            // Shards name theirs without knowing of each other.
-            finding.name = safe_name(&finding.name);
-            while let Some(count) = taken.get_mut(&finding.name) {
-                *count += 1;
-                finding.name = format!("{}-{count}", finding.name);
-            }
-            taken.insert(finding.name.clone(), 1);
             let file = |kind| scenarios.join(&finding.name).with_extension(kind).display().to_string();
             (finding.scenario, finding.report) = (file("toml"), file("md"));
         }
         for finding in self.sections().into_iter().flat_map(|(_, all)| all) {
             fs::create_dir_all(&scenarios).with_context(|| format!("cannot write to {}", scenarios.display()))?;
-            write_text(finding.scenario.as_ref(), &finding.code)?;
+            // The user may have edited it.
+            if !Path::new(&finding.scenario).exists() {
+                write_text(finding.scenario.as_ref(), &finding.code)?;
+            }
             write_text(finding.report.as_ref(), &finding.for_tracker(self))?;
         }
         write_json(&folder.join(SWEEP), self)?;
@@ -150,6 +145,9 @@ impl Sweep {
         );
         let threshold = (self.builds.len() > 1)
             .then(|| format!("The threshold for time and peak is {}.", units::percentage(self.threshold)));
+        let cut_short = Some(&self.operators.cut_short).filter(|all| !all.is_empty()).map(|all| {
+            format!("These crashed or hung so often that their remaining trials were left out: {}.", all.join(", "))
+        });
         let boundaries =
             self.findings.iter().filter_map(|one| Some(format!("{}: {}", one.name, one.boundary.as_ref()?)));
         let blocks = [
@@ -157,7 +155,7 @@ impl Sweep {
             Block::remarks("Incomplete", self.gaps.clone()),
             Block::remarks(
                 "What was run",
-                program.into_iter().chain([ran]).chain(threshold).chain(self.warnings.clone()),
+                program.into_iter().chain([ran]).chain(cut_short).chain(threshold).chain(self.warnings.clone()),
             ),
         ];
         blocks.into_iter().flatten().collect()

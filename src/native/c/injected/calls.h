@@ -5,6 +5,7 @@
 #pragma once
 #include <ATen/SequenceNumber.h>
 #include <ATen/core/function_schema.h>
+#include <c10/core/DynamicCast.h>
 #include <pthread.h>
 
 #include <cstdlib>
@@ -47,7 +48,11 @@ struct CallList {
 
 std::string json_text(const std::string &text) {
   std::string out = "\"";
-  for (char letter : text) out += letter == '"' || letter == '\\' ? std::string{'\\', letter} : std::string{letter};
+  for (unsigned char letter : text) {
+    char escaped[8];
+    std::snprintf(escaped, sizeof escaped, letter < ' ' || letter == '"' || letter == '\\' ? "\\u%04x" : "%c", letter);
+    out += escaped;
+  }
   return out + '"';
 }
 
@@ -70,6 +75,20 @@ const char *json_flag(bool flag) { return flag ? "true" : "false"; }
 // Such as the fake tensors that `torch.compile` traces with.
 struct NotARealTensor {};
 
+// Some of its integers, evenly spread, with the first and the last. It may be a whole data set, and an operator might
+// start threads in a fork, so they are read one by one.
+std::vector<int64_t> sample_integers(const at::Tensor &tensor) {
+  std::vector<int64_t> sample(size_t(std::min<int64_t>(tensor.numel(), 256)));
+  for (size_t at = 0; at < sample.size(); at++) {
+    int64_t rest = at == 0 ? 0 : int64_t(at) * (tensor.numel() - 1) / int64_t(sample.size() - 1), offset = 0;
+    for (int64_t dim = tensor.dim(); dim-- > 0; rest /= tensor.size(dim))
+      offset += rest % tensor.size(dim) * tensor.stride(dim);
+    const char *place = static_cast<const char *>(tensor.data_ptr()) + offset * int64_t(tensor.itemsize());
+    sample[at] = c10::fetch_and_cast<int64_t>(tensor.scalar_type(), place);
+  }
+  return sample;
+}
+
 // What takes a look at the values is read only `in_full`, and only on the CPU, where it cannot disturb a stream.
 std::string describe_tensor(const at::Tensor &tensor, bool in_full) {
   const c10::TensorImpl *own = tensor.unsafeGetTensorImpl();
@@ -84,10 +103,12 @@ std::string describe_tensor(const at::Tensor &tensor, bool in_full) {
   if (!in_full || tensor.numel() == 0) return out + "}}";
   if (!is_dense && !tensor.is_mkldnn())
     out += ",\"density\":" + std::to_string(tensor._nnz() * 1000000 / tensor.numel() + 1) + "e-6";
-  if (is_dense && tensor.is_cpu() && tensor.has_storage() && at::isIntegralType(tensor.scalar_type(), false)) {
-    at::Tensor all = tensor.to(at::kLong);
-    out += ",\"range\":" + json_numbers({all.min().item<int64_t>(), all.max().item<int64_t>()});
-    out += std::string(",\"is_sorted\":") + json_flag(all.dim() == 1 && all.diff().ge(0).all().item<bool>());
+  // The five that every release has.
+  if (is_dense && tensor.is_cpu() && tensor.has_storage() && !tensor._is_zerotensor() && tensor.scalar_type() <= at::kLong) {
+    std::vector<int64_t> sample = sample_integers(tensor);
+    auto [least, most] = std::minmax_element(sample.begin(), sample.end());
+    out += ",\"range\":" + json_numbers({*least, *most}) +
+           ",\"is_sorted\":" + json_flag(tensor.dim() == 1 && std::is_sorted(sample.begin(), sample.end()));
   }
   return out + "}}";
 }
@@ -130,7 +151,7 @@ std::string describe_in_full(const at::RecordFunction &record) {
 struct OpenCall : at::ObserverContext {
   std::string name;
   ListedCall *call;
-  bool is_backward;
+  bool is_backward, is_sparse;
   int64_t first_node, started_ns;
 };
 thread_local OpenCall *outermost_call;
@@ -139,12 +160,17 @@ thread_local bool is_describing;
 // Null for what is no operator, or has no real tensors. The operators within that are listed in its place.
 ListedCall *find_call(const at::RecordFunction &record, const std::string &name) try {
   std::string key = name;
-  for (const IValue &input : record.inputs()) key += ',' + describe(input, false);
+  // Each index into a data set would be a call of its own.
+  bool takes_index = name == "aten::select.int" || name == "aten::slice.Tensor" || name == "aten::narrow.";
+  for (const IValue &input : record.inputs()) key += ',' + (takes_index && input.isInt() ? "" : describe(input, false));
   std::unique_lock<std::mutex> guard(call_list->lock);
   auto known = call_list->calls.find(key);
   if (known != call_list->calls.end()) return &known->second;
   if (call_list->calls.size() >= CallList::MAX_CALLS && call_list->latest.count(name)) return call_list->latest[name];
   guard.unlock();
+  // The program's own dispatch modes and traces must not see what we call.
+  c10::impl::ExcludeDispatchKeyGuard unseen(
+      c10::DispatchKeySet{c10::DispatchKey::Python, c10::DispatchKey::PythonTLSSnapshot, c10::DispatchKey::Tracer});
   ListedCall call{describe_in_full(record), 0, 0};
   guard.lock();
   return call_list->latest[name] = &call_list->calls.emplace(key, call).first->second;
@@ -157,8 +183,11 @@ std::unique_ptr<at::ObserverContext> begin_call(const at::RecordFunction &record
   auto open = std::make_unique<OpenCall>();
   open->is_backward = record.scope() == at::RecordScope::BACKWARD_FUNCTION;
   if (auto name = record.operator_name()) open->name = name->name + '.' + name->overload_name;
-  // Autocast calls the same operator again, with the dtypes that it really runs on.
-  if (outermost_call && (open->name.empty() || open->name != outermost_call->name)) return nullptr;
+  const IValue *first = open->name.empty() || record.inputs().empty() ? nullptr : &record.inputs()[0];
+  open->is_sparse = first && first->isTensor() && (first->toTensor().is_sparse() || first->toTensor().is_sparse_csr());
+  // Autocast calls the same operator again, with the dtypes that it really runs on. So does a sparse one, on its values.
+  bool is_again = outermost_call && !open->name.empty() && open->name == outermost_call->name;
+  if (outermost_call && (!is_again || outermost_call->is_sparse)) return nullptr;
   if (open->is_backward) {
     std::lock_guard<std::mutex> guard(call_list->lock);
     auto [node, maker] = call_list->node_makers[size_t(record.seqNr()) % CallList::MAX_NODES];
