@@ -61,6 +61,7 @@ def sweep(torchleak: Path, folder: Path, base: str, new: str) -> dict[str, Any]:
     if not (out / "sweep.json").exists():
         # The tables have no improvements, so no time goes to confirming them.
         flags = ["--torch", base, "--torch", new, "--device", "cpu", "--budget", "1s"]
+        flags += ["--threshold", "100%"]
         subprocess.run([torchleak, "sweep", *flags, "--out", out], stdout=subprocess.DEVNULL)
     return json.loads((out / "sweep.json").read_text())
 

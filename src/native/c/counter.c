@@ -399,6 +399,11 @@ int tl_counts_heap(void) {
   int has_own_new = !IS_OURS(_Znwm) || !IS_OURS(_ZdlPv);
   uint32_t site = __atomic_exchange_n(&current_site, TL_NO_LINE, __ATOMIC_RELAXED);
   int64_t before = own.live[TL_HEAP];
+  // Alone at first: if a stub leads to another allocator, that must not be given a block from our calloc.
+  void *first = malloc(BYTES);
+  int has_come_here = own.live[TL_HEAP] - before == BYTES;
+  free(first);
+  if (!has_come_here) return STORE(current_site, site), 0;
   void *blocks[BLOCKS] = {(has_own_new ? malloc : _Znwm)(BYTES), calloc(1, BYTES), realloc(malloc(1), BYTES),
                           aligned_alloc(8, BYTES)};
   int64_t counted = own.live[TL_HEAP] - before;
