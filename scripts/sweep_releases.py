@@ -27,7 +27,8 @@ ROWS = [
 ]
 PAIRS = [pair for row in ROWS for pair in pairwise(row.split())]
 NEWEST = PAIRS[-1][1]
-METRICS = ["time", "peak", "leak", "output", "runs"]
+# Other outputs are not counted, since so many of them are fixes.
+METRICS = ["time", "peak", "leak", "runs"]
 WORST = 20
 THRESHOLD = 1.5
 # The fastest of so many processes counts.
@@ -121,7 +122,7 @@ def main() -> None:
     arguments = parser.parse_args()
     torchleak, everything = arguments.torchleak.resolve(), []
 
-    print(row("Builds", "Operators", *METRICS), row(*["---"] * 7), sep="\n")
+    print(row("Builds", "Operators", *METRICS), row(*["---"] * (2 + len(METRICS))), sep="\n")
     for base, new in PAIRS:
         result = sweep(torchleak, arguments.folder.resolve(), base, new)
         counts = [sum(one["metric"] == metric for one in result["findings"]) for metric in METRICS]

@@ -111,8 +111,8 @@ pub struct Screen {
 pub enum Disturbance {
     /// Another seed after `setup`.
     Seed,
-    /// Other bytes in memory that nothing has written to.
-    Memory,
+    /// This byte in all memory that nothing has written to.
+    Memory(u8),
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

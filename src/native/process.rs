@@ -82,7 +82,7 @@ pub fn monotonic_seconds() -> f64 {
 }
 
 /// Has glibc's malloc fill each new block, so that code which reads one before writing to it gets other values.
-pub fn scribble_on_new_blocks(is_on: bool) {
-    // SAFETY: it only sets one of malloc's parameters.
-    unsafe { libc::mallopt(libc::M_PERTURB, if is_on { 0xb5 } else { 0 }) };
+pub fn fill_new_blocks(byte: Option<u8>) {
+    // SAFETY: it only sets one of malloc's parameters, which is the complement of the byte, or 0 for none.
+    unsafe { libc::mallopt(libc::M_PERTURB, byte.map_or(0, |byte| (!byte).into())) };
 }

@@ -38,7 +38,11 @@ pub fn serve(mut timer: Timer, is_on_gpu: bool, driver: &mut Driver) -> Result<(
     let mut screener = Screener { timer, counter, is_on_gpu };
     while let Some(request) = receive() {
         let Request::Screen(screen) = request else { Err(anyhow!("this worker can only screen"))? };
-        process::scribble_on_new_blocks(screen.disturbance == Some(Disturbance::Memory));
+        process::fill_new_blocks(if let Some(Disturbance::Memory(byte)) = screen.disturbance {
+            Some(byte)
+        } else {
+            None
+        });
         let screened = screener.screen(&screen);
         screener.timer.session.drop_variables();
         driver.send(&Reply::Screened(screened));

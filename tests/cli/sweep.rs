@@ -55,7 +55,7 @@ fn one_build_lists_its_leaks_as_scenarios_and_says_what_was_not_run() {
 
 #[test]
 fn a_build_against_itself_reports_nothing_though_results_are_random_or_unset() {
-    let found = sweep(&Sandbox::new(), "empty rand_like sort mm _foreach_neg_", &TWICE).exits(0).json();
+    let found = sweep(&Sandbox::new(), "empty_permuted rand_like sort mm _foreach_neg_", &TWICE).exits(0).json();
     let lists = json!([found["findings"], found["improvements"], found["known"], found["operators"]["run"]]);
     assert_eq!(lists, json!([[], [], [], 5]));
 }

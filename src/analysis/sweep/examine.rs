@@ -49,6 +49,9 @@ impl Bench<'_> {
     /// Decides whether the new result is worse, better or excused. False if it is no real difference.
     pub(super) fn judge_output(&mut self, suspect: &mut Suspect) -> Result<bool, Stop> {
         let (trial, tolerance) = (&suspect.trial, suspect.tolerance);
+        if RECIPES.is_uninitialised(trial.label.name()) {
+            return Ok(false);
+        }
         let plain = Screen { blocks: BLOCKS, ..trial.screen() };
         let disturbed = |disturbance| Screen { disturbance: Some(disturbance), ..plain.clone() };
         let Some([base, new]) = self.results(&plain)? else { return Ok(false) };
@@ -62,7 +65,10 @@ impl Bench<'_> {
             let again = self.screeners[0].screen(disturbed(disturbance))?;
             Ok::<_, Stop>(again.is_ok_and(|again| distance(&base, &again.result) > tolerance))
         };
-        if distance(&base, &new) <= tolerance || depends_on(Disturbance::Memory)? {
+        if distance(&base, &new) <= tolerance
+            || depends_on(Disturbance::Memory(0))?
+            || depends_on(Disturbance::Memory(0x4a))?
+        {
             return Ok(false);
         }
         if depends_on(Disturbance::Seed)? {

@@ -32,6 +32,7 @@ type Table = IndexMap<Names, Choices>;
 #[serde(deny_unknown_fields)]
 pub struct Recipes {
     pub tensors: Vec<String>,
+    uninitialised: Names,
     parameters: Table,
     operators: IndexMap<Names, Table>,
     known: Vec<Known>,
@@ -88,6 +89,10 @@ impl Recipes {
 
     pub fn by_name(&'static self, parameter: &Parameter) -> Vec<&'static str> {
         fitting(&self.parameters, parameter)
+    }
+
+    pub fn is_uninitialised(&self, op: &str) -> bool {
+        self.uninitialised.has(op)
     }
 
     /// Why this operator may give other values in another release.
