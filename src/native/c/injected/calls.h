@@ -7,6 +7,7 @@
 #include <ATen/core/function_schema.h>
 #include <c10/core/DynamicCast.h>
 #include <pthread.h>
+#include <unistd.h>
 
 #include <cstdlib>
 #include <fstream>
