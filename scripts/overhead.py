@@ -13,12 +13,13 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from overhead_parts import runs, steps, table, whole
+from overhead_parts import native, runs, steps, table, whole
 
 # Each part, and the sets of fresh processes that it takes.
 PARTS: dict[str, tuple[Callable[[str, str, int], list[table.Row]], int]] = {
     "short-programs": (partial(whole.whole_runs, 5), 1),
     "long-programs": (partial(whole.whole_runs, 30), 1),
+    "native-programs": (native.whole_runs, 3),
     "passes": (steps.passes, 9),
     "peers": (steps.peers, 3),
     "verdict": (runs.verdict, 5),

@@ -52,6 +52,9 @@ pub struct Watch {
     max_time: Option<Duration>,
     #[command(flatten)]
     accepted: AcceptedFlag,
+    /// For a client's `assert_no_leak`: has the test repeat its step until the verdict is settled, for at most this long
+    #[arg(long, value_name = "DURATION", value_parser = duration, hide = true, conflicts_with_all = ["pid", "from_outside"])]
+    until_settled: Option<Duration>,
     /// Load nothing into the program, and read only `resident` and `device_driver`
     #[arg(long)]
     from_outside: bool,
@@ -74,6 +77,7 @@ impl Watch {
             max_growth_bytes: self.max_growth.map(|bytes| bytes as f64),
             max_time_seconds: self.max_time.map(|time| time.as_secs_f64()),
         };
+        self.until_settled.inspect(|budget| watcher.repeat_until_settled(*budget));
         let source = Source { path: name.clone(), name, text };
         let machine = Machine::describe()?;
         let text = ScenarioText { title: None, source: source.clone() };

@@ -44,8 +44,8 @@ impl GpuSummary {
             whole_card_bytes: last(|device| device.whole_card),
             whole_card_growth_bytes: beyond.last().map(|last| last - beyond[beyond.len() / 2]),
             peak_allocated_bytes: devices().map(|device| device.peak_allocated).max().filter(|_| has_allocator),
-            inactive_split_bytes: of_allocator(|device| Some(device.inactive_split)),
-            retries: of_allocator(|device| Some(device.retries)),
+            inactive_split_bytes: of_allocator(|device| device.inactive_split),
+            retries: of_allocator(|device| device.retries),
             out_of_memory_at: is_out_of_memory.then_some(facts.iterations),
         })
     }

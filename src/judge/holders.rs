@@ -99,7 +99,7 @@ fn holder(candidate: &HolderCandidate, growth: &[Growth]) -> Option<Holder> {
     let visible_bytes = candidate.visible_and_storage_bytes.and_then(|(visible, storage)| {
         (layer != Layer::Heap && visible * PINNING_FACTOR <= storage.min(bytes)).then_some(visible)
     });
-    let (name, path) = (candidate.name.clone(), candidate.path.clone());
+    let (name, path, stored_in) = (candidate.name.clone(), candidate.path.clone(), candidate.stored_in.clone());
     let kept = |(site, &bytes): (&Growth, &i64)| {
         let share = (bytes as f64 / site.bytes.max(1) as f64).min(1.0);
         (bytes > 0).then_some(Kept { site: site.site, layer: site.layer, bytes, share })
@@ -108,7 +108,20 @@ fn holder(candidate: &HolderCandidate, growth: &[Growth]) -> Option<Holder> {
     let is_hooks = path.split(['.', '[']).any(|part| part.starts_with('_') && part.ends_with("_hooks"));
     let is_out = path.split('[').next() == Some("Out");
     let pattern = candidate.pattern.or(is_hooks.then_some(Pattern::Hooks)).or(is_out.then_some(Pattern::CellOutputs));
-    Some(Holder { name, path, line, layer, bytes, main_site, keeps_history, visible_bytes, kept, bound, pattern })
+    Some(Holder {
+        name,
+        path,
+        line,
+        layer,
+        bytes,
+        main_site,
+        keeps_history,
+        visible_bytes,
+        kept,
+        bound,
+        pattern,
+        stored_in,
+    })
 }
 
 fn is_significant(parts: &[Growth], growth: &[Growth], layer: Layer) -> bool {

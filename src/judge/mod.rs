@@ -16,6 +16,7 @@ mod exit;
 mod explain;
 mod gpu;
 mod holders;
+pub mod length;
 mod peaks;
 mod policy;
 #[cfg(test)]

@@ -26,7 +26,7 @@ impl PeakSummary {
         let mut lines = IndexMap::<_, AtPeak>::new();
         for site in &peak.sites {
             lines
-                .entry((&site.file, site.line))
+                .entry((&site.file, site.line, &site.function))
                 .and_modify(|line| line.bytes += site.bytes)
                 .or_insert_with(|| site.clone());
         }

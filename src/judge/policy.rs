@@ -50,11 +50,18 @@ impl Policy {
         is_judged_without_samples: true,
     };
 
+    /// A test's loop holds nothing but the step in question.
+    const TEST: Policy = Policy { heap_threshold: None, ..Policy::PROGRAM };
+
     /// A log has no sites, so nothing is known of its garbage, caches or late steps.
     pub const LOG: Policy = Policy { is_judged_without_samples: true, ..Policy::SCENARIO };
 
     pub fn of(recording: &Recording) -> &'static Policy {
-        if recording.facts.watched.is_some() { &Policy::PROGRAM } else { &Policy::SCENARIO }
+        match &recording.facts.watched {
+            Some(watched) if watched.is_test => &Policy::TEST,
+            Some(_) => &Policy::PROGRAM,
+            None => &Policy::SCENARIO,
+        }
     }
 }
 

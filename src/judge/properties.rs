@@ -76,6 +76,7 @@ impl Program {
         let (name, kept) = (format!("v{site}"), vec![Kept { site, layer, bytes, share: 1.0 }]);
         let (line, visible_bytes, pattern, keeps_history) = Default::default();
         Holder {
+            stored_in: None,
             path: name.clone(),
             name,
             line,
@@ -99,6 +100,10 @@ impl Program {
         let (teardown_from, last_trial_at, copied_pages, notes, quotes) = Default::default();
         let (axis, state) = (Axis::Optimizer, ProgramState::Exited(0));
         let watched = Watched {
+            language: None,
+            loop_start: None,
+            has_own_allocator: false,
+            is_test: false,
             command: None,
             axis,
             teardown_from,
@@ -130,7 +135,7 @@ impl Program {
                     if line == Line::Fluctuates { i64::from(random.next_u32()) % (100 * rate) } else { rate * done };
                 let (tensor, heap) = if line.layer() == Layer::Heap { (0, bytes) } else { (bytes, 0) };
                 let own = LiveBytes { tensor, heap, device_tensor: 0 };
-                memory.sites.insert(site, SiteName { file: String::new(), line: site.into(), operator: String::new() });
+                memory.sites.insert(site, SiteName { line: site.into(), ..SiteName::default() });
                 memory.site_changes.push((iteration, site, own));
                 live += own;
             }

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use super::explain::Evidence;
 use super::{Assessment, Budget, Decision, Excused, Finding, GpuSummary, PeakSummary, Policy, assess};
 use crate::model::{
-    Axis, Cause, CutShort, Frame, Growth, Holder, Layer, Placement, Point, Status, Step, StepTimes, Trend, Verdict,
-    Version,
+    Axis, Cause, CutShort, Frame, Growth, Holder, Language, Layer, Placement, Point, Release, SiteName, Status, Step,
+    StepTimes, Trend, Verdict, Version,
 };
 use crate::recording::{Ending, ProgramState, Recording};
 use crate::scenario::Expected;
@@ -72,6 +72,7 @@ pub struct HeldBy {
     pub name: String,
     pub path: String,
     pub line: Option<u32>,
+    pub stored_in: Option<Frame>,
     pub layer: Layer,
     pub bytes: i64,
     pub bytes_per_iteration: Option<f64>,
@@ -87,17 +88,33 @@ pub struct TimeLeft {
 pub struct Allocation {
     pub file: String,
     pub line: Option<u32>,
-    /// Not known in a watched program.
+    /// In native code.
+    pub function: Option<String>,
+    /// Not known in a watched Python program.
     pub op: Option<String>,
     /// Innermost first. It ends in the line itself, unless that is in it already.
     pub stack: Vec<Frame>,
+    pub release: Option<Release>,
     pub growth: Growth,
+}
+
+impl Allocation {
+    /// In words, if it has a line or a function.
+    pub fn place(&self) -> Option<String> {
+        let (file, line, function) =
+            (self.file.clone(), self.line.unwrap_or(0), self.function.clone().unwrap_or_default());
+        (line > 0 || !function.is_empty())
+            .then(|| SiteName { file, line, function, operator: String::new() }.in_words())
+    }
 }
 
 pub struct ProgramSummary {
     pub command: String,
     pub state: ProgramState,
     pub processes: usize,
+    pub language: Option<Language>,
+    pub loop_start: Option<String>,
+    pub is_test: bool,
     pub notes: Vec<String>,
 }
 
@@ -156,6 +173,9 @@ impl CaseSummary {
                 command: watched.command.clone().unwrap_or(source.text.clone()),
                 state: watched.state,
                 processes: watched.processes,
+                language: watched.language,
+                loop_start: watched.loop_start.clone(),
+                is_test: watched.is_test,
                 notes: watched.notes.clone(),
             }),
         };
@@ -222,14 +242,15 @@ fn held_by(evidence: &Evidence, growth: &[Growth]) -> Vec<HeldBy> {
         name: block.name.clone(),
         path: block.path.clone(),
         line: None,
+        stored_in: None,
         layer: Layer::Resident,
         bytes: block.touched_bytes,
         bytes_per_iteration: Some(block.bytes_per_iteration),
     });
     let holders = examination.ownership.iter().flat_map(|ownership| &ownership.holders);
     let variables = holders.filter(|holder| !evidence.is_beside_leak(holder)).map(|holder| {
-        let Holder { name, path, line, layer, bytes, .. } = holder.clone();
-        HeldBy { name, path, line, layer, bytes, bytes_per_iteration: evidence.rate_of(holder, growth) }
+        let Holder { name, path, line, stored_in, layer, bytes, .. } = holder.clone();
+        HeldBy { name, path, line, stored_in, layer, bytes, bytes_per_iteration: evidence.rate_of(holder, growth) }
     });
     blocks.chain(variables).collect()
 }
@@ -237,7 +258,10 @@ fn held_by(evidence: &Evidence, growth: &[Growth]) -> Vec<HeldBy> {
 fn objects_caveat(recording: &Recording) -> Option<String> {
     let text = "This Python's objects cannot be counted, as in a free-threaded build or under `-X dev`. They show only in \
                 `resident`, where a small leak is harder to see.";
-    recording.facts.misses_objects.then(|| text.into())
+    let of_allocator = "The program maps memory for itself, as an allocator of its own does. What it keeps there shows only in \
+                        `resident`, where a small leak is harder to see. Tensors are counted all the same.";
+    let has_own_allocator = recording.facts.watched.as_ref().is_some_and(|watched| watched.has_own_allocator);
+    recording.facts.misses_objects.then_some(text).or(has_own_allocator.then_some(of_allocator)).map(Into::into)
 }
 
 fn search_caveat(recording: &Recording) -> Option<String> {
@@ -248,6 +272,7 @@ fn search_caveat(recording: &Recording) -> Option<String> {
         CutShort::Room => "had no room to fork the program",
         CutShort::Interpreter => "can follow only variables in a Python without the GIL",
         CutShort::GpuAllocator => "cannot run with cudaMallocAsync or with caching turned off",
+        CutShort::OwnAllocator => "cannot follow what the program's own allocator gives out",
     };
     Some(format!("The search for the variable that holds the memory {why}, so it may have missed one."))
 }
@@ -259,19 +284,29 @@ fn allocations(recording: &Recording, growth: &[Growth], source: &Source) -> Vec
         let file = if is_watched { site.file.clone() } else { source.file_name() };
         let mut stack = recording.stack(growth.site, growth.layer).to_vec();
         if site.line != 0 && stack.iter().all(|frame| (&frame.file, frame.line) != (&file, site.line)) {
-            stack.push(Frame { file: file.clone(), line: site.line, function: None });
+            stack.push(Frame { file: file.clone(), line: site.line, function: None, library: None });
         }
         Some(Allocation {
             file,
             stack,
             line: (site.line != 0).then_some(site.line),
-            op: (!is_watched).then(|| if site.operator.is_empty() { "python".into() } else { site.operator.clone() }),
+            function: Some(site.function.clone()).filter(|function| !function.is_empty()),
+            op: Some(site.operator.clone()).filter(|op| !op.is_empty()).or((!is_watched).then(|| "python".into())),
+            release: recording.native_site(growth.site, growth.layer).and_then(|native| native.release.clone()),
             growth: *growth,
         })
     };
     let mut allocations: Vec<_> = growth.iter().filter_map(allocation).collect();
-    // Outside Python all is one site, which says nothing.
-    allocations.retain(|_| !is_watched || recording.memory.has_lines());
+    // Where no place is known, all is one site, which says nothing.
+    allocations.retain(|_| !is_watched || recording.memory.has_places());
+    // Of two operators that keep as much, the one whose line keeps more is the better headline.
+    let of_line = |own: &Allocation| {
+        let is_beside = |other: &&Growth| {
+            other.layer == own.growth.layer && recording.memory.are_on_one_line(other.site, own.growth.site)
+        };
+        growth.iter().filter(is_beside).map(|other| other.bytes).sum::<i64>()
+    };
+    allocations.sort_by_cached_key(|own| own.function.is_some().then(|| -of_line(own)));
     allocations.sort_by(|a, b| b.growth.bytes_per_iteration.total_cmp(&a.growth.bytes_per_iteration));
     allocations
 }

@@ -52,6 +52,17 @@ impl Libtorch {
         Ok(Libtorch { name: path.display().to_string(), version, prefix, root, python, packages: Vec::new(), lease })
     }
 
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// Whether the libraries in this folder are its own.
+    pub fn is_in(&self, libraries: &Path) -> bool {
+        let [own, other] =
+            [&self.root.join("lib"), libraries].map(|folder| folder.join("libc10.so").canonicalize().ok());
+        own == other
+    }
+
     pub fn include_folders(&self) -> [PathBuf; 2] {
         let include = self.root.join("include");
         [include.join(API_HEADERS), include]
@@ -181,6 +192,11 @@ fn prefix_and_root_of_interpreter(python: &Path) -> Result<(PathBuf, PathBuf)> {
             folder.display()
         ),
     }
+}
+
+/// Of the libtorch whose libraries are in this folder. It is known only if its headers are there too.
+pub fn version_beside(libraries: &Path) -> Option<Version> {
+    read_version(&libraries.with_file_name("include"))
 }
 
 fn read_version(include: &Path) -> Option<Version> {

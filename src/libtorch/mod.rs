@@ -23,7 +23,7 @@ pub use catalogue::Catalogue;
 pub use download::{official_releases, package_releases, settings_for_uv};
 use install::{Contents, Installable};
 pub use installation::Installation;
-pub use locate::Libtorch;
+pub use locate::{Libtorch, version_beside};
 pub use package::Package;
 pub use release::{Cuda, Flavor, Label, Publisher, Release};
 pub use spec::Spec;

@@ -4,13 +4,17 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use crate::util::units;
 
-/// The first four are those of a watched program, from the last resort to the first choice.
+/// The first six are those of a watched program, from the last resort to the first choice.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Axis {
     /// One tick of `SECONDS_PER_TICK`.
     #[default]
     Clock,
+    /// A turn of a pattern of operators that repeats, in a native program.
+    Operators,
+    /// A backward pass, in a native program.
+    Backward,
     /// A call of the outermost `nn.Module`.
     Module,
     /// An optimizer's step.
@@ -28,9 +32,15 @@ pub enum Axis {
 }
 
 impl Axis {
-    /// In the order in which the agent numbers them.
-    pub const OF_PROGRAMS: [Axis; 4] = [Axis::Clock, Axis::Module, Axis::Optimizer, Axis::Marker];
+    /// In the order in which the counter numbers them. It follows two patterns of operators at once.
+    pub const OF_PROGRAMS: [Axis; 7] =
+        [Axis::Clock, Axis::Module, Axis::Optimizer, Axis::Marker, Axis::Backward, Axis::Operators, Axis::Operators];
     pub const SECONDS_PER_TICK: f64 = 0.01;
+
+    /// A loop has the number of its axis. Where one loop follows another on an axis, the numbers go round again.
+    pub fn of_loop(number: usize) -> Axis {
+        Axis::OF_PROGRAMS[number % Axis::OF_PROGRAMS.len()]
+    }
 
     pub fn is_time(self) -> bool {
         matches!(self, Axis::Clock | Axis::Seconds)

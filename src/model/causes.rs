@@ -74,14 +74,27 @@ pub struct Stack {
     pub layer: Layer,
     /// Innermost first.
     pub frames: Vec<Frame>,
+    /// From a search in Python: where the log has the native stack below those frames, or 0.
+    #[serde(default, skip_serializing)]
+    pub logged: u32,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Frame {
+    /// For native code without debug information, its executable or library.
     pub file: String,
+    /// 0 if it is not known.
+    #[serde(with = "zero_as_null")]
     pub line: u32,
     pub function: Option<String>,
+    /// The executable or the library of native code.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub library: Option<String>,
 }
+
+serde_with::serde_conv!(zero_as_null, u32, |line: &u32| Some(*line).filter(|line| *line > 0), |line: Option<u32>| {
+    Ok::<_, std::convert::Infallible>(line.unwrap_or(0))
+});
 
 /// An experiment on the nodes of autograd's graph that outlive every variable. Each step takes something from them.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Bound, Kept, Layer, LostGraph, Pattern, Preallocated, Site, Stack};
+use super::{Bound, Frame, Kept, Layer, LostGraph, NativeSite, Pattern, Preallocated, Site, Stack, Variable};
 
 /// What one site gained in one layer over the run.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,6 +54,11 @@ pub struct Examination {
     pub trimmed_at: Option<u64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stacks: Vec<Stack>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub native_sites: Vec<NativeSite>,
+    /// In a native program: nodes of autograd's graph are among what grows.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub graph_grows: bool,
     /// Those whose pages are being touched.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub preallocated: Vec<Preallocated>,
@@ -91,6 +96,8 @@ pub enum CutShort {
     Interpreter,
     /// The libtorch engine frees in a fork, and this GPU allocator would call CUDA to free.
     GpuAllocator,
+    /// A native program keeps some of its containers in memory that malloc did not give out.
+    OwnAllocator,
 }
 
 /// What an operator does to autograd's graph.
@@ -138,6 +145,9 @@ pub struct Holder {
     pub bound: Option<Bound>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pattern: Option<Pattern>,
+    /// In a native program: the user's frame that allocated its container's storage.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stored_in: Option<Frame>,
 }
 
 /// What the driver sends with a holder search, so that it can prune. `judge/holders.rs` has the values.
@@ -184,6 +194,7 @@ pub struct HolderWeights {
     pub registries: Vec<i64>,
     /// In reference cycles that nothing else refers to.
     pub garbage: Vec<i64>,
+    pub graph_grows: bool,
     pub cut_short: Option<CutShort>,
 }
 
@@ -208,6 +219,9 @@ pub struct HolderCandidate {
     pub is_elsewhere: bool,
     /// From the agent: the `id` of its object, then of each owner up to the variable.
     pub ids: Vec<u64>,
+    /// From a native program. The driver turns it into `name`, `path`, `line` and `stored_in`.
+    pub variable: Option<Variable>,
+    pub stored_in: Option<Frame>,
 }
 
 /// Changes across whole processes.

@@ -8,6 +8,7 @@ mod exit;
 mod growth;
 mod layer;
 mod metric;
+mod native;
 mod output;
 mod sample;
 mod stop;
@@ -26,6 +27,7 @@ pub use growth::{
 };
 pub use layer::Layer;
 pub use metric::{Budgets, Metric};
+pub use native::{Address, Freed, Language, NativeSite, Release, Variable};
 pub use output::{Output, Outputs, PRINTED, RESULT, Role, Tolerance, Values};
 pub use sample::{AtPeak, DeviceSample, LiveBytes, Peak, Sample, Site, SiteName};
 pub use stop::{Cause, Status, Stop};

@@ -38,6 +38,15 @@ impl std::ops::AddAssign for LiveBytes {
     }
 }
 
+impl std::ops::Sub for LiveBytes {
+    type Output = LiveBytes;
+
+    fn sub(self, other: LiveBytes) -> LiveBytes {
+        let device_tensor = self.device_tensor - other.device_tensor;
+        LiveBytes { tensor: self.tensor - other.tensor, heap: self.heap - other.heap, device_tensor }
+    }
+}
+
 /// The state at the end of one iteration.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Sample {
@@ -80,6 +89,8 @@ pub struct AtPeak {
     pub file: String,
     pub line: u32,
     pub operator: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub function: String,
     pub code: Option<String>,
     pub layer: Layer,
     pub bytes: i64,
@@ -94,16 +105,33 @@ pub struct DeviceSample {
     /// Where NVML cannot tell this process from the others. It is no layer, since it may be a neighbour's.
     pub whole_card: Option<i64>,
     pub peak_allocated: i64,
-    pub inactive_split: i64,
-    pub retries: i64,
+    /// These two are not known in a native program.
+    pub inactive_split: Option<i64>,
+    pub retries: Option<i64>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct SiteName {
-    /// Empty for the scenario's own.
+    /// Empty for the scenario's own. For native code without debug information, its executable or library.
     pub file: String,
-    /// 0 if no line was running.
+    /// 0 if no line was running, or none is known.
     pub line: u32,
     /// Empty for the scenario's own lists, dicts and objects.
     pub operator: String,
+    /// Empty but for native code that has symbols.
+    pub function: String,
+}
+
+impl SiteName {
+    /// Such as "line 3", "line 3 of train.py", or "`forward` on line 3 of net.cpp".
+    pub fn in_words(&self) -> String {
+        let of_file = if self.file.is_empty() { String::new() } else { format!(" of {}", self.file) };
+        match (self.function.as_str(), self.line) {
+            ("", 0) if self.file.is_empty() => "no source line".into(),
+            ("", 0) => format!("a function{of_file} that has no symbol"),
+            ("", line) => format!("line {line}{of_file}"),
+            (function, 0) => format!("`{function}` in {}", self.file),
+            (function, line) => format!("`{function}` on line {line}{of_file}"),
+        }
+    }
 }

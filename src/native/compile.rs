@@ -117,7 +117,7 @@ pub(super) struct Recipe<'a> {
 impl Recipe<'_> {
     pub fn counter_flags<'a>(own: impl IntoIterator<Item = &'a str>) -> Vec<OsString> {
         let flags = ["-O2", "-fno-builtin", "-fno-semantic-interposition", "-x", "c"].into_iter().chain(own);
-        flags.chain(["-Wl,--as-needed", "-ldl"]).map(Into::into).collect()
+        flags.chain(["-pthread", "-static-libgcc", "-Wl,--as-needed", "-ldl"]).map(Into::into).collect()
     }
 
     pub fn flags_against(torch: &Libtorch, own: &[&str]) -> Vec<OsString> {

@@ -33,7 +33,7 @@ impl Injected {
         let recipe = Recipe {
             what: "the malloc counter".into(),
             sources: &[OUR_SOURCES, INJECTED_SOURCES, AGENT, SHARED],
-            libraries: vec![(COUNTER, Recipe::counter_flags(["injected/counter.c", "-pthread"]))],
+            libraries: vec![(COUNTER, Recipe::counter_flags(["injected/counter.c"]))],
             torch: None,
         };
         Ok(Injected { folder: recipe.build(cache)? })

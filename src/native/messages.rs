@@ -219,27 +219,26 @@ pub enum RingEntry {
         site: Site,
         live: LiveBytes,
     },
+    /// A new loop takes over the axis that its number stands for. It begins at the site of this file.
+    Loop(usize, i64),
+    /// The program has gone on to other operators.
+    LoopEnd(usize),
 }
 
 const NOT_SAMPLED: i64 = -1;
 /// In place of a site, which starts at 1.
 const SAMPLE_TAG: i64 = 0;
 const DEVICE_TAG: i64 = -1;
+const LOOP_TAG: i64 = -2;
+const LOOP_END_TAG: i64 = -3;
 
 /// `c/samples.h` writes all other records.
 impl From<DeviceSample> for Record {
     fn from(sample: DeviceSample) -> Record {
-        let [driver, whole_card] = [sample.driver, sample.whole_card].map(|bytes| bytes.unwrap_or(NOT_SAMPLED));
-        [
-            DEVICE_TAG,
-            sample.reserved,
-            driver,
-            whole_card,
-            sample.peak_allocated,
-            sample.inactive_split,
-            sample.retries,
-            0,
-        ]
+        let [driver, whole_card, inactive_split, retries] =
+            [sample.driver, sample.whole_card, sample.inactive_split, sample.retries]
+                .map(|own| own.unwrap_or(NOT_SAMPLED));
+        [DEVICE_TAG, sample.reserved, driver, whole_card, sample.peak_allocated, inactive_split, retries, 0]
     }
 }
 
@@ -247,7 +246,8 @@ impl From<Record> for RingEntry {
     fn from(record: Record) -> RingEntry {
         let sampled = |bytes: i64| (bytes != NOT_SAMPLED).then_some(bytes);
         if let [DEVICE_TAG, reserved, driver, whole_card, peak_allocated, inactive_split, retries, _] = record {
-            let (driver, whole_card) = (sampled(driver), sampled(whole_card));
+            let [driver, whole_card, inactive_split, retries] =
+                [driver, whole_card, inactive_split, retries].map(sampled);
             return RingEntry::Device(DeviceSample {
                 reserved,
                 driver,
@@ -256,6 +256,11 @@ impl From<Record> for RingEntry {
                 inactive_split,
                 retries,
             });
+        }
+        match record {
+            [LOOP_TAG, number, file, ..] => return RingEntry::Loop(number as usize, file),
+            [LOOP_END_TAG, number, ..] => return RingEntry::LoopEnd(number as usize),
+            _ => {}
         }
         let [site, iteration, tensor, heap, device_tensor, step_peak, resident, seconds] = record;
         let (iteration, live) = (iteration as u64, LiveBytes { tensor, heap, device_tensor });
@@ -294,6 +299,8 @@ mod tests {
             ("SAMPLE_SECONDS", sample.seconds.to_bits() as i64),
             ("SAMPLE_TAG", SAMPLE_TAG),
             ("DEVICE_TAG", DEVICE_TAG),
+            ("LOOP_TAG", LOOP_TAG),
+            ("LOOP_END_TAG", LOOP_END_TAG),
             ("NOT_SAMPLED", NOT_SAMPLED),
         ];
         assert_c_agrees("counter.c", facts);

@@ -19,7 +19,9 @@ pub mod process;
 pub mod process_group;
 pub mod ring;
 pub mod shared_counters;
+pub mod stack_log;
 mod stubs;
+pub mod symbols;
 pub mod wire;
 
 use std::path::{Path, PathBuf};

@@ -11,8 +11,9 @@ use std::time::Duration;
 
 use memmap2::{MmapOptions, MmapRaw};
 
-use crate::model::{Layer, Site};
+use crate::model::{Axis, Layer, Site};
 
+pub const AXES: usize = Axis::OF_PROGRAMS.len();
 pub const RECORD_WORDS: usize = 8;
 pub type Record = [i64; RECORD_WORDS];
 
@@ -39,14 +40,14 @@ struct SharedPeak {
     bytes: AtomicI64,
     next_copy: AtomicI64,
     site_count: AtomicI64,
-    iterations: [AtomicI64; 4],
+    iterations: [AtomicI64; AXES],
     by_site: [[AtomicI64; 3]; 1 << Site::BITS],
 }
 
 pub struct RawPeak {
     pub bytes: i64,
     /// Those that had ended on each axis.
-    pub iterations: [u64; 4],
+    pub iterations: [u64; AXES],
     /// Largest first.
     pub sites: Vec<(Site, Layer, i64)>,
 }

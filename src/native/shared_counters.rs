@@ -7,14 +7,13 @@ use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 
 use memmap2::{MmapOptions, MmapRaw, UncheckedAdvice};
 
-use super::ring::{RawPeak, Record, Ring};
+use super::ring::{AXES, RawPeak, Record, Ring};
 use crate::model::{CutShort, LiveBytes, SearchBounds, Site};
 
 const SLOTS: usize = 512;
 const HEAD_BYTES: usize = 1 << 16;
 const SLOT_BYTES: usize = 10 << 20;
 const SITES: usize = 1 << 16;
-const AXES: usize = 4;
 /// A record's iteration has its axis in the bits from this one up.
 pub const AXIS_SHIFT: u32 = 56;
 /// An axis with fewer iterations loses to a less reliable one that has this many.
@@ -25,6 +24,10 @@ const LACKED_ROOM_TO_SEARCH: i64 = 2;
 pub const COUNTS_TENSORS: i64 = 4;
 const MISSED_TURN_TO_SEARCH: i64 = 8;
 pub const MISSES_OBJECTS: i64 = 16;
+pub const IS_NATIVE: i64 = 32;
+pub const HAS_OWN_ALLOCATOR: i64 = 64;
+/// A loop that is known only by its pattern of operators needs so many samples to be preferred to one inside it.
+pub const MIN_PATTERN_SAMPLES: usize = 24;
 
 /// Why a search that was due did not start, by the `capabilities` of one slot or of several.
 pub fn why_not_searched(capabilities: i64) -> Option<CutShort> {
@@ -40,6 +43,7 @@ struct Head {
     searched: AtomicI64,
     is_forking: AtomicI64,
     searched_pace: AtomicI64,
+    iterations_wanted: AtomicI64,
     /// Each has the bits of a double.
     bounds: [AtomicU64; 5],
     owners: [AtomicI64; SLOTS],
@@ -102,6 +106,11 @@ impl SharedCounters {
         self.head().spare_bytes.store(bytes as i64, Ordering::Relaxed);
     }
 
+    /// A test repeats its step up to this number, and then waits for another. With `None` it stops.
+    pub fn want_iterations(&self, iterations: Option<u64>) {
+        self.head().iterations_wanted.store(iterations.map_or(-1, |count| count as i64), Ordering::Relaxed);
+    }
+
     /// The fork of the latest holder search, which may have ended.
     pub fn searcher(&self) -> Option<u32> {
         Some(self.head().searcher.load(Ordering::Relaxed) as u32).filter(|pid| *pid != 0)
@@ -143,6 +152,13 @@ impl SharedCounters {
 pub struct Place {
     pub file: i64,
     pub line: u32,
+}
+
+impl Place {
+    /// In a native program a place is a stack, which is known by where it is in the log.
+    pub fn stack(self) -> Option<u32> {
+        u32::try_from(self.file.checked_neg()?).ok().filter(|at| *at > 0)
+    }
 }
 
 pub struct Slot {
@@ -225,12 +241,13 @@ mod tests {
 
     #[test]
     fn c_has_the_same_layout() {
-        let head = same_fields!("struct head", Head: claims, spare_bytes, searcher, searched, is_forking, searched_pace, bounds, owners);
+        let head = same_fields!("struct head", Head: claims, spare_bytes, searcher, searched, is_forking, searched_pace, iterations_wanted, bounds, owners);
         let lane = same_fields!("struct lane", Lane: has_allocated, live, by_site);
         // The ring follows these in C.
         let [_, slot @ ..] = same_fields!(
             "struct slot", SlotFields: claim, capabilities, wants_check, site_count, search_microseconds, iterations, names, counts
         );
+        let number_of = |axis| Axis::OF_PROGRAMS.iter().position(|own| *own == axis).unwrap();
         let numbers = [
             ("offsetof(struct slot, ring)", RING_OFFSET),
             ("offsetof(struct site_name, line)", 8),
@@ -238,8 +255,13 @@ mod tests {
             ("HEAD_BYTES", HEAD_BYTES),
             ("SLOT_BYTES", SLOT_BYTES),
             ("AXIS_SHIFT", AXIS_SHIFT as usize),
-            ("CLOCK_AXIS", Axis::Clock as usize),
-            ("MARKER_AXIS", Axis::Marker as usize),
+            ("CLOCK_AXIS", number_of(Axis::Clock)),
+            ("MARKER_AXIS", number_of(Axis::Marker)),
+            ("BACKWARD_AXIS", number_of(Axis::Backward)),
+            ("PATTERN_AXIS", number_of(Axis::Operators)),
+            ("MIN_PATTERN_SAMPLES", MIN_PATTERN_SAMPLES),
+            ("TL_IS_NATIVE", IS_NATIVE as usize),
+            ("TL_HAS_OWN_ALLOCATOR", HAS_OWN_ALLOCATOR as usize),
             ("TICKS_PER_SECOND", (1.0 / Axis::SECONDS_PER_TICK) as usize),
             ("MIN_LOOP_ITERATIONS", MIN_LOOP_ITERATIONS as usize),
             ("TL_COUNTS_HEAP", COUNTS_HEAP as usize),

@@ -81,8 +81,8 @@ impl MemoryRow {
             driver: self.device_driver_bytes,
             whole_card: self.whole_card,
             peak_allocated: self.allocator_peak?,
-            inactive_split: self.allocator_inactive_split?,
-            retries: self.allocator_retries?,
+            inactive_split: self.allocator_inactive_split,
+            retries: self.allocator_retries,
         })
     }
 }
@@ -91,7 +91,7 @@ impl DeviceSample {
     /// In the order of `GPU_COLUMNS`.
     fn cells(self, has_allocator: bool) -> [Option<i64>; 6] {
         let DeviceSample { reserved, driver, whole_card, peak_allocated, inactive_split, retries } = self;
-        let all = [Some(reserved), driver, whole_card, Some(peak_allocated), Some(inactive_split), Some(retries)];
+        let all = [Some(reserved), driver, whole_card, Some(peak_allocated), inactive_split, retries];
         if has_allocator { all } else { [None, driver, None, None, None, None] }
     }
 }
@@ -107,6 +107,8 @@ struct SiteRow {
     device_tensor_bytes: i64,
     #[serde(default)]
     file: String,
+    #[serde(default)]
+    function: String,
 }
 
 fn read_csv<R: DeserializeOwned>(path: &Path) -> Result<Vec<R>> {
@@ -223,11 +225,20 @@ impl Memory {
 
         let row = |&(iteration, site, live): &(u64, Site, LiveBytes)| {
             let name = self.sites.get(&site)?;
-            let (operator, file) = (inert(&name.operator), inert(&name.file));
-            Some((iteration, site, name.line, operator, live.tensor, live.heap, live.device_tensor, file))
+            let [operator, file, function] = [&name.operator, &name.file, &name.function].map(|text| inert(text));
+            Some((iteration, site, name.line, operator, live.tensor, live.heap, live.device_tensor, file, function))
         };
-        let header =
-            ["iteration", "site", "line", "operator", "tensor_bytes", "heap_bytes", "device_tensor_bytes", "file"];
+        let header = [
+            "iteration",
+            "site",
+            "line",
+            "operator",
+            "tensor_bytes",
+            "heap_bytes",
+            "device_tensor_bytes",
+            "file",
+            "function",
+        ];
         write_csv(&folder.join(SITES), &header, self.site_changes.iter().filter_map(row))
     }
 
@@ -252,7 +263,10 @@ impl Memory {
         for row in read_csv::<SiteRow>(&folder.join(SITES))? {
             let live =
                 LiveBytes { tensor: row.tensor_bytes, heap: row.heap_bytes, device_tensor: row.device_tensor_bytes };
-            memory.sites.insert(row.site, SiteName { file: row.file, line: row.line, operator: row.operator });
+            memory.sites.insert(
+                row.site,
+                SiteName { file: row.file, line: row.line, operator: row.operator, function: row.function },
+            );
             memory.site_changes.push((row.iteration, row.site, live));
         }
         Ok(memory)

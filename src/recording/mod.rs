@@ -27,8 +27,8 @@ pub use shard::{Gap, Shard, Share, gaps};
 pub use watched::{ProgramState, Watched};
 
 use crate::model::{
-    AfterExit, Axis, Batch, Budgets, Examination, Growth, KernelTime, Layer, LiveBytes, Outputs, Peak, Placement,
-    Point, Sample, Scope, Site, SiteName, StatementTime, StepTimes, Stop, Version,
+    AfterExit, Axis, Batch, Budgets, Examination, Growth, KernelTime, Language, Layer, LiveBytes, Outputs, Peak,
+    Placement, Point, Sample, Scope, Site, SiteName, StatementTime, StepTimes, Stop, Version,
 };
 use crate::scenario::{Engine, Expected};
 use crate::util::statistics::median;
@@ -67,7 +67,8 @@ impl Recording {
 
     /// Whether the host's live layers hold all that the process has in use.
     pub fn counts_whole_heap(&self) -> bool {
-        !self.facts.misses_objects && !self.memory.uncounted.contains(&Layer::Heap)
+        let has_own_allocator = self.facts.watched.as_ref().is_some_and(|watched| watched.has_own_allocator);
+        !self.facts.misses_objects && !has_own_allocator && !self.memory.uncounted.contains(&Layer::Heap)
     }
 
     pub fn curves(&self) -> Curves {
@@ -151,6 +152,11 @@ impl Facts {
         self.watched.as_ref().map_or(Axis::Iterations, |watched| watched.axis)
     }
 
+    /// Of a native program.
+    pub fn language(&self) -> Option<Language> {
+        self.watched.as_ref()?.language
+    }
+
     /// A batch's mean keeps the cost of what only some steps do, and the median drops a batch that was interrupted.
     pub fn seconds_per_iteration(&self) -> Option<f64> {
         (!self.batches.is_empty()).then(|| median(self.batches.iter().map(|batch| batch.seconds_per_iteration)))
@@ -193,6 +199,17 @@ impl Memory {
 
     pub fn has_lines(&self) -> bool {
         self.sites.values().any(|site| site.line != 0)
+    }
+
+    /// Without debug information, a function stands for its lines.
+    pub fn are_on_one_line(&self, a: Site, b: Site) -> bool {
+        let [a, b] = [a, b].map(|site| self.sites.get(&site).map(|name| (&name.file, name.line, &name.function)));
+        a == b
+    }
+
+    /// Whether any site is more than the one for all that has no place.
+    pub fn has_places(&self) -> bool {
+        self.sites.values().any(|site| site.line != 0 || !site.file.is_empty())
     }
 
     pub fn curves(&self, device: Placement) -> Curves {

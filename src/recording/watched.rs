@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::model::{Axis, CopiedPages, Site};
+use crate::model::{Axis, CopiedPages, Language, Site};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Watched {
@@ -13,6 +13,18 @@ pub struct Watched {
     pub command: Option<String>,
     #[serde(rename = "pace")]
     pub axis: Axis,
+    /// `None` for Python, and where nothing was loaded into it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub language: Option<Language>,
+    /// Where each turn of a pattern of operators begins, in words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub loop_start: Option<String>,
+    /// It maps memory for itself, and so has more in use than `heap` counts.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_own_allocator: bool,
+    /// It is a test that repeated one step, and nothing else, until the verdict was settled.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_test: bool,
     /// The tick from which samples were dropped, since the program was exiting.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub teardown_from: Option<u64>,

@@ -29,24 +29,25 @@ fn of_case(case: &CaseSummary) -> Value {
     let (memory, decision, axis) = (&case.memory, &case.memory.decision, case.axis);
     let place = |at: f64| if axis.is_time() { json!(at * axis.step()) } else { json!(at as u64) };
     let count = |iterations: u64| (!axis.is_time()).then_some(iterations);
-    let allocation = |Allocation { file, line, op, stack, growth }: &Allocation| {
+    let allocation = |Allocation { file, line, function, op, stack, release, growth }: &Allocation| {
         json!({
-            "file": file, "line": line, "op": op, "stack": stack, "layer": growth.layer,
+            "file": file, "line": line, "function": function, "op": op, "stack": stack, "freed": release, "layer": growth.layer,
             format!("bytes_per_{}", axis.unit()): axis.per_unit(growth.bytes_per_iteration), "bytes": growth.bytes,
         })
     };
     let holders = memory.held_by.iter().map(|holder| {
         json!({
             "name": holder.name, "path": holder.path, "line": holder.line, "layer": holder.layer, "bytes": holder.bytes,
+            "stored_in": holder.stored_in,
             format!("bytes_per_{}", axis.unit()): holder.bytes_per_iteration.map(|rate| axis.per_unit(rate)),
         })
     });
     let peak = |is_on_device: bool| {
         let found = memory.peaks.iter().find(|found| found.peak.is_on_device == is_on_device)?;
-        let at_peak = |AtPeak { file, line, operator, layer, bytes, .. }: &AtPeak| {
+        let at_peak = |AtPeak { file, line, operator, function, layer, bytes, .. }: &AtPeak| {
             let file = if case.program.is_some() { file } else { &case.file_name };
-            let op = Some(operator).filter(|operator| !operator.is_empty());
-            json!({"file": file, "line": Some(line).filter(|line| **line != 0), "op": op, "layer": layer, "bytes": bytes})
+            let [op, function] = [operator, function].map(|name| Some(name).filter(|name| !name.is_empty()));
+            json!({"file": file, "line": Some(line).filter(|line| **line != 0), "function": function, "op": op, "layer": layer, "bytes": bytes})
         };
         let lines = Value::from_iter(found.lines.iter().map(at_peak));
         Some(json!({"bytes": found.peak.bytes, axis.unit(): place(found.peak.iteration as f64), "allocated_at": lines}))
@@ -96,7 +97,7 @@ fn of_case(case: &CaseSummary) -> Value {
             "command": program.command, "pace": axis, "is_running": program.state == ProgramState::Running,
             "exit_code": if let ProgramState::Exited(code) = program.state { Some(code) } else { None },
             "signal": if let ProgramState::Killed(signal) = program.state { Some(signal) } else { None },
-            "processes": program.processes,
+            "processes": program.processes, "language": program.language,
             "slight_growth": Value::from_iter(memory.below_threshold.iter().map(allocation)), "notes": program.notes,
         }})
     });

@@ -1,7 +1,7 @@
 //! What a report says about the highest point of a run.
 
 use crate::judge::{CaseSummary, PeakSummary};
-use crate::model::AtPeak;
+use crate::model::{AtPeak, SiteName};
 use crate::util::units;
 
 const LINES_NAMED: usize = 3;
@@ -10,11 +10,8 @@ const MIN_SHARE: i64 = 20;
 
 impl AtPeak {
     pub(super) fn place(&self) -> String {
-        match self.line {
-            0 => "no source line".into(),
-            line if self.file.is_empty() => format!("line {line}"),
-            line => format!("line {line} of {}", self.file),
-        }
+        let AtPeak { file, line, function, operator, .. } = self.clone();
+        SiteName { file, line, function, operator }.in_words()
     }
 }
 
@@ -34,7 +31,10 @@ impl PeakSummary {
     pub(super) fn remark(&self, case: &CaseSummary) -> String {
         let usual =
             self.usual_bytes.map(|usual| format!(", where {} is usual", units::bytes(usual))).unwrap_or_default();
-        let large = self.lines.iter().filter(|line| line.line != 0 && line.bytes * MIN_SHARE >= self.peak.bytes);
+        let large = self
+            .lines
+            .iter()
+            .filter(|line| (line.line != 0 || !line.function.is_empty()) && line.bytes * MIN_SHARE >= self.peak.bytes);
         let describe = |line: &AtPeak| {
             let code = line.code.as_ref().map(|code| format!(" (`{}`)", code.replace('`', "'"))).unwrap_or_default();
             format!("{} from {}{code}", units::bytes(line.bytes as f64), line.place())

@@ -1,7 +1,7 @@
 //! What a report says about a watched program.
 
 use crate::judge::{CaseSummary, ProgramSummary};
-use crate::model::{Axis, Layer};
+use crate::model::{Axis, Language, Layer};
 use crate::recording::ProgramState;
 
 /// Low enough to mention a growing list of floats, which gains 32 B per item.
@@ -26,8 +26,10 @@ impl ProgramSummary {
         let is_notable = rate >= MIN_RATE_MENTIONED && of_verdict.is_none_or(|own| rate > own && own > 0.0);
         let small_growth = case.memory.below_threshold.first().filter(|_| is_notable).map(|largest| {
             let share = if case.memory.below_threshold.len() > 1 { ", partly" } else { "" };
-            let line =
-                largest.line.map(|line| format!("{share} on line {line} of {}", largest.file)).unwrap_or_default();
+            let line = largest
+                .place()
+                .map(|place| format!("{share} {} {place}", if largest.function.is_some() { "in" } else { "on" }));
+            let line = line.unwrap_or_default();
             if of_verdict.is_some() {
                 return format!("The heap grows faster than that, by {}{line}.", case.axis.rate(rate));
             }
@@ -38,14 +40,23 @@ impl ProgramSummary {
                 holder.unwrap_or_default()
             )
         });
+        let marker = Language::marker(self.language);
         let axis = match case.axis {
-            Axis::Clock => {
-                "No training loop was detected, so growth is given per second. In Python, call \
-                 `sys.audit(\"torchleak.step\")` to mark each iteration."
+            Axis::Clock if self.language.is_some() => {
+                format!("No loop was detected, so growth is given per second. Call {marker} to mark each iteration.")
             }
-            Axis::Module => "Each call of the outermost `nn.Module` counts as one iteration.",
-            Axis::Optimizer => "Each optimizer step counts as one iteration.",
-            _ => "Each call of `sys.audit(\"torchleak.step\")` ends one iteration.",
+            Axis::Clock => format!(
+                "No training loop was detected, so growth is given per second. In Python, call {marker} to mark each iteration."
+            ),
+            Axis::Operators => format!(
+                "Its operators repeat, and each turn through {} counts as one iteration. Call {marker} to mark another place.",
+                self.loop_start.as_deref().unwrap_or("them")
+            ),
+            Axis::Backward => "Each backward pass counts as one iteration.".into(),
+            Axis::Module => "Each call of the outermost `nn.Module` counts as one iteration.".into(),
+            Axis::Optimizer => "Each optimizer step counts as one iteration.".into(),
+            _ if self.is_test => "Each repeat of the test's step is one iteration.".into(),
+            _ => format!("Each call of {marker} ends one iteration."),
         };
         let state = match self.state {
             ProgramState::Running => " The program was still running.",

@@ -34,8 +34,8 @@ impl GpuSampler {
             driver: used.filter(|_| is_ours),
             whole_card: used.filter(|_| !is_ours),
             peak_allocated: stats.peak_allocated,
-            inactive_split: stats.inactive_split,
-            retries: stats.retries,
+            inactive_split: Some(stats.inactive_split),
+            retries: Some(stats.retries),
         })
     }
 

@@ -1,19 +1,19 @@
-//! One revision of the user's repository, in a folder of ours.
+//! One revision of the user's repository, or its working copy, in a folder of ours.
 //!
 //! `git worktree add` would write into their `.git`, and leave an entry there if we are killed. So the files are read
 //! out through an index of our own, beside a small repository that borrows their objects. Build tools that ask git
 //! for a version then work.
 
 use std::fs;
-use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result};
 use walkdir::{DirEntry, WalkDir};
 
+use super::compiled::is_elf;
 use super::scratch::Scratch;
-use super::{Commit, Repository, tool};
+use super::{Commit, Repository, snapshot, tool};
 use crate::libtorch::Cache;
 use crate::record::scenario::{Case, Place};
 use crate::util::terminal;
@@ -22,8 +22,10 @@ use crate::util::terminal;
 const MAX_BYTES_COPIED: u64 = 1 << 30;
 
 pub struct Checkout {
-    pub commit: Commit,
+    /// `None` for a copy of the working copy as it is.
+    pub commit: Option<Commit>,
     pub root: PathBuf,
+    original: PathBuf,
     /// Those of the working copy.
     tracked: Vec<PathBuf>,
     _scratch: Scratch,
@@ -31,20 +33,40 @@ pub struct Checkout {
 
 impl Checkout {
     pub fn new(cache: &Cache, commit: &Commit) -> Result<Checkout> {
-        let (scratch, repository) = (Scratch::new(cache)?, &commit.repository);
-        let root = scratch.path.join(repository.root.file_name().unwrap_or_default());
-        fill(repository, commit.hash(), &root)
+        let repository = &commit.repository;
+        let empty = Checkout::empty(cache, repository.root.clone())?;
+        fill(repository, commit.hash(), &empty.root)
             .with_context(|| format!("cannot check out {}", commit.revision.short()))?;
-        Ok(Checkout { commit: commit.clone(), root, tracked: repository.tracked_files()?, _scratch: scratch })
+        Ok(Checkout { commit: Some(commit.clone()), tracked: repository.tracked_files()?, ..empty })
+    }
+
+    /// Of the repository that a case's folder is in, or else of the current folder, or else of its own.
+    pub fn of_working_copy(cache: &Cache, folder: &Path) -> Result<Checkout> {
+        let here = std::env::current_dir().ok().filter(|here| folder.starts_with(here));
+        let original = Repository::around(folder).ok().map(|repository| repository.root).or(here);
+        let empty = Checkout::empty(cache, original.unwrap_or(folder.into()))?;
+        let copied = snapshot::copy(&empty.original, &empty.root);
+        copied.with_context(|| format!("cannot copy {} for its build", empty.original.display())).map(|()| empty)
+    }
+
+    fn empty(cache: &Cache, original: PathBuf) -> Result<Checkout> {
+        let scratch = Scratch::new(cache)?;
+        let root = scratch.path.join(original.file_name().unwrap_or_default());
+        Ok(Checkout { commit: None, root, original, tracked: Vec::new(), _scratch: scratch })
+    }
+
+    pub fn name(&self) -> String {
+        self.commit.as_ref().map_or("the working copy".into(), |commit| commit.revision.short())
     }
 
     pub fn original(&self) -> &Path {
-        &self.commit.repository.root
+        &self.original
     }
 
     /// Whether the revision itself has a file of this name, below its root.
     pub fn has(&self, name: &str) -> bool {
-        self.commit.repository.bytes(&["cat-file", "-e", &format!("{}:{name}", self.commit.hash())]).is_ok()
+        let has = |commit: &Commit| commit.repository.bytes(&["cat-file", "-e", &format!("{}:{name}", commit.hash())]);
+        self.commit.as_ref().is_some_and(|commit| has(commit).is_ok())
     }
 
     /// Where an absolute path of the working copy is in this revision. Any other path stays as it is.
@@ -65,7 +87,7 @@ impl Checkout {
             || installs_own_code
             || case.variant.modules().iter().any(is_module)
             || paths.iter().any(|path| path.exists() && self.map(path) != *path);
-        let own_text = self.commit.text_of(case.scenario.source.path.as_ref());
+        let own_text = self.commit.as_ref().and_then(|commit| commit.text_of(case.scenario.source.path.as_ref()));
         let mut adopted = match own_text.filter(|text| *text != case.scenario.source.text) {
             Some(text) if !case.needs_python() || !uses_repository => case.with_text(&text).unwrap_or(case.clone()),
             _ => case.clone(),
@@ -102,14 +124,11 @@ impl Checkout {
 
     /// For a script or data that the case names and this revision lacks. Not for what was compiled from other sources.
     fn borrow(&self, original: &Path) -> Result<()> {
-        let (own, mut start) = (self.map(original), [0; 4]);
-        let mut is_compiled = || {
-            fs::File::open(original).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == *b"\x7fELF"
-        };
-        if own.exists() || !original.exists() || is_compiled() {
+        let own = self.map(original);
+        if own.exists() || !original.exists() || is_elf(original) {
             return Ok(());
         }
-        let (name, revision) = (own.strip_prefix(&self.root)?.display(), self.commit.revision.short());
+        let (name, revision) = (own.strip_prefix(&self.root)?.display(), self.name());
         terminal::warn(&format!("{revision} has no {name}, so it gets the working copy's"));
         let files = || WalkDir::new(original).follow_links(true).into_iter().flatten();
         let add = |sum: u64, file: DirEntry| {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Seek};
 use std::process::{Command, Stdio};
 
-use super::{Ready, tool};
+use super::{Ready, compiled, tool};
 use crate::libtorch::Cache;
 use crate::model::{Batch, Cause, Output, Outputs, PRINTED, Placement, StepTimes, Stop};
 use crate::native::Injected;
@@ -27,10 +27,11 @@ impl Ready {
     pub(super) fn watch(&self, case: &Case, limits: Limits) -> (Recording, Build) {
         let (runtime, build) = (&self.runtime, self.runtime.build(None));
         let mut planned = unmeasured(case, runtime.name(), runtime.torch.version, Placement::Cpu);
-        let follow =
-            |watcher: &mut Watcher, program: &mut Program, limits| watcher.follow(program, limits, None, |_| {}).1;
-        let (mut recording, log) = match self.run(case, limits, |_| {}, follow) {
-            Ok((mut recordings, log)) if !recordings.is_empty() => (recordings.remove(0), log),
+        let follow = |watcher: &mut Watcher, program: &mut Program, limits| {
+            (watcher.follow(program, limits, None, |_| {}).1, watcher.libtorch())
+        };
+        let (mut recording, loaded, log) = match self.run(case, limits, |_| {}, follow) {
+            Ok(((mut recordings, loaded), log)) if !recordings.is_empty() => (recordings.remove(0), loaded, log),
             failed => {
                 let stop = failed.err().unwrap_or(Cause::Internal.because("nothing was recorded"));
                 planned.facts.ending = Ending::Stopped(stop);
@@ -57,7 +58,14 @@ impl Ready {
         if let Ending::Stopped(stop) = &mut recording.facts.ending {
             *stop = explain(stop.clone(), &log, case.shows_output);
         }
-        if let Some(other) = imported.filter(|version| *version != runtime.torch.version) {
+        if let Some(other) = loaded.as_ref().filter(|folder| !runtime.torch.is_in(folder)) {
+            let why = format!(
+                "it loaded the libtorch in {} in place of {}; compile it against $LIBTORCH with --build",
+                other.display(),
+                runtime.torch.name
+            );
+            recording.facts.ending = Ending::Stopped(Cause::NoLibtorch.because(why));
+        } else if let Some(other) = imported.filter(|version| *version != runtime.torch.version) {
             let why =
                 format!("it imported torch {other} in place of {}; start it with a plain `python`", runtime.torch.name);
             recording.facts.ending = Ending::Stopped(Cause::NoLibtorch.because(why));
@@ -87,7 +95,13 @@ impl Ready {
     pub(super) fn time(&self, limits: Limits) -> Result<StepTimes, Stop> {
         let prepare = |command: &mut Command| steady_malloc(command.envs([Watcher::ONLY_TIME]));
         let (times, log) = self.run(&self.case, limits, prepare, Watcher::time)?;
-        times.map_err(|stop| explain(stop, &log, self.case.shows_output))
+        let times = times.map_err(|stop| explain(stop, &log, self.case.shows_output))?;
+        // It fills a set time, so a slower benchmark would take no longer.
+        if times.iterations == 1 && tool::last_lines(&log).iter().any(|line| line.contains("time:   [")) {
+            let why = "a criterion benchmark without iterations cannot be timed; call `torchleak_client::step()` in it";
+            return Err(Cause::ProgramFailed.because(why));
+        }
+        Ok(times)
     }
 
     /// Also returns a file with all that it printed.
@@ -130,6 +144,12 @@ impl Ready {
         }
         self.runtime.set_variables(&mut command, case);
         self.environment.iter().for_each(|environment| environment.activate(&mut command));
+        if !is_python(&words[0]) {
+            compiled::offer_to_build(&mut command, &self.runtime.torch);
+        }
+        if self.is_native {
+            compiled::offer_to_load(&mut command, &self.runtime.torch);
+        }
         Ok(command)
     }
 }

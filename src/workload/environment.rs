@@ -13,9 +13,8 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use super::checkout::Checkout;
-use super::repository::GIT_VARIABLES;
 use super::scratch::Scratch;
-use super::{Packages, installer, requirements, tool};
+use super::{Packages, compiled, installer, requirements, tool};
 use crate::libtorch::{Cache, Libtorch, entries};
 use crate::recording::Inputs;
 use crate::util::files::digest;
@@ -152,19 +151,16 @@ impl Environment {
         tool::run(&mut create, "making a Python environment")?;
         let made = Environment::at(&self.torch, folder.join("bin/python"));
         if !lines.is_empty() {
-            let revision = checkout.map(|own| format!(" for {}", own.commit.revision.short())).unwrap_or_default();
+            let revision = checkout.map(|own| format!(" for {}", own.name())).unwrap_or_default();
             let (what, torch) = (installer::summary(lines), &self.torch.name);
             let _progress = terminal::task(printable(&format!("Installing {what} beside torch {torch}{revision}")));
             installer::install(&made, folder, lines)?;
         }
         if let Some((build, checkout)) = build.zip(checkout) {
-            let revision = checkout.commit.revision.short();
-            let _progress = terminal::task(printable(&format!("Building {revision}: {build}")));
-            let mut shell = Command::new("/bin/sh");
-            made.activate(shell.args(["-c", build]).current_dir(&checkout.root).env("LIBTORCH", &self.torch.prefix));
-            GIT_VARIABLES.iter().for_each(|name| _ = shell.env_remove(name));
-            installer::equip(&mut shell, folder)?;
-            tool::run(&mut shell, &format!("the build of {revision}"))?;
+            compiled::build(build, checkout, &self.torch, |shell| {
+                made.activate(shell);
+                installer::equip(shell, folder)
+            })?;
         }
         tool::run(self.helper().arg("finish").arg(folder), "the installation")?;
         Ok(made)

@@ -25,6 +25,8 @@ pub struct Ready {
     pub(super) environment: Option<Rc<Environment>>,
     pub(super) checkout: Option<Rc<Checkout>>,
     pub(super) installs_own_code: bool,
+    /// Its command is a native program.
+    pub(super) is_native: bool,
 }
 
 /// A case whose files are being listed.
@@ -71,7 +73,7 @@ impl Ready {
     }
 
     pub fn is_on_revision(&self) -> bool {
-        self.checkout.is_some()
+        self.checkout.as_ref().is_some_and(|checkout| checkout.commit.is_some())
     }
 
     /// Whether a recording with these inputs ran any code or data of its revision.

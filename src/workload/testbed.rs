@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 
 use super::checkout::Checkout;
 use super::environment::Environment;
-use super::{Commit, Packages, Ready, Repository, Target, command, requirements};
+use super::{Commit, Packages, Ready, Repository, Target, command, compiled, requirements};
 use crate::libtorch::Cache;
 use crate::model::Placement;
 use crate::record::scenario::{Case, Runtime};
@@ -39,6 +39,8 @@ pub struct Testbed {
     /// The build's own is under `None`, and the others are under their requirements.
     environments: Kept<Option<Vec<String>>, Rc<Environment>>,
     checkout: Kept<(), Rc<Checkout>>,
+    /// The build command, where it runs without a Python environment.
+    built: Kept<(), ()>,
     /// By a scenario's folder, with whether the working copy is dirty once that was asked.
     heads: HashMap<PathBuf, Option<(Commit, Option<bool>)>>,
 }
@@ -49,8 +51,8 @@ fn kept<K: Eq + Hash, V: Clone>(all: &mut Kept<K, V>, key: K, make: impl FnOnce(
 
 impl Testbed {
     pub fn new(target: Target, rig: &Rig) -> Testbed {
-        let (runtimes, environments, checkout, heads) = Default::default();
-        Testbed { target, rig: rig.clone(), runtimes, environments, checkout, heads }
+        let (runtimes, environments, checkout, built, heads) = Default::default();
+        Testbed { target, rig: rig.clone(), runtimes, environments, checkout, built, heads }
     }
 
     pub fn prepare(&mut self, case: &Case) -> Result<Ready> {
@@ -59,18 +61,30 @@ impl Testbed {
         packages
             .requirements
             .extend(case.variant.requires().iter().map(|line| requirements::anchored(line, own_folder)));
-        let check_out = |commit| kept(&mut self.checkout, (), || Checkout::new(&cache, commit).map(Rc::new));
-        let checkout = self.target.commit.as_ref().map(check_out).transpose()?;
+        let check_out = || match &self.target.commit {
+            Some(commit) => Checkout::new(&cache, commit),
+            None => Checkout::of_working_copy(&cache, &case.place.folder),
+        };
+        let needs_copy = self.target.commit.is_some() || packages.build.is_some() && case.needs_python();
+        let checkout = needs_copy.then(|| kept(&mut self.checkout, (), || check_out().map(Rc::new))).transpose()?;
+        let is_native = compiled::is_native(case) && packages.requirements.is_empty();
         let is_local = |line: &String| requirements::local_path(line).is_some();
         let installs_own_code = packages.build.is_some() || packages.requirements.iter().any(is_local);
-        let is_all_of_revision = checkout.as_ref().is_some_and(|checkout| {
-            let is_own = |line: &String| requirements::local_path(line).is_none_or(|path| checkout.map(&path) != path);
-            packages.requirements.iter().all(|line| is_own(line) && !line.contains("git+"))
-        });
+        let is_all_of_revision =
+            checkout.as_ref().filter(|checkout| checkout.commit.is_some()).is_some_and(|checkout| {
+                let is_own =
+                    |line: &String| requirements::local_path(line).is_none_or(|path| checkout.map(&path) != path);
+                packages.requirements.iter().all(|line| is_own(line) && !line.contains("git+"))
+            });
         let case = checkout.as_ref().map_or(Ok(case.clone()), |checkout| checkout.adopt(case, installs_own_code))?;
 
-        let mut runtime = self.runtime(&case)?;
-        let has_python = case.needs_python() && runtime.torch.python.is_some();
+        let mut runtime = self.runtime(&case, is_native)?;
+        let has_python = case.needs_python() && runtime.torch.python.is_some() && !is_native;
+        if let Some((line, checkout)) =
+            packages.build.as_ref().zip(checkout.as_ref()).filter(|_| !has_python && case.needs_python())
+        {
+            kept(&mut self.built, (), || compiled::build(line, checkout, &runtime.torch, |_| Ok(())))?;
+        }
         let environment =
             has_python.then(|| self.environment(&cache, &runtime, &case, packages, checkout.as_deref())).transpose()?;
         environment.iter().for_each(|environment| runtime.use_interpreter(environment.python.clone()));
@@ -89,10 +103,20 @@ impl Testbed {
             checkout.as_ref().map(|checkout| checkout.root.clone()).or(head.map(|head| head.repository.root));
         let roots =
             repository.into_iter().chain([case.place.folder.clone()]).chain(case.place.imports.clone()).collect();
-        Ok(Ready { runtime, case, inputs, is_all_of_revision, roots, environment, checkout, installs_own_code })
+        Ok(Ready {
+            runtime,
+            case,
+            inputs,
+            is_all_of_revision,
+            roots,
+            environment,
+            checkout,
+            installs_own_code,
+            is_native,
+        })
     }
 
-    fn runtime(&mut self, case: &Case) -> Result<Runtime> {
+    fn runtime(&mut self, case: &Case, is_native: bool) -> Result<Runtime> {
         let (Target { torch, label, .. }, Rig { executable, device, tuning }) = (&self.target, &self.rig);
         let mut prepare = |engine| {
             let mut runtime =
@@ -100,6 +124,9 @@ impl Testbed {
             (runtime.tuning, runtime.label) = (tuning.clone(), label.clone());
             anyhow::Ok(runtime)
         };
+        if is_native {
+            return prepare(Engine::Libtorch);
+        }
         // A libtorch that is only a library may be all that a command needs.
         let may_do_without = case.variant.command().first().is_some_and(|program| !command::is_python(program));
         prepare(case.engine()).or_else(|error| {

@@ -10,7 +10,7 @@ use crate::cli::Failure;
 use crate::libtorch::Spec;
 use crate::record::scenario::{Case, Invalid};
 use crate::util::terminal;
-use crate::workload::{Commit, Packages, Repository, Target, requirements};
+use crate::workload::{Commit, Packages, Repository, Target, is_native, requirements};
 
 #[derive(Args)]
 pub struct TargetFlags {
@@ -23,7 +23,7 @@ pub struct TargetFlags {
     /// Run on this revision of your git repository, in a copy of its own. `run` takes several, and `compare` two
     #[arg(long = "rev", value_name = "REV")]
     pub revisions: Vec<String>,
-    /// A shell command that builds or installs each revision, such as 'pip install .'
+    /// A shell command that builds your code for each revision and libtorch, in a copy, such as 'pip install .' or 'cargo build --release'
     #[arg(long = "build", value_name = "COMMAND")]
     build_command: Option<String>,
 }
@@ -61,8 +61,11 @@ impl TargetFlags {
     }
 
     /// Each with its name. A build command would change the working copy, so it runs on a copy of `HEAD`.
+    /// For a native program, and outside git, that is a copy of the working copy.
     pub fn commits(&self, cases: &[Case]) -> Result<Vec<(String, Commit)>> {
-        let implied = self.build_command.as_ref().filter(|_| self.revisions.is_empty()).map(|_| "HEAD".to_owned());
+        let has_head = || !cases.iter().any(is_native) && repository_of(cases).is_ok();
+        let implied =
+            (self.build_command.is_some() && self.revisions.is_empty() && has_head()).then(|| "HEAD".to_owned());
         let names = Vec::from_iter(self.revisions.iter().chain(&implied));
         let Some(repository) = (!names.is_empty()).then(|| repository_of(cases)).transpose()? else {
             return Ok(Vec::new());

@@ -154,6 +154,8 @@ impl Experiments<'_> {
             bound: path.bound(self.globals),
             pattern: None,
             is_elsewhere: false,
+            variable: None,
+            stored_in: None,
             ids: Vec::new(),
         })
     }

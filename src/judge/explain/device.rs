@@ -9,10 +9,19 @@ impl Evidence<'_> {
     pub(super) fn growing_reserve(&self) -> Finding {
         let samples = &self.recording.memory.samples;
         let last = samples.iter().rev().find_map(|sample| Some((sample.live.device_tensor, sample.device?)));
-        let (free, pinned) = last.map_or((0, 0), |(live, device)| (device.reserved - live, device.inactive_split));
+        let (free, pinned) =
+            last.map_or((0, Some(0)), |(live, device)| (device.reserved - live, device.inactive_split));
         let emptied = self.recording.facts.examination.as_ref().and_then(|examination| examination.emptied_bytes);
         let size = |bytes: i64| units::bytes(bytes as f64);
         let advice = "`PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True`";
+        let Some(pinned) = pinned else {
+            let rest = format!(
+                "Live tensors do not explain it. {} is free, but whether that can be given back is not known in a native \
+                 program. Use fewer distinct sizes, or try {advice}.",
+                size(free)
+            );
+            return self.finding(Kind::Unexamined, Layer::DeviceReserved, None, rest);
+        };
         let (kind, rest) = match emptied.unwrap_or(free - pinned) {
             returnable if returnable >= free / 2 => (
                 Kind::AllocatorCache,

@@ -22,7 +22,7 @@ enum Loss {
 
 impl LostGraph {
     /// A library may keep the last node that it was given.
-    fn exists(self) -> bool {
+    pub fn exists(self) -> bool {
         self.nodes > 1
     }
 }
@@ -68,9 +68,16 @@ impl Evidence<'_> {
     }
 
     pub(super) fn lost(&self, lost: &[Growth], largest: &Growth, bytes: i64) -> Finding {
-        let how = self.either("stays in use after every variable is dropped", "is held by no Python object");
+        let (loss, language) = (self.loss(lost, largest), self.language(Some(largest.site), largest.layer));
+        let is_cache = matches!(loss, Loss::FullCache | Loss::GrowingCache)
+            && self.recording.native_frame(largest.site, largest.layer).is_some()
+            && largest.layer == Layer::Heap;
+        let how = match language {
+            Some(language) if !is_cache => return self.lost_natively(largest, language),
+            Some(_) => "is held by no variable that was found",
+            None => self.either("stays in use after every variable is dropped", "is held by no Python object"),
+        };
         let stays = format!("{}{} {how}", size(bytes), self.by_then());
-        let loss = self.loss(lost, largest);
         let (kind, rest) = match &loss {
             Loss::WithoutLine => {
                 (Kind::Unexamined, "Its cause was not identified, because no line is known for it.".into())

@@ -3,6 +3,7 @@
 mod bounded;
 mod device;
 mod lost;
+mod native;
 pub mod sites;
 mod stacks;
 mod wording;
@@ -41,6 +42,8 @@ pub enum Kind {
     GraphCycle,
     /// Python objects in reference cycles, which only wait for the collector.
     Garbage,
+    /// A native program's own code has lost it.
+    NeverFreed,
     LibraryLoss,
     LibraryCache,
     /// A cache keyed by inputs, which had not filled when the run ended.

@@ -56,12 +56,12 @@ fn cure(pattern: Pattern) -> &'static str {
 
 impl Evidence<'_> {
     pub(super) fn line(&self, site: Site) -> String {
-        match self.recording.memory.sites.get(&site).filter(|name| name.line != 0) {
+        match self.recording.memory.sites.get(&site).filter(|name| name.line != 0 || !name.file.is_empty()) {
+            Some(name) => name.in_words(),
+            None if self.recording.facts.language().is_some() => "a stack that has no known function of yours".into(),
             None => self
                 .either("no line of the scenario", "no line of your own code, since none was running in that thread")
                 .into(),
-            Some(name) if name.file.is_empty() => format!("line {}", name.line),
-            Some(name) => format!("line {} of {}", name.line, name.file),
         }
     }
 
@@ -78,12 +78,13 @@ impl Evidence<'_> {
 
     pub(super) fn origin(&self, site: Site) -> String {
         let quote = self.recording.facts.watched.as_ref().map(|watched| watched.quotes.get(&site));
+        let code = quote.flatten().map(|code| format!(", `{}`", code.replace('`', "'"))).unwrap_or_default();
+        let (place, on) = (self.line(site) + &code, if self.is_watched() { "in" } else { "on" });
         match self.operator(site) {
-            _ if let Some(Some(code)) = quote => format!("{}, `{}`", self.line(site), code.replace('`', "'")),
-            _ if quote.is_some() => self.line(site),
-            "" => format!("Python objects made on {}", self.line(site)),
-            "backward" => format!("the backward pass on {}", self.line(site)),
-            operator => format!("`{operator}` on {}", self.line(site)),
+            "" if quote.is_some() => place,
+            "" => format!("Python objects made on {place}"),
+            "backward" => format!("the backward pass {on} {place}"),
+            operator => format!("`{operator}` {on} {place}"),
         }
     }
 
@@ -110,9 +111,8 @@ impl Evidence<'_> {
 
     pub(super) fn finding(&self, kind: Kind, layer: Layer, site: Option<Site>, rest: String) -> Finding {
         let in_layer = || self.growth.iter().filter(|growth| growth.layer == layer);
-        // A program that is not Python has no lines to tell apart.
-        let has_lines = !self.is_watched() || self.recording.memory.has_lines();
-        let origin = site.filter(|_| has_lines).map(|site| {
+        let has_places = !self.is_watched() || self.recording.memory.has_places();
+        let origin = site.filter(|_| has_places).map(|site| {
             let own: f64 =
                 in_layer().filter(|growth| growth.site == site).map(|growth| growth.bytes_per_iteration).sum();
             let share = match own / in_layer().map(|growth| growth.bytes_per_iteration).sum::<f64>() {
@@ -125,7 +125,15 @@ impl Evidence<'_> {
                     (frame.function.as_deref().unwrap_or_default(), frame.in_package().unwrap_or_default());
                 format!(", inside `{function}` on line {} of {file}", frame.line)
             });
-            format!(",{share} from {}{}", self.origin(site), library.unwrap_or_default())
+            let is_inside =
+                matches!(kind, Kind::LibraryLoss | Kind::LibraryCache | Kind::GrowingCache | Kind::Unexamined);
+            let native =
+                self.recording.native_frame(site, layer).filter(|_| is_inside && layer == Layer::Heap).map(|frame| {
+                    let function =
+                        frame.function.as_ref().map(|function| format!("`{function}` in ")).unwrap_or_default();
+                    format!(", inside {function}{}", frame.library.as_deref().unwrap_or_default())
+                });
+            format!(",{share} from {}{}{}", self.origin(site), library.unwrap_or_default(), native.unwrap_or_default())
         });
         Finding::new(kind, layer, format!("{}{}. {rest}", self.growth_of(layer), origin.unwrap_or_default()))
     }
@@ -133,6 +141,9 @@ impl Evidence<'_> {
     /// `sharers` all keep the same bytes alive.
     pub(super) fn held(&self, kind: Kind, sharers: &[Holder]) -> Finding {
         let holder = &sharers[0];
+        if let Some(language) = self.language(Some(holder.main_site), holder.layer) {
+            return self.held_natively(kind, holder, language);
+        }
         let others: Vec<_> = sharers[1..].iter().map(|other| format!("`{}`", other.path)).collect();
         let stored = holder.line.map(|line| format!("stored on line {line}"));
         let shared = (!others.is_empty()).then(|| format!("shared with {}", others.join(" and ")));
@@ -208,7 +219,9 @@ impl Evidence<'_> {
 
     pub(super) fn unexamined(&self, layer: Layer) -> Finding {
         let site = self.growth.iter().find(|growth| growth.layer == layer).map(|growth| growth.site);
-
+        if let Some(language) = self.language(site, layer) {
+            return self.unexamined_natively(layer, site, language);
+        }
         let rest = match (self.is_watched(), self.recording.memory.has_lines()) {
             (false, _) if self.recording.is_interrupted() => {
                 "The variable that holds it was not identified, because that is done only when a run reaches its end."
@@ -217,9 +230,7 @@ impl Evidence<'_> {
                 "The variable that holds it was not identified. A shorter run, with `-n`, leaves the time and memory to find it."
             }
             (true, true) => "The variable that holds it was not identified.",
-            (true, false) => {
-                "The line and the variable are known only in a Python program that `watch` started. For native code, heaptrack shows the stacks."
-            }
+            (true, false) => "No line is known for it, and so no variable either.",
         };
         self.finding(Kind::Unexamined, layer, site, rest.into())
     }

@@ -162,6 +162,7 @@ impl Selection {
                 host: facts.room_bytes.map(|bytes| bytes as f64),
                 gpu: facts.gpu.as_ref().map(|gpu| gpu.memory_bytes as f64),
             },
+            is_python: selection.is_python && facts.language().is_none(),
             misses_heap: !recording.counts_whole_heap(),
             iterations: facts.iterations,
             after_exit: facts.after_exit.clone(),

@@ -12,15 +12,20 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <gnu/libc-version.h>
+#include <limits.h>
 #include <link.h>
 #include <malloc.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
+#include <unwind.h>
 
 #define LOAD(place) __atomic_load_n(&(place), __ATOMIC_RELAXED)
 #define STORE(place, value) __atomic_store_n(&(place), (value), __ATOMIC_RELAXED)
@@ -41,36 +46,49 @@ struct lane {
 
 // Global to the process: an operator's helper threads allocate on its behalf.
 static uint32_t current_site = TL_UNCOUNTED;
-PER_THREAD int is_owner, is_paused;
+PER_THREAD int is_owner, is_paused, is_moving;
+
+// A block may be tagged with a stack site in place of its line's site, and then counts for both. `injected/stacks.h`
+// gives out those for Python's stacks, and `traced.h` the last ones.
+enum { STACK_SITES = TL_SITES / 4, FIRST_STACK_SITE = TL_SITES - STACK_SITES };
+enum { NATIVE_STACK_SITES = STACK_SITES / 4, FIRST_NATIVE_STACK_SITE = TL_SITES - NATIVE_STACK_SITES };
+static struct stack_site {
+  int64_t live[TL_LAYERS];
+  // The parent of a native stack's site may be that of a Python stack.
+  uint32_t line_site, parent, logged;
+  int64_t *for_driver;
+} stack_sites[STACK_SITES];
+#define STACK_SITE(site) stack_sites[(site) - FIRST_STACK_SITE]
+static int has_traced_site;
+
+static inline int is_stack_site(uint32_t site) { return site >= FIRST_STACK_SITE && STACK_SITE(site).parent; }
+static inline uint32_t line_site(uint32_t site) { return is_stack_site(site) ? STACK_SITE(site).line_site : site; }
+static inline uint32_t site_of_block(uint32_t layer, uint32_t site, size_t bytes);
 
 #ifdef TL_INJECTED
 // injected/counter.c keeps the lanes where the driver sees them, and knows Python's lines.
 static struct lane private_lanes[2], *lanes = private_lanes;
 static inline uint32_t site_now(void);
-// See injected/stacks.h.
-enum { STACK_SITES = TL_SITES / 4, FIRST_STACK_SITE = TL_SITES - STACK_SITES };
-static struct {
-  int64_t live[TL_LAYERS];
-  uint32_t line_site;
-} stack_sites[STACK_SITES];
-
-static inline uint32_t line_site(uint32_t site) {
-  return site < FIRST_STACK_SITE ? site : stack_sites[site - FIRST_STACK_SITE].line_site;
-}
+// For a watched program that is not Python. See injected/native/.
+static int is_native;
+static uint8_t awaits_release[TL_SITES];
+static void *latest_blocks[TL_SITES];
+static uint32_t native_site(uint32_t layer, size_t bytes);
+static void note_free(uint32_t site), look_for_libtorch(const void *caller);
 #else
 static struct lane lanes[2];
 static inline uint32_t site_now(void) { return LOAD(current_site); }
-static inline uint32_t line_site(uint32_t site) { return site; }
 #endif
 #define own lanes[0]
 #define shared lanes[1]
 
 static inline void add(uint32_t layer, uint32_t site, int64_t bytes) {
-#ifdef TL_INJECTED
-  if (__builtin_expect(site >= FIRST_STACK_SITE, 0)) {
-    __atomic_add_fetch(&stack_sites[site - FIRST_STACK_SITE].live[layer], bytes, __ATOMIC_RELAXED);
-    site = line_site(site);
+  for (; __builtin_expect(is_stack_site(site), 0); site = STACK_SITE(site).parent) {
+    __atomic_add_fetch(&STACK_SITE(site).live[layer], bytes, __ATOMIC_RELAXED);
+    if (STACK_SITE(site).for_driver) __atomic_add_fetch(STACK_SITE(site).for_driver, bytes, __ATOMIC_RELAXED);
   }
+#ifdef TL_INJECTED
+  if (bytes < 0 && is_native && __builtin_expect(LOAD(awaits_release[site]), 0)) note_free(site);
 #endif
   if (__builtin_expect(is_owner, 1)) {
     STORE(own.total, own.total + bytes);
@@ -97,7 +115,7 @@ static inline void count(uint32_t layer, uint32_t site, int64_t bytes) {
 
 static inline uint32_t site_to_charge(void) { return is_paused ? TL_UNCOUNTED : site_now(); }
 
-static struct {
+static struct range {
   uintptr_t start, length;
 } ignored[TL_IGNORED], tensor_allocator;
 static int ignored_count, has_seen_tensors;
@@ -162,6 +180,8 @@ void tl_read_site(uint32_t site, int64_t out[TL_LAYERS]) {
 
 #include "samples.h"
 #include "tracked.h"
+#include "native_stacks.h"
+#include "traced.h"
 
 // ---- The allocator underneath ----
 
@@ -255,6 +275,9 @@ __attribute__((always_inline)) static inline void *tag_as(uint32_t layer, void *
   __builtin_memcpy((char *)data + room, &trailer, TRAILER);
   if (__builtin_expect(slack == MAX_SLACK, 0)) __builtin_memcpy((char *)data + room - sizeof size, &size, sizeof size);
   count(layer, site, (int64_t)size);
+#ifdef TL_INJECTED
+  if (is_native) STORE(latest_blocks[site], data);
+#endif
   return data;
 }
 #define tag(data, size, site) tag_as(TL_HEAP, data, size, site)
@@ -306,6 +329,7 @@ static inline void *cleared(void *data, size_t from, size_t size) {
 }
 
 static inline void *allocate(size_t size, uint32_t site) {
+  site = site_of_block(TL_HEAP, site, size);
   return can_allocate(size) ? tag(cleared(next.malloc(size + TRAILER), 0, size), size, site) : NULL;
 }
 
@@ -333,7 +357,8 @@ REPLACEABLE void *malloc(size_t size) { return allocate(size, SITE_OF_CALLER); }
 
 void *calloc(size_t items, size_t item_size) {
   size_t size = product_or_max(items, item_size);
-  return can_allocate(size) ? tag(next.calloc(1, size + TRAILER), size, SITE_OF_CALLER) : NULL;
+  uint32_t site = site_of_block(TL_HEAP, SITE_OF_CALLER, size);
+  return can_allocate(size) ? tag(next.calloc(1, size + TRAILER), size, site) : NULL;
 }
 
 REPLACEABLE void free(void *data) {
@@ -349,10 +374,14 @@ REPLACEABLE void *realloc(void *data, size_t size) {
     return NULL;
   }
   if (!can_allocate(size)) return NULL;
+  // Before the block is out of the count, since this may check the sites.
+  uint32_t site = site_of_block(TL_HEAP, SITE_OF_CALLER, size);
   struct block old = inspect(data);
+  is_moving = 1;
   untag(old);
+  is_moving = 0;
   void *moved = next.realloc(data, size + TRAILER);
-  if (moved) return tag(cleared(moved, old.size, size), size, SITE_OF_CALLER);
+  if (moved) return tag(cleared(moved, old.size, size), size, site);
   if (old.trailer) tag(data, old.size, old.site);
   return NULL;
 }
@@ -363,10 +392,14 @@ void *reallocarray(void *data, size_t items, size_t item_size) {
 
 int posix_memalign(void **out, size_t alignment, size_t size) {
   if (!can_allocate(size)) return ENOMEM;
-  int error = next.posix_memalign(out, alignment, size + TRAILER);
+#ifdef TL_INJECTED
+  if (is_native && !LOAD(tensor_allocator.length)) look_for_libtorch(CALLER);
+#endif
   int is_tensor = (uintptr_t)CALLER - tensor_allocator.start < tensor_allocator.length;
   if (is_tensor && !LOAD(has_seen_tensors)) STORE(has_seen_tensors, 1);
-  if (!error) tag_as(is_tensor ? TL_TENSOR : TL_HEAP, is_tensor ? *out : cleared(*out, 0, size), size, SITE_OF_CALLER);
+  uint32_t layer = is_tensor ? TL_TENSOR : TL_HEAP, site = site_of_block(layer, SITE_OF_CALLER, size);
+  int error = next.posix_memalign(out, alignment, size + TRAILER);
+  if (!error) tag_as(layer, is_tensor ? *out : cleared(*out, 0, size), size, site);
   return error;
 }
 

@@ -15,12 +15,20 @@ static int follows_gpu_blocks;
 
 void tl_follow_gpu_blocks(void) { STORE(follows_gpu_blocks, 1); }
 
-#define LISTEN_TO(name)                                                                             \
-  void name(void *data, int64_t bytes, size_t allocated, size_t reserved, struct device device) {   \
-    static __typeof__(&name) report;                                                                \
-    if (device.type == CUDA_DEVICE && LOAD(follows_gpu_blocks))                                     \
-      bytes > 0 ? tl_track(TL_DEVICE_TENSOR, data, bytes) : tl_untrack(data);                       \
-    if (!LOAD(report)) STORE(report, find_for(CALLER, #name));                                      \
+#ifdef TL_INJECTED
+static void note_gpu_totals(int gpu, size_t allocated, size_t reserved);
+#else
+#define note_gpu_totals(...) (void)0
+#endif
+
+#define LISTEN_TO(name)                                                                               \
+  void name(void *data, int64_t bytes, size_t allocated, size_t reserved, struct device device) {     \
+    static __typeof__(&name) report;                                                                  \
+    if (device.type == CUDA_DEVICE && LOAD(follows_gpu_blocks)) {                                     \
+      bytes > 0 ? tl_track(TL_DEVICE_TENSOR, data, bytes) : tl_untrack(data);                         \
+      note_gpu_totals(device.index, allocated, reserved);                                             \
+    }                                                                                                 \
+    if (!LOAD(report)) STORE(report, find_for(CALLER, #name));                                        \
     if (LOAD(report) && LOAD(report) != name) LOAD(report)(data, bytes, allocated, reserved, device); \
   }
 

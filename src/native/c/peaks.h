@@ -4,7 +4,7 @@
 // the last copy by 1/128, which happens only about a thousand times in any run. The copies lie in the ring, so the
 // driver has them even if the process is killed.
 
-enum { AXES = 4, PEAK_STEP_SHIFT = 7, MIN_PEAK_STEP = 4 << 10 };
+enum { AXES = 7, PEAK_STEP_SHIFT = 7, MIN_PEAK_STEP = 4 << 10 };
 
 // `ring.rs` has the same layout.
 struct peak {

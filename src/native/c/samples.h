@@ -2,7 +2,7 @@
 // so that a recording grows only with the logarithm of its run. `RingEntry` in `messages.rs` reads the records.
 
 enum { STATUS_BYTES = 4096, RING_RECORDS = 1 << 15, RECORD_WORDS = 8, AXIS_SHIFT = 56 };
-enum { NOT_SAMPLED = -1, SAMPLE_TAG = 0, DEVICE_TAG = -1 };
+enum { NOT_SAMPLED = -1, SAMPLE_TAG = 0, DEVICE_TAG = -1, LOOP_TAG = -2, LOOP_END_TAG = -3 };
 enum { SAMPLE_LIVE = 2, SAMPLE_PEAK = 5, SAMPLE_RESIDENT = 6, SAMPLE_SECONDS = 7 };
 enum { SEND_IF_DUE, SEND_NOW, SEND_LATER };
 // `Sent` in `counter.rs`.
@@ -33,6 +33,8 @@ static const struct sampling PYTHON_ENGINE = {10000, 16, 0.05, 1}, WATCH = {2000
 static struct stream {
   // The lowest sample since the last row, with the highest peak, so that thinning keeps the floor.
   int64_t pending[RECORD_WORDS], pending_total, peak;
+  // The highest point since its last sample, as far as another axis has taken it.
+  int64_t peak_elsewhere;
   int has_pending;
   int64_t sent[TL_SITES][TL_LAYERS];
 } streams[AXES];
@@ -114,6 +116,11 @@ __attribute__((always_inline)) static inline int take_sample(const struct sampli
   __builtin_memcpy(&sample[SAMPLE_SECONDS], &seconds, sizeof seconds);
   tl_read(live);
   int64_t total = live[TL_TENSOR] + live[TL_HEAP] + live[TL_DEVICE_TENSOR], peak = tl_take_peak();
+#ifdef TL_INJECTED
+  for (int other = 0; is_native && other < AXES; other++)
+    if (peak > streams[other].peak_elsewhere) streams[other].peak_elsewhere = peak;
+  if (is_native) peak = stream->peak_elsewhere, stream->peak_elsewhere = 0;
+#endif
   if (!stream->has_pending || peak > stream->peak) stream->peak = peak;
   if (!stream->has_pending || total <= stream->pending_total) {
     __builtin_memcpy(stream->pending, sample, sizeof sample);

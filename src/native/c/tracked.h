@@ -14,8 +14,9 @@ static struct tracked {
 } *tracked_buckets[TRACKED_BUCKETS], *spare_tracked;
 static int tracked_lock, has_tracked;
 
+static int try_lock(int *flag) { return !__atomic_exchange_n(flag, 1, __ATOMIC_ACQUIRE); }
 static void lock(int *flag) {
-  while (__atomic_exchange_n(flag, 1, __ATOMIC_ACQUIRE)) sched_yield();
+  while (!try_lock(flag)) sched_yield();
 }
 static void unlock(int *flag) { __atomic_store_n(flag, 0, __ATOMIC_RELEASE); }
 
@@ -25,6 +26,14 @@ static inline uint64_t mix(uint64_t bits) { return bits * 0x9E3779B97F4A7C15u >>
 static void *map_private(size_t bytes) {
   long flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
   void *pages = (void *)syscall(SYS_mmap, NULL, bytes, (long)(PROT_READ | PROT_WRITE), flags, -1L, 0L);
+  return pages == MAP_FAILED ? NULL : pages;
+}
+
+static void *map_shared(const char *path, size_t bytes, off_t offset) {
+  int file = open(path, O_RDWR | O_CLOEXEC);
+  if (file < 0) return NULL;
+  void *pages = (void *)syscall(SYS_mmap, NULL, bytes, (long)(PROT_READ | PROT_WRITE), (long)MAP_SHARED, (long)file, offset);
+  close(file);
   return pages == MAP_FAILED ? NULL : pages;
 }
 
@@ -49,7 +58,7 @@ void tl_untrack(const void *data) {
 }
 
 void tl_track(uint32_t layer, const void *data, int64_t bytes) {
-  uint32_t site = site_to_charge();
+  uint32_t site = site_of_block(layer, site_to_charge(), (size_t)bytes);
   // Its last owner may have freed this address in a way that we do not see.
   tl_untrack(data);
   lock(&tracked_lock);

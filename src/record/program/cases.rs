@@ -1,12 +1,19 @@
 //! Turns the samples so far into the cases of a run.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use super::Watcher;
+use super::loops::Counted;
 use super::trace::Trace;
 use crate::judge::{Assessment, Decision, assess, caches};
-use crate::model::{Axis, Cause, CopiedPages, Doubt, Layer, Placement, Site, SiteName, Stop, Trend, Verdict};
-use crate::native::shared_counters::{COUNTS_TENSORS, MIN_LOOP_ITERATIONS, MISSES_OBJECTS, Place, why_not_searched};
+use crate::model::{
+    Axis, Cause, CopiedPages, Doubt, Examination, Language, Layer, NativeSite, Placement, Site, Stack, Stop, Trend,
+    Verdict,
+};
+use crate::native::shared_counters::{
+    COUNTS_TENSORS, HAS_OWN_ALLOCATOR, IS_NATIVE, MIN_LOOP_ITERATIONS, MISSES_OBJECTS, Place, why_not_searched,
+};
 use crate::recording::{Build, Ending, Facts, GpuFacts, Memory, ProgramState, Recording, Watched};
 use crate::util::system::Resident;
 use crate::util::units;
@@ -18,17 +25,28 @@ const MIN_RATIO_AFTER: f64 = 0.2;
 const MIN_SHARE_OF_ITERATIONS: f64 = 0.05;
 /// A final checkpoint or evaluation mostly takes less than this, beyond what a step does.
 const MIN_BYTES_AFTER: i64 = 16 << 20;
+/// A graph that is kept has a growing site for each line of its model.
+const MAX_NATIVE_STACKS: usize = 64;
 
 /// A trace, and the part of it that makes a case.
 struct Segment<'a> {
     variant: String,
-    trace: &'a Trace,
-    main_loop: Option<(u32, Axis)>,
+    trace: Cow<'a, Trace>,
+    /// Its process and its number.
+    main_loop: Option<(u32, usize)>,
+    loop_start: Option<Place>,
+    is_native: bool,
     iterations: std::ops::Range<u64>,
     counts_heap: bool,
     /// Of all its processes.
     capabilities: i64,
     copied_pages: Vec<CopiedPages>,
+}
+
+impl Segment<'_> {
+    fn axis(&self) -> Axis {
+        self.main_loop.map_or(Axis::Clock, |(_, number)| Axis::of_loop(number))
+    }
 }
 
 /// A segment as a recording, with its verdict and the sites that grow.
@@ -60,10 +78,20 @@ impl Watcher {
         self.judged(state).0.iter().any(|case| case.decision.trend.verdict != Verdict::Flat || !case.growing.is_empty())
     }
 
+    /// Whether more iterations would leave the verdict as it is.
+    pub(super) fn is_settled(&mut self) -> bool {
+        self.judged(ProgramState::Running).0.iter().all(|case| case.decision.trend.settled)
+    }
+
     pub(super) fn cases_so_far(&mut self, on_leak: &mut impl FnMut(&Recording)) -> Vec<Recording> {
         let (cases, _) = self.judged(ProgramState::Running);
         let are_due = Vec::from_iter(cases.iter().map(|Case { recording, decision, .. }| {
-            let awaits_holder = recording.memory.has_lines() && recording.facts.examination.is_none();
+            let awaits_holder = recording.memory.has_places()
+                && recording
+                    .facts
+                    .examination
+                    .as_ref()
+                    .is_none_or(|found| found.ownership.is_none() && !found.native_sites.is_empty());
             self.early_findings.is_due(recording, decision.trend.verdict, awaits_holder)
         }));
         let recordings = recordings(cases);
@@ -84,6 +112,7 @@ impl Watcher {
 
     /// With the note on a late gain.
     fn judged(&mut self, state: ProgramState) -> (Vec<Case>, Option<String>) {
+        self.searches.candidates().for_each(|candidate| self.sources.natives.name_variable(candidate));
         let segments = self.segments(state != ProgramState::Running && !self.is_soaked);
         let mut cases: Vec<_> = segments.iter().map(|segment| self.case(segment, state)).collect();
         let places: Vec<BTreeMap<_, _>> = segments.iter().map(|segment| segment.trace.places().collect()).collect();
@@ -93,7 +122,7 @@ impl Watcher {
         for (Case { recording, .. }, (main_loop, start)) in cases.iter_mut().zip(owners) {
             let own = self.loops.0.iter().rfind(|looping| main_loop.is_some_and(|(pid, _)| pid == looping.pid));
             let peaks = own.map_or(&self.clock.peaks, |looping| &looping.peaks);
-            recording.facts.peaks = peaks.named(recording.facts.axis(), &mut self.sources);
+            recording.facts.peaks = peaks.named(main_loop.map_or(0, |(_, number)| number), &mut self.sources);
             recording.facts.peaks.retain(|peak| peak.iteration >= start);
         }
         for (Case { recording, growing, .. }, places) in cases.iter_mut().zip(places) {
@@ -112,17 +141,19 @@ impl Watcher {
     }
 
     fn segments(&self, has_ended: bool) -> Vec<Segment<'_>> {
-        let mut segments = Vec::new();
+        let (mut segments, join) = (Vec::new(), |place| self.sources.natives.joined(place));
         for (number, main_loop) in (1..).zip(&self.loops.0) {
-            let Some((axis, trace, iterations)) = main_loop.chosen() else { continue };
+            let Some(Counted { number: own, trace, iterations, start, .. }) = main_loop.chosen() else { continue };
             let is_only = self.loops.0.iter().filter(|other| other.rank == main_loop.rank).count() == 1;
             let variant =
                 main_loop.rank.filter(|_| is_only).map_or(format!("process-{number}"), |rank| format!("rank-{rank}"));
             segments.push(Segment {
                 variant,
-                trace,
-                main_loop: Some((main_loop.pid, axis)),
-                iterations: 0..iterations,
+                trace: trace.joined(join),
+                main_loop: Some((main_loop.pid, *own)),
+                loop_start: *start,
+                is_native: main_loop.is_native,
+                iterations: 0..*iterations,
                 counts_heap: main_loop.counts_heap,
                 capabilities: main_loop.capabilities,
                 copied_pages: main_loop.copies.notable(),
@@ -134,7 +165,7 @@ impl Watcher {
 
         let (first, last) = self.span(&segments);
         let after = self.clock.trace.samples.last().map_or(0.0, |sample| sample.seconds) - last;
-        let is_marked = segments.iter().any(|segment| matches!(segment.main_loop, Some((_, Axis::Marker))));
+        let is_marked = segments.iter().any(|segment| segment.axis() == Axis::Marker);
         let is_long_after = !is_marked && after >= MIN_SECONDS_AFTER.max(MIN_RATIO_AFTER * (last - first));
         if is_long_after && longest < MIN_LOOP_ITERATIONS {
             segments.clear();
@@ -143,8 +174,10 @@ impl Watcher {
             let iterations = (last / Axis::SECONDS_PER_TICK) as u64..self.clock.end_of_work(has_ended);
             segments.push(Segment {
                 variant: "afterwards".into(),
-                trace: &self.clock.trace,
+                trace: self.clock.trace.joined(join),
                 main_loop: None,
+                loop_start: None,
+                is_native: !self.has_python && self.processes.has_capability(IS_NATIVE),
                 counts_heap: self.processes.counts_heap(),
                 capabilities: self.processes.capabilities,
                 copied_pages: self.clock.copies.notable(),
@@ -173,14 +206,15 @@ impl Watcher {
         (gain >= MIN_BYTES_AFTER.max(in_steps / 10)).then(|| {
             format!(
                 "After the last iteration, live memory rose {} above its earlier peak. That part of the program was not \
-                 judged. If it has a loop, call `sys.audit(\"torchleak.step\")` in it to mark iterations.",
-                units::bytes(gain as f64)
+                 judged. If it has a loop, call {} in it to mark iterations.",
+                units::bytes(gain as f64),
+                Language::marker(segments.iter().all(|segment| segment.is_native).then(|| self.sources.natives.language()))
             )
         })
     }
 
     fn case(&self, segment: &Segment, state: ProgramState) -> Case {
-        let (trace, main_loop) = (segment.trace, segment.main_loop);
+        let (trace, main_loop) = (&*segment.trace, segment.main_loop);
         let mut recording = Recording::new(self.facts(segment, state));
         recording.memory = self.memory(segment);
         for (site, share) in self.searches.garbage(trace, main_loop) {
@@ -196,14 +230,39 @@ impl Watcher {
         let obstacle = why_not_searched(segment.capabilities);
         recording.facts.examination =
             self.searches.examination(trace, main_loop, &growing, decision.trend.verdict == Verdict::Plateau, obstacle);
-        let stacks = recording.facts.examination.iter_mut().flat_map(|examination| &mut examination.stacks);
-        stacks
-            .flat_map(|stack| &mut stack.frames)
-            .for_each(|frame| frame.file = self.sources.name_of_path(&frame.file));
+        self.add_native_stacks(&mut recording.facts.examination, trace, &growing);
         recording.facts.cache_sites = caches::in_program(&recording);
         let decision = if recording.facts.examination.is_none() { decision } else { assess(&recording).decision };
         let sites = growing.iter().map(|(site, _)| *site).chain(recording.facts.garbage.iter().map(|site| site.site));
         Case { growing: sites.collect(), recording, decision }
+    }
+
+    /// Also shortens the paths of all frames.
+    fn add_native_stacks(&self, examination: &mut Option<Examination>, trace: &Trace, growing: &[(Site, Layer)]) {
+        let natives = &self.sources.natives;
+        let stacks = growing.iter().filter_map(|key| Some((*key, *trace.main_stacks.get(key)?)));
+        for ((site, layer), stack) in stacks.take(MAX_NATIVE_STACKS) {
+            let Examination { stacks, native_sites, .. } = examination.get_or_insert_default();
+            stacks.push(Stack { site, layer, frames: natives.frames(stack), logged: 0 });
+            native_sites.push(NativeSite {
+                site,
+                layer,
+                language: natives.site(stack).1,
+                release: natives.release(stack),
+            });
+        }
+        let Some(Examination { stacks, native_sites, ownership, .. }) = examination else { return };
+        // Under a line of Python, native frames say something only where no variable holds the memory.
+        let lost =
+            Vec::from_iter(ownership.iter().flat_map(|own| &own.unreachable).map(|lost| (lost.site, lost.layer)));
+        for stack in stacks.iter_mut().filter(|stack| lost.contains(&(stack.site, stack.layer))) {
+            stack.frames.splice(..0, natives.symbols.in_libraries(stack.logged));
+        }
+        self.sources.shorten(stacks.iter_mut().flat_map(|stack| &mut stack.frames));
+        let releases = native_sites.iter_mut().flat_map(|site| &mut site.release);
+        self.sources.shorten(releases.flat_map(|release| release.stack.iter_mut().chain(&mut release.by)));
+        self.sources
+            .shorten(ownership.iter_mut().flat_map(|own| &mut own.holders).flat_map(|holder| &mut holder.stored_in));
     }
 
     fn facts(&self, segment: &Segment, state: ProgramState) -> Facts {
@@ -220,12 +279,21 @@ impl Watcher {
                     .into(),
             );
         }
+        if segment.is_native && segment.counts_heap && !self.processes.has_capability(COUNTS_TENSORS) {
+            notes.push(
+                "No tensor on the host came from libtorch's libc10.so, so any that there are count as `heap`.".into(),
+            );
+        }
         notes.extend(Resident::caveat());
         notes.extend(self.is_soaked.then(|| "It was ended once it had run for as long as was asked.".into()));
-        let axis = segment.main_loop.map_or(Axis::Clock, |(_, axis)| axis);
+        let axis = segment.axis();
         let teardown_from = Some(segment.iterations.end).filter(|end| axis.is_time() && *end < u64::MAX);
         let watched = Watched {
             command: None,
+            loop_start: segment.loop_start.map(|place| self.sources.name(place).in_words()),
+            language: segment.is_native.then(|| self.sources.natives.language()),
+            has_own_allocator: segment.is_native && segment.capabilities & HAS_OWN_ALLOCATOR != 0,
+            is_test: self.repeats.is_some(),
             axis,
             teardown_from,
             last_trial_at: segment.trace.last_trial_at,
@@ -257,7 +325,14 @@ impl Watcher {
     }
 
     pub(super) fn why_stopped(&self, state: ProgramState) -> Option<Stop> {
-        let failure = state.failure().filter(|_| !self.is_soaked);
+        // A test leaves by a panic once it has repeated enough.
+        let failure = match self.has_repeated_enough() {
+            Some(true) => None,
+            Some(false) if state != ProgramState::Running => {
+                Some(format!("{} before its step had been repeated enough", state.failure().unwrap_or("ended".into())))
+            }
+            _ => state.failure().filter(|_| !self.is_soaked),
+        };
         self.stop.clone().or(failure.map(|how| Cause::ProgramFailed.because(format!("the program {how}"))))
     }
 
@@ -272,8 +347,6 @@ impl Watcher {
         let changes = trace.site_changes.iter().filter(|(at, ..)| *at < iterations.end && from.is_some());
         let site_changes = changes.map(|&(at, site, live)| (at.max(from.unwrap_or(0)), site, live)).collect();
 
-        let name =
-            |place: Place| SiteName { file: self.sources.name(place.file), line: place.line, operator: String::new() };
         let is_counted = [
             (Layer::Tensor, self.processes.has_capability(COUNTS_TENSORS)),
             (Layer::Heap, *counts_heap),
@@ -284,7 +357,7 @@ impl Watcher {
         ];
         Memory {
             samples,
-            sites: trace.places().map(|(site, place)| (site, name(place))).collect(),
+            sites: trace.places().map(|(site, place)| (site, self.sources.name(place))).collect(),
             site_changes,
             uncounted: is_counted.into_iter().filter(|(_, is_counted)| !is_counted).map(|(layer, _)| layer).collect(),
         }

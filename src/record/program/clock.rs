@@ -42,6 +42,8 @@ pub struct Clock {
     exit: Option<(u32, u64, u64)>,
     /// The last tick at which anything was allocated.
     allocated_at: Option<u64>,
+    /// The number of such ticks.
+    pub busy_ticks: u64,
 }
 
 impl Clock {
@@ -60,6 +62,7 @@ impl Clock {
         }
         if processes.slots().filter(|(_, slot)| slot.has_allocated()).count() > 0 {
             self.allocated_at = Some(self.tick);
+            self.busy_ticks += 1;
         }
         self.outer = (resident.or(self.outer.0), meter.and_then(|meter| meter.bytes(&pids)).or(self.outer.1));
 
@@ -87,7 +90,7 @@ impl Clock {
     /// Only the first process to reach each stage counts.
     pub fn start_over_after(&mut self, stage: Stage) {
         if self.stage < Some(stage) {
-            *self = Clock { stage: Some(stage), tick: self.tick, ..Clock::default() };
+            *self = Clock { stage: Some(stage), tick: self.tick, busy_ticks: self.busy_ticks, ..Clock::default() };
         }
     }
 

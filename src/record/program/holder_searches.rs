@@ -6,7 +6,8 @@ use serde::Deserialize;
 
 use super::trace::{Origin, Trace};
 use crate::model::{
-    Axis, CutShort, Examination, Growth, Holder, HolderWeights, Kept, Layer, Ownership, Preallocated, Site, Stack,
+    Axis, CutShort, Examination, Growth, Holder, HolderCandidate, HolderWeights, Kept, Layer, Ownership, Preallocated,
+    Site, Stack,
 };
 use crate::native::shared_counters::Place;
 
@@ -73,17 +74,21 @@ impl HolderSearches {
         self.0.push((pid, search));
     }
 
+    pub fn candidates(&mut self) -> impl Iterator<Item = &mut HolderCandidate> {
+        self.0.iter_mut().flat_map(|(_, search)| &mut search.weights).flat_map(|weights| &mut weights.candidates)
+    }
+
     pub fn forget_all_but(&mut self, has_loop: impl Fn(u32) -> bool) {
         let surplus = self.0.iter().filter(|(pid, _)| !has_loop(*pid)).count().saturating_sub(KEPT_OF_HELPERS);
         self.0.extract_if(.., |(pid, _)| !has_loop(*pid)).take(surplus).for_each(drop);
     }
 
-    /// `main_loop` is the process whose iterations the trace follows, if any; every other is a helper.
-    fn series<'a>(&'a self, trace: &'a Trace, main_loop: Option<(u32, Axis)>) -> impl Iterator<Item = OfProcess<'a>> {
+    /// `main_loop` is the process whose iterations the trace follows, if any, and its loop's number. Every other is a helper.
+    fn series<'a>(&'a self, trace: &'a Trace, main_loop: Option<(u32, usize)>) -> impl Iterator<Item = OfProcess<'a>> {
         let mut by_process = BTreeMap::<u32, Vec<&HolderSearch>>::new();
         for (pid, search) in &self.0 {
-            let axis = main_loop.filter(|(own, _)| own == pid).map_or(Axis::Clock, |(_, axis)| axis);
-            by_process.entry(*pid).or_default().extend((search.axis == axis as usize).then_some(search));
+            let axis = main_loop.filter(|(own, _)| own == pid).map_or(Axis::Clock as usize, |(_, number)| number);
+            by_process.entry(*pid).or_default().extend((search.axis == axis).then_some(search));
         }
         by_process.into_iter().map(move |(pid, mut searches)| {
             searches.sort_by_key(|search| (search.at, search.is_last));
@@ -92,7 +97,7 @@ impl HolderSearches {
     }
 
     /// The growth that the cycle collector, which was on, had not yet collected, with the share of each site that is no garbage.
-    pub fn garbage(&self, trace: &Trace, main_loop: Option<(u32, Axis)>) -> Vec<(Growth, f64)> {
+    pub fn garbage(&self, trace: &Trace, main_loop: Option<(u32, usize)>) -> Vec<(Growth, f64)> {
         self.series(trace, main_loop).flat_map(|series| series.garbage()).collect()
     }
 
@@ -101,7 +106,7 @@ impl HolderSearches {
     pub fn examination(
         &self,
         trace: &Trace,
-        main_loop: Option<(u32, Axis)>,
+        main_loop: Option<(u32, usize)>,
         in_question: &[(Site, Layer)],
         is_plateau: bool,
         obstacle: Option<CutShort>,
@@ -126,6 +131,7 @@ impl HolderSearches {
                 search.growth.iter().filter_map(|grown| Some((series.site(search, grown.site)?, grown.layer)));
             if seen.any(|(site, layer)| is_in_question(site, layer) && layer == in_question[0].1) {
                 was_searched = true;
+                whole.graph_grows |= search.weights.as_ref().is_some_and(|weights| weights.graph_grows);
                 whole.cut_short = whole.cut_short.or(search.weights.as_ref().and_then(|weights| weights.cut_short));
             }
             for (search, stack) in

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use super::copies::Copies;
+use super::patterns::{self, Pattern};
 use super::peaks::Peaks;
 use super::processes::Processes;
 use super::trace::{Origin, Trace};
@@ -11,11 +12,27 @@ use super::tree;
 use crate::model::{Axis, LiveBytes};
 use crate::native::gpu::nvml::ProcessMeter;
 use crate::native::messages::RingEntry;
-use crate::native::shared_counters::{AXIS_SHIFT, COUNTS_HEAP, MIN_LOOP_ITERATIONS, Slot};
+use crate::native::process::monotonic_seconds;
+use crate::native::ring::AXES;
+use crate::native::shared_counters::{AXIS_SHIFT, COUNTS_HEAP, IS_NATIVE, MIN_LOOP_ITERATIONS, Place, Slot};
 use crate::util::Throttle;
 
-/// Of the loops that have ended, only this many of the longest are kept.
+/// Of the loops that have ended, only this many of the longest are kept. The same goes for the patterns of one process.
 const MAX_ENDED: usize = 16;
+
+/// The iterations on one axis.
+#[derive(Default)]
+pub struct Counted {
+    /// See `Axis::of_loop`.
+    pub number: usize,
+    pub trace: Trace,
+    pub iterations: u64,
+    /// Of a pattern of operators.
+    pub start: Option<Place>,
+    has_ended: bool,
+    /// `Loop::busy_ticks` at its last sample.
+    busy_ticks: u64,
+}
 
 #[derive(Default)]
 pub struct Loop {
@@ -24,13 +41,19 @@ pub struct Loop {
     claim: i64,
     pub rank: Option<u32>,
     pub counts_heap: bool,
+    pub is_native: bool,
     /// Its own and its helpers', so far.
     pub capabilities: i64,
     pub copies: Copies,
     pub peaks: Peaks,
-    /// Each with its count of iterations.
-    traces: BTreeMap<Axis, (Trace, u64)>,
-    last_axis: Axis,
+    /// By number.
+    counted: BTreeMap<usize, Counted>,
+    /// For each axis, how often its numbers have gone round.
+    rounds: [usize; AXES],
+    last_axis: usize,
+    /// The last time at which it was alive, and the ticks until then in which the program allocated.
+    seen_at: f64,
+    busy_ticks: u64,
     is_alive: bool,
     /// What was read from outside since its last sample.
     resident: Option<i64>,
@@ -48,34 +71,43 @@ impl Loops {
 
     /// With its count of iterations.
     pub fn longest(&self) -> Option<(&Trace, u64)> {
-        let chosen = self.0.iter().filter_map(Loop::chosen).map(|(_, trace, iterations)| (trace, iterations));
+        let chosen = self.0.iter().filter_map(Loop::chosen).map(|chosen| (&chosen.trace, chosen.iterations));
         chosen.max_by_key(|(_, iterations)| *iterations)
     }
 
     pub fn note_trial(&mut self, pid: u32, axis: usize, iteration: u64) {
-        let own = self.0.iter_mut().rfind(|looping| looping.pid == pid).zip(Axis::OF_PROGRAMS.get(axis));
-        if let Some((trace, _)) = own.and_then(|(looping, axis)| looping.traces.get_mut(axis)) {
-            trace.last_trial_at = Some(iteration);
+        let own = self.0.iter_mut().rfind(|looping| looping.pid == pid);
+        if let Some(counted) = own.and_then(|looping| looping.counted.get_mut(&axis)) {
+            counted.trace.last_trial_at = Some(iteration);
         }
     }
 
-    pub fn drain(&mut self, processes: &Processes) {
+    pub fn drain(&mut self, processes: &Processes, busy_ticks: u64) {
         let slots = || processes.slots().chain(processes.replaced.iter().map(|(pid, slot)| (*pid, slot)));
         for (pid, slot) in slots().filter(|(_, slot)| slot.has_iterations()) {
             if self.0.iter().all(|looping| looping.claim != slot.claim()) {
-                let counts_heap = slot.capabilities() & COUNTS_HEAP != 0;
-                self.0.push(Loop { pid, claim: slot.claim(), counts_heap, rank: tree::rank(pid), ..Loop::default() });
+                let [counts_heap, is_native] = [COUNTS_HEAP, IS_NATIVE].map(|bit| slot.capabilities() & bit != 0);
+                self.0.push(Loop {
+                    pid,
+                    claim: slot.claim(),
+                    counts_heap,
+                    is_native,
+                    rank: tree::rank(pid),
+                    ..Loop::default()
+                });
             }
         }
         let own_slot = |looping: &Loop| slots().map(|(_, slot)| slot).find(|slot| slot.claim() == looping.claim);
         self.0.iter_mut().for_each(|looping| looping.is_alive = own_slot(looping).is_some());
         let groups = self.helpers(processes);
         for (looping, helpers) in self.0.iter_mut().zip(groups) {
-            own_slot(looping).into_iter().for_each(|slot| looping.drain(slot, &helpers, processes));
+            let Some(slot) = own_slot(looping) else { continue };
+            (looping.seen_at, looping.busy_ticks) = (monotonic_seconds(), busy_ticks);
+            looping.drain(slot, &helpers, processes);
         }
         while self.0.iter().filter(|looping| !looping.is_alive).count() > MAX_ENDED {
             let ended = (0..self.0.len()).filter(|at| !self.0[*at].is_alive);
-            let shortest = ended.min_by_key(|at| self.0[*at].chosen().map(|(_, _, iterations)| iterations));
+            let shortest = ended.min_by_key(|at| self.0[*at].chosen().map(|chosen| chosen.iterations));
             shortest.into_iter().for_each(|at| _ = self.0.remove(at));
         }
     }
@@ -101,7 +133,7 @@ impl Loops {
                 && let Some(pages) = processes.pages(&pids, &mut looping.resident_throttle)
             {
                 looping.resident = tree::resident(&pages);
-                let iteration = looping.chosen().map_or(0, |(_, _, iterations)| iterations);
+                let iteration = looping.chosen().map_or(0, |chosen| chosen.iterations);
                 looping.copies.add(iteration, &processes.workers(&pages, Some(looping.pid)));
             }
             looping.driver_bytes = meter.as_mut().and_then(|meter| meter.bytes(&pids)).or(looping.driver_bytes);
@@ -109,11 +141,49 @@ impl Loops {
     }
 }
 
+impl Counted {
+    pub fn axis(&self) -> Axis {
+        Axis::of_loop(self.number)
+    }
+
+    fn seconds(&self) -> (f64, f64) {
+        let seconds = self.trace.samples.first().zip(self.trace.samples.last());
+        seconds.map_or((0.0, 0.0), |(first, last)| (first.seconds, last.seconds))
+    }
+}
+
 impl Loop {
-    /// The best axis that it has, with its samples and its count of iterations.
-    pub fn chosen(&self) -> Option<(Axis, &Trace, u64)> {
-        let all = self.traces.iter().map(|(axis, (trace, iterations))| (*axis, trace, *iterations));
-        all.max_by_key(|(axis, _, iterations)| (*axis == Axis::Marker || *iterations >= MIN_LOOP_ITERATIONS, *axis))
+    /// On the best axis that it has.
+    pub fn chosen(&self) -> Option<&Counted> {
+        let sampled = self.counted.values().filter(|counted| !counted.trace.samples.is_empty());
+        let (of_patterns, others) = sampled.partition::<Vec<_>, _>(|counted| counted.axis() == Axis::Operators);
+        let pattern = |counted: &&Counted| {
+            let (first, last) = counted.seconds();
+            Pattern {
+                samples: counted.trace.samples.len(),
+                seconds: last - first,
+                seconds_of_work_after: (self.busy_ticks - counted.busy_ticks) as f64 * Axis::SECONDS_PER_TICK,
+                seconds_after_end: if counted.has_ended { self.seen_at - last } else { 0.0 },
+            }
+        };
+        let best = patterns::choose(&Vec::from_iter(of_patterns.iter().map(pattern))).map(|at| of_patterns[at]);
+        let is_loop = |counted: &Counted| counted.axis() == Axis::Marker || counted.iterations >= MIN_LOOP_ITERATIONS;
+        others.into_iter().chain(best).max_by_key(|counted| (is_loop(counted), counted.axis()))
+    }
+
+    fn begin_pattern(&mut self, number: usize, start: Place) {
+        let axis = number % AXES;
+        self.rounds[axis] = number / AXES;
+        self.counted.insert(number, Counted { number, start: Some(start), ..Counted::default() });
+        let replaced =
+            self.counted.values_mut().filter(|counted| counted.number / AXES != self.rounds[counted.number % AXES]);
+        let mut lengths = Vec::from_iter(replaced.map(|counted| {
+            counted.iterations = counted.trace.samples.last().map_or(0, |last| last.iteration + 1);
+            counted.has_ended = true;
+            (counted.seconds().1 - counted.seconds().0, counted.number)
+        }));
+        lengths.sort_by(|a, b| b.0.total_cmp(&a.0));
+        lengths.iter().skip(MAX_ENDED).for_each(|(_, number)| _ = self.counted.remove(number));
     }
 
     fn drain(&mut self, slot: &Slot, helpers: &[u32], processes: &Processes) {
@@ -132,10 +202,16 @@ impl Loop {
                     let from_outside = self.resident.take();
                     sample.resident = if helpers.is_empty() { sample.resident } else { from_outside };
                     self.driver_bytes.take().into_iter().for_each(|bytes| sample.add_driver_bytes(bytes));
-                    self.trace().samples.push(sample);
+                    let (busy_ticks, counted) = (self.busy_ticks, self.current());
+                    (counted.has_ended, counted.busy_ticks) = (false, busy_ticks);
+                    counted.trace.samples.push(sample);
+                }
+                RingEntry::Loop(number, file) => self.begin_pattern(number, Place { file, line: 0 }),
+                RingEntry::LoopEnd(number) => {
+                    self.counted.get_mut(&number).into_iter().for_each(|own| own.has_ended = true)
                 }
                 RingEntry::Device(mut device) => {
-                    let trace = self.trace();
+                    let trace = &mut self.current().trace;
                     trace.has_allocator = true;
                     if let Some(last) = trace.samples.last_mut() {
                         device.driver = last.device.and_then(|known| known.driver);
@@ -144,7 +220,7 @@ impl Loop {
                 }
                 RingEntry::Site { iteration, site, live } => {
                     let iteration = self.take_axis(iteration);
-                    let trace = self.trace();
+                    let trace = &mut self.current().trace;
                     let own = trace.site(Origin { place: slot.place_of(site), is_helper: false });
                     trace.site_changes.push((iteration, own, live));
                     if site == 1 {
@@ -153,16 +229,19 @@ impl Loop {
                 }
             }
         }
-        self.traces.iter_mut().for_each(|(axis, (_, iterations))| *iterations = slot.iterations(*axis as usize));
+        for (axis, round) in self.rounds.iter().enumerate() {
+            self.counted.entry(axis + AXES * round).and_modify(|counted| counted.iterations = slot.iterations(axis));
+        }
     }
 
     /// Notes the axis in a record's stamp, and returns the iteration.
     fn take_axis(&mut self, stamp: u64) -> u64 {
-        self.last_axis = Axis::OF_PROGRAMS[(stamp >> AXIS_SHIFT) as usize % Axis::OF_PROGRAMS.len()];
+        self.last_axis = (stamp >> AXIS_SHIFT) as usize % AXES;
         stamp % (1 << AXIS_SHIFT)
     }
 
-    fn trace(&mut self) -> &mut Trace {
-        &mut self.traces.entry(self.last_axis).or_default().0
+    fn current(&mut self) -> &mut Counted {
+        let number = self.last_axis + AXES * self.rounds[self.last_axis];
+        self.counted.entry(number).or_insert_with(|| Counted { number, ..Counted::default() })
     }
 }

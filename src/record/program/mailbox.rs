@@ -10,6 +10,7 @@ use serde::Deserialize;
 
 use super::clock::Stage;
 use super::holder_searches::HolderSearch;
+use super::natives::Fate;
 use crate::libtorch::{Cache, Libtorch};
 use crate::native::process::{discard_start, memory_file, path_through_proc};
 use crate::native::python_probe;
@@ -35,6 +36,11 @@ pub enum Message {
     Trial(usize, u64),
     /// What follows is the interpreter's teardown.
     Exiting,
+    /// From a native program: where the log of stacks has its libc10.
+    Libtorch(u32),
+    Fate(u32, Fate),
+    /// A native process was not killed.
+    Exits,
 }
 
 /// Two files in memory, to which lines of JSON are appended. Unlike a pipe, they never block a writer.

@@ -2,6 +2,7 @@
 //!
 //! Each of its processes preloads the injected counter, which the driver reads through shared memory.
 //! In Python the counter starts the agent, which finds iterations and lines and writes to the `mailbox`.
+//! In any other program the counter does that itself, and `natives` names the stacks that it finds.
 //! Each process with a loop becomes a case (`loops`). Where none has one, the `clock` samples by time.
 
 mod cases;
@@ -11,8 +12,12 @@ mod early_findings;
 mod holder_searches;
 mod loops;
 mod mailbox;
+mod natives;
+mod own_code;
+mod patterns;
 mod peaks;
 mod processes;
+mod repeats;
 mod root_process;
 mod sources;
 mod timing;
@@ -28,16 +33,19 @@ use indexmap::IndexSet;
 
 pub use root_process::{Program, Target};
 
-use self::clock::Clock;
+use self::clock::{Clock, Stage};
 use self::early_findings::EarlyFindings;
 use self::holder_searches::HolderSearches;
 use self::loops::Loops;
 use self::mailbox::{Mailbox, Message};
 use self::processes::Processes;
+use self::repeats::Repeats;
 use self::sources::Sources;
+use crate::libtorch::version_beside;
 use crate::model::{Axis, Budgets, Stop, Version};
 use crate::native::gpu::nvml::ProcessMeter;
 use crate::native::process::{path_through_proc, signal};
+use crate::native::stack_log::StackLog;
 use crate::recording::{Build, LiveFolder, ProgramState, Recording};
 use crate::util::system::Machine;
 use crate::util::{Throttle, terminal};
@@ -89,13 +97,13 @@ pub struct Watcher {
     /// It has run for as long as was asked, so what the program does now is its teardown.
     is_soaked: bool,
     early_findings: EarlyFindings,
+    has_python: bool,
+    repeats: Option<Repeats>,
 }
 
 impl Watcher {
     /// The program's files are named from the first of `roots` that they are in.
     pub fn new(name: String, roots: Vec<PathBuf>) -> Result<Watcher> {
-        let mut sources = Sources::default();
-        sources.roots = roots;
         Ok(Watcher {
             name,
             budgets: Budgets::default(),
@@ -107,7 +115,9 @@ impl Watcher {
             clock: Clock::default(),
             searches: HolderSearches::default(),
             meter: ProcessMeter::open(),
-            sources,
+            sources: Sources::new(roots).context("cannot create shared memory")?,
+            has_python: false,
+            repeats: None,
             torch: None,
             gpu: None,
             notes: IndexSet::new(),
@@ -125,7 +135,13 @@ impl Watcher {
     pub fn environment(&mut self) -> Vec<(&'static str, OsString)> {
         self.is_injected = true;
         let counters = ("TORCHLEAK_SHARED_COUNTERS", path_through_proc(&self.processes.counters.file));
-        [counters].into_iter().chain(self.mailbox.variables()).map(|(name, path)| (name, path.into())).collect()
+        let stacks = (StackLog::VARIABLE, self.sources.natives.symbols.log.path());
+        [counters, stacks].into_iter().chain(self.mailbox.variables()).map(|(name, path)| (name, path.into())).collect()
+    }
+
+    /// The folder of the libtorch that a native program has loaded.
+    pub fn libtorch(&self) -> Option<PathBuf> {
+        self.sources.natives.libtorch.clone()
     }
 
     /// Shown only in the report.
@@ -185,6 +201,7 @@ impl Watcher {
             }
             self.enforce(limits, program);
             self.publish_room(limits);
+            self.pace_repeats();
             if program.is_detached() {
                 return state;
             }
@@ -203,7 +220,7 @@ impl Watcher {
     fn poll(&mut self, root: u32, is_running: bool) {
         self.processes.find_new(root);
         // Before exited processes are removed, since their last samples are still in their slots.
-        self.loops.drain(&self.processes);
+        self.loops.drain(&self.processes, self.clock.busy_ticks);
         self.read_mail();
         self.clock.read_peaks(&self.processes);
         self.processes.remove_exited();
@@ -230,12 +247,19 @@ impl Watcher {
                 Message::Gpu(index, name, bytes) => _ = self.gpu.get_or_insert((index, name, bytes)),
                 Message::WantsProbe(folder) => self.mailbox.send_probe_for(folder),
                 Message::HasLoaded(stage) => {
+                    self.has_python |= stage == Stage::Python;
                     self.processes.restart_checks(pid);
                     self.clock.start_over_after(stage);
                 }
                 Message::HolderSearch(search) => self.searches.add(pid, *search),
                 Message::Trial(axis, iteration) => self.loops.note_trial(pid, axis, iteration),
                 Message::Exiting => self.clock.note_exit(pid, &self.processes),
+                Message::Libtorch(object) => {
+                    let version = self.sources.natives.note_libtorch(object).and_then(version_beside);
+                    self.torch = self.torch.take().or(version.map(|version| (version.to_string(), Some(version))));
+                }
+                Message::Fate(stack, fate) => _ = self.sources.natives.fates.insert(stack, (pid, fate)),
+                Message::Exits => self.sources.natives.exited.push(pid),
             }
         }
         self.searches.forget_all_but(|pid| self.loops.has(pid));

@@ -1,13 +1,14 @@
 //! Keeps the highest points of a process, which outlive its slot.
 
 use super::sources::Sources;
-use crate::model::{AtPeak, Axis, Layer, Peak};
+use crate::model::{AtPeak, Axis, Layer, Peak, SiteName};
+use crate::native::ring::AXES;
 use crate::native::shared_counters::{Place, Slot};
 
 struct Seen {
     bytes: i64,
     /// On each axis.
-    iterations: [u64; 4],
+    iterations: [u64; AXES],
     lines: Vec<(Place, Layer, i64)>,
 }
 
@@ -27,15 +28,16 @@ impl Peaks {
         }
     }
 
-    pub fn named(&self, axis: Axis, sources: &mut Sources) -> Vec<Peak> {
+    /// `number` is that of the loop, or 0 for the clock.
+    pub fn named(&self, number: usize, sources: &mut Sources) -> Vec<Peak> {
         let mut line = |&(place, layer, bytes): &(Place, Layer, i64)| {
-            let (file, code) = (sources.name(place.file), sources.quote(place));
-            AtPeak { file, line: place.line, operator: String::new(), code, layer, bytes }
+            let SiteName { file, line, operator, function } = sources.name(place);
+            AtPeak { file, line, operator, function, code: sources.quote(sources.natives.joined(place)), layer, bytes }
         };
         let peak = |(seen, is_on_device): (&Option<Seen>, bool)| {
             let Seen { bytes, iterations, lines } = seen.as_ref()?;
             let sites = lines.iter().map(&mut line).collect();
-            Some(Peak { is_on_device, bytes: *bytes, iteration: iterations[axis as usize], sites })
+            Some(Peak { is_on_device, bytes: *bytes, iteration: iterations[number % AXES], sites })
         };
         self.0.iter().zip([false, true]).filter_map(peak).collect()
     }

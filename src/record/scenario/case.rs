@@ -6,6 +6,7 @@ use super::examine::examine;
 use super::process::{Worker, unexpected};
 use super::so_far::SoFar;
 use super::{Case, Limits, Pair, Runtime, Side, later_passes};
+use crate::judge::length::{self, MAX_GROWTH_BYTES, MAX_ITERATIONS};
 use crate::judge::select::Selection;
 use crate::judge::{Policy, decide};
 use crate::libtorch::PINNED_VERSION;
@@ -17,15 +18,6 @@ use crate::util::system::Resident;
 
 /// A run without `iterations` is judged after this many, and each time their number has doubled.
 const FIRST_LEG: u64 = 256;
-/// It goes this far even if it looks settled, since a leak may start late. Quick steps go
-/// further, and slow ones less far.
-const MIN_ITERATIONS: u64 = 2048;
-const MIN_SECONDS: f64 = 0.3;
-const AMPLE_ITERATIONS: u64 = 1 << 16;
-const SLOW_SHARE_OF_BUDGET: f64 = 0.2;
-/// It ends here, or at this much growth, even if it is still growing.
-const MAX_ITERATIONS: u64 = 1 << 20;
-const MAX_GROWTH_BYTES: u64 = 1 << 30;
 
 /// Walking a scenario's syntax tree recurses once for each level of it.
 const STACK_BYTES: usize = 64 << 20;
@@ -217,12 +209,9 @@ fn run_until_settled(
     loop {
         let ran = run_to(worker, target, Some(budget), so_far)?;
         let seconds = worker.memory.samples.last().map_or(0.0, |sample| sample.seconds);
-        let is_long_enough = (ran >= MIN_ITERATIONS && seconds >= MIN_SECONDS)
-            || ran >= AMPLE_ITERATIONS
-            || seconds >= SLOW_SHARE_OF_BUDGET * budget.seconds;
         let is_settled =
             || decide(&Selection::of_samples(&worker.memory, placement, Vec::new()), &Policy::SCENARIO).trend.settled;
-        if is_long_enough && is_settled() {
+        if length::is_enough(ran, seconds, budget.seconds) && is_settled() {
             return Ok((ran, Ending::Settled));
         }
         if ran < target || ran >= MAX_ITERATIONS {

@@ -1,22 +1,30 @@
 //! The questions put to a worker after its last step. The curve is safe with the driver by then,
 //! so a failure here loses only their answers.
 
+use std::collections::HashMap;
+
 use super::process::Worker;
 use super::{Case, Limits, Runtime};
 use crate::judge::caches::Suspects;
 use crate::judge::{Assessment, assess};
-use crate::model::{Examination, Growth, Ownership, Preallocated, SearchBounds, Site, Verdict};
+use crate::model::{
+    Examination, Frame, Growth, Layer, LostGraph, Ownership, Preallocated, SearchBounds, Site, Stack, Verdict,
+};
 use crate::native::messages::{Pass, Reply, Request};
+use crate::native::stack_log::StackLog;
+use crate::native::symbols::Symbols;
 use crate::recording::Recording;
 
 pub fn examine(worker: &mut Worker, runtime: &Runtime, case: &Case, limits: Limits, recording: &mut Recording) {
     if assess(recording).decision.trend.verdict == Verdict::Flat {
         return;
     }
-    let second_worker = |recording: &Recording| {
-        let (silent, max_bytes) = (Case { shows_output: false, ..case.clone() }, limits.max_memory_bytes);
+    let worker_with = |recording: &Recording, log: Option<&StackLog>| {
+        let (mut silent, max_bytes) = (Case { shows_output: false, ..case.clone() }, limits.max_memory_bytes);
+        silent.place.variables.extend(log.map(|log| (StackLog::VARIABLE.into(), log.path().into())));
         Worker::start_after(&recording.memory, runtime, &silent, limits, Pass::Memory { max_bytes }).ok()
     };
+    let second_worker = |recording: &Recording| worker_with(recording, None);
     worker.allow(limits.timeout);
     if let Ok(Reply::HeapBySite(unheld)) = worker.ask(&Request::UnheldHeap)
         && let Some(suspects) = Suspects::find(&recording.memory, &unheld.into_iter().collect())
@@ -39,15 +47,38 @@ pub fn examine(worker: &mut Worker, runtime: &Runtime, case: &Case, limits: Limi
     }
     let lost = examination.ownership.iter().flat_map(|ownership| &ownership.unreachable);
     let is_in_graph = |site: &Growth| examination.roles.iter().any(|(known, _)| *known == site.site);
-    if decision.trend.verdict == Verdict::Leak && lost.into_iter().any(is_in_graph) {
-        // Far enough into the leak, wherever it begins.
-        let (from, to) = decision.trend.window.unwrap_or_default();
-        let request = Request::BreakCycles { iterations: (from + (to - from) / 3.0) as u64 + 1 };
+    // Far enough into the growth, wherever it begins.
+    let filling = decision.trend.plateau.map(|plateau| (0.0, plateau.begins_at));
+    let (from, to) = filling.or(decision.trend.window).unwrap_or_default();
+    let iterations = (from + (to - from) / 3.0) as u64 + 1;
+    if decision.trend.verdict == Verdict::Leak && lost.clone().any(is_in_graph) {
+        let request = Request::BreakCycles { iterations };
         if let Some(Ok(Reply::LostGraph(graph))) = second_worker(recording).map(|mut second| second.ask(&request)) {
             examination.lost_graph = Some(graph);
         }
     }
+    let is_cycle = examination.lost_graph.is_some_and(LostGraph::exists);
+    if let Some(&Growth { site, layer, .. }) = lost.max_by_key(|site| site.bytes).filter(|_| !is_cycle)
+        && layer == Layer::Heap
+        && let Ok(log) = StackLog::create(Some(site))
+        && let Some(traced) = worker_with(recording, Some(&log))
+        && let Some(frames) = native_frames(traced, Symbols::new(log), [(from as u64 + iterations) / 2, iterations + 1])
+    {
+        examination.stacks.push(Stack { site, layer, frames, logged: 0 });
+    }
     recording.facts.examination = Some(examination);
+}
+
+/// Of the stack that gains most between two iterations.
+fn native_frames(mut worker: Worker, symbols: Symbols, between: [u64; 2]) -> Option<Vec<Frame>> {
+    let [before, after] = between.map(|iterations| {
+        worker.ask(&Request::Record { iterations: iterations.max(1), budget: None }).ok()?;
+        Some(HashMap::<_, _>::from_iter(symbols.log.traced()))
+    });
+    let (before, after) = (before?, after?);
+    let gains = after.into_iter().map(|(stack, bytes)| (bytes - before.get(&stack).unwrap_or(&0), stack));
+    let (_, stack) = gains.max().filter(|(gain, _)| *gain > 0)?;
+    Some(symbols.in_libraries(stack)).filter(|frames| !frames.is_empty())
 }
 
 fn ask_examination(worker: &mut Worker, growth: &[Growth], iterations: u64) -> Option<Examination> {

@@ -11,6 +11,7 @@ use super::{Case, Runtime};
 use crate::libtorch::{Cache, Libtorch};
 use crate::model::Placement;
 use crate::native::messages::{Job, Pass};
+use crate::native::stack_log::StackLog;
 use crate::native::{self, Bridge, Injected};
 use crate::recording::Memory;
 use crate::scenario::{Code, Engine};
@@ -81,6 +82,7 @@ impl Runtime {
         } else {
             command.arg("worker");
         }
+        command.env_remove(StackLog::VARIABLE);
         self.set_variables(&mut command, case);
         command
     }

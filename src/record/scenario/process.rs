@@ -132,7 +132,7 @@ impl Worker {
             let name = self.memory.sites.get(&site);
             let (line, operator) = name.map(|name| (name.line, name.operator.clone())).unwrap_or_default();
             let code = (line != 0).then(|| self.source.line(line).trim().into());
-            AtPeak { file: String::new(), line, operator, code, layer, bytes }
+            AtPeak { file: String::new(), function: String::new(), line, operator, code, layer, bytes }
         };
         let peak = |is_on_device| {
             let peak = self.ring.peak(is_on_device, 0)?;
@@ -228,7 +228,7 @@ impl Worker {
     fn receive(&mut self, line: &str) -> Result<Option<Reply>, Stop> {
         match serde_json::from_str(line).context("the worker's reply is garbled")? {
             Reply::Site { site, line, operator } => {
-                self.memory.sites.insert(site, SiteName { file: String::new(), line, operator });
+                self.memory.sites.insert(site, SiteName { line, operator, ..SiteName::default() });
             }
             Reply::DriverReading(scope) => self.driver_reading = Some(scope),
             Reply::MissesObjects => self.misses_objects = true,
@@ -252,6 +252,7 @@ impl Worker {
                     self.memory.samples.last_mut().into_iter().for_each(|last| last.device = Some(device))
                 }
                 RingEntry::Site { iteration, site, live } => self.memory.site_changes.push((iteration, site, live)),
+                RingEntry::Loop(..) | RingEntry::LoopEnd(_) => {}
             }
         }
         if let Some((throttle, known)) = self.children.as_mut().filter(|_| !self.memory.samples.is_empty())

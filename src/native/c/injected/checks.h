@@ -3,8 +3,10 @@
 // It checks the sites each time the run has become half as long again, and searches if some keep rising. One search
 // runs at a time in the whole job: its fork holds a lock on the file of the shared counters.
 
-enum { CLOCK_AXIS = 0, TICKS_PER_SECOND = 100, FIRST_CHECK = 8, AT_NEXT_ITERATION = 0 };
-enum { MAX_SITES_SEARCHED = 64, MAX_STACKS_SPELLED = 8, MIN_KERNELS = 3 };
+enum { TICKS_PER_SECOND = 100, FIRST_CHECK = 8, AT_NEXT_ITERATION = 0 };
+// In a native program a site is a whole stack, so one line has many.
+#define MAX_SITES_SEARCHED (is_native ? 512 : 64)
+enum { MAX_STACKS_SPELLED = 8, MIN_KERNELS = 3 };
 #define CHECK_RATIO 1.5
 // Below both of the first two, a gain in the heap between two checks could not become a verdict.
 enum { MIN_HEAP_RATE = 256, MIN_HEAP_BYTES = 48 << 10, MIN_RESIDENT_BYTES = 8 << 20 };
@@ -17,7 +19,7 @@ enum { MIN_BYTES_OF_A_CHILD = 512 << 10 };
 // Or one process's warming up would keep another's leak from ever being searched. Ranks that leak alike differ by less.
 enum { PACE_RATIO_TO_GO_FIRST = 4 };
 // Waiting, and searching the same sites again, may each take this long, and this share of the run.
-#define FREE_SECONDS 0.5
+#define FREE_SECONDS (is_native ? 0.03 : 0.5)
 #define MAX_SHARE_OF_RUN 0.03
 // Where there is no room for the copies that the fork keeps of pages that the program writes, the program stands still.
 #define MAX_PAUSE_SECONDS 2.0
@@ -29,7 +31,11 @@ enum { MIN_STACKS = 100000, STACKS_PER_SECOND = 300000 };
 enum { MIN_BYTES_OF_A_TRIAL = 64 << 10, MAX_TRIALS_CHECKED = 8 };
 #define MIN_SECONDS_OF_A_TRIAL 0.1
 
+// A native process that has neither tensors nor iterations, such as a shell, is searched only from this age on.
+#define MIN_SECONDS_OF_A_TOOL 0.5
+
 static struct checker {
+  // Where several loops take turns on one axis, it is that loop's number.
   int axis, is_child, is_search_due, is_last, collects, is_at_trial, trials, searches_of_same, has_resident_grown,
       has_new_stack;
   double born, checked, retry_at, seconds_waited;
@@ -37,7 +43,7 @@ static struct checker {
 } checker;
 
 static uint32_t first_kernels[TL_SITES];
-static char mailbox_path[64];
+static void await_releases(void);
 
 static void start_checks_over(void) {
   checker = (struct checker){.axis = checker.axis,
@@ -46,6 +52,7 @@ static void start_checks_over(void) {
                              .next_check = FIRST_CHECK};
   memset(histories, 0, (size_t)LOAD(site_count) * sizeof *histories);
   memset(histories + FIRST_STACK_SITE, 0, (size_t)LOAD(stack_count) * sizeof *histories);
+  memset(histories + FIRST_NATIVE_STACK_SITE, 0, (size_t)LOAD(traced_count) * sizeof *histories);
   for (int site = 0; site < LOAD(site_count); site++) STORE(wants_stack[site], 0);
   memset(first_kernels, 0, (size_t)LOAD(site_count) * sizeof *first_kernels);
 }
@@ -83,6 +90,12 @@ static int64_t trimmed_bytes;
 static void trim(void) { trimmed_bytes = tl_trim_heap(); }
 static long searched_process;
 
+static int is_compiling(uint32_t site) { return kernels_compiled[site] - first_kernels[site] >= MIN_KERNELS; }
+
+static void emit_place(uint32_t site) {
+  emit("\"%u\":{\"file\":%" PRId64 ",\"line\":%d},", site, site_names[site].file, site_names[site].line);
+}
+
 // In the fork. This is `HolderSearch` in Rust.
 static void search_and_post(void) {
   emit("[%ld,{\"HolderSearch\":{\"axis\":%d,\"at\":%" PRId64 ",", searched_process, checker.axis, checker.searched_at);
@@ -94,22 +107,25 @@ static void search_and_post(void) {
          LAYER_NAMES[site->layer], site->bytes, (int64_t)(site->rate * 1000));
   emit_end("],\"places\":{");
   for (const struct growth *site = growing; site < growing + growing_count; site++)
-    emit("\"%u\":{\"file\":%" PRId64 ",\"line\":%d},", site->site, site_names[site->site].file,
-         site_names[site->site].line);
+    emit_place(site->site);
+  // In a native program, compiling has a stack of its own, which the driver joins with the others of its line.
+  for (uint32_t site = 0; site < (uint32_t)site_count; site++)
+    if (is_compiling(site)) emit_place(site);
   emit_end("},\"compiling\":[");
-  for (const struct growth *site = growing; site < growing + growing_count; site++)
-    if (kernels_compiled[site->site] - first_kernels[site->site] >= MIN_KERNELS) emit("%u,", site->site);
+  for (uint32_t site = 0; site < (uint32_t)site_count; site++)
+    if (is_compiling(site)) emit("%u,", site);
   emit_end("],\"stacks\":[");
   for (const struct growth *site = growing; site < growing + growing_count && site < growing + MAX_STACKS_SPELLED;
        site++) {
-    uint32_t stack = histories[site->site][site->layer].stack;
+    uint32_t stack = histories[site->site][site->layer].stack, native = histories[site->site][site->layer].native_stack;
     if (!stack) continue;
-    emit("{\"site\":%u,\"layer\":\"%s\",\"frames\":", site->site, LAYER_NAMES[site->layer]);
+    emit("{\"site\":%u,\"layer\":\"%s\",", site->site, LAYER_NAMES[site->layer]);
+    emit("\"logged\":%u,\"frames\":", native && STACK_SITE(native).parent == stack ? STACK_SITE(native).logged : 0);
     emit_frames(&stacks[stack - FIRST_STACK_SITE]);
     emit("},");
   }
   emit_end("],");
-  emit("\"weights\":"), emit_weights(), emit(",");
+  emit("\"weights\":"), is_native ? emit_native_weights() : emit_weights(), emit(",");
   // Last and briefly, since it needs malloc's locks, and another thread may have held one at the fork.
   job.max_seconds = seconds_on(CLOCK_MONOTONIC) - forked_at + 1;
   if (within_limits(trim) && trimmed_bytes != NOT_SAMPLED) emit("\"trimmed_bytes\":%" PRId64, trimmed_bytes);
@@ -164,7 +180,7 @@ static void search_if_possible(int64_t at, int may_wait) {
                               pauses ? tables / 2 : resident,
                               1};
   STORE(head->is_forking, 1);
-  long child = spare < MIN_SPARE_BYTES ? -1 : start_search(wanted);
+  long child = spare < MIN_SPARE_BYTES ? -1 : is_native ? start_native_search(wanted) : start_search(wanted);
   if (child > 0) STORE(head->searcher, child), STORE(head->searched, searched_process);
   __atomic_store_n(&head->is_forking, 0, __ATOMIC_RELEASE);
   close(file);
@@ -176,12 +192,11 @@ static void search_if_possible(int64_t at, int may_wait) {
   if (pauses && (file = lock_searches(MAX_PAUSE_SECONDS + SECONDS_TO_REPORT, 0)) >= 0) close(file);
 }
 
-// Under the GIL.
+// Under the GIL, or under `checking_lock`.
 static void check_sites(int64_t at, int is_at_trial) {
   if (at <= checker.checked_at) return;
   checker.is_at_trial = is_at_trial;
-  checker.collects = is_collector_on();
-  top_up_free_lists();
+  if (!is_native) checker.collects = is_collector_on(), top_up_free_lists();
   int64_t gains[TL_LAYERS] = {0}, has_risen[TL_LAYERS] = {0}, span = at - checker.checked_at,
           *resident = checker.resident;
   double seconds = seconds_on(CLOCK_MONOTONIC) - checker.checked;
@@ -202,13 +217,19 @@ static void check_sites(int64_t at, int is_at_trial) {
     }
   }
   // Only a search can spell a stack.
-  checker.has_new_stack |= check_stacks(seconds, !checker.checks);
+  checker.has_new_stack |= check_stacks(FIRST_STACK_SITE, LOAD(stack_count), seconds, !checker.checks);
+  check_stacks(FIRST_NATIVE_STACK_SITE, LOAD(traced_count), seconds, !checker.checks);
   int heap_has_risen = has_risen[TL_HEAP] >= MIN_HEAP_RATE * span || has_risen[TL_HEAP] >= MIN_HEAP_BYTES;
   for (uint32_t site = TL_NO_LINE; users_files && site < (uint32_t)LOAD(site_count); site++) {
     const struct site_history *own_history = histories[site];
     int risen = own_history[TL_TENSOR].risen | own_history[TL_DEVICE_TENSOR].risen |
                 (heap_has_risen ? own_history[TL_HEAP].risen : 0);
     STORE(wants_stack[site], (risen & 7) != 0);
+    // Where a line keeps tensors, its heap is only what goes with them.
+    int wants_native = stack_log && (risen & 7) && !is_rising(&own_history[TL_TENSOR]) &&
+                       !is_rising(&own_history[TL_DEVICE_TENSOR]);
+    STORE(is_traced[site], wants_native);
+    if (wants_native) STORE(has_traced_site, 1);
   }
   STORE(stacks_allowed, MIN_STACKS + (int64_t)(STACKS_PER_SECOND * (checker.checks ? seconds : 0)));
   if (!checker.checks++) checker.first_at = at;
@@ -227,14 +248,17 @@ static void check_sites(int64_t at, int is_at_trial) {
   collect_growth(at);
   for (int place = 0; place < growing_count; place++) bytes += growing[place].bytes;
   int is_small_helper = checker.is_child && checker.axis == CLOCK_AXIS && bytes < MIN_BYTES_OF_A_CHILD;
-  checker.is_search_due = users_files && head && slot != &private_slot &&
+  int is_young_tool =
+      checker.axis == CLOCK_AXIS && !LOAD(has_seen_tensors) && checker.checked - checker.born < MIN_SECONDS_OF_A_TOOL;
+  if (is_native) await_releases();
+  checker.is_search_due = (is_native ? !is_young_tool : users_files != NULL) && head && slot != &private_slot &&
                           (resident_grows || ((tensors_grow || heap_grows) && !is_small_helper));
   if (checker.is_search_due) search_if_possible(at, 1);
 }
 
 static int64_t place_now(void) {
   return checker.axis == CLOCK_AXIS ? (int64_t)((seconds_on(CLOCK_MONOTONIC) - checker.born) * TICKS_PER_SECOND) + 1
-                                    : slot->iterations[checker.axis];
+                                    : slot->iterations[checker.axis % AXES];
 }
 
 // At the end of each iteration on the checker's axis.

@@ -7,8 +7,6 @@
 #include "../counter.c"
 
 #include <inttypes.h>
-#include <limits.h>
-#include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -18,7 +16,6 @@
 #include <sys/resource.h>
 #include <sys/time.h>
 #include <sys/wait.h>
-#include <time.h>
 
 #include "injected.h"
 
@@ -34,9 +31,14 @@
 #include "free_lists.h"
 #include "search/search.h"
 #include "histories.h"
+#include "native/libtorch.h"
+#include "native/holders.h"
 #include "checks.h"
 #include "opened.h"
 #include "startup.h"
+#include "native/loops.h"
+#include "native/releases.h"
+#include "native/sites.h"
 
 // A child counts from zero, so that what it shares with its parent is counted once.
 static void begin_child(void) {
@@ -51,6 +53,8 @@ static void begin_child(void) {
   tl_note_peaks_in(NULL);
   leave_slot();
   forget_samples();
+  forget_loops();
+  if (has_awaited) memset(awaits_release, 0, sizeof awaits_release), has_awaited = 0;
   if (claim_slot()) memcpy(slot->names, site_names, (size_t)site_count * sizeof *site_names);
   STORE(slot->site_count, site_count);
   STORE(slot->capabilities, capabilities);
@@ -68,5 +72,5 @@ __attribute__((constructor)) static void begin(void) {
   if (!head || only_times) STORE(current_site, TL_UNCOUNTED);
   want_opened_files();
   pthread_atfork(NULL, NULL, begin_child);
-  enter_python();
+  if (!enter_native()) enter_python();
 }

@@ -6,8 +6,8 @@ static struct site_history {
   float paces[2];
   // For each of the last three checks, a bit for whether it was higher than ever. The latest is the lowest bit.
   uint8_t risen, was_searched;
-  // The stack site that rises fastest, or 0.
-  uint16_t stack;
+  // The stack sites that rise fastest, of Python's and of the native ones, or 0.
+  uint16_t stack, native_stack;
   // What it gained in a trial is still there.
   uint8_t has_stayed;
 } histories[TL_SITES][TL_LAYERS];
@@ -35,17 +35,17 @@ static int64_t add_check(struct site_history *history, int64_t live, double seco
 
 // A stack starts with no bytes, so its first rise may be of temporary blocks alone. The second tells.
 // Returns whether a site has its first stack.
-static int check_stacks(double seconds, int is_first) {
+static int check_stacks(uint32_t first, int count, double seconds, int is_first) {
   int has_new = 0;
-  for (int at = 0; at < LOAD(stack_count); at++)
+  for (uint32_t site = first; site < first + (uint32_t)count; site++)
     for (uint32_t layer = 0; layer < TL_LAYERS; layer++) {
-      struct site_history *history = &histories[FIRST_STACK_SITE + at][layer],
-                          *of_line = &histories[stack_sites[at].line_site][layer];
-      add_check(history, LOAD(stack_sites[at].live[layer]), seconds, is_first);
-      const struct site_history *best = of_line->stack ? &histories[of_line->stack][layer] : NULL;
+      struct site_history *history = &histories[site][layer], *of_line = &histories[line_site(site)][layer];
+      add_check(history, LOAD(STACK_SITE(site).live[layer]), seconds, is_first);
+      uint16_t *fastest = first == FIRST_STACK_SITE ? &of_line->stack : &of_line->native_stack;
+      const struct site_history *best = *fastest ? &histories[*fastest][layer] : NULL;
       if (!is_rising(history) || (best && is_rising(best) && steady_pace(best) >= steady_pace(history))) continue;
       has_new |= !best;
-      of_line->stack = (uint16_t)(FIRST_STACK_SITE + at);
+      *fastest = (uint16_t)site;
     }
   return has_new;
 }

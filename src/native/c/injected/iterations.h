@@ -4,26 +4,26 @@ static struct ring *engine_ring;
 static tl_gpu_reader read_gpu;
 // The program is being timed, so nothing is counted, and its samples only say when each iteration ended.
 static int only_times;
+static pthread_t timed_thread;
+static int sampling_lock, has_touched_ring;
+
+// As `Axis::OF_PROGRAMS` in Rust. There are two for patterns of operators.
+enum { CLOCK_AXIS = 0, MARKER_AXIS = 3, BACKWARD_AXIS = 4, PATTERN_AXIS = 5 };
+// Once an axis has so many iterations, the less reliable ones are not needed.
+enum { MIN_LOOP_ITERATIONS = 8 };
 
 // Done up front, or the pages of the ring would show as growth.
 static void touch(struct ring *ring) {
   for (int at = 0; at < RING_RECORDS; at++) (void)*(volatile int64_t *)ring->records[at];
 }
 
-static inline void end_iteration(const struct sampling *sampling, struct ring *ring, int axis, double seconds,
-                                 int when) {
-  int64_t iteration = slot->iterations[axis], gpu[4];
-  STORE(slot->iterations[axis], iteration + 1);
+static inline void end_iteration(const struct sampling *sampling, struct ring *ring, int axis, int64_t iteration,
+                                 double seconds, int when) {
+  int64_t gpu[4];
   // Before the sample, since it also corrects the count of GPU tensors.
   int has_gpu = read_gpu && read_gpu(gpu);
   if (take_sample(sampling, ring, axis, iteration, seconds, LOAD(site_count), when) && has_gpu)
     push(sampling, ring, (int64_t[RECORD_WORDS]){DEVICE_TAG, gpu[0], NOT_SAMPLED, NOT_SAMPLED, gpu[1], gpu[2], gpu[3]});
-}
-
-static double monotonic_seconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
 static double seconds_waited(void) {
@@ -38,28 +38,36 @@ static double seconds_waited(void) {
 static double seconds_without_waits(void) {
   static const double MIN_SECONDS_OF_A_WAIT = 0.0005;
   static double last, waited, all_waits;
-  static pthread_t thread;
-  double now = monotonic_seconds();
+
+  double now = seconds_on(CLOCK_MONOTONIC);
   // Another thread, or a fork, has a count of its own.
-  int is_same = thread == pthread_self() && slot->iterations[1] + slot->iterations[2] + slot->iterations[3] > 0;
+  int is_same = timed_thread == pthread_self();
   if (!is_same || now - last >= MIN_SECONDS_OF_A_WAIT) {
     double before, after = seconds_waited();
-    do before = after, now = monotonic_seconds(), after = seconds_waited();
+    do before = after, now = seconds_on(CLOCK_MONOTONIC), after = seconds_waited();
     while (before != after);
     all_waits += is_same ? after - waited : 0;
-    waited = after, thread = pthread_self();
+    waited = after, timed_thread = pthread_self();
   }
   return (last = now) - all_waits;
 }
 
-static void end_watched_iteration(int axis) {
-  if (slot->iterations[axis] == 0) touch(&slot->ring);
-  end_iteration(&WATCH, &slot->ring, axis, only_times ? seconds_without_waits() : monotonic_seconds(), SEND_IF_DUE);
+// Returns the iterations so far. One that ends while another thread takes a sample is counted, but not sampled.
+static int64_t end_watched_iteration(int axis) {
+  int64_t iterations = __atomic_add_fetch(&slot->iterations[axis], 1, __ATOMIC_RELAXED);
+  if (!try_lock(&sampling_lock)) return iterations;
+  if (!has_touched_ring) touch(&slot->ring), has_touched_ring = 1;
+  if (iterations > iterations_done[axis]) {
+    double seconds = only_times ? seconds_without_waits() : seconds_on(CLOCK_MONOTONIC);
+    end_iteration(&WATCH, &slot->ring, axis, iterations - 1, seconds, SEND_IF_DUE);
+  }
+  unlock(&sampling_lock);
+  return iterations;
 }
 
 // A process that the scenario forked has no ring.
 void tl_end_step(double seconds, int when) {
-  if (engine_ring) end_iteration(&PYTHON_ENGINE, engine_ring, 0, seconds, when);
+  if (engine_ring) end_iteration(&PYTHON_ENGINE, engine_ring, 0, slot->iterations[0]++, seconds, when);
 }
 
 void tl_read_gpu_with(tl_gpu_reader reader) { read_gpu = reader; }
@@ -73,13 +81,15 @@ int tl_open_ring(const char *path) {
   return 1;
 }
 
+static void forget_stream(int axis) {
+  iterations_done[axis] = streams[axis].has_pending = 0;
+  memset(streams[axis].sent, 0, (size_t)site_count * sizeof *streams[axis].sent);
+}
+
 static void forget_samples(void) {
   engine_ring = NULL;
   beacon = NULL;
-  memset(iterations_done, 0, sizeof iterations_done);
   read_gpu = NULL;
-  for (struct stream *stream = streams; stream < streams + AXES; stream++) {
-    stream->has_pending = 0;
-    memset(stream->sent, 0, (size_t)site_count * sizeof stream->sent[0]);
-  }
+  timed_thread = sampling_lock = has_touched_ring = 0;
+  for (int axis = 0; axis < AXES; axis++) forget_stream(axis);
 }

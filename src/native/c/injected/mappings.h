@@ -1,6 +1,9 @@
 // Two things that libtorch maps, past every allocator: tensors in shared memory, and compiled kernels.
 
 static uint32_t kernels_compiled[TL_SITES];
+// A native program that maps this much for itself has an allocator of its own, as Rust's may.
+enum { MIN_ARENA_BYTES = 1 << 20 };
+static struct range own_code;
 
 static int is_in_libtorch(const void *code) {
   // `dladdr` reads through all of a library's symbols, and every batch is mapped by the same call.
@@ -39,6 +42,8 @@ static inline void *map(void *at, size_t bytes, int protection, int flags, int f
   void *data = libcs.mmap ? libcs.mmap(at, bytes, protection, flags, file, offset)
                           : (void *)syscall(SYS_mmap, at, bytes, (long)protection, (long)flags, (long)file, offset);
   if (data != MAP_FAILED && (flags & MAP_SHARED) && file >= 0) note_shared_tensor(data, bytes, caller);
+  int is_arena = (flags & (MAP_ANONYMOUS | MAP_SHARED | MAP_STACK)) == MAP_ANONYMOUS && bytes >= MIN_ARENA_BYTES;
+  if (is_arena && (uintptr_t)caller - own_code.start < own_code.length) tl_announce(TL_HAS_OWN_ALLOCATOR);
   return data;
 }
 
@@ -57,7 +62,8 @@ int munmap(void *data, size_t bytes) {
 
 // oneDNN makes each new kernel executable. A line that keeps doing so is filling a cache.
 int mprotect(void *data, size_t bytes, int protection) {
-  if (protection & PROT_EXEC) __atomic_add_fetch(&kernels_compiled[line_site(site_to_charge())], 1, __ATOMIC_RELAXED);
+  uint32_t site = protection & PROT_EXEC ? line_site(site_of_block(TL_HEAP, site_to_charge(), SIZE_MAX)) : 0;
+  if (protection & PROT_EXEC) __atomic_add_fetch(&kernels_compiled[site], 1, __ATOMIC_RELAXED);
   return libcs.mprotect ? libcs.mprotect(data, bytes, protection)
                         : (int)syscall(SYS_mprotect, data, bytes, (long)protection);
 }

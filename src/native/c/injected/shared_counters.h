@@ -3,6 +3,7 @@
 
 enum { SLOTS = 512, HEAD_BYTES = 1 << 16, SLOT_BYTES = 10 << 20 };
 enum { TL_COUNTS_HEAP = 1, TL_LACKED_ROOM_TO_SEARCH = 2, TL_MISSED_TURN_TO_SEARCH = 8 };
+enum { TL_IS_NATIVE = 32, TL_HAS_OWN_ALLOCATOR = 64 };
 // The agent announces these.
 enum { TL_COUNTS_TENSORS = 4, TL_MISSES_OBJECTS = 16 };
 enum { MUST_YIELD = -1 };
@@ -22,13 +23,15 @@ struct head {
   int64_t is_forking;
   // The bytes per second of the growth that it searches, or MUST_YIELD.
   int64_t searched_pace;
+  // A test repeats its step up to this number, and then waits for a higher one, or for a negative one to stop.
+  int64_t iterations_wanted;
   struct bounds bounds;
   // 0 where the slot is free. Only the driver frees one.
   int64_t owners[SLOTS];
 };
 
 struct site_name {
-  // A hash of its path; 0 for none.
+  // A hash of its path; 0 for none. In a native program, the negative of its stack's place in the log.
   int64_t file;
   int32_t line;
   uint16_t op, role;
@@ -53,15 +56,7 @@ _Static_assert(sizeof(struct slot) <= SLOT_BYTES, "a slot fits its place");
 static struct slot private_slot, *slot = &private_slot;
 static struct head *head;
 // Kept, since a program may clear its environment before it forks.
-static char shared_counters_path[64];
-
-static void *map_shared(const char *path, size_t bytes, off_t offset) {
-  int file = open(path, O_RDWR | O_CLOEXEC);
-  if (file < 0) return NULL;
-  void *map = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, offset);
-  close(file);
-  return map == MAP_FAILED ? NULL : map;
-}
+static char shared_counters_path[64], mailbox_path[64];
 
 // Without shared counters or a free slot, the process counts in private memory.
 static int claim_slot(void) {
@@ -94,5 +89,5 @@ static void leave_slot(void) {
   lanes = private_lanes;
 }
 
-void tl_announce(int64_t capability) { STORE(slot->capabilities, slot->capabilities | capability); }
+void tl_announce(int64_t capability) { __atomic_or_fetch(&slot->capabilities, capability, __ATOMIC_RELAXED); }
 int tl_has_shared_counters(void) { return slot != &private_slot; }

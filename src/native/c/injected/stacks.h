@@ -4,7 +4,7 @@
 // blocks can be told from those that only make temporary ones. A stack holds bare addresses, since malloc may be called
 // without the GIL. They are read in the fork of a search, where a code object that has been freed can do no harm.
 
-enum { MAX_STACK_DEPTH = 24, STACK_BUCKETS = 2 * STACK_SITES };
+enum { MAX_STACK_DEPTH = 24, PYTHON_STACK_SITES = STACK_SITES - NATIVE_STACK_SITES, STACK_BUCKETS = 2 * STACK_SITES };
 
 static struct stack {
   uint64_t hash;
@@ -12,7 +12,7 @@ static struct stack {
   struct stack_frame {
     uintptr_t code, offset;
   } frames[MAX_STACK_DEPTH];
-} stacks[STACK_SITES];
+} stacks[PYTHON_STACK_SITES];
 static uint16_t stack_buckets[STACK_BUCKETS];
 static int stack_count;
 
@@ -31,16 +31,16 @@ __attribute__((noinline)) static uint32_t stack_site(uint32_t site, uintptr_t fr
        frame = word_at(frame, layout.previous)) {
     struct stack_frame call = stack.frames[stack.depth++] =
         (struct stack_frame){code_of(frame), offset_in(code_of(frame), frame)};
-    stack.hash = (stack.hash ^ call.code ^ call.offset << 44) * 0x9E3779B97F4A7C15u;
-    stack.hash ^= stack.hash >> 29;
+    stack.hash = combine(stack.hash, call.code ^ call.offset << 44);
   }
   uint16_t *bucket;
   uint32_t found = known_stack(stack.hash, &bucket);
-  if (found || LOAD(stack_count) == STACK_SITES) return found ? found : site;
+  if (found || LOAD(stack_count) == PYTHON_STACK_SITES) return found ? found : site;
   lock(&sites_lock);
-  if (!(found = known_stack(stack.hash, &bucket)) && stack_count < STACK_SITES) {
+  if (!(found = known_stack(stack.hash, &bucket)) && stack_count < PYTHON_STACK_SITES) {
     found = FIRST_STACK_SITE + (uint32_t)stack_count;
-    stacks[stack_count] = stack, stack_sites[stack_count].line_site = site, site_names[found] = site_names[site];
+    stacks[stack_count] = stack, site_names[found] = site_names[site];
+    STACK_SITE(found).line_site = STACK_SITE(found).parent = site;
     STORE(stack_count, stack_count + 1);
     __atomic_store_n(bucket, (uint16_t)found, __ATOMIC_RELEASE);
   }

@@ -3,8 +3,6 @@
 // An audit hook does that. Unlike `sitecustomize` it needs no PYTHONPATH, leaves the program's own
 // alone, and works under `python -I`.
 
-// `Axis` in Rust. Once an axis has so many iterations, the less reliable ones are not needed.
-enum { MARKER_AXIS = 3, MIN_LOOP_ITERATIONS = 8 };
 // Python keeps up to 4,096 method names alive, and that cache takes thousands of iterations to fill.
 enum { ITERATIONS_PER_CLEARING = 256 };
 

@@ -29,12 +29,6 @@ static sigjmp_buf *volatile on_fault, *volatile on_limit;
 // Which limit was reached: `CutShort` in Rust.
 static const char *volatile limit_reached;
 
-static double seconds_on(clockid_t clock) {
-  struct timespec now;
-  clock_gettime(clock, &now);
-  return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
 static int64_t max_table_bytes(int64_t resident) {
   return resident / TABLES_PER_RESIDENT > MIN_TABLE_BYTES ? resident / TABLES_PER_RESIDENT : MIN_TABLE_BYTES;
 }

@@ -83,13 +83,17 @@ static void set_thresholds(void) {
   }
 }
 
-static void emit_weights(void) {
-  int64_t sums[MAX_GROWING];
+static void prepare_to_weigh(void) {
   for (int at = 0; at < growing_count; at++)
     place_of[growing[at].site % TL_SITES][growing[at].layer] = (uint16_t)(at + 1);
-  for (int at = 0; at < stack_count; at++)
-    memcpy(place_of[FIRST_STACK_SITE + at], place_of[stack_sites[at].line_site], sizeof *place_of);
+  for (uint32_t site = FIRST_STACK_SITE; site < TL_SITES && !is_native; site++)
+    if (is_stack_site(site)) memcpy(place_of[site], place_of[line_site(site)], sizeof *place_of);
   set_thresholds();
+}
+
+static void emit_weights(void) {
+  int64_t sums[MAX_GROWING];
+  prepare_to_weigh();
   if (PyGC_Disable) PyGC_Disable();
   variables_end = holders_end = registries_start = garbage_start = UINT32_MAX;
   int is_whole = within_limits(walk_all);

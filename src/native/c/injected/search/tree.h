@@ -57,6 +57,7 @@ static struct table node_table, weight_table, unread_table, key_table;
 static struct address_set seen;
 static int stays_near, follows_pointers, has_object_headers;
 static int is_near(PyObject *object);
+static uintptr_t block_around(uintptr_t address);
 static void note_large_block(uint32_t node, uintptr_t address, size_t bytes),
     follow_deque(PyObject *object, uint32_t node);
 
@@ -198,6 +199,10 @@ static int follow(const uintptr_t *words, size_t count, uint32_t node, enum sour
   if (header) return 1;
 
   struct block block = block_at(address, region);
+  if (!block.trailer && is_native && (address = block_around(address))) {
+    if (contains(&seen, address)) return 1;
+    block = block_at(address, region);
+  }
   if (!block.trailer) return 0;
   if (is_expired(address) || (count > 1 && is_expired(words[1]))) return 1;
   insert(&seen, address);
