@@ -6,7 +6,7 @@ use crate::sandbox::{Output, Sandbox};
 fn list_names_the_built_in_scenarios_and_their_variants() {
     let sandbox = Sandbox::new();
     sandbox.torchleak(&["list"]).exits(0).says(&["trex-reward", "growing-pairs", "replay-buffer"]);
-    assert_eq!(sandbox.torchleak(&["list", "--json"]).json()["scenarios"].as_array().unwrap().len(), 15);
+    assert_eq!(sandbox.torchleak(&["list", "--json"]).json()["scenarios"].as_array().unwrap().len(), 19);
 }
 
 #[test]

@@ -80,6 +80,8 @@ fn the_further_cases_give_their_known_results() {
     assert_eq!(case("inplace-normalise")["bytes_per_iteration"], 32_832.0);
     assert_eq!(case("inplace-normalise")["held_by"], json!([]));
     assert_eq!(case("csr-add")["growth"]["tensor"], 0.0);
+    let text = case("csr-add")["findings"][0]["text"].as_str().unwrap().to_owned();
+    assert!(text.contains("inside `mkl_sparse_") && text.contains("` in libmkl_"), "{text}");
     assert_eq!(case("running-loss")["held_by"][0]["path"], "total.grad_fn");
     assert_eq!(case("replay-buffer")["plateau"]["iteration"], 2000);
     assert_eq!(case("replay-buffer")["held_by"][0]["bytes"], 56_000_000);

@@ -1,4 +1,5 @@
 // Runs a TorchScript module on batches that it puts together itself.
+#include <ATen/Parallel.h>
 #include <torch/script.h>
 
 #include <list>

@@ -97,13 +97,18 @@ static void follow_variable(uintptr_t word) {
 
 static void walk_variable(uintptr_t word) {
   uint32_t root = node_count;
+  size_t weighed = weight_count;
   guarded(follow_variable, word);
+  int is_growing = weight_count > weighed;
   for (container.parts = 0; unread_table.used;) {
     size_t unread = COUNT(unread_table, struct unread) - 1;
     struct unread block = ITEMS(unread_table, struct unread)[unread];
     guarded(read_last_block, root);
     size_t parts = COUNT(unread_table, struct unread) - unread;
+    // A list or a tree has no large block, but its nodes grow.
+    if (is_growing && block.class == NO_CLASS) parts += MIN_PARTS_OF_A_CONTAINER;
     if (parts > container.parts && !block.is_history) container.parts = parts, container.address = block.start;
+    is_growing = 0;
   }
   if (node_count > root) walk_from(root + 1);
 }

@@ -21,7 +21,9 @@ static struct pattern {
 } pattern;
 
 static struct {
+  // `bytes` is the size of its latest tensor.
   uint32_t all, recent;
+  size_t bytes;
 } hits[FIRST_STACK_SITE];
 static int checking_lock, electing_lock;
 
@@ -49,15 +51,18 @@ static void forget_recent_hits(int64_t now) {
 // Sites are numbered as they first appear. 0 if none has repeated.
 static uint32_t first_site_of_loop(void) {
   uint32_t first = 0, first_rarer = 0, peers = 0, rarer = 0;
+  double bytes_beyond_half = 0;
   for (uint32_t site = TL_NO_LINE + 1; site < (uint32_t)LOAD(site_count); site++) {
     uint32_t own_hits = LOAD(hits[site].recent);
     if (own_hits < 2) continue;
     first = first ? first : site;
-    if (3 * own_hits > 2 * hits[first].recent) peers += own_hits < 2 * hits[first].recent;
-    else first_rarer = rarer++ ? first_rarer : site;
+    int is_rarer = 3 * own_hits <= 2 * hits[first].recent;
+    if (is_rarer) first_rarer = rarer++ ? first_rarer : site;
+    else peers += own_hits < 2 * hits[first].recent;
+    bytes_beyond_half += (double)own_hits * (double)LOAD(hits[site].bytes) * (is_rarer ? 1 : -1);
   }
-  // A step may begin with a short loop of its own, as over the samples of a batch.
-  return rarer > peers ? first_rarer : first;
+  // A step may begin with a short loop of its own, as over the samples of a batch. Most of it then runs more rarely.
+  return rarer > peers || bytes_beyond_half > 0 ? first_rarer : first;
 }
 
 static void begin_loop(uint32_t site, int64_t now) {
@@ -100,8 +105,9 @@ static int is_likely_choice(const struct loop *loop) {
 }
 
 // Before a tensor is allocated at this site.
-static void follow_pattern(uint32_t site) {
+static void follow_pattern(uint32_t site, size_t bytes) {
   if (has_better_axis(PATTERN_AXIS)) return;
+  STORE(hits[site].bytes, bytes);
   int64_t now = __atomic_add_fetch(&pattern.allocations, 1, __ATOMIC_RELAXED);
   __atomic_add_fetch(&hits[site].all, 1, __ATOMIC_RELAXED);
   __atomic_add_fetch(&hits[site].recent, 1, __ATOMIC_RELAXED);

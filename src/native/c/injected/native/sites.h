@@ -22,7 +22,7 @@ __attribute__((noinline)) static uint32_t native_site(uint32_t layer, size_t byt
   if (stack) this_thread = (struct thread){frame, stack};
 
   if (layer == TL_TENSOR && !(LOAD(slot->capabilities) & TL_COUNTS_TENSORS)) tl_announce(TL_COUNTS_TENSORS);
-  if (layer != TL_HEAP && site != TL_NO_LINE) follow_pattern(site);
+  if (layer != TL_HEAP && site != TL_NO_LINE) follow_pattern(site, bytes);
   if (__builtin_expect(LOAD(slot->wants_check), 0) && !only_times) check_native_by_the_clock();
   return only_times ? TL_UNCOUNTED : site;
 }
