@@ -73,7 +73,7 @@ static inline uint32_t site_now(void);
 static int is_native;
 static uint8_t awaits_release[TL_SITES];
 static void *latest_blocks[TL_SITES];
-static uint32_t native_site(uint32_t layer, size_t bytes);
+static inline uint32_t native_site(uint32_t layer, size_t bytes);
 static void note_free(uint32_t site), look_for_libtorch(const void *caller);
 #else
 static struct lane lanes[2];
@@ -82,7 +82,7 @@ static inline uint32_t site_now(void) { return LOAD(current_site); }
 #define own lanes[0]
 #define shared lanes[1]
 
-static inline void add(uint32_t layer, uint32_t site, int64_t bytes) {
+__attribute__((always_inline)) static inline void add(uint32_t layer, uint32_t site, int64_t bytes) {
   for (; __builtin_expect(is_stack_site(site), 0); site = STACK_SITE(site).parent) {
     __atomic_add_fetch(&STACK_SITE(site).live[layer], bytes, __ATOMIC_RELAXED);
     if (STACK_SITE(site).for_driver) __atomic_add_fetch(STACK_SITE(site).for_driver, bytes, __ATOMIC_RELAXED);
@@ -103,7 +103,7 @@ static inline void add(uint32_t layer, uint32_t site, int64_t bytes) {
 
 #include "peaks.h"
 
-static inline void count(uint32_t layer, uint32_t site, int64_t bytes) {
+__attribute__((always_inline)) static inline void count(uint32_t layer, uint32_t site, int64_t bytes) {
   if (site == TL_UNCOUNTED) return;
   add(layer, site, bytes);
   struct lane *lane = is_owner ? &own : &shared;
@@ -297,7 +297,7 @@ static inline struct block inspect_within(void *data, size_t usable) {
 }
 #define inspect(data) inspect_within(data, usable_size(data))
 
-static inline void untag(struct block block) {
+__attribute__((always_inline)) static inline void untag(struct block block) {
   if (!block.trailer) return;
   __builtin_memset(block.trailer, 0, TRAILER);
   if (block.site != TL_UNCOUNTED) add(block.layer, block.site, -(int64_t)block.size);
@@ -328,7 +328,7 @@ static inline void *cleared(void *data, size_t from, size_t size) {
   return data;
 }
 
-static inline void *allocate(size_t size, uint32_t site) {
+__attribute__((always_inline)) static inline void *allocate(size_t size, uint32_t site) {
   site = site_of_block(TL_HEAP, site, size);
   return can_allocate(size) ? tag(cleared(next.malloc(size + TRAILER), 0, size), size, site) : NULL;
 }

@@ -30,7 +30,7 @@ __attribute__((noinline)) static uint32_t traced_site(uint32_t site) {
   return found ? found : site;
 }
 
-static inline uint32_t site_of_block(uint32_t layer, uint32_t site, size_t bytes UNUSED) {
+__attribute__((always_inline)) static inline uint32_t site_of_block(uint32_t layer, uint32_t site, size_t bytes UNUSED) {
 #ifdef TL_INJECTED
   if (is_native) return site == TL_NO_LINE ? native_site(layer, bytes) : site;
   // In a watched program, only beside Python's own stacks, whose number is bounded.

@@ -47,7 +47,13 @@ pub struct Clock {
 }
 
 impl Clock {
-    pub fn read(&mut self, elapsed: Duration, processes: &Processes, meter: Option<&mut ProcessMeter>) {
+    pub fn read(
+        &mut self,
+        elapsed: Duration,
+        processes: &Processes,
+        meter: Option<&mut ProcessMeter>,
+        reads_sites: bool,
+    ) {
         let seconds = elapsed.as_secs_f64();
         self.tick = ((seconds / Axis::SECONDS_PER_TICK) as u64).max(self.tick + 1);
         let mut live = LiveBytes::default();
@@ -73,7 +79,7 @@ impl Clock {
             self.outer.1.take().into_iter().for_each(|bytes| row.add_driver_bytes(bytes));
             self.trace.samples.push(row);
         }
-        if is_due(self.readings, SITES_PER_DOUBLING) {
+        if reads_sites && is_due(self.readings, SITES_PER_DOUBLING) {
             let marker = self.trace.site(Origin::default());
             self.trace.site_changes.push((self.tick, marker, LiveBytes::default()));
             self.trace.read_sites(self.tick, processes.slots().map(|(_, slot)| slot));

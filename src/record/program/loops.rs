@@ -19,6 +19,8 @@ use crate::util::Throttle;
 
 /// Of the loops that have ended, only this many of the longest are kept. The same goes for the patterns of one process.
 const MAX_ENDED: usize = 16;
+/// A loop without a sample for this long may have ended.
+const MAX_PAUSE_SECONDS: f64 = 0.2;
 
 /// The iterations on one axis.
 #[derive(Default)]
@@ -67,6 +69,16 @@ pub struct Loops(pub Vec<Loop>);
 impl Loops {
     pub fn has(&self, pid: u32) -> bool {
         self.0.iter().any(|looping| looping.pid == pid)
+    }
+
+    pub fn is_native_loop_running(&self) -> bool {
+        let is_running = |looping: &Loop| {
+            let chosen = looping.chosen().filter(|_| looping.is_alive && looping.is_native);
+            chosen.is_some_and(|chosen| {
+                chosen.iterations >= MIN_LOOP_ITERATIONS && looping.seen_at - chosen.seconds().1 < MAX_PAUSE_SECONDS
+            })
+        };
+        self.0.iter().any(is_running)
     }
 
     /// With its count of iterations.

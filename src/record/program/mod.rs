@@ -227,7 +227,8 @@ impl Watcher {
         if is_running {
             let mut meter = self.meter.is_due().then_some(&mut self.meter);
             self.loops.read_outer_layers(&self.processes, meter.as_deref_mut());
-            self.clock.read(self.started.elapsed(), &self.processes, meter);
+            // A native program has thousands of sites, and while its loop runs, that samples them.
+            self.clock.read(self.started.elapsed(), &self.processes, meter, !self.loops.is_native_loop_running());
         }
     }
 

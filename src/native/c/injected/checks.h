@@ -21,6 +21,8 @@ enum { PACE_RATIO_TO_GO_FIRST = 4 };
 // Waiting, and searching the same sites again, may each take this long, and this share of the run.
 #define FREE_SECONDS (is_native ? 0.03 : 0.5)
 #define MAX_SHARE_OF_RUN 0.03
+// A native search is quick, so most of its cost is the pages that the program has to copy after the fork.
+enum { NATIVE_COST_PER_SEARCH_TIME = 10 };
 // Where there is no room for the copies that the fork keeps of pages that the program writes, the program stands still.
 #define MAX_PAUSE_SECONDS 2.0
 enum { MIN_SPARE_BYTES = 8 << 20 };
@@ -155,9 +157,12 @@ static void search_if_possible(int64_t at, int may_wait) {
   checker.retry_at = now + RETRY_SECONDS;
   collect_growth(at);
   int64_t new_pace = pace_of_growth(1);
+  // Among thousands of stacks, some always seem to have begun to rise.
+  if (is_native && new_pace < pace_of_growth(0) / PACE_RATIO_TO_GO_FIRST) new_pace = 0;
   // It takes a second search to tell a holder that grows from one that is only large.
   int is_needed = new_pace || checker.is_last || checker.searches_of_same < 2 || checker.has_new_stack;
-  if (!is_needed && (double)LOAD(slot->search_microseconds) / 1e6 > allowed) return;
+  double cost = (double)LOAD(slot->search_microseconds) / 1e6 * (is_native ? NATIVE_COST_PER_SEARCH_TIME : 1);
+  if (!is_needed && cost > allowed) return;
   may_wait &= checker.is_last || checker.seconds_waited < allowed;
   // At exit a function's variables are gone, so that search may see less than the one that it would end.
   int file = lock_searches(may_wait ? MAX_WAIT_SECONDS : 0, checker.is_last ? 0 : new_pace);

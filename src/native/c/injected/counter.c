@@ -36,6 +36,7 @@
 #include "checks.h"
 #include "opened.h"
 #include "startup.h"
+#include "native/temporaries.h"
 #include "native/loops.h"
 #include "native/releases.h"
 #include "native/sites.h"
@@ -54,6 +55,7 @@ static void begin_child(void) {
   leave_slot();
   forget_samples();
   forget_loops();
+  if (is_native) bytes_without_site = 0, memset(is_temporary, 0, sizeof is_temporary);
   if (has_awaited) memset(awaits_release, 0, sizeof awaits_release), has_awaited = 0;
   if (claim_slot()) memcpy(slot->names, site_names, (size_t)site_count * sizeof *site_names);
   STORE(slot->site_count, site_count);

@@ -38,7 +38,9 @@ static void end_native_iteration(int loop, int takes_over) {
   int64_t iterations = end_watched_iteration(loop % AXES);
   if (!is_native || only_times || !try_lock(&checking_lock)) return;
   if (takes_over && checker.axis != loop) checker.axis = loop, start_checks_over();
-  if (checker.axis == loop) check_if_due(iterations);
+  int64_t checks = checker.checks;
+  if (checker.axis == loop) has_gained_without_site(MAX_GAIN_WITHOUT_SITE), check_if_due(iterations);
+  if (checker.checks != checks) find_temporaries();
   unlock(&checking_lock);
 }
 

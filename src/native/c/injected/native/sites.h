@@ -11,8 +11,7 @@ __attribute__((noinline)) static void check_native_by_the_clock(void) {
   unlock(&checking_lock);
 }
 
-__attribute__((noinline)) static uint32_t native_site(uint32_t layer, size_t bytes) {
-  if (layer == TL_HEAP && only_times) return TL_UNCOUNTED;
+__attribute__((noinline)) static uint32_t site_of_stack(uint32_t layer, size_t bytes, uint16_t kind) {
   const uint64_t *frame = __builtin_frame_address(0);
   int matters = layer != TL_HEAP || bytes >= MIN_BYTES_THAT_MATTER || !this_thread.stack;
   struct native_stack *stack = stack_above(frame, matters, MAX_NATIVE_DEPTH);
@@ -20,11 +19,19 @@ __attribute__((noinline)) static uint32_t native_site(uint32_t layer, size_t byt
   if (__builtin_expect(!site, 0)) STORE(stack->site, site = site_of(-(int64_t)stack->logged, 0, 0));
   if (__builtin_expect(stack && !this_thread.stack, 0)) register_thread();
   if (stack) this_thread = (struct thread){frame, stack};
+  if (layer == TL_HEAP && !LOAD(site_uses[site].has_allocated)) STORE(site_uses[site].kind, kind), STORE(site_uses[site].has_allocated, 1);
 
   if (layer == TL_TENSOR && !(LOAD(slot->capabilities) & TL_COUNTS_TENSORS)) tl_announce(TL_COUNTS_TENSORS);
   if (layer != TL_HEAP && site != TL_NO_LINE) follow_pattern(site, bytes);
   if (__builtin_expect(LOAD(slot->wants_check), 0) && !only_times) check_native_by_the_clock();
   return only_times ? TL_UNCOUNTED : site;
+}
+
+static inline uint32_t native_site(uint32_t layer, size_t bytes) {
+  uint16_t kind = kind_of(__builtin_frame_address(0), bytes);
+  if (layer == TL_HEAP && only_times) return TL_UNCOUNTED;
+  int is_spared = layer == TL_HEAP && bytes <= MAX_BYTES_OF_A_TEMPORARY && LOAD(is_temporary[kind]);
+  return is_spared && !has_gained_without_site(MAX_TEMPORARY_BYTES) ? TL_NO_LINE : site_of_stack(layer, bytes, kind);
 }
 
 static int take_executable(struct dl_phdr_info *object, size_t size UNUSED, void *unused UNUSED) {
