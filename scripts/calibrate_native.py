@@ -40,7 +40,9 @@ def watch(torchleak: str, command: str, *arguments: str) -> Any:
 
 
 def faults(torchleak: str, program: native.Program) -> list[str]:
-    clean, leak = (watch(torchleak, program.command, mode, str(STEPS)) for mode in ("clean", "leak"))
+    clean, leak = (
+        watch(torchleak, program.command, mode, str(STEPS)) for mode in ("clean", "leak")
+    )
     if (clean["verdict"], leak["verdict"]) != ("flat", "leak"):
         return [f"the verdicts are {clean['verdict']} and {leak['verdict']}"]
     site, holders = leak["allocated_at"][0], [holder["name"] for holder in leak["held_by"]]
@@ -69,7 +71,9 @@ def rates_differ(torchleak: str, scenario: str, variant: str) -> bool:
 
 def main(torchleak: str) -> None:
     native.build(torchleak)
-    wrong = [f"{one.command}: {fault}" for one in native.PROGRAMS for fault in faults(torchleak, one)]
+    wrong = [
+        f"{one.command}: {fault}" for one in native.PROGRAMS for fault in faults(torchleak, one)
+    ]
     wrong += [f"{case[0]} differs" for case in VARIANTS.items() if rates_differ(torchleak, *case)]
 
     native.cargo(torchleak, "examples/tch", "test", "--release", "--test", "leaks")

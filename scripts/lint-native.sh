@@ -11,6 +11,6 @@ for source in probe.cpp injected/probe.cpp; do
         -isystem "$include" -isystem "$include/torch/csrc/api/include" "$source"
 done
 "${CXX:-c++}" "$@" -x c injected/counter.c
-for source in ../../../tests/gpu/*.c ../../../tests/programs/*.c; do
+for source in ../../../tests/gpu/*.c ../../../tests/programs/*.c ../../../tests/corpus/cpp/*.c; do
     "${CXX:-c++}" "$@" -DRUNTIME_VERSION=13000 -x c "$source"
 done

@@ -30,23 +30,110 @@ class Program(NamedTuple):
 
 
 PROGRAMS = [
-    Program("train", "marker", "tensor", 32 * 138 * FLOAT, "Net::forward", "predictions", "retained_history", "at_exit"),
-    Program("threaded_server", "operators", "tensor", 16 * 256 * FLOAT, "Server::infer", "main", "held", "before_exit"),
-    Program("recurrent", "operators", "tensor", 6 * 8 * 128 * FLOAT, "advance", "state", "retained_history", "at_exit"),
-    Program("host", "operators", "tensor", 32 * 64 * FLOAT, "predict", None, "never_freed", "never"),
-    Program("scripted", "operators", "tensor", 16 * 256 * FLOAT, "collate", "main", "held", "before_exit"),
-    Program("export_rows", "operators", "heap", 512 * FLOAT, "first_row", None, "never_freed", "never"),
-    Program("tch/cases tensor-list", "operators", "tensor", 100_000 * FLOAT, "tensor_list", "main", "held", "before_exit"),
-    Program("tch/threaded_server", "operators", "tensor", 16 * 256 * FLOAT, "embed", "main", "held", "before_exit"),
-    Program("tch/own_allocator", "operators", "tensor", 64 * 272 * FLOAT, "load_batch", None, "retained_history", "before_exit"),
-    Program("tch/replay", "backward", "tensor", 8 * 128 * FLOAT, "observe", "main", "held", "before_exit"),
-    Program("tch/beam", "operators", "tensor", 8 * 128 * FLOAT, "summarise", None, "never_freed", "never"),
+    Program(
+        "train",
+        "marker",
+        "tensor",
+        32 * 138 * FLOAT,
+        "Net::forward",
+        "predictions",
+        "retained_history",
+        "at_exit",
+    ),
+    Program(
+        "threaded_server",
+        "operators",
+        "tensor",
+        16 * 256 * FLOAT,
+        "Server::infer",
+        "main",
+        "held",
+        "before_exit",
+    ),
+    Program(
+        "recurrent",
+        "operators",
+        "tensor",
+        6 * 8 * 128 * FLOAT,
+        "advance",
+        "state",
+        "retained_history",
+        "at_exit",
+    ),
+    Program(
+        "host", "operators", "tensor", 32 * 64 * FLOAT, "predict", None, "never_freed", "never"
+    ),
+    Program(
+        "scripted",
+        "operators",
+        "tensor",
+        16 * 256 * FLOAT,
+        "collate",
+        "main",
+        "held",
+        "before_exit",
+    ),
+    Program(
+        "export_rows", "operators", "heap", 512 * FLOAT, "first_row", None, "never_freed", "never"
+    ),
+    Program(
+        "tch/cases tensor-list",
+        "operators",
+        "tensor",
+        100_000 * FLOAT,
+        "tensor_list",
+        "main",
+        "held",
+        "before_exit",
+    ),
+    Program(
+        "tch/threaded_server",
+        "operators",
+        "tensor",
+        16 * 256 * FLOAT,
+        "embed",
+        "main",
+        "held",
+        "before_exit",
+    ),
+    Program(
+        "tch/own_allocator",
+        "operators",
+        "tensor",
+        64 * 272 * FLOAT,
+        "load_batch",
+        None,
+        "retained_history",
+        "before_exit",
+    ),
+    Program(
+        "tch/replay",
+        "backward",
+        "tensor",
+        8 * 128 * FLOAT,
+        "observe",
+        "main",
+        "held",
+        "before_exit",
+    ),
+    Program(
+        "tch/beam",
+        "operators",
+        "tensor",
+        8 * 128 * FLOAT,
+        "summarise",
+        None,
+        "never_freed",
+        "never",
+    ),
     Program("tch/audit_log", "operators", "heap", 2000, "record", "LOG", "held", "never"),
 ]
 
 
 def libtorch(torchleak: str, *spec: str) -> Path:
-    prefix = Path(subprocess.check_output([torchleak, "torch", "install", *spec], text=True).strip())
+    prefix = Path(
+        subprocess.check_output([torchleak, "torch", "install", *spec], text=True).strip()
+    )
     return prefix / "torch" if (prefix / "torch/lib").is_dir() else prefix
 
 
@@ -63,10 +150,15 @@ def build(torchleak: str) -> None:
     shutil.copytree(FOLDER / "release/examples", FOLDER / "tch", dirs_exist_ok=True)
     subprocess.run(["strip", "--strip-debug", FOLDER / "tch/replay"], check=True)
 
-    corpus, variables = ROOT / "tests/corpus/cpp", os.environ | {"LIBTORCH": str(libtorch(torchleak))}
+    corpus, variables = (
+        ROOT / "tests/corpus/cpp",
+        os.environ | {"LIBTORCH": str(libtorch(torchleak))},
+    )
     for source in [ROOT / "examples/cpp/train.cpp", *corpus.glob("*.cpp")]:
         name, flags = source.stem, [] if source.stem == "recurrent" else ["-g"]
-        name, flags = ("plugin.so", ["-g", "-shared", "-fPIC"]) if name == "plugin" else (name, flags)
+        name, flags = (
+            ("plugin.so", ["-g", "-shared", "-fPIC"]) if name == "plugin" else (name, flags)
+        )
         if not (FOLDER / name).exists() or (FOLDER / name).stat().st_mtime < source.stat().st_mtime:
             script = ROOT / "examples/cpp/build.sh"
             subprocess.run([script, source, FOLDER / name, *flags], env=variables, check=True)

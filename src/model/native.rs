@@ -39,6 +39,8 @@ pub struct Variable {
     /// Its own if it is static, and else that of the call which its function is at.
     #[serde(flatten)]
     pub address: Address,
+    /// From the first to the last of many words that each hold a little, as in an array.
+    pub span: u32,
     pub is_local: bool,
     /// The stack that allocated its container's storage, or 0.
     pub storage: u32,

@@ -26,6 +26,7 @@ const MISSED_TURN_TO_SEARCH: i64 = 8;
 pub const MISSES_OBJECTS: i64 = 16;
 pub const IS_NATIVE: i64 = 32;
 pub const HAS_OWN_ALLOCATOR: i64 = 64;
+pub const CANNOT_UNWIND: i64 = 128;
 /// A loop that is known only by its pattern of operators needs so many samples to be preferred to one inside it.
 pub const MIN_PATTERN_SAMPLES: usize = 24;
 
@@ -260,6 +261,7 @@ mod tests {
             ("BACKWARD_AXIS", number_of(Axis::Backward)),
             ("PATTERN_AXIS", number_of(Axis::Operators)),
             ("MIN_PATTERN_SAMPLES", MIN_PATTERN_SAMPLES),
+            ("TL_CANNOT_UNWIND", CANNOT_UNWIND as usize),
             ("TL_IS_NATIVE", IS_NATIVE as usize),
             ("TL_HAS_OWN_ALLOCATOR", HAS_OWN_ALLOCATOR as usize),
             ("TICKS_PER_SECOND", (1.0 / Axis::SECONDS_PER_TICK) as usize),

@@ -42,6 +42,11 @@ impl StackLog {
         path_through_proc(&self.0)
     }
 
+    pub fn is_full(&self) -> bool {
+        let mut used = [0; 8];
+        self.0.read_exact_at(&mut used, 0).is_ok() && u64::from_ne_bytes(used) >= BYTES
+    }
+
     fn entry(&self, at: u32) -> Option<Entry> {
         let mut head = [[0; 8]; 2];
         self.0.read_exact_at(head.as_flattened_mut(), Some(at).filter(|at| *at >= HEAD_BYTES)?.into()).ok()?;

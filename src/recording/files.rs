@@ -223,10 +223,21 @@ impl Memory {
         };
         write_csv(&folder.join(MEMORY), &header, self.samples.iter().map(row))?;
 
+        let has_functions = self.sites.values().any(|name| !name.function.is_empty());
         let row = |&(iteration, site, live): &(u64, Site, LiveBytes)| {
             let name = self.sites.get(&site)?;
             let [operator, file, function] = [&name.operator, &name.file, &name.function].map(|text| inert(text));
-            Some((iteration, site, name.line, operator, live.tensor, live.heap, live.device_tensor, file, function))
+            Some((
+                iteration,
+                site,
+                name.line,
+                operator,
+                live.tensor,
+                live.heap,
+                live.device_tensor,
+                file,
+                Vec::from_iter(has_functions.then_some(function)),
+            ))
         };
         let header = [
             "iteration",
@@ -239,7 +250,11 @@ impl Memory {
             "file",
             "function",
         ];
-        write_csv(&folder.join(SITES), &header, self.site_changes.iter().filter_map(row))
+        write_csv(
+            &folder.join(SITES),
+            &header[..header.len() - usize::from(!has_functions)],
+            self.site_changes.iter().filter_map(row),
+        )
     }
 
     fn load(folder: &Path) -> Result<Memory> {

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 use crate::judge::select::sites::{all_site_curves, sum};
 use crate::judge::{Allocation, CaseSummary};
-use crate::model::{Layer, Point, Status, Verdict};
+use crate::model::{Layer, Point, SiteName, Status, Verdict};
 use crate::recording::{CaseEntry, Recording};
 use crate::report::chart::{PALETTE_SIZE, Trace, Traces, traces};
 
@@ -94,11 +94,23 @@ fn profiled_iterations(recording: &Recording) -> f64 {
     recording.facts.profiled_iterations.unwrap_or(1).max(1) as f64
 }
 
+/// Without debug information, a function stands in for a file.
+fn key(name: &SiteName) -> (String, u32) {
+    match name.line == 0 && !name.function.is_empty() {
+        true => (format!("{} in {}", name.function, name.file), 0),
+        false => (name.file.clone(), name.line),
+    }
+}
+
+pub fn label(file: &str, line: u32) -> String {
+    if line == 0 { file.into() } else { format!("{file}:{line}") }
+}
+
 fn lines(recording: &Recording, growth: &[Allocation]) -> BTreeMap<(String, u32), LineFigures> {
     let (memory, mut lines) = (&recording.memory, BTreeMap::<_, LineFigures>::new());
     let at_end: BTreeMap<_, _> = memory.site_changes.iter().map(|(_, site, live)| (site, live)).collect();
     for (site, name) in &memory.sites {
-        let figures = lines.entry((name.file.clone(), name.line)).or_default();
+        let figures = lines.entry(key(name)).or_default();
         let own = growth.iter().filter(|allocation| allocation.growth.site == *site);
         figures.growth += own.map(|allocation| allocation.growth.bytes_per_iteration).sum::<f64>();
         figures.live_bytes += at_end.get(site).map_or(0, |live| live.tensor + live.heap + live.device_tensor);
@@ -118,15 +130,15 @@ fn by_line(recording: &Recording) -> Vec<(String, Trace)> {
     for layer in Layer::ALL.into_iter().filter(|layer| layer.is_live()) {
         for (site, points) in all_site_curves(&recording.memory, layer) {
             let Some(name) = recording.memory.sites.get(&site) else { continue };
-            lines.entry((&name.file, name.line)).or_default().push(points);
+            lines.entry(key(name)).or_default().push(points);
         }
     }
     let highest = |points: &[Point]| points.iter().map(|point| point.bytes as i64).max().unwrap_or(0);
     let mut curves = Vec::from_iter(lines.into_iter().filter_map(|(place, curves)| Some((place, sum(&curves)?))));
-    curves.retain(|((_, line), points)| *line != 0 && highest(points) > 0);
+    curves.retain(|((file, line), points)| (*line != 0 || !file.is_empty()) && highest(points) > 0);
     curves.sort_by_key(|(_, points)| -highest(points));
-    let trace = |((file, line), points): ((&String, u32), Vec<Point>)| {
-        let name = if file.is_empty() { format!("line {line}") } else { format!("{file}:{line}") };
+    let trace = |((file, line), points): ((String, u32), Vec<Point>)| {
+        let name = if file.is_empty() { format!("line {line}") } else { label(&file, line) };
         (name, Trace::new(&points, None, recording.facts.axis()))
     };
     curves.into_iter().take(PALETTE_SIZE).map(trace).collect()

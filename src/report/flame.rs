@@ -21,7 +21,7 @@ fn at_peak(site: &AtPeak) -> String {
 
 fn of_growth(Allocation { stack, op, growth, .. }: &Allocation) -> String {
     let call = |Frame { file, line, function, .. }: &Frame| {
-        let place = if *line == 0 { file.clone() } else { format!("{file}:{line}") };
+        let place = super::detail::label(file, *line);
         function.as_ref().map_or(place.clone(), |function| format!("{function} ({place})"))
     };
     folded([growth.layer.to_string()].into_iter().chain(stack.iter().rev().map(call)).chain(op.clone()), growth.bytes)

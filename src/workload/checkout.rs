@@ -109,7 +109,9 @@ impl Checkout {
         let (flag, value) = word.split_at(word.find('=').filter(|_| word.starts_with('-')).map_or(0, |at| at + 1));
         let path = normalized(&folder.join(value));
         let is_moved = self.map(&path) != normalized(&self.map(folder).join(value));
-        if is_moved && path.exists() { format!("{flag}{}", self.map(&path).display()) } else { word }
+        // A program that the build is yet to make.
+        let is_awaited = Path::new(value).is_absolute() && self.map(&path) != path;
+        if is_moved && (path.exists() || is_awaited) { format!("{flag}{}", self.map(&path).display()) } else { word }
     }
 
     fn place(&self, place: &Place) -> Result<Place> {

@@ -144,7 +144,7 @@ impl Ready {
         }
         self.runtime.set_variables(&mut command, case);
         self.environment.iter().for_each(|environment| environment.activate(&mut command));
-        if !is_python(&words[0]) {
+        if !is_python(&words[0]) && self.checkout.is_some() {
             compiled::offer_to_build(&mut command, &self.runtime.torch);
         }
         if self.is_native {

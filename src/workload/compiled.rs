@@ -22,12 +22,18 @@ pub fn is_elf(path: &Path) -> bool {
     File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == *b"\x7fELF"
 }
 
+/// It builds by itself, and so must run in a copy.
+pub fn is_cargo(case: &Case) -> bool {
+    case.variant.command().first().is_some_and(|program| name_of(program.as_ref()) == "cargo")
+}
+
 /// Such a command needs no Python. A shell, and any other program of the system's, may start one.
 pub fn is_native(case: &Case) -> bool {
     let Some(program) = case.variant.command().into_iter().next() else { return false };
     let path = case.place.folder.join(&program);
-    let is_own = program.contains('/') && !["/bin", "/usr"].iter().any(|system| path.starts_with(system));
-    name_of(&path) == "cargo" || is_own && !is_python(&name_of(&path)) && (is_elf(&path) || !path.exists())
+    let is_own =
+        program.contains('/') && !["/bin", "/usr"].iter().any(|system| Path::new(&program).starts_with(system));
+    is_cargo(case) || is_own && !is_python(&name_of(&path)) && (is_elf(&path) || !path.exists())
 }
 
 fn prepend(command: &mut Command, name: &str, folders: impl IntoIterator<Item = impl Into<OsString>>) {
@@ -40,9 +46,17 @@ fn prepend(command: &mut Command, name: &str, folders: impl IntoIterator<Item = 
 pub fn offer_to_build(command: &mut Command, torch: &Libtorch) {
     command.env("LIBTORCH", torch.root()).env("LIBTORCH_CXX11_ABI", u8::from(torch.uses_cxx11_abi()).to_string());
     command.env("LIBTORCH_BYPASS_VERSION_CHECK", "1");
-    ["LIBTORCH_USE_PYTORCH", "LIBTORCH_INCLUDE", "LIBTORCH_LIB", "Torch_DIR"]
-        .iter()
-        .for_each(|name| _ = command.env_remove(name));
+    // The last two would send every target's build to one folder of the user's.
+    [
+        "LIBTORCH_USE_PYTORCH",
+        "LIBTORCH_INCLUDE",
+        "LIBTORCH_LIB",
+        "Torch_DIR",
+        "CARGO_TARGET_DIR",
+        "CARGO_BUILD_TARGET_DIR",
+    ]
+    .iter()
+    .for_each(|name| _ = command.env_remove(name));
     prepend(command, "CMAKE_PREFIX_PATH", [torch.root(), &torch.prefix]);
 }
 

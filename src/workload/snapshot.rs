@@ -8,21 +8,18 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, ensure};
 use walkdir::{DirEntry, WalkDir};
 
+use super::checkout::normalized;
 use super::compiled::is_elf;
+use crate::recording::MANIFEST;
 use crate::util::{terminal, units};
 
-/// A folder with one of these was made by Cargo, CMake, Python or torchleak.
-const MARKS_OF_OUTPUT: [&str; 4] = ["CACHEDIR.TAG", "CMakeCache.txt", "pyvenv.cfg", "summary.json"];
 /// A larger file is a model or a dataset, and is linked.
 const MAX_FILE_BYTES: u64 = 256 << 20;
 const MAX_BYTES: u64 = 4 << 30;
 
 pub fn copy(original: &Path, root: &Path) -> Result<()> {
-    let is_output = |entry: &DirEntry| {
-        let has = |name: &&str| entry.path().join(name).exists();
-        entry.depth() > 0
-            && (entry.file_name() == ".git" || root.starts_with(entry.path()) || MARKS_OF_OUTPUT.iter().any(has))
-    };
+    let is_output =
+        |entry: &DirEntry| entry.depth() > 0 && (root.starts_with(entry.path()) || is_made_by_a_tool(entry));
     let (mut entries, mut bytes) = (WalkDir::new(original).into_iter().filter_entry(|entry| !is_output(entry)), 0);
     while let Some(entry) = entries.next() {
         let entry = entry?;
@@ -30,7 +27,7 @@ pub fn copy(original: &Path, root: &Path) -> Result<()> {
         let to = root.join(from.strip_prefix(original)?);
         let copied = match entry.file_type() {
             kind if kind.is_symlink() => {
-                let target = from.canonicalize().unwrap_or(from.into());
+                let target = normalized(&from.with_file_name(fs::read_link(from)?));
                 symlink(target.strip_prefix(original).map_or(target.clone(), |below| root.join(below)), &to)
             }
             kind if kind.is_dir() && entry.depth() > 0 && from.join("lib/libtorch_cpu.so").exists() => {
@@ -59,4 +56,39 @@ pub fn copy(original: &Path, root: &Path) -> Result<()> {
         copied.with_context(|| format!("cannot copy {}", from.display()))?;
     }
     Ok(())
+}
+
+/// By git, Cargo, CMake, Python or torchleak. CMake's files hold the original's paths.
+fn is_made_by_a_tool(entry: &DirEntry) -> bool {
+    let has = |name: &str| entry.path().join(name).exists();
+    [".git", "CMakeCache.txt", "CMakeFiles"].iter().any(|name| entry.file_name() == *name)
+        || entry.file_name() == "Makefile" && entry.path().with_file_name("CMakeCache.txt").exists()
+        || has("CMakeCache.txt") && !has("CMakeLists.txt")
+        || has("CACHEDIR.TAG")
+        || has("pyvenv.cfg")
+        || [MANIFEST, "summary.json", "index.html"].into_iter().all(has)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sources_and_links_are_copied_and_what_tools_made_is_not() {
+        let [from, to] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        let files = [
+            "data/summary.json",
+            "lib/CMakeLists.txt",
+            "lib/CMakeCache.txt",
+            "out/CMakeCache.txt",
+            "target/CACHEDIR.TAG",
+        ];
+        for file in files.map(|name| from.path().join(name)) {
+            fs::create_dir_all(file.with_file_name("")).and_then(|()| fs::write(file, "")).unwrap();
+        }
+        symlink("out/app", from.path().join("app")).unwrap();
+        copy(from.path(), to.path()).unwrap();
+        assert_eq!(files.map(|name| to.path().join(name).exists()), [true, true, false, false, false]);
+        assert_eq!(fs::read_link(to.path().join("app")).unwrap(), to.path().join("out/app"));
+    }
 }

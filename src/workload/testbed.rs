@@ -5,7 +5,7 @@ use std::hash::Hash;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use indexmap::IndexMap;
 
 use super::checkout::Checkout;
@@ -65,7 +65,8 @@ impl Testbed {
             Some(commit) => Checkout::new(&cache, commit),
             None => Checkout::of_working_copy(&cache, &case.place.folder),
         };
-        let needs_copy = self.target.commit.is_some() || packages.build.is_some() && case.needs_python();
+        let builds = packages.build.is_some() && case.needs_python() || compiled::is_cargo(case);
+        let needs_copy = self.target.commit.is_some() || builds;
         let checkout = needs_copy.then(|| kept(&mut self.checkout, (), || check_out().map(Rc::new))).transpose()?;
         let is_native = compiled::is_native(case) && packages.requirements.is_empty();
         let is_local = |line: &String| requirements::local_path(line).is_some();
@@ -83,6 +84,14 @@ impl Testbed {
         if let Some((line, checkout)) =
             packages.build.as_ref().zip(checkout.as_ref()).filter(|_| !has_python && case.needs_python())
         {
+            let program = case.variant.command().into_iter().next().filter(|program| program.starts_with('/'));
+            if let Some(program) =
+                program.filter(|program| is_native && !Path::new(program).starts_with(&checkout.root))
+            {
+                bail!(
+                    "{program} is outside the folder that --build compiles a copy of, so each target would run the same file"
+                );
+            }
             kept(&mut self.built, (), || compiled::build(line, checkout, &runtime.torch, |_| Ok(())))?;
         }
         let environment =

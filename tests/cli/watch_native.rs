@@ -78,6 +78,12 @@ fn the_outer_loop_is_found_among_a_set_up_and_inner_loops() {
 }
 
 #[test]
+fn a_longer_loop_that_leaks_is_not_hidden_by_a_clean_one_after_it() {
+    let site = &leak("phases")["allocated_at"][0];
+    assert_eq!(json!([site["function"], site["freed"]["when"]]), json!(["two_phases", "before_exit"]));
+}
+
+#[test]
 fn what_the_program_loses_is_not_blamed_on_libtorch() {
     let case = leak("lost");
     assert_eq!(headline(&case), json!(["main", line_of(SOURCE, "the loss"), "aten::ones", 4000.0]));

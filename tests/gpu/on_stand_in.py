@@ -9,6 +9,7 @@ Kernels compute nothing, and take the time that a test gives them.
 import csv
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -95,6 +96,33 @@ class OnStandIn(unittest.TestCase):
         result = self.call("watch", "--json", "--", self.python(), "-c", code, STAND_IN_NVML=nvml)
         case = json.loads(result.stdout)["cases"][0]
         self.assertEqual((case["verdict"], case["layer"]), ("leak", "device_tensor"))
+
+    def test_a_native_program_gets_the_layers_of_its_gpu(self) -> None:
+        root = Path(__file__).resolve().parents[2]
+        for source in ["tests/programs/on_gpu.cpp", "examples/cpp/build.sh"]:
+            shutil.copy(root / source, self.folder)
+        build = "./build.sh on_gpu.cpp on_gpu -g"
+        result = self.call(
+            "run",
+            "--json",
+            "--torch",
+            self.build,
+            "--build",
+            build,
+            "--",
+            "./on_gpu",
+            "serve",
+            "leak",
+        )
+        case = json.loads(result.stdout)["cases"][0]
+        self.assertEqual(
+            (case["device"], case["layer"]), ("cuda:0", "device_tensor"), result.stderr
+        )
+        site = case["allocated_at"][0]
+        self.assertEqual((case["bytes_per_iteration"], site["function"]), (1024, "predict"))
+        self.assertEqual(
+            (case["held_by"][0]["name"], case["gpu"]["reserved_bytes"]), ("kept", 2 * MIB)
+        )
 
     def python(self) -> str:
         return self.call("torch", "install", "--python", self.build).stdout.strip() + "/bin/python"

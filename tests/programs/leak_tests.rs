@@ -16,7 +16,8 @@ fn leaks_a_few_bytes() {
 }
 
 #[test]
-fn leaks_only_in_its_second_assertion() {
+fn leaks_only_in_its_second_assertion_and_after_markers() {
+    (0..100_000).for_each(|_| torchleak_client::step());
     assert_no_leak(|| vec![1; 1000]);
     assert_no_leak(|| std::mem::forget(vec![1u8; 1000]));
 }

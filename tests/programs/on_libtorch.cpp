@@ -3,6 +3,7 @@
 #include <ATen/Parallel.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/ones.h>
+#include <c10/core/GradMode.h>
 #include <pthread.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -78,12 +79,23 @@ void disturb() {
   std::printf("caught %d, forked %d, no other child %d\n", caught, forked, wait(nullptr) < 0);
 }
 
+// One block that grows, in a loop that another follows.
+void two_phases() {
+  std::string text;
+  for (int step = 0; step < STEPS; step++, usleep(2000)) {
+    at::ones({4});
+    text = text + std::string(2000, 'x');
+  }
+  for (int step = 0; step < STEPS / 2; step++, usleep(2000)) at::ones({4}).neg();
+}
+
 int main(int, char **words) {
   std::string name = words[1];
   at::set_num_threads(1);
   weight = at::ones({64, 64}).requires_grad_();
   if (name == "train" || name == "marked") train(name == "marked");
   if (name == "nested") nested_loops();
+  if (name == "phases") two_phases();
   if (name == "disturb") disturb();
   for (int step = 0; step < STEPS && (name == "graph" || name == "plain"); step++) serve(name == "graph");
   for (int step = 0; step < STEPS && name == "lost"; step++) *new at::Tensor = at::ones({1000});  // the loss

@@ -75,7 +75,6 @@ fn repeat<T>(mut body: impl FnMut() -> T) -> ! {
     let wants_step = wants_step.expect("torchleak could not be loaded into this test; is it linked statically?");
     while wants_step() != 0 {
         drop(black_box(body()));
-        step();
     }
     // The rest of the test expects one call, so it is skipped. Unwinding still drops what the test has made.
     panic::resume_unwind(Box::new("torchleak has repeated this test"))

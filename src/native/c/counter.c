@@ -74,7 +74,7 @@ static int is_native;
 static uint8_t awaits_release[TL_SITES];
 static void *latest_blocks[TL_SITES];
 static inline uint32_t native_site(uint32_t layer, size_t bytes);
-static void note_free(uint32_t site), look_for_libtorch(const void *caller);
+static void note_free(uint32_t site, int64_t change), look_for_libtorch(const void *caller);
 #else
 static struct lane lanes[2];
 static inline uint32_t site_now(void) { return LOAD(current_site); }
@@ -88,7 +88,7 @@ __attribute__((always_inline)) static inline void add(uint32_t layer, uint32_t s
     if (STACK_SITE(site).for_driver) __atomic_add_fetch(STACK_SITE(site).for_driver, bytes, __ATOMIC_RELAXED);
   }
 #ifdef TL_INJECTED
-  if (bytes < 0 && is_native && __builtin_expect(LOAD(awaits_release[site]), 0)) note_free(site);
+  if (bytes < 0 && is_native && __builtin_expect(LOAD(awaits_release[site]), 0)) note_free(site, bytes);
 #endif
   if (__builtin_expect(is_owner, 1)) {
     STORE(own.total, own.total + bytes);

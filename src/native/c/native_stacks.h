@@ -46,6 +46,7 @@ static char *known_stacks;
 static uint32_t known_by_key[KNOWN_BUCKETS], known_by_hash[KNOWN_BUCKETS];
 static int known_count, unwinding_lock;
 static double unwinding_since, seconds_unwinding;
+static int64_t max_log_bytes = STACK_LOG_BYTES;
 
 static double seconds_on(clockid_t clock) {
   struct timespec now;
@@ -186,7 +187,7 @@ __attribute__((noinline)) static struct native_stack *learn_stack(const uint64_t
   int errors = errno, was_paused = tl_pause(1);
   double allowed = FREE_SECONDS_TO_UNWIND + MAX_SHARE_TO_UNWIND * (seconds_on(CLOCK_MONOTONIC) - unwinding_since);
   int has_room = known_count < MAX_KNOWN && (char *)&next_known->frames[max_depth] < known_stacks + KNOWN_BYTES;
-  if (has_room && seconds_unwinding < allowed * (1 + matters)) {
+  if (has_room && LOAD(stack_log->used) < LOAD(max_log_bytes) && seconds_unwinding < allowed * (1 + matters)) {
     seconds_unwinding -= seconds_on(CLOCK_THREAD_CPUTIME_ID);
     stack = unwind(frame, key, max_depth);
     seconds_unwinding += seconds_on(CLOCK_THREAD_CPUTIME_ID);
@@ -211,9 +212,19 @@ static inline struct native_stack *stack_above(const uint64_t *frame, int matter
   }
 }
 
-// A child must not inherit the loader's lock from a thread that was unwinding.
-static void before_fork(void) { lock(&unwinding_lock); }
-static void after_fork(void) { unlock(&unwinding_lock); }
+// Unwinding takes the loader's lock, and a child is left with that locked if another thread had it at the fork. So such
+// a child makes do with the stacks that are known: it keeps `unwinding_lock`, which nothing ever waits for.
+static int had_threads_at_fork;
+
+static void before_fork(void) {
+  char status[STATUS_BYTES];
+  int errors = errno;
+  read_status(status);
+  had_threads_at_fork |= status_field(status, "\nThreads:") != 1;
+  errno = errors;
+}
+
+static void in_child(void) { unwinding_lock |= had_threads_at_fork; }
 
 // False where no stacks are wanted.
 static int open_stack_log(void) {
@@ -222,6 +233,6 @@ static int open_stack_log(void) {
   if (!(stack_log = map_shared(path, STACK_LOG_BYTES, 0)) || !(known_stacks = map_private(KNOWN_BYTES))) return 0;
   next_known = (struct native_stack *)known_stacks + 1;
   unwinding_since = seconds_on(CLOCK_MONOTONIC);
-  pthread_atfork(before_fork, after_fork, after_fork);
+  pthread_atfork(before_fork, NULL, in_child);
   return 1;
 }

@@ -12,7 +12,8 @@ use crate::model::{
     Verdict,
 };
 use crate::native::shared_counters::{
-    COUNTS_TENSORS, HAS_OWN_ALLOCATOR, IS_NATIVE, MIN_LOOP_ITERATIONS, MISSES_OBJECTS, Place, why_not_searched,
+    CANNOT_UNWIND, COUNTS_TENSORS, HAS_OWN_ALLOCATOR, IS_NATIVE, MIN_LOOP_ITERATIONS, MISSES_OBJECTS, Place,
+    why_not_searched,
 };
 use crate::recording::{Build, Ending, Facts, GpuFacts, Memory, ProgramState, Recording, Watched};
 use crate::util::system::Resident;
@@ -36,6 +37,8 @@ struct Segment<'a> {
     main_loop: Option<(u32, usize)>,
     loop_start: Option<Place>,
     is_native: bool,
+    /// Another loop of its process came after it.
+    is_earlier: bool,
     iterations: std::ops::Range<u64>,
     counts_heap: bool,
     /// Of all its processes.
@@ -54,14 +57,15 @@ struct Case {
     recording: Recording,
     decision: Decision,
     growing: Vec<Site>,
+    is_earlier: bool,
 }
 
 impl Case {
-    /// Where iterations were detected, keep the per-second case only if it leaks, or a cache grows like a leak.
+    /// Where iterations were detected, what came before or after them is kept only if it leaks, or a cache grows like a leak.
     fn is_worth_reporting(&self, has_iterations: bool) -> bool {
         let Trend { verdict, doubt, .. } = self.decision.trend;
         let grows = verdict == Verdict::Leak || matches!(doubt, Some(Doubt::CacheFilling { .. }));
-        !has_iterations || !self.recording.facts.axis().is_time() || grows
+        grows || !self.is_earlier && (!has_iterations || !self.recording.facts.axis().is_time())
     }
 }
 
@@ -78,9 +82,12 @@ impl Watcher {
         self.judged(state).0.iter().any(|case| case.decision.trend.verdict != Verdict::Flat || !case.growing.is_empty())
     }
 
-    /// Whether more iterations would leave the verdict as it is.
+    /// Whether more iterations would leave the verdict as it is. What only `resident` shows may take many more.
     pub(super) fn is_settled(&mut self) -> bool {
-        self.judged(ProgramState::Running).0.iter().all(|case| case.decision.trend.settled)
+        self.judged(ProgramState::Running)
+            .0
+            .iter()
+            .all(|case| case.decision.trend.settled && case.recording.counts_whole_heap())
     }
 
     pub(super) fn cases_so_far(&mut self, on_leak: &mut impl FnMut(&Recording)) -> Vec<Recording> {
@@ -140,24 +147,27 @@ impl Watcher {
         Build::named(name, version)
     }
 
-    fn segments(&self, has_ended: bool) -> Vec<Segment<'_>> {
+    fn segments<'a>(&'a self, has_ended: bool) -> Vec<Segment<'a>> {
         let (mut segments, join) = (Vec::new(), |place| self.sources.natives.joined(place));
+        let mut earlier = Vec::new();
         for (number, main_loop) in (1..).zip(&self.loops.0) {
-            let Some(Counted { number: own, trace, iterations, start, .. }) = main_loop.chosen() else { continue };
             let is_only = self.loops.0.iter().filter(|other| other.rank == main_loop.rank).count() == 1;
             let variant =
                 main_loop.rank.filter(|_| is_only).map_or(format!("process-{number}"), |rank| format!("rank-{rank}"));
-            segments.push(Segment {
-                variant,
-                trace: trace.joined(join),
-                main_loop: Some((main_loop.pid, *own)),
-                loop_start: *start,
+            let segment = |counted: &'a Counted, is_earlier| Segment {
+                variant: if is_earlier { format!("before-{variant}") } else { variant.clone() },
+                trace: counted.trace.joined(join),
+                main_loop: Some((main_loop.pid, counted.number)),
+                loop_start: counted.start,
                 is_native: main_loop.is_native,
-                iterations: 0..*iterations,
+                is_earlier,
+                iterations: 0..counted.iterations,
                 counts_heap: main_loop.counts_heap,
                 capabilities: main_loop.capabilities,
                 copied_pages: main_loop.copies.notable(),
-            });
+            };
+            segments.extend(main_loop.chosen().map(|chosen| segment(chosen, false)));
+            earlier.extend(main_loop.earlier().map(|counted| segment(counted, true)));
         }
         let longest = segments.iter().map(|segment| segment.iterations.end).max().unwrap_or(0);
         let min_iterations = (MIN_SHARE_OF_ITERATIONS * longest as f64).max(MIN_LOOP_ITERATIONS.min(longest) as f64);
@@ -177,6 +187,7 @@ impl Watcher {
                 trace: self.clock.trace.joined(join),
                 main_loop: None,
                 loop_start: None,
+                is_earlier: false,
                 is_native: !self.has_python && self.processes.has_capability(IS_NATIVE),
                 counts_heap: self.processes.counts_heap(),
                 capabilities: self.processes.capabilities,
@@ -184,6 +195,7 @@ impl Watcher {
                 iterations,
             });
         }
+        segments.extend(earlier);
         segments
     }
 
@@ -234,7 +246,7 @@ impl Watcher {
         recording.facts.cache_sites = caches::in_program(&recording);
         let decision = if recording.facts.examination.is_none() { decision } else { assess(&recording).decision };
         let sites = growing.iter().map(|(site, _)| *site).chain(recording.facts.garbage.iter().map(|site| site.site));
-        Case { growing: sites.collect(), recording, decision }
+        Case { growing: sites.collect(), recording, decision, is_earlier: segment.is_earlier }
     }
 
     /// Also shortens the paths of all frames.
@@ -283,6 +295,17 @@ impl Watcher {
             notes.push(
                 "No tensor on the host came from libtorch's libc10.so, so any that there are count as `heap`.".into(),
             );
+        }
+        if segment.capabilities & CANNOT_UNWIND != 0 && segment.is_native {
+            notes.push(
+                "A process was forked while other threads ran, so no new stack could be taken safely in it.".into(),
+            );
+        }
+        if self.sources.natives.symbols.log.is_full() {
+            notes.push("The program has too many different stacks, so the later ones are not known.".into());
+        }
+        if segment.is_earlier {
+            notes.push("This loop ran before the one that was taken for the program's work, and for longer. If it only loads data, that is no leak; a marker in the other loop says so.".into());
         }
         notes.extend(Resident::caveat());
         notes.extend(self.is_soaked.then(|| "It was ended once it had run for as long as was asked.".into()));

@@ -14,13 +14,17 @@ use crate::native::gpu::nvml::ProcessMeter;
 use crate::native::messages::RingEntry;
 use crate::native::process::monotonic_seconds;
 use crate::native::ring::AXES;
-use crate::native::shared_counters::{AXIS_SHIFT, COUNTS_HEAP, IS_NATIVE, MIN_LOOP_ITERATIONS, Place, Slot};
+use crate::native::shared_counters::{
+    AXIS_SHIFT, COUNTS_HEAP, IS_NATIVE, MIN_LOOP_ITERATIONS, MIN_PATTERN_SAMPLES, Place, Slot,
+};
 use crate::util::Throttle;
 
 /// Of the loops that have ended, only this many of the longest are kept. The same goes for the patterns of one process.
 const MAX_ENDED: usize = 16;
 /// A loop without a sample for this long may have ended.
 const MAX_PAUSE_SECONDS: f64 = 0.2;
+/// A shorter loop before another is a set-up, however brief that other one is.
+const MIN_SECONDS_BEFORE: f64 = 0.2;
 
 /// The iterations on one axis.
 #[derive(Default)]
@@ -181,6 +185,16 @@ impl Loop {
         let best = patterns::choose(&Vec::from_iter(of_patterns.iter().map(pattern))).map(|at| of_patterns[at]);
         let is_loop = |counted: &Counted| counted.axis() == Axis::Marker || counted.iterations >= MIN_LOOP_ITERATIONS;
         others.into_iter().chain(best).max_by_key(|counted| (is_loop(counted), counted.axis()))
+    }
+
+    /// A pattern that ran for longer before the chosen loop began than that did in all. A marker leaves no such doubt.
+    pub fn earlier(&self) -> Option<&Counted> {
+        let (first, last) = self.chosen().filter(|chosen| chosen.axis() != Axis::Marker)?.seconds();
+        let before = |counted: &&Counted| counted.seconds().1.min(first) - counted.seconds().0;
+        let is_ample =
+            |counted: &&Counted| counted.start.is_some() && counted.trace.samples.len() >= MIN_PATTERN_SAMPLES;
+        let longest = self.counted.values().filter(is_ample).max_by(|a, b| before(a).total_cmp(&before(b)));
+        longest.filter(|counted| before(counted) > MIN_SECONDS_BEFORE.max(last - first))
     }
 
     fn begin_pattern(&mut self, number: usize, start: Place) {

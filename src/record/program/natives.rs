@@ -147,12 +147,17 @@ impl Natives {
         let Some(variable) = candidate.variable.take() else { return };
         let (address, is_own) = (variable.address, self.is_in_own_object(&variable.address));
         let (object, calls) = (name_of(&self.symbols.object(address.object)), self.symbols.calls(address));
+        let last = self.symbols.calls(Address { offset: address.offset.saturating_add(variable.span), ..address });
+        let is_one_variable = last[0].symbol == calls[0].symbol;
         let outermost_own = calls.iter().rfind(|call| is_own && is_own_call(call) == Some(true));
         candidate.name = match variable.is_local {
             true => outermost_own
                 .and_then(Call::function)
                 .map_or("<a local variable>".into(), |function| format!("<a local variable of {function}>")),
-            false => calls[0].function().filter(|_| is_own).unwrap_or(format!("<a static variable in {object}>")),
+            false => calls[0]
+                .function()
+                .filter(|_| is_own && is_one_variable)
+                .unwrap_or(format!("<a static variable in {object}>")),
         };
         candidate.path = candidate.name.clone();
         candidate.stored_in = self.own(&self.symbols.log.stack(variable.storage)).map(|own| own.frame);

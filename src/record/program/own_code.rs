@@ -7,20 +7,8 @@ use crate::native::symbols::{Call, name_of};
 
 const SYSTEM_FOLDERS: [&str; 4] = ["/lib", "/lib64", "/usr/lib", "/usr/lib64"];
 /// These are known by their names too, since a program may be shipped with them in its own folder.
-const LIBRARIES: [&str; 12] = [
-    "libtorch",
-    "libc10",
-    "libmkl",
-    "libgomp",
-    "libiomp",
-    "libomp",
-    "libstdc++",
-    "libgcc_s",
-    "libcu",
-    "libnv",
-    "libnccl",
-    "libopenblas",
-];
+const LIBRARIES: &str = "libtorch.so libtorch_c libtorch_global libtorchvision libc10 libmkl_ libgomp libiomp5 libomp.so \
+                         libstdc++ libgcc_s libopenblas libcuda libcublas libcudnn libcufft libcusolver libcusparse libnvrtc libnccl";
 const LIBRARY_SOURCES: [&str; 14] = [
     "/usr/include/",
     "/usr/local/include/",
@@ -66,7 +54,7 @@ const LIBRARY_NAMES: [&str; 22] = [
 /// `libtorch` is the folder of libtorch's libraries.
 pub fn is_own_object(object: &Path, libtorch: Option<&Path>) -> bool {
     let name = name_of(object);
-    let is_library = LIBRARIES.iter().any(|start| name.starts_with(start))
+    let is_library = LIBRARIES.split(' ').any(|start| name.starts_with(start))
         || SYSTEM_FOLDERS.iter().any(|folder| object.starts_with(folder))
         || object.to_string_lossy().contains("-packages/")
         || libtorch
@@ -112,7 +100,7 @@ mod tests {
     #[test]
     fn an_executable_is_the_users_wherever_it_is_and_a_plugin_unless_it_is_the_systems() {
         let is_own = |path: &str| is_own_object(Path::new(path), None);
-        assert!(is_own("/usr/lib/app/server") && is_own("/opt/app/libmodel.so"));
+        assert!(is_own("/usr/lib/app/server") && is_own("/opt/app/libcustom_ops.so"));
         assert!(!is_own("/opt/app/libtorch_cpu.so") && !is_own("/usr/lib/x86_64-linux-gnu/libz.so.1"));
     }
 }

@@ -44,7 +44,8 @@ impl Watcher {
             return;
         }
         let is_enough = length::is_enough(ran, started.elapsed().as_secs_f64(), budget.as_secs_f64());
-        let wanted = (!is_spent && !(is_enough && self.is_settled())).then_some(2 * wanted);
+        let is_done = is_spent || (is_enough && self.is_settled());
+        let wanted = (!is_done).then_some(2 * wanted);
         self.repeats.iter_mut().for_each(|repeats| repeats.wanted = wanted);
         self.processes.counters.want_iterations(wanted);
     }

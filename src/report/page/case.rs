@@ -51,6 +51,7 @@ impl CaseView<'_> {
             @if !detail.is_watched { (source::listing(text, summary, detail)) }
             @if !params.is_empty() { (figures(params.iter().map(|(name, value)| (*name, value)))) }
             (source::other_lines(summary, detail))
+            (source::stack(summary))
             (peak::section(self))
             (kernels::table(&detail.kernels, summary.device.is_gpu()))
         }

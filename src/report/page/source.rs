@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use crate::judge::CaseSummary;
 use crate::model::{Axis, Verdict};
-use crate::report::detail::{Detail, LineFigures};
+use crate::report::detail::{Detail, LineFigures, label};
 use crate::util::{Source, units};
 
 /// For a longer file, only the lines with figures are shown, with `CONTEXT` lines around them.
@@ -147,9 +147,32 @@ pub fn other_lines(case: &CaseSummary, detail: &Detail) -> Markup {
                 tbody {
                     @for ((file, number), line) in lines.into_iter().take(MAX_OTHER_LINES) {
                         tr {
-                            th { @if file.is_empty() { "no source line" } @else { (file) ":" (number) } }
+                            th { @if file.is_empty() { "no source line" } @else { (label(file, *number)) } }
                             td.code { (shortened(line.quote.as_deref().unwrap_or_default())) }
                             (columns.cells(Some(line)))
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// That of the site that grows fastest, if it has more than its own line.
+pub fn stack(case: &CaseSummary) -> Markup {
+    let site = case.memory.allocated_at.first().filter(|site| site.stack.len() > 1);
+    html! {
+        @if let Some(site) = site {
+            details.more {
+                summary { "The stack of the fastest growth, innermost first" }
+                table.source.sites {
+                    tbody {
+                        @for frame in &site.stack {
+                            @let function = frame.function.as_deref().unwrap_or_default();
+                            tr {
+                                td.code { @if frame.file == site.file && site.function.iter().all(|own| own == function) { mark { (function) } } @else { (function) } }
+                                td.code { (shortened(&label(&frame.file, frame.line))) }
+                            }
                         }
                     }
                 }

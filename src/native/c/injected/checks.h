@@ -33,9 +33,6 @@ enum { MIN_STACKS = 100000, STACKS_PER_SECOND = 300000 };
 enum { MIN_BYTES_OF_A_TRIAL = 64 << 10, MAX_TRIALS_CHECKED = 8 };
 #define MIN_SECONDS_OF_A_TRIAL 0.1
 
-// A native process that has neither tensors nor iterations, such as a shell, is searched only from this age on.
-#define MIN_SECONDS_OF_A_TOOL 0.5
-
 static struct checker {
   // Where several loops take turns on one axis, it is that loop's number.
   int axis, is_child, is_search_due, is_last, collects, is_at_trial, trials, searches_of_same, has_resident_grown,
@@ -163,6 +160,7 @@ static void search_if_possible(int64_t at, int may_wait) {
   int is_needed = new_pace || checker.is_last || checker.searches_of_same < 2 || checker.has_new_stack;
   double cost = (double)LOAD(slot->search_microseconds) / 1e6 * (is_native ? NATIVE_COST_PER_SEARCH_TIME : 1);
   if (!is_needed && cost > allowed) return;
+  if (is_native && !find_data_segments()) return;
   may_wait &= checker.is_last || checker.seconds_waited < allowed;
   // At exit a function's variables are gone, so that search may see less than the one that it would end.
   int file = lock_searches(may_wait ? MAX_WAIT_SECONDS : 0, checker.is_last ? 0 : new_pace);
@@ -185,7 +183,7 @@ static void search_if_possible(int64_t at, int may_wait) {
                               pauses ? tables / 2 : resident,
                               1};
   STORE(head->is_forking, 1);
-  long child = spare < MIN_SPARE_BYTES ? -1 : is_native ? start_native_search(wanted) : start_search(wanted);
+  long child = spare < MIN_SPARE_BYTES ? -1 : is_native ? start_job(wanted) : start_search(wanted);
   if (child > 0) STORE(head->searcher, child), STORE(head->searched, searched_process);
   __atomic_store_n(&head->is_forking, 0, __ATOMIC_RELEASE);
   close(file);
@@ -253,10 +251,8 @@ static void check_sites(int64_t at, int is_at_trial) {
   collect_growth(at);
   for (int place = 0; place < growing_count; place++) bytes += growing[place].bytes;
   int is_small_helper = checker.is_child && checker.axis == CLOCK_AXIS && bytes < MIN_BYTES_OF_A_CHILD;
-  int is_young_tool =
-      checker.axis == CLOCK_AXIS && !LOAD(has_seen_tensors) && checker.checked - checker.born < MIN_SECONDS_OF_A_TOOL;
-  if (is_native) await_releases();
-  checker.is_search_due = (is_native ? !is_young_tool : users_files != NULL) && head && slot != &private_slot &&
+  if (is_native && !is_tool()) await_releases();
+  checker.is_search_due = (is_native ? !is_tool() : users_files != NULL) && head && slot != &private_slot &&
                           (resident_grows || ((tensors_grow || heap_grows) && !is_small_helper));
   if (checker.is_search_due) search_if_possible(at, 1);
 }

@@ -59,7 +59,7 @@ static void begin_child(void) {
   if (has_awaited) memset(awaits_release, 0, sizeof awaits_release), has_awaited = 0;
   if (claim_slot()) memcpy(slot->names, site_names, (size_t)site_count * sizeof *site_names);
   STORE(slot->site_count, site_count);
-  STORE(slot->capabilities, capabilities);
+  STORE(slot->capabilities, capabilities | (is_native && had_threads_at_fork ? TL_CANNOT_UNWIND : 0));
 }
 
 __attribute__((constructor)) static void begin(void) {

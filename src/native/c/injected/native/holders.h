@@ -64,7 +64,7 @@ static struct {
   uintptr_t address;
 } container;
 
-static void emit_holder(const struct variables *variables, uintptr_t variable, size_t first, size_t end) {
+static void emit_holder(const struct variables *variables, struct range words, size_t first, size_t end) {
   static int64_t kept[MAX_GROWING];
   int64_t bytes[TL_LAYERS] = {0}, history[TL_LAYERS] = {0};
   for (const struct weight *weight = weights + first; weight < weights + end; weight++) {
@@ -85,9 +85,9 @@ static void emit_holder(const struct variables *variables, uintptr_t variable, s
     emit("\"layer\":\"%s\",\"main_site\":%u,\"history_bytes\":%" PRId64 ",", LAYER_NAMES[layer], growing[most].site,
          history[layer]);
     uint32_t site = container.parts >= MIN_PARTS_OF_A_CONTAINER ? inspect((void *)container.address).site : 0;
-    uintptr_t offset = variables->address.offset + (variables->are_local ? 0 : variable - variables->range.start);
-    emit("\"variable\":{\"object\":%u,\"offset\":%u,\"is_local\":%s,\"storage\":%" PRId64 "}},", variables->address.object,
-         (uint32_t)offset, variables->are_local ? "true" : "false", -site_names[site].file);
+    uintptr_t offset = variables->address.offset + (variables->are_local ? 0 : words.start - variables->range.start);
+    emit("\"variable\":{\"object\":%u,\"offset\":%u,\"span\":%u,", variables->address.object, (uint32_t)offset, (uint32_t)words.length);
+    emit("\"is_local\":%s,\"storage\":%" PRId64 "}},", variables->are_local ? "true" : "false", -site_names[site].file);
   }
 }
 
@@ -132,14 +132,15 @@ static void walk_range(struct variables variables) {
     walk_variable(word);
     if (weight_count == before) continue;
     int is_alone = is_holder(before);
-    if (is_alone) emit_holder(&variables, word, before, weight_count);
+    if (is_alone) emit_holder(&variables, (struct range){word, 0}, before, weight_count);
     if (is_alone || word - last_item > MAX_GAP_IN_AN_ARRAY) {
-      container.parts = 0, emit_holder(&variables, (first_item + last_item) / 2, array, before);
-      array = is_alone ? weight_count : before, first_item = word;
+      container.parts = 0, emit_holder(&variables, (struct range){first_item, last_item - first_item}, array, before);
+      array = is_alone ? weight_count : before;
     }
+    if (array == before) first_item = word;
     last_item = word;
   }
-  container.parts = 0, emit_holder(&variables, (first_item + last_item) / 2, array, weight_count);
+  container.parts = 0, emit_holder(&variables, (struct range){first_item, last_item - first_item}, array, weight_count);
 }
 
 static struct variables locals(const void *from, const void *to, struct address call) {
@@ -206,7 +207,8 @@ static void emit_native_weights(void) {
 
 // What these libraries keep for themselves is a cache or a loss, and no variable of the program's.
 static int add_data_segment(struct dl_phdr_info *object, size_t size UNUSED, void *unused UNUSED) {
-  static const char *const SKIPPED[] = {"libtorch", "libc10", "libmkl", "libcu", "libnv", "libnccl", "libc.so", "libc-", "ld-"};
+  static const char *const SKIPPED[] = {"libtorch_c", "libc10",  "libmkl_", "libcuda", "libcublas", "libcudnn", "libcufft", "libcusolver",
+                                        "libcusparse", "libnvrtc", "libnccl", "libc.so", "libc-", "ld-"};
   struct range data = segments_of(object, PF_W);
   for (size_t at = 0; at < sizeof SKIPPED / sizeof *SKIPPED; at++)
     if (is_named(object, SKIPPED[at])) return 0;
@@ -217,12 +219,11 @@ static int add_data_segment(struct dl_phdr_info *object, size_t size UNUSED, voi
   return data_segment_count == MAX_DATA_SEGMENTS;
 }
 
-// Returns the fork's process ID, or -1.
-static long start_native_search(struct search_job wanted) {
-  // Before the fork, in which another thread may have left the loader locked.
-  lock(&unwinding_lock);
+// Before the fork, in which another thread may have left the loader locked. False if that has to wait.
+static int find_data_segments(void) {
+  if (!try_lock(&unwinding_lock)) return 0;
   data_segment_count = 0;
   dl_iterate_phdr(add_data_segment, NULL);
   unlock(&unwinding_lock);
-  return start_job(wanted);
+  return 1;
 }

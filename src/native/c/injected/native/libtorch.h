@@ -41,11 +41,17 @@ __attribute__((format(printf, 1, 2))) static void post(const char *format, ...) 
   if (mailbox >= 0) (void)!write(mailbox, line, (size_t)length), close(mailbox);
 }
 
+// A process that the command has started, and that has neither libtorch nor a loop, is taken for a tool, such as a
+// compiler. It is never forked for a search, and leaves most of the log of stacks to the program.
+static int is_tool(void) { return LOAD(max_log_bytes) < STACK_LOG_BYTES; }
+static void set_tool(int is_one) { STORE(max_log_bytes, is_one ? STACK_LOG_BYTES / 4 : STACK_LOG_BYTES); }
+
 // In that library, only the allocator of tensors asks for aligned memory.
 static int take_if_c10(struct dl_phdr_info *object, size_t size UNUSED, void *is_late) {
   if (!is_named(object, "libc10.so") && !is_named(object, "libc10-")) return 0;
   struct range code = segments_of(object, PF_X);
   tl_take_for_tensors(code.start, code.length);
+  set_tool(0);
   post("{\"Libtorch\":%u}", log_object(object));
   // Loading it is not growth, and may have used up the time for unwinding.
   if (is_late) post("{\"HasLoaded\":\"Torch\"}"), seconds_unwinding = 0;

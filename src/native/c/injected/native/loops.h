@@ -37,7 +37,7 @@ static void end_native_iteration(int loop, int takes_over) {
   ASIDE;
   int64_t iterations = end_watched_iteration(loop % AXES);
   if (!is_native || only_times || !try_lock(&checking_lock)) return;
-  if (takes_over && checker.axis != loop) checker.axis = loop, start_checks_over();
+  if (takes_over && checker.axis != loop) checker.axis = loop, start_checks_over(), set_tool(0);
   int64_t checks = checker.checks;
   if (checker.axis == loop) has_gained_without_site(MAX_GAIN_WITHOUT_SITE), check_if_due(iterations);
   if (checker.checks != checks) find_temporaries();
@@ -162,13 +162,16 @@ struct tensors EXECUTE(void *engine, void *edges, void *gradients, _Bool keeps_g
 
 // ---- What `clients/` looks up by name. A released client calls these in every later release. ----
 
+// In a test, only the repeats count, and not the markers in the code that it calls.
 void torchleak_end_step(void) {
-  if (slot != &private_slot) end_native_iteration(MARKER_AXIS, 1);
+  if (slot != &private_slot && !LOAD(head->iterations_wanted)) end_native_iteration(MARKER_AXIS, 1);
 }
 
-// Whether a test should run its step once more.
+// Whether a test should run its step once more. Each call but the first ends an iteration.
 int torchleak_wants_step(void) {
+  static int has_begun;
   ASIDE;
+  if (has_begun++ && slot != &private_slot) end_native_iteration(MARKER_AXIS, 1);
   while (slot != &private_slot) {
     int64_t wanted = LOAD(head->iterations_wanted);
     if (wanted <= 0 || LOAD(slot->iterations[MARKER_AXIS]) < wanted) return wanted > 0;

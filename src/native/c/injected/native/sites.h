@@ -42,9 +42,11 @@ static int take_executable(struct dl_phdr_info *object, size_t size UNUSED, void
 // False for Python, and for a program that embeds it.
 static int enter_native(void) {
   const char *mailbox = getenv("TORCHLEAK_MAILBOX");
-  if (slot == &private_slot || !mailbox || !open_stack_log()) return 0;
+  if (slot == &private_slot || !mailbox || strncmp(mailbox, "/proc/", 6) != 0 || !open_stack_log()) return 0;
   snprintf(mailbox_path, sizeof mailbox_path, "%s", mailbox);
   if (PySys_AddAuditHook) return 0;
+  // The mailbox lies in /proc, under the driver.
+  set_tool(getppid() != atoi(mailbox + strlen("/proc/")));
   dl_iterate_phdr(take_if_c10, NULL);
   dl_iterate_phdr(take_executable, NULL);
   tl_announce(TL_IS_NATIVE);
