@@ -133,7 +133,8 @@ fn a_signal_to_compare_saves_the_running_case_and_what_was_compared() {
     sandbox.nightlies("pp");
     let line = "compare case.toml --torch n/0 --torch n/1 --json --out out";
     let mut job = Job::start(&mut sandbox.command(&Vec::from_iter(line.split(' '))));
-    job.wait_for_line("stuck");
+    // The two sides run at once where there are two cores.
+    (0..std::thread::available_parallelism().unwrap().get().min(2)).for_each(|_| job.wait_for_line("stuck"));
     let left_out = |comparison: Value| {
         let cases = comparison["not_compared"].as_array().unwrap().iter();
         assert!(comparison["changes"].as_array().unwrap().iter().map(|change| &change["variant"]).eq(["first"; 3]));
