@@ -11,14 +11,14 @@ from overhead_parts.table import Row
 from overhead_parts.whole import PR_SET_CHILD_SUBREAPER, cpu_seconds
 
 TARGET = 1.15
-# Each takes a few seconds with so many steps, and leaks less than 2 GiB.
+# Each takes about five seconds with so many steps.
 STEPS = {
-    "train": 15_000,
-    "threaded_server": 60_000,
-    "scripted": 50_000,
-    "tch/replay": 30_000,
-    "tch/beam": 50_000,
-    "tch/audit_log": 50_000,
+    "train": 30_000,
+    "threaded_server": 120_000,
+    "scripted": 100_000,
+    "tch/replay": 60_000,
+    "tch/beam": 100_000,
+    "tch/audit_log": 100_000,
 }
 
 

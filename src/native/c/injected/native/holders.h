@@ -179,8 +179,11 @@ static void walk_native_variables(void) {
   walk_range(data_segments[0]);
   for (int at = 0; at < MAX_THREADS && threads[at]; at++) guarded(walk_frames, (uintptr_t)threads[at]);
   for (int at = 1; at < data_segment_count; at++) walk_range(data_segments[at]);
+  size_t named = report_length;
   for (int at = 0; at < MAX_THREADS && threads[at] && !is_explained(); at++)
     guarded(walk_rest_of_thread, (uintptr_t)threads[at]);
+  // Functions that have returned leave pointers to the latest few items there, whatever keeps those.
+  if (!is_explained()) report_length = named;
 }
 
 static int is_node;
