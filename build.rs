@@ -1,4 +1,4 @@
-//! Embeds what the binary needs at run time (tch's C++ core, the prelude, the scenarios), and
+//! Embeds what the binary needs at run time (tch's C++ core, the compiled counter, the prelude, the scenarios), and
 //! generates the jump stubs through which tch reaches a core that is compiled and loaded later.
 
 use std::fmt::Write as _;
@@ -8,6 +8,9 @@ use std::{env, fs};
 
 const TCH_CORE_FILES: [&str; 5] =
     ["torch_api.cpp", "torch_api.h", "stb_image.h", "stb_image_resize.h", "stb_image_write.h"];
+/// For the bridge's counter too.
+const COUNTER_FLAGS: [&str; 2] =
+    ["-O2 -fno-builtin -fno-semantic-interposition -x c", "-pthread -static-libgcc -Wl,--as-needed -ldl"];
 
 fn main() {
     let root = PathBuf::from(cargo_variable("CARGO_MANIFEST_DIR"));
@@ -23,6 +26,7 @@ fn main() {
         .partition(|path| path.starts_with(native.join("injected")));
     generate("native.rs", &embed(&native, &own));
     generate("injected.rs", &embed(&native, &injected));
+    compile_counter(&native.join("injected/counter.c"));
 
     for (output, folder, extensions) in [
         ("agent.rs", "src/native/agent", &["py"][..]),
@@ -42,6 +46,16 @@ fn cargo_variable(name: &str) -> String {
 fn generate(name: &str, code: &str) {
     let path = Path::new(&cargo_variable("OUT_DIR")).join(name);
     fs::write(path, code).expect("OUT_DIR is writable");
+}
+
+/// It depends on libc alone, so `watch` needs no compiler.
+fn compile_counter(source: &Path) {
+    let [before, after] = COUNTER_FLAGS;
+    println!("cargo::rustc-env=COUNTER_FLAGS={before} {{}} {after}");
+    let mut command = cc::Build::new().no_default_flags(true).inherit_rustflags(false).get_compiler().to_command();
+    command.args(["-shared", "-fPIC", "-o"]).arg(Path::new(&cargo_variable("OUT_DIR")).join("injected_counter.so"));
+    let output = command.args(before.split(' ')).arg(source).args(after.split(' ')).output().expect("a C compiler");
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 }
 
 fn torch_sys_folder() -> PathBuf {

@@ -33,7 +33,7 @@ need_packages() {
 install_tools() {
     need_packages python3 python3-venv
     python3 -m venv "$target/tools"
-    "$target/tools/bin/pip" install --quiet ruff==0.17.8 mypy==2.5.0 py-rattler==0.28.0 jsonschema==4.25.1
+    "$target/tools/bin/pip" install --quiet ruff==0.17.8 mypy==2.5.0 py-rattler==0.28.0 jsonschema==4.25.1 pytest==9.2.0
 }
 
 # Installs packages that Debian lacks into a folder, with conda's own library. It needs install_tools.

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# Installs the committed torchleak in two ways, with `cargo install --git` and from the crate that
-# `cargo package` makes, and runs the five reported cases with each, outside the checkout.
+# Installs the committed torchleak in three ways: as a wheel, with `cargo install --git`, and from the crate that
+# `cargo package` makes. It runs the five reported cases with each, outside the checkout.
 #   scripts/check_install.sh                 release builds, from nothing
-#   scripts/check_install.sh --warm TARGET   dev builds that reuse the dependencies in that target folder
+#   scripts/check_install.sh --warm TARGET   reuses the dependencies in that target folder, and cargo installs dev builds
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
@@ -25,6 +25,10 @@ cd "$scratch"
 git init --quiet --initial-branch main source
 git -C source pull --quiet "$root" HEAD
 
+echo "== The wheel"
+CARGO_TARGET_DIR=${build[-1]} source/scripts/build_wheel.sh
+source/scripts/check_wheel.sh source/dist/*.whl
+
 echo "== cargo install --git"
 cargo install --locked "${build[@]}" --root from-git --git "file://$scratch/source" torchleak
 
@@ -42,4 +46,4 @@ for way in from-git from-package; do
     scenarios=$(grep -o '"scenario": "[^"]*"' "$way/work/run/summary.json" | sort -u | wc -l)
     ((scenarios == 5)) || { echo "$scenarios scenarios ran, not 5" >&2 && exit 1; }
 done
-echo "Both installations run the five cases."
+echo "All three installations run the five cases."

@@ -21,6 +21,8 @@ find "$copy/prelude" -name '*.py' -exec sed -i.orig \
 mypy --config-file mypy.ini --cache-dir "$copy/runner-cache" --no-site-packages tests/differential/*.py tests/gpu/*.py scripts/*.py scripts/overhead_parts/loop.py scripts/overhead_parts/programs.py
 mypy --config-file mypy.ini --cache-dir "$copy/runner-cache" --no-site-packages src/report/export/measure.py src/workload/environment.py tests/schema.py tests/layouts.py
 
+mypy --config-file mypy.ini --cache-dir "$copy/runner-cache" clients/python/torchleak
+
 # The agent is given two modules of the prelude when it is built.
 cp -R src/native/agent "$copy/agent"
 cp src/engine/prelude/batch.py src/engine/prelude/_outputs.py "$copy/agent"

@@ -64,7 +64,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        part: [versions, pythons, frameworks, clang, threads, browser, cuda, bench, calibration, watch-calibration, timing-calibration, gate-calibration, no-default-features, install]
+        part: [versions, pythons, frameworks, native, clang, threads, browser, cuda, bench, calibration, watch-calibration, timing-calibration, gate-calibration, no-default-features, install]
     runs-on: ubuntu-24.04
     timeout-minutes: 90
     env:

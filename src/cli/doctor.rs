@@ -40,7 +40,7 @@ impl Doctor {
         let mut checks = vec![
             ("machine", Ok(describe(&machine))),
             ("gpu", gpus(&machine)),
-            ("compiler", Compiler::find().map(|compiler| compiler.description)),
+            ("compiler", compiler(&cache)),
             ("cache", check_cache(&cache, needed_bytes)),
         ];
         checks.extend(specs.iter().map(|spec| ("libtorch", check_libtorch(spec, &cache, &machine))));
@@ -66,6 +66,13 @@ fn describe(machine: &Machine) -> String {
     let [available, total] =
         [machine.available_memory_bytes, machine.memory_bytes].map(|bytes| units::bytes(bytes as f64));
     format!("{}, {} cores, {available} of {total} available", machine.cpu, machine.cores)
+}
+
+fn compiler(cache: &Cache) -> Result<String> {
+    match Compiler::find(cache) {
+        Err(_) if Compiler::would_fetch() => Ok("none; `watch` needs none, and the first scenario fetches one".into()),
+        found => found.map(|compiler| compiler.description),
+    }
 }
 
 fn gpus(machine: &Machine) -> Result<String> {

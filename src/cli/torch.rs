@@ -61,10 +61,10 @@ fn install(cache: &Cache, mut specs: Vec<Spec>, python: bool) -> Result<(), supe
         if python {
             let torch = spec.fetch_with_python(cache)?;
             native::Injected::build(cache)?;
-            native::python_probe(cache, &torch)?;
+            native::python_probe(cache, &torch, native::Compiler::find_or_fetch)?;
             // `watch` can do without, so a layout that it does not recognise must not fail the install.
-            if let Ok(imported) = torch.as_imported() {
-                native::python_probe(cache, &imported)?;
+            if let Some(imported) = torch.as_imported().ok().filter(|imported| imported.has_cuda()) {
+                native::python_probe(cache, &imported, native::Compiler::find_or_fetch)?;
             }
             let interpreter = torch.python.unwrap_or_default();
             terminal::print(interpreter.ancestors().nth(2).unwrap_or(&interpreter).display());

@@ -33,7 +33,10 @@ impl CaseSummary {
     pub(super) fn budget(&self, (metric, limit): (Metric, f64)) -> Budget {
         let trend = self.memory.trend();
         let measured = match (metric, self.memory.verdict) {
-            (Metric::Peak, _) => self.peak_bytes().map(|bytes| bytes as f64),
+            (Metric::Peak, _) => {
+                let before = self.program.as_ref().map_or(0, |program| program.bytes_before);
+                self.peak_bytes().map(|bytes| (bytes - before).max(0) as f64)
+            }
             (Metric::Time, _) => self.seconds_per_iteration,
             (_, Some(Verdict::Leak)) => Some(self.axis.per_unit(self.whole_leak_rate())),
             (_, Some(Verdict::Flat | Verdict::Plateau)) => Some(0.0),

@@ -104,6 +104,7 @@ impl Program {
             loop_start: None,
             has_own_allocator: false,
             is_test: false,
+            bytes_before: 0,
             command: None,
             axis,
             teardown_from,

@@ -115,6 +115,7 @@ pub struct ProgramSummary {
     pub language: Option<Language>,
     pub loop_start: Option<String>,
     pub is_test: bool,
+    pub bytes_before: i64,
     pub notes: Vec<String>,
 }
 
@@ -176,6 +177,7 @@ impl CaseSummary {
                 language: watched.language,
                 loop_start: watched.loop_start.clone(),
                 is_test: watched.is_test,
+                bytes_before: watched.bytes_before,
                 notes: watched.notes.clone(),
             }),
         };

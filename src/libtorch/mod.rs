@@ -14,6 +14,7 @@ mod package;
 mod python;
 mod release;
 mod spec;
+pub mod toolchain;
 mod wheel_python;
 mod zip;
 
@@ -49,6 +50,10 @@ mod download {
 
     pub fn install(_: &Cache, _: Installable, _: Option<&Libtorch>, _: &Path) -> Result<Vec<Package>> {
         bail!("{NO_INSTALL_FEATURE}, so it cannot download libtorch; pass --torch a path")
+    }
+
+    pub fn install_compiler(_: &Cache, _: &Path) -> Result<Vec<Package>> {
+        bail!(NO_INSTALL_FEATURE)
     }
 
     pub fn releases(_: &Cache, _: Publisher, _: Duration) -> Result<BTreeSet<Release>> {

@@ -1,15 +1,13 @@
 //! Compiles native libraries, once, into the cache.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::{env, fs, thread};
+use std::path::PathBuf;
+use std::{fs, thread};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 use sha2::{Digest, Sha256};
 
-use super::process_group::ProcessGroup;
-use super::{Bridge, checksums};
+use super::{Bridge, Compiler, checksums};
 use crate::libtorch::{Cache, Libtorch};
 use crate::util::terminal;
 
@@ -21,62 +19,6 @@ const TCH_SOURCES: Files = include!(concat!(env!("OUT_DIR"), "/tch_core.rs"));
 const WITH_CUDA: &str = "-DTL_WITH_CUDA";
 const PROBE_FLAGS: &[&str] = &["-O2", "probe.cpp", "-ldl"];
 const TCH_CORE_FLAGS: &[&str] = &["-O0", "-w", "-Islim", "torch_api.cpp", "-Wl,-z,lazy"];
-
-/// Template errors run to thousands of lines, so only the first are shown.
-const ERROR_LINES_SHOWN: usize = 12;
-
-pub struct Compiler {
-    words: Vec<OsString>,
-    /// The first line of `--version`.
-    pub description: String,
-}
-
-impl Compiler {
-    /// `$CXX` if set, else the first usual name that runs.
-    pub fn find() -> Result<Compiler> {
-        let chosen = env::var("CXX").ok().filter(|name| !name.trim().is_empty());
-        let names = chosen.as_deref().map_or(vec!["c++", "g++", "clang++"], |name| vec![name]);
-        let found = names.iter().find_map(|name| {
-            let words: Vec<OsString> = match Path::new(name).is_file() {
-                true => vec![name.into()],
-                false => name.split_whitespace().map(Into::into).collect(),
-            };
-            let output = Command::new(&words[0]).args(&words[1..]).arg("--version").output().ok()?;
-            let description = String::from_utf8_lossy(&output.stdout).lines().next()?.to_owned();
-            output.status.success().then_some(Compiler { words, description })
-        });
-        found.with_context(|| {
-            format!(
-                "no C++ compiler was found (tried {}); install g++ or clang++, or name one in CXX",
-                names.join(", ")
-            )
-        })
-    }
-
-    fn link(&self, folder: &Path, output: &str, flags: &[OsString]) -> Result<()> {
-        let mut command = Command::new(&self.words[0]);
-        command.args(&self.words[1..]).current_dir(folder);
-        command.args(["-shared", "-fPIC", "-pipe", "-o", output]).args(flags);
-        if self.description.contains("clang") {
-            // tch has a type named `module`, which clang would take for C++20's keyword.
-            command.args(["-Xclang", "-fno-cxx-modules"]);
-        } else {
-            // Spares GCC collecting its own garbage while it parses libtorch's headers.
-            command.arg("--param=ggc-min-heapsize=1500000");
-        }
-        let group = ProcessGroup::new().context("cannot start /bin/sh")?;
-        // A killed compiler leaves its temporary files, and the next build clears this folder.
-        group.add(command.env("TMPDIR", folder));
-        let result = command.output().context("cannot start the C++ compiler")?;
-        if !result.status.success() {
-            let log = String::from_utf8_lossy(&result.stderr);
-            let from_error = log.lines().position(|line| line.contains("error")).unwrap_or(0);
-            let shown: Vec<_> = log.lines().skip(from_error).take(ERROR_LINES_SHOWN).collect();
-            bail!("{} failed on {output} ({}):\n{}", self.description, result.status, shown.join("\n"));
-        }
-        Ok(())
-    }
-}
 
 fn libtorch_flags(torch: &Libtorch) -> Vec<OsString> {
     let standard = if torch.version.is_at_least(2, 1) { "-std=c++20" } else { "-std=c++17" };
@@ -109,15 +51,20 @@ fn library_links(torch: &Libtorch) -> Vec<(String, PathBuf)> {
 pub(super) struct Recipe<'a> {
     pub what: String,
     pub sources: &'a [Files],
+    /// Libraries that were built with this binary.
+    pub ready: &'a [(&'static str, &'static [u8])],
     /// Each one's file name and flags.
     pub libraries: Vec<(&'static str, Vec<OsString>)>,
     pub torch: Option<&'a Libtorch>,
 }
 
+/// `Compiler::find`, or `Compiler::find_or_fetch`.
+pub type GetCompiler = fn(&Cache) -> Result<Compiler>;
+
 impl Recipe<'_> {
-    pub fn counter_flags<'a>(own: impl IntoIterator<Item = &'a str>) -> Vec<OsString> {
-        let flags = ["-O2", "-fno-builtin", "-fno-semantic-interposition", "-x", "c"].into_iter().chain(own);
-        flags.chain(["-pthread", "-static-libgcc", "-Wl,--as-needed", "-ldl"]).map(Into::into).collect()
+    fn counter_flags(torch: &Libtorch) -> Vec<OsString> {
+        let own = if torch.has_cuda() { format!("{WITH_CUDA} counter.c") } else { "counter.c".into() };
+        env!("COUNTER_FLAGS").replace("{}", &own).split(' ').map(Into::into).collect()
     }
 
     pub fn flags_against(torch: &Libtorch, own: &[&str]) -> Vec<OsString> {
@@ -127,13 +74,18 @@ impl Recipe<'_> {
     /// Named by all that it depends on, so that a stale one is never loaded.
     fn folder(&self, cache: &Cache) -> PathBuf {
         let mut hash = Sha256::new();
-        self.sources.iter().copied().flatten().for_each(|(_, text)| hash.update(text));
+        self.files().for_each(|(_, bytes)| hash.update(bytes));
         hash.update(format!("{:?}{:?}", self.libraries, self.torch.map(Libtorch::fingerprint)));
         let digest = crate::util::units::hex(&hash.finalize()[..8]);
         cache.bridges().join(format!("{}-{digest}", self.torch.map_or("any".into(), |torch| torch.version.to_string())))
     }
 
-    pub fn build(&self, cache: &Cache) -> Result<PathBuf> {
+    fn files(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        let sources = self.sources.iter().copied().flatten().map(|(name, text)| (*name, text.as_bytes()));
+        sources.chain(self.ready.iter().copied())
+    }
+
+    pub fn build(&self, cache: &Cache, get_compiler: GetCompiler) -> Result<PathBuf> {
         self.torch.map_or(Ok(()), Libtorch::refuse_if_cut)?;
         let (folder, what) = (self.folder(cache), &self.what);
         if checksums::is_intact(&folder) {
@@ -146,21 +98,23 @@ impl Recipe<'_> {
         if checksums::is_intact(&folder) {
             return Ok(folder);
         }
-        let compiler = Compiler::find()?;
-        let _progress = terminal::task(format!("Building {what} (once)"));
+        let compiler = (!self.libraries.is_empty()).then(|| get_compiler(cache)).transpose()?;
+        let _progress = compiler.is_some().then(|| terminal::task(format!("Building {what} (once)")));
 
         let cannot_write = || Cache::cannot_write(&folder);
         let scratch = Cache::fresh_folder(&Cache::sibling(&folder, "partial"))?;
-        for (name, text) in self.sources.iter().copied().flatten() {
+        for (name, bytes) in self.files() {
             let path = scratch.join(name);
-            let written = fs::create_dir_all(path.with_file_name("")).and_then(|()| fs::write(path, text));
+            let written = fs::create_dir_all(path.with_file_name("")).and_then(|()| fs::write(path, bytes));
             written.with_context(cannot_write)?;
         }
         for (link, folder) in self.torch.into_iter().flat_map(library_links) {
             std::os::unix::fs::symlink(folder, scratch.join(link)).with_context(cannot_write)?;
         }
         thread::scope(|scope| {
-            let link = |(name, flags): &(&str, Vec<OsString>)| compiler.link(&scratch, name, flags);
+            let link = |(name, flags): &(&str, Vec<OsString>)| {
+                compiler.iter().try_for_each(|compiler| compiler.link(&scratch, name, flags))
+            };
             let running: Vec<_> = self.libraries.iter().map(|library| scope.spawn(move || link(library))).collect();
             running.into_iter().try_for_each(|linking| linking.join().expect("running the compiler does not panic"))
         })
@@ -179,11 +133,9 @@ fn bridge_to(torch: &Libtorch) -> Recipe<'_> {
     Recipe {
         what: format!("the bridge to libtorch {}", torch.version),
         sources: &[OUR_SOURCES, TCH_SOURCES],
+        ready: &[],
         libraries: vec![
-            (
-                Bridge::COUNTER,
-                Recipe::counter_flags(torch.has_cuda().then_some(WITH_CUDA).into_iter().chain(["counter.c"])),
-            ),
+            (Bridge::COUNTER, Recipe::counter_flags(torch)),
             (Bridge::PROBE, Recipe::flags_against(torch, PROBE_FLAGS)),
             (Bridge::TCH_CORE, Recipe::flags_against(torch, TCH_CORE_FLAGS)),
         ],
@@ -196,5 +148,5 @@ pub fn cached(cache: &Cache, torch: &Libtorch) -> Option<Bridge> {
 }
 
 pub fn build(cache: &Cache, torch: &Libtorch) -> Result<Bridge> {
-    Ok(Bridge { folder: bridge_to(torch).build(cache)? })
+    Ok(Bridge { folder: bridge_to(torch).build(cache, Compiler::find_or_fetch)? })
 }

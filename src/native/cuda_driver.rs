@@ -38,6 +38,12 @@ impl From<libloading::Error> for Trouble {
     }
 }
 
+/// This alone starts no thread, and opens no device.
+pub fn is_installed() -> bool {
+    // SAFETY: this is the library that any CUDA program loads.
+    unsafe { Library::new(LIBRARY) }.map(std::mem::forget).is_ok()
+}
+
 pub fn ask() -> Result<Driver, Trouble> {
     // SAFETY: this is the library that any CUDA program loads. It is leaked, since its threads outlive the call.
     let library: &Library = Box::leak(Box::new(unsafe { Library::new(LIBRARY) }.map_err(|_| Trouble::NoDriver)?));

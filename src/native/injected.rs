@@ -7,7 +7,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use super::compile::{Files, INJECTED_SOURCES, OUR_SOURCES, Recipe};
+use super::Compiler;
+use super::compile::{Files, GetCompiler, INJECTED_SOURCES, OUR_SOURCES, Recipe};
 use super::process::path_through_proc;
 use crate::libtorch::{Cache, Libtorch};
 
@@ -32,11 +33,12 @@ impl Injected {
     pub fn build(cache: &Cache) -> Result<Injected> {
         let recipe = Recipe {
             what: "the malloc counter".into(),
-            sources: &[OUR_SOURCES, INJECTED_SOURCES, AGENT, SHARED],
-            libraries: vec![(COUNTER, Recipe::counter_flags(["injected/counter.c"]))],
+            sources: &[AGENT, SHARED],
+            ready: &[(COUNTER, include_bytes!(concat!(env!("OUT_DIR"), "/injected_counter.so")))],
+            libraries: Vec::new(),
             torch: None,
         };
-        Ok(Injected { folder: recipe.build(cache)? })
+        Ok(Injected { folder: recipe.build(cache, Compiler::find)? })
     }
 
     pub fn counter_path(&self) -> PathBuf {
@@ -49,14 +51,15 @@ impl Injected {
 }
 
 /// The probe that a Python loads after importing this torch.
-pub fn python_probe(cache: &Cache, torch: &Libtorch) -> Result<PathBuf> {
+pub fn python_probe(cache: &Cache, torch: &Libtorch, get_compiler: GetCompiler) -> Result<PathBuf> {
     let recipe = Recipe {
         what: format!("the probe for PyTorch {}", torch.version),
         sources: &[OUR_SOURCES, INJECTED_SOURCES],
+        ready: &[],
         libraries: vec![(PROBE, Recipe::flags_against(torch, PROBE_FLAGS))],
         torch: Some(torch),
     };
-    Ok(recipe.build(cache)?.join(PROBE))
+    Ok(recipe.build(cache, get_compiler)?.join(PROBE))
 }
 
 /// The value for `LD_PRELOAD`, and the files to keep open while it is in use. The user's own libraries come between

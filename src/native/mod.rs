@@ -6,6 +6,7 @@
 pub mod calls;
 mod checksums;
 mod compile;
+mod compiler;
 pub mod counter;
 pub mod cuda;
 pub mod cuda_driver;
@@ -32,7 +33,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::libtorch::entries;
 
-pub use compile::{Compiler, build, cached};
+pub use compile::{build, cached};
+pub use compiler::Compiler;
 pub use injected::{Injected, preload, python_probe};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -27,6 +27,9 @@ pub const MISSES_OBJECTS: i64 = 16;
 pub const IS_NATIVE: i64 = 32;
 pub const HAS_OWN_ALLOCATOR: i64 = 64;
 pub const CANNOT_UNWIND: i64 = 128;
+/// What a driver that serves requests is doing.
+const IDLE: i64 = 1;
+const RECORDING: i64 = 2;
 /// A loop that is known only by its pattern of operators needs so many samples to be preferred to one inside it.
 pub const MIN_PATTERN_SAMPLES: usize = 24;
 
@@ -45,6 +48,7 @@ struct Head {
     is_forking: AtomicI64,
     searched_pace: AtomicI64,
     iterations_wanted: AtomicI64,
+    requests: AtomicI64,
     /// Each has the bits of a double.
     bounds: [AtomicU64; 5],
     owners: [AtomicI64; SLOTS],
@@ -110,6 +114,15 @@ impl SharedCounters {
     /// A test repeats its step up to this number, and then waits for another. With `None` it stops.
     pub fn want_iterations(&self, iterations: Option<u64>) {
         self.head().iterations_wanted.store(iterations.map_or(-1, |count| count as i64), Ordering::Relaxed);
+    }
+
+    pub fn leave_iterations_to_program(&self) {
+        self.head().iterations_wanted.store(0, Ordering::Relaxed);
+    }
+
+    /// While it is, the program takes no samples and starts no searches. Either way it may make requests from now on.
+    pub fn set_idle(&self, is_idle: bool) {
+        self.head().requests.store(if is_idle { IDLE } else { RECORDING }, Ordering::Relaxed);
     }
 
     /// The fork of the latest holder search, which may have ended.
@@ -242,7 +255,7 @@ mod tests {
 
     #[test]
     fn c_has_the_same_layout() {
-        let head = same_fields!("struct head", Head: claims, spare_bytes, searcher, searched, is_forking, searched_pace, iterations_wanted, bounds, owners);
+        let head = same_fields!("struct head", Head: claims, spare_bytes, searcher, searched, is_forking, searched_pace, iterations_wanted, requests, bounds, owners);
         let lane = same_fields!("struct lane", Lane: has_allocated, live, by_site);
         // The ring follows these in C.
         let [_, slot @ ..] = same_fields!(
@@ -252,6 +265,7 @@ mod tests {
         let numbers = [
             ("offsetof(struct slot, ring)", RING_OFFSET),
             ("offsetof(struct site_name, line)", 8),
+            ("IDLE", IDLE as usize),
             ("SLOTS", SLOTS),
             ("HEAD_BYTES", HEAD_BYTES),
             ("SLOT_BYTES", SLOT_BYTES),

@@ -25,6 +25,9 @@ pub struct Watched {
     /// It is a test that repeated one step, and nothing else, until the verdict was settled.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_test: bool,
+    /// What was in use before that test began, which its budget for the peak leaves out.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub bytes_before: i64,
     /// The tick from which samples were dropped, since the program was exiting.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub teardown_from: Option<u64>,
@@ -42,6 +45,10 @@ pub struct Watched {
     /// The code on the line of each growing site.
     #[serde(deserialize_with = "by_number")]
     pub quotes: BTreeMap<Site, String>,
+}
+
+fn is_zero(bytes: &i64) -> bool {
+    *bytes == 0
 }
 
 /// Within a flattened struct, serde does not turn JSON's keys back into numbers.

@@ -30,7 +30,7 @@ pub use bisection::show_probe;
 pub use comparison::{COMPARISON, Overlays};
 pub use json::merged;
 pub use page::PAGE;
-pub use program::leak_so_far;
+pub use program::{headline, leak_so_far};
 pub use sweep::SWEEP;
 pub use table::render;
 

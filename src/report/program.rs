@@ -1,7 +1,7 @@
 //! What a report says about a watched program.
 
 use crate::judge::{CaseSummary, ProgramSummary};
-use crate::model::{Axis, Language, Layer};
+use crate::model::{Axis, Exit, Language, Layer, Metric};
 use crate::recording::ProgramState;
 
 /// Low enough to mention a growing list of floats, which gains 32 B per item.
@@ -16,6 +16,21 @@ pub fn leak_so_far(case: &CaseSummary) -> String {
         case.axis.length(case.iterations),
         case.memory.findings.first().map_or("", |finding| &finding.text)
     )
+}
+
+/// The first line of a failed test's message, which is all that a test runner's summary shows.
+pub fn headline(case: &CaseSummary) -> String {
+    let over = case.budgets.iter().find(|budget| budget.is_met() == Some(false));
+    match over.map(|budget| budget.metric) {
+        _ if case.exit() != Some(Exit::Finding) => "torchleak could not tell whether this leaks".into(),
+        Some(Metric::Peak) => "the peak is over max_peak".into(),
+        _ => {
+            let place = case.memory.allocated_at.first().and_then(|site| site.place());
+            let place = place.map(|place| format!(" from {place}")).unwrap_or_default();
+            let holder = case.memory.held_by.first().map(|holder| format!(" into `{}`", holder.name));
+            format!("{} leak{place}{}", case.axis.rate(case.whole_leak_rate()), holder.unwrap_or_default())
+        }
+    }
 }
 
 impl ProgramSummary {

@@ -160,7 +160,12 @@ fn leak_figures(case: &CaseSummary, from: u64, to: u64) -> String {
 /// The variables that hold memory and that no finding names.
 fn other_holders(case: &CaseSummary) -> Option<String> {
     let findings = &case.memory.findings;
-    let is_named = |path: &str| findings.iter().any(|finding| finding.text.contains(&format!("`{path}`")));
+    let is_named = |path: &str| {
+        // One that has no name is spelled out in a sentence.
+        let words = path.strip_prefix("<a ").and_then(|rest| rest.strip_suffix('>'));
+        let names = |text: &str| words.is_some_and(|words| text.replace('`', "").contains(words));
+        findings.iter().any(|finding| finding.text.contains(&format!("`{path}`")) || names(&finding.text))
+    };
     let others = case.memory.held_by.iter().filter(|holder| !findings.is_empty() && !is_named(&holder.path));
     let others: Vec<_> =
         others.map(|holder| format!("`{}` ({})", holder.path, units::bytes(holder.bytes as f64))).collect();

@@ -30,6 +30,7 @@ mod nightly;
 mod page;
 mod page_in_browser;
 mod python_engine;
+mod python_package;
 mod reduce;
 mod released;
 mod reported;

@@ -74,11 +74,13 @@ fn a_static_program_gets_the_outer_layer_and_the_reason() {
 }
 
 #[test]
-fn without_a_compiler_it_says_so_and_goes_on_from_outside() {
+fn it_needs_no_compiler_and_without_a_cache_goes_on_from_outside() {
     let sandbox = with_native(&[]);
     let mut command = sandbox.command(&["watch", "--json", "--", "./native", "leak"]);
     command.env("CXX", "no-such-compiler").env("TORCHLEAK_HOME", sandbox.path("cache"));
-    let output = Output::of(&mut command).exits(1).says(&["Only `resident` and `device_driver`", "no C++ compiler"]);
+    assert_eq!(Output::of(&mut command).exits(1).case()["layer"], "heap");
+    command.env("TORCHLEAK_HOME", sandbox.path("native/cache"));
+    let output = Output::of(&mut command).exits(1).says(&["Only `resident` and `device_driver`", "TORCHLEAK_HOME"]);
     assert_eq!(layers(&output.case()), ["resident"]);
 }
 

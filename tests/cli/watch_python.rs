@@ -29,7 +29,9 @@ pub fn with_packages(sandbox: &Sandbox, packages: &[&str]) -> String {
 fn train_with(launcher: &[&str], fault: &str) -> Output {
     let sandbox = Sandbox::new();
     sandbox.write("training.py", TRAINING);
-    watch(&sandbox, &[launcher, &["training.py", fault]].concat())
+    let mut command = sandbox.command(&[&["watch", "--json", "--"], launcher, &["training.py", fault]].concat());
+    // None of this may need a compiler.
+    Output::of(command.env("CXX", "no-such-compiler").env("TORCHLEAK_HOME", sandbox.path("cache")))
 }
 
 fn train(fault: &str) -> Output {
@@ -235,11 +237,11 @@ fn the_table_gives_the_unit_of_growth_only_in_its_heading() {
 
 #[test]
 #[ignore = "needs Python"]
-fn where_the_probe_cannot_load_it_says_so_and_goes_on() {
+fn where_tensors_cannot_be_counted_it_says_so_and_goes_on() {
     let sandbox = Sandbox::new();
     sandbox.write("torch/__init__.py", "__version__ = '9.9.9'");
     sandbox.write("loop.py", "import sys, torch\nkept = []\nfor n in range(100):\n    kept.append(bytes(9000))\n    sys.audit('torchleak.step')");
-    let case = watch(&sandbox, &["python3", "loop.py"]).exits(1).says(&["The probe could not load"]).case();
+    let case = watch(&sandbox, &["python3", "loop.py"]).exits(1).says(&["Tensors count as `heap`"]).case();
     assert_eq!(json!([case["layer"], case["peak_bytes"].get("tensor")]), json!(["heap", null]));
 }
 

@@ -73,12 +73,17 @@ class OnStandIn(unittest.TestCase):
         self.assertEqual((case["bytes_per_iteration"], case["held_by"][0]["name"]), (1024, "kept"))
         self.assertEqual(case["gpu"]["driver_bytes"], 302 * MIB)
 
-    def test_a_watched_program_gets_the_layers_of_its_gpu(self) -> None:
+    def test_without_a_compiler_only_pinned_tensors_are_lost(self) -> None:
+        bare = {"CXX": "no-such-compiler", "TORCHLEAK_HOME": str(self.folder / "cache")}
+        self.test_a_watched_program_gets_the_layers_of_its_gpu(**bare)
+
+    def test_a_watched_program_gets_the_layers_of_its_gpu(self, **variables: str) -> None:
         lines = ["import time, torch", "device, kept = 'cuda', []", "model = torch.nn.ReLU()"]
         lines += ["for _ in range(100):", "    model(torch.ones(9, device=device))"]
         lines += [f"    {KEEPS}", "    time.sleep(0.005)"]
         (self.folder / "loop.py").write_text("\n".join(lines))
-        result = self.call("watch", "--json", "--", self.python(), "loop.py")
+        result = self.call("watch", "--json", "--", self.python(), "loop.py", **variables)
+        self.assertEqual("Pinned tensors" in result.stderr, bool(variables), result.stderr)
         case = json.loads(result.stdout)["cases"][0]
         self.assertEqual(
             (case["device"], case["layer"]), ("cuda:0", "device_tensor"), result.stderr

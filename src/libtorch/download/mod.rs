@@ -28,6 +28,10 @@ pub fn install(cache: &Cache, wanted: Installable, wheels: Option<&Libtorch>, fo
     packages.map_err(tidy_error)
 }
 
+pub fn install_compiler(cache: &Cache, folder: &Path) -> Result<Vec<Package>> {
+    wait_for(conda::install_compiler(cache, folder))
+}
+
 /// What a source offers for this machine.
 pub fn releases(cache: &Cache, source: Publisher, timeout: Duration) -> Result<BTreeSet<Release>> {
     let runtime = Runtime::new()?;

@@ -11,11 +11,11 @@ from _weakref import ref
 from typing import Any, Callable
 
 from .counter import native
-from .driver import guarded, note, post
-from .probe import Probe
+from .driver import guarded, post
+from .gpus import Gpus
 
 # `Axis` in Rust.
-MODULE, OPTIMIZER = 1, 2
+MODULE, OPTIMIZER, MARKER = 1, 2, 3
 # As in `startup.h`.
 MIN_LOOP_ITERATIONS = 8
 # The leader is replaced after it has missed this many turns.
@@ -71,21 +71,36 @@ class Axes:
         self.count_optimizer = guarded(self.after_step)
         self.count_module = guarded(self.before_forward)
         self.module_hook: Any = None
-        self.gpus: tuple[Any, Probe] | None = None
-        self.forget()
+        self.modules: Any = None
+        self.gpus: Gpus | None = None
+        self.start_over()
+
+    def start_over(self) -> None:
+        self.optimizer, self.module = Leader(OPTIMIZER), Leader(MODULE)
+        self.leader_has_parameters = False
 
     def forget(self) -> None:
-        self.optimizer, self.module = Leader(OPTIMIZER), Leader(MODULE)
-        self.leader_has_parameters = self.reads_gpus = False
-        native.tl_tell_every_iteration(self.gpus is not None)
+        """In a forked process."""
+        self.start_over()
+        if self.gpus:
+            self.gpus.forget()
+
+    def hook_modules(self) -> None:
+        if self.modules and not self.module_hook:
+            self.module_hook = self.modules.register_module_forward_pre_hook(self.on_module)
+
+    def unhook_modules(self) -> None:
+        if self.module_hook:
+            self.module_hook = self.module_hook.remove()
 
     def hook(self, torch: Any) -> None:
         self.is_compiling = _compiling_test(torch)
         self.call_code = torch.nn.Module._call_impl.__code__
         self.worker_info = torch.utils.data.get_worker_info
         self.tracing_state = torch._C._get_tracing_state
-        modules = torch.nn.modules.module
-        self.module_hook = modules.register_module_forward_pre_hook(self.on_module)
+        self.modules = torch.nn.modules.module
+        if not native.tl_is_idle():
+            self.hook_modules()
         sys.modules["warnings"].filterwarnings(
             "ignore", "Using `torch.compile.module.` when there are global hooks"
         )
@@ -117,21 +132,6 @@ class Axes:
 
         base._hook_for_profile = wrap
 
-    def wait_for_gpus(self, cuda: Any, probe: Probe) -> None:
-        self.gpus = (cuda, probe)
-        native.tl_tell_every_iteration(True)
-
-    def begin_reading_gpus(self, cuda: Any, probe: Probe) -> None:
-        native.tl_tell_every_iteration(False)
-        self.reads_gpus = True
-        try:
-            probe.call("read_gpus", cuda.device_count())
-            gpu = max(range(cuda.device_count()), key=cuda.memory_reserved)
-            properties = cuda.get_device_properties(gpu)
-            post("Gpu", [gpu, properties.name, properties.total_memory])
-        except RuntimeError as error:
-            note(f"The GPU's allocator could not be read: {error}")
-
     # `torch.compile` traces these two, so they must be plain Python.
     def on_optimizer(self, optimizer: object, *_arguments: object) -> None:
         if not self.is_compiling():
@@ -142,6 +142,8 @@ class Axes:
             self.count_module(module)
 
     def after_step(self, optimizer: object) -> None:
+        if native.tl_is_idle():
+            return
         for _ in range(self.optimizer.claims(optimizer)):
             self.tick(OPTIMIZER)
 
@@ -169,10 +171,10 @@ class Axes:
 
     def on_iteration(self, axis: int, is_loop: int) -> None:
         """The counter calls it once an axis has become a loop, and before that if we ask."""
-        if self.gpus and not self.reads_gpus and self.gpus[0].is_initialized():
-            self.begin_reading_gpus(*self.gpus)
-        if is_loop and axis > MODULE and self.module_hook:
-            self.module_hook.remove()
+        if self.gpus:
+            self.gpus.before_sample()
+        if is_loop and axis > MODULE:
+            self.unhook_modules()
 
 
 def _has_parameters(module: object) -> bool:

@@ -66,6 +66,10 @@ SIGNATURES: dict[str, list[Any]] = {
     "tl_open_ring": [c_int, c_char_p],
     "tl_listen": [None, address, address, c_char_p],
     "tl_take_peak": [c_int64],
+    "tl_know_tensors": [None, address],
+    "tl_give_gpu_figures": [None, *[c_int64] * 5],
+    "tl_start_over": [None, address],
+    "tl_repeats_left": [c_int64],
 }
 
 

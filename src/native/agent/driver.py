@@ -33,14 +33,23 @@ def note(text: str) -> None:
     post("Note", text)
 
 
-def ask_for_probe(torch_folder: str) -> str:
+def ask_for_probe(torch_folder: str, is_for_gpu: bool = False) -> str:
     """The path of the probe for this torch, which the driver may have to compile first."""
-    post("WantsProbe", torch_folder)
+    post("WantsProbe", [torch_folder, is_for_gpu])
+    return wait_for_reply(torch_folder.encode(errors="replace").decode())
+
+
+def wait_for_reply(*keys: str) -> Any:
+    """The first to any of these."""
+    bytes_read = 0
     while True:
+        # Opened anew, since that fails once the driver has gone.
         with FileIO(REPLIES) as replies:
-            whole_lines = replies.read().split(b"\n")[:-1]
-        for folder, outcome in map(json.loads, whole_lines):
-            if folder == torch_folder.encode(errors="replace").decode():
+            replies.seek(bytes_read)
+            lines = replies.read().split(b"\n")[:-1]
+        bytes_read += sum(map(len, lines)) + len(lines)
+        for key, outcome in map(json.loads, lines):
+            if key in keys:
                 if "Err" in outcome:
                     raise RuntimeError(outcome["Err"])
                 return outcome["Ok"]

@@ -29,7 +29,7 @@ def is_verified() -> bool:
     return VERIFIED[0] <= sys.version_info[:2] <= VERIFIED[1]
 
 
-def _words(memory: int, address: int, count: int = FRAME_WORDS) -> list[int]:
+def words_at(memory: int, address: int, count: int = FRAME_WORDS) -> list[int]:
     try:
         return memoryview(os.pread(memory, WORD * count, address)).cast("Q").tolist()
     except (OSError, OverflowError, TypeError):
@@ -77,10 +77,10 @@ def _search(memory: int, callers: list[FrameType]) -> list[int]:
         for previous, code, frames in _chains(memory, innermost, codes):
             for instruction in _instruction_fields(memory, frames[:0:-1], callers):
                 # `callers` is this frame's second variable.
-                words = _words(memory, frames[0], WORDS_TO_VARIABLES)
+                words = words_at(memory, frames[0], WORDS_TO_VARIABLES)
                 variables = [word & ~TAG_BITS for word in words].index(id(callers)) - 1
                 is_own_frame = frames[1] == id(callers[1])
-                data = 0 if is_own_frame else _words(memory, id(callers[1])).index(frames[1])
+                data = 0 if is_own_frame else words_at(memory, id(callers[1])).index(frames[1])
                 fields = [WORD * variables, WORD * data, *_name_fields(memory)]
                 return [first, second, previous, code, *instruction, *fields]
     raise RuntimeError("its frames have an unknown layout")
@@ -88,13 +88,13 @@ def _search(memory: int, callers: list[FrameType]) -> list[int]:
 
 def _chains(memory: int, innermost: int, codes: list[int]) -> Iterator[tuple[int, int, list[int]]]:
     """The offsets of the link and the code under which frames with these codes follow."""
-    fields = _words(memory, innermost)
+    fields = words_at(memory, innermost)
     for code in (at for at, word in enumerate(fields) if word & ~TAG_BITS == codes[0]):
         for previous in range(len(fields)):
             frames, words = [innermost], fields
             for expected in codes[1:]:
                 frames.append(words[previous])
-                words = _words(memory, frames[-1])
+                words = words_at(memory, frames[-1])
                 if len(words) < FRAME_WORDS or words[code] & ~TAG_BITS != expected:
                     break
             else:
@@ -104,7 +104,7 @@ def _chains(memory: int, innermost: int, codes: list[int]) -> Iterator[tuple[int
 def _instruction_fields(
     memory: int, addresses: list[int], frames: list[FrameType]
 ) -> Iterator[tuple[int, int, int]]:
-    contents = [_words(memory, address) for address in addresses]
+    contents = [words_at(memory, address) for address in addresses]
     for at in range(FRAME_WORDS):
         pairs = [(words[at], frame) for words, frame in zip(contents, frames)]
         bases = {word - id(frame.f_code) - frame.f_lasti for word, frame in pairs}
@@ -128,8 +128,8 @@ def _name_fields(memory: int) -> list[int]:
     code = _code_with_each_kind_of_variable()
     kinds = [code.co_varnames, code.co_cellvars, code.co_freevars]
     offsets = {}
-    for at, word in enumerate(_words(memory, id(code), type(code).__basicsize__ // WORD)):
-        head, fields = object.__basicsize__ // WORD, _words(memory, word)
+    for at, word in enumerate(words_at(memory, id(code), type(code).__basicsize__ // WORD)):
+        head, fields = object.__basicsize__ // WORD, words_at(memory, word)
         if len(fields) == FRAME_WORDS and fields[head - 1] == id(tuple):
             offsets[tuple(fields[tuple.__basicsize__ // WORD :][: fields[head]])] = WORD * at
     whole = offsets.get(tuple(id(name) for names in kinds for name in names))

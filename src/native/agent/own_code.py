@@ -69,7 +69,7 @@ class Classifier:
     def kind_of_installed(self, folder: str, package: str) -> int:
         if self.started is None:
             self.started = package
-        if package == "torch":
+        if package in ("torch", "torchleak"):
             return LIBRARY
         if folder not in self.local_packages:
             self.local_packages[folder] = _installed_from_a_folder(folder)

@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import gc
 import os
-import sys
 import time
 from collections import Counter
 from typing import Any, Callable
 
 import torch
 
-from . import counter, holders, lines
+from . import counter, holders, lines, tensors
 from .counter import DEVICE_TENSOR, HEAP, SEND_IF_DUE, SEND_LATER, SEND_NOW, Growth, native
+from .garbage import Collector
 from .probe import Probe
 from .session import Session
 
-# Collections may take as long as the steps do, and this much more.
-SECONDS_FOR_COLLECTING = 1.0
 # What these iterations leave to the collector is weighed. Earlier ones set things up.
 WEIGHED_ITERATIONS = range(3, 64)
 # Bounds under which a search never stops early.
@@ -35,9 +33,9 @@ class Recorder:
         self.session, self.probe, self.send = session, probe, send
         self.is_on_gpu = session.job["device"] != "cpu"
         self.iterations = 0
-        self.seconds = self.seconds_collecting = 0.0
+        self.seconds = 0.0
         self.sites_named = counter.NO_LINE
-        self.modules = 0
+        self.collector = Collector()
         self.garbage: Counter[tuple[int, int]] = Counter()
 
         counter.attach()
@@ -54,35 +52,19 @@ class Recorder:
         for line, operator in session.job["sites"]:
             native.tl_name_site(0, line, operator.encode())
         native.tl_follow_reused_objects()
+        tensors.follow(torch)
         probe.call("count_tensors")
-        probe.call("read_extents")
         probe.call("name_operators")
         if self.is_on_gpu:
             probe.call("follow_gpu_blocks")
             probe.call("read_gpus", torch.cuda.device_count())
 
     def set_up(self) -> None:
-        self.collect()
+        self.collector.collect()
         self.session.set_up()
-        self.collect()
+        self.collector.collect()
         native.tl_take_peak()
         self.base_bytes = sum(counter.read())
-
-    def collect(self) -> None:
-        """Garbage that only waits for the collector is not growth, and nor are Python's free
-        lists, which a full collection empties."""
-        counter.clear_type_cache()
-        if not gc.isenabled():
-            # Then garbage does pile up, so it is hidden from this collection.
-            gc.freeze()
-            gc.collect()
-            gc.unfreeze()
-            return
-        gc.collect()
-        if self.modules != len(sys.modules):
-            # Or each collection would walk all that was imported.
-            self.modules = len(sys.modules)
-            gc.freeze()
 
     def record(self, iterations: int, budget: dict[str, float] | None, max_bytes: int) -> int:
         """Returns the iterations run in all."""
@@ -116,17 +98,17 @@ class Recorder:
         return self.iterations
 
     def sample(self, iteration: int, is_last: bool) -> None:
-        can_afford = 2 * self.seconds_collecting <= self.seconds + SECONDS_FOR_COLLECTING
+        can_afford = self.collector.is_affordable(self.seconds)
         if not (can_afford or is_last or native.tl_are_sites_due(iteration)):
             native.tl_end_step(self.seconds, SEND_LATER)
             return
         started = time.perf_counter()
         if iteration in WEIGHED_ITERATIONS and gc.isenabled():
             self.weigh_garbage()
-        self.collect()
+        self.collector.collect()
         self.name_sites()
         native.tl_end_step(self.seconds, SEND_NOW if is_last else SEND_IF_DUE)
-        self.seconds_collecting += time.perf_counter() - started
+        self.collector.seconds += time.perf_counter() - started
 
     def weigh_garbage(self) -> None:
         """The first collection keeps what it finds, so that the free lists are not weighed too."""

@@ -12,10 +12,12 @@ from time import monotonic
 from types import CodeType
 from typing import Any
 
-from . import counter, holders, layout, lines, own_code
+from . import counter, holders, layout, lines, own_code, tensors
 from .axes import Axes
 from .counter import native
 from .driver import MAILBOX, ask_for_probe, guarded, is_from_signal_handler, note, post
+from .gpus import Gpus
+from .on_request import Service
 from .probe import Probe
 
 
@@ -46,7 +48,11 @@ class Agent:
             holders.allow_searches(self.files)
         if counter.misses_objects():
             native.tl_announce(counter.MISSES_OBJECTS)
-        gc.callbacks.append(native.tl_keep_free_lists_full(*self.collector))
+        refill = native.tl_keep_free_lists_full(*self.collector)
+        gc.callbacks.append(refill)
+        if native.tl_serves_requests():
+            # The `torchleak` package looks for it there.
+            vars(sys.modules[__package__])["service"] = Service(self.axes, refill)
 
     def start(self) -> None:
         if not self.only_times:
@@ -120,7 +126,7 @@ class Agent:
         post("Torch", str(torch.__version__))
         guarded(self.axes.hook)(torch)
         if not self.only_times:
-            guarded(self.load_probe)(torch)
+            guarded(self.count_tensors)(torch)
         elif "TORCHLEAK_CALLS" in os.environ:
             guarded(self.list_calls)(torch)
         native.tl_start_checks_over()
@@ -129,17 +135,25 @@ class Agent:
     def list_calls(self, torch: Any) -> None:
         Probe(ask_for_probe(dirname(torch.__file__ or ""))).call("list_calls")
 
-    def load_probe(self, torch: Any) -> None:
-        try:
-            probe = Probe(ask_for_probe(dirname(torch.__file__ or "")))
-            probe.call("count_tensors")
-        except (OSError, RuntimeError) as error:
-            if is_from_signal_handler(error):
-                raise
-            note(f"The probe could not load, so tensors count as `heap`: {error}")
-            return
-        native.tl_announce(counter.COUNTS_TENSORS)
-        probe.call("read_extents")
-        if torch.version.cuda:
-            probe.call("follow_gpu_blocks")
-            self.axes.wait_for_gpus(torch.cuda, probe)
+    def count_tensors(self, torch: Any) -> None:
+        is_counted = hasattr(torch, "empty_strided") and tensors.follow(torch)
+        cuda = getattr(getattr(torch, "version", None), "cuda", None)
+        probe = "" if is_counted and not cuda else _load_probe(torch, is_counted)
+        if is_counted or isinstance(probe, Probe):
+            native.tl_announce(counter.COUNTS_TENSORS)
+        else:
+            note(f"Tensors count as `heap`, since {probe}.")
+        if cuda:
+            self.axes.gpus = Gpus(torch, probe)
+
+
+def _load_probe(torch: Any, is_for_gpu: bool) -> Probe | str:
+    """Or else the reason why not."""
+    try:
+        probe = Probe(ask_for_probe(dirname(torch.__file__ or ""), is_for_gpu))
+        probe.call("count_tensors")
+    except (OSError, RuntimeError) as error:
+        if is_from_signal_handler(error):
+            raise
+        return str(error)
+    return probe

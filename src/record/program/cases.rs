@@ -317,6 +317,7 @@ impl Watcher {
             language: segment.is_native.then(|| self.sources.natives.language()),
             has_own_allocator: segment.is_native && segment.capabilities & HAS_OWN_ALLOCATOR != 0,
             is_test: self.repeats.is_some(),
+            bytes_before: self.repeats.as_ref().map_or(0, |_| self.bytes_before),
             axis,
             teardown_from,
             last_trial_at: segment.trace.last_trial_at,
@@ -350,6 +351,7 @@ impl Watcher {
     pub(super) fn why_stopped(&self, state: ProgramState) -> Option<Stop> {
         // A test leaves by a panic once it has repeated enough.
         let failure = match self.has_repeated_enough() {
+            _ if let Some(error) = self.requests.front().and_then(|open| open.error.as_ref()) => Some(error.clone()),
             Some(true) => None,
             Some(false) if state != ProgramState::Running => {
                 Some(format!("{} before its step had been repeated enough", state.failure().unwrap_or("ended".into())))

@@ -100,6 +100,11 @@ impl Clock {
         }
     }
 
+    /// For another recording of the same program.
+    pub fn anew(&self) -> Clock {
+        Clock { stage: self.stage, ..Clock::default() }
+    }
+
     pub fn note_exit(&mut self, pid: u32, processes: &Processes) {
         let largest = processes.slots().max_by_key(|(_, slot)| slot.live().total());
         if largest.is_none_or(|(largest, _)| largest == pid) {

@@ -6,14 +6,16 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use serde::Deserialize;
+use anyhow::{Result, anyhow, ensure};
+use serde::{Deserialize, Serialize};
 
 use super::clock::Stage;
 use super::holder_searches::HolderSearch;
 use super::natives::Fate;
+use super::requests::Request;
 use crate::libtorch::{Cache, Libtorch};
 use crate::native::process::{discard_start, memory_file, path_through_proc};
-use crate::native::python_probe;
+use crate::native::{Compiler, cuda_driver, python_probe};
 
 #[derive(Deserialize)]
 pub enum Message {
@@ -26,8 +28,8 @@ pub enum Message {
     Torch(String),
     /// In seconds.
     ImportedTorchIn(f64),
-    /// For the torch in this folder.
-    WantsProbe(String),
+    /// For the torch in this folder, and whether that is only for its GPU.
+    WantsProbe(String, bool),
     HasLoaded(Stage),
     /// The index, name and size of the one in use.
     Gpu(i8, String, u64),
@@ -41,6 +43,10 @@ pub enum Message {
     Fate(u32, Fate),
     /// A native process was not killed.
     Exits,
+    /// Under `--on-request`.
+    Begin(Request),
+    /// That request's key, and the error that ended its code, if any.
+    End(String, Option<String>),
 }
 
 /// Two files in memory, to which lines of JSON are appended. Unlike a pipe, they never block a writer.
@@ -74,20 +80,27 @@ impl Mailbox {
     }
 
     /// On another thread, since it may have to be compiled while other processes go on.
-    pub fn send_probe_for(&mut self, folder: String) {
+    pub fn send_probe_for(&mut self, folder: String, is_for_gpu: bool) {
         if !self.asked_for.insert(folder.clone()) {
             return;
         }
         let replies = self.replies.clone();
         std::thread::spawn(move || {
             let build = || {
-                let path = python_probe(&Cache::locate()?, &Libtorch::at(Path::new(&folder))?)?;
-                path.into_os_string()
-                    .into_string()
-                    .map_err(|_| anyhow::anyhow!("the cache's path is not valid Unicode"))
+                ensure!(!is_for_gpu || cuda_driver::is_installed(), "torchleak found no NVIDIA driver");
+                let path = python_probe(&Cache::locate()?, &Libtorch::at(Path::new(&folder))?, Compiler::find)?;
+                path.into_os_string().into_string().map_err(|_| anyhow!("the cache's path is not valid Unicode"))
             };
-            let line = serde_json::json!([folder, build().map_err(|error| format!("{error:#}"))]).to_string() + "\n";
-            let _ = replies.lock().expect("writing a line does not panic").write_all(line.as_bytes());
+            write_reply(&replies, &folder, build());
         });
     }
+
+    pub fn reply(&self, key: &str, outcome: Result<impl Serialize>) {
+        write_reply(&self.replies, key, outcome);
+    }
+}
+
+fn write_reply(replies: &Mutex<File>, key: &str, outcome: Result<impl Serialize>) {
+    let line = serde_json::json!([key, outcome.map_err(|error| format!("{error:#}"))]).to_string() + "\n";
+    let _ = replies.lock().expect("writing a line does not panic").write_all(line.as_bytes());
 }

@@ -18,12 +18,14 @@ mod patterns;
 mod peaks;
 mod processes;
 mod repeats;
+mod requests;
 mod root_process;
 mod sources;
 mod timing;
 mod trace;
 mod tree;
 
+use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -31,6 +33,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use indexmap::IndexSet;
 
+pub use requests::Request;
 pub use root_process::{Program, Target};
 
 use self::clock::{Clock, Stage};
@@ -99,6 +102,9 @@ pub struct Watcher {
     early_findings: EarlyFindings,
     has_python: bool,
     repeats: Option<Repeats>,
+    requests: VecDeque<requests::Open>,
+    /// What was in use when the latest request was granted.
+    bytes_before: i64,
 }
 
 impl Watcher {
@@ -118,6 +124,8 @@ impl Watcher {
             sources: Sources::new(roots).context("cannot create shared memory")?,
             has_python: false,
             repeats: None,
+            requests: VecDeque::new(),
+            bytes_before: 0,
             torch: None,
             gpu: None,
             notes: IndexSet::new(),
@@ -156,7 +164,8 @@ impl Watcher {
         }
     }
 
-    /// Returns when the program has ended. The recording is saved now and then, and a failed save never stops
+    /// Returns when the program has ended, or the part of it that was requested.
+    /// The recording is saved now and then, and a failed save never stops
     /// the program. The caller makes the last save. `on_leak` gets each case once its leak is sure.
     pub fn follow(
         &mut self,
@@ -193,8 +202,9 @@ impl Watcher {
     ) -> ProgramState {
         self.started = Instant::now();
         self.room_bytes = Machine::available_memory_bytes().into_iter().chain(limits.max_memory_bytes).min();
+        self.grant_request();
         loop {
-            let state = program.state();
+            let state = Some(program.state()).filter(|_| !self.has_request_ended()).unwrap_or(ProgramState::Ended);
             self.poll(program.pid, state == ProgramState::Running && !self.is_soaked);
             if state != ProgramState::Running {
                 return state;
@@ -246,7 +256,9 @@ impl Watcher {
                 }
                 Message::ImportedTorchIn(seconds) => _ = self.import_seconds.get_or_insert(seconds),
                 Message::Gpu(index, name, bytes) => _ = self.gpu.get_or_insert((index, name, bytes)),
-                Message::WantsProbe(folder) => self.mailbox.send_probe_for(folder),
+                Message::WantsProbe(folder, is_for_gpu) => self.mailbox.send_probe_for(folder, is_for_gpu),
+                Message::Begin(request) => self.note_request(pid, request),
+                Message::End(key, error) => self.note_end_of_request(&key, error),
                 Message::HasLoaded(stage) => {
                     self.has_python |= stage == Stage::Python;
                     self.processes.restart_checks(pid);

@@ -8,6 +8,8 @@ use crate::model::Axis;
 
 /// It is judged after this many iterations, and each time their number has doubled.
 const FIRST_LEG: u64 = 32;
+/// Fewer would give no verdict, so a slow step goes beyond its budget for these.
+const MIN_REPEATS: u64 = 16;
 /// Several tests may run at once, so one takes only a part of the free memory.
 const PARTS_OF_ROOM: u64 = 8;
 
@@ -39,7 +41,9 @@ impl Watcher {
         let (started, first_bytes) = *first.get_or_insert((Instant::now(), bytes));
         let max_growth = MAX_GROWTH_BYTES.min(self.room_bytes.unwrap_or(u64::MAX) / PARTS_OF_ROOM);
         let (budget, wanted, ran) = (*budget, *wanted, marked.iterations);
-        let is_spent = started.elapsed() > budget || bytes - first_bytes > max_growth as i64 || ran >= MAX_ITERATIONS;
+        let is_spent = (started.elapsed() > budget && ran >= MIN_REPEATS)
+            || bytes - first_bytes > max_growth as i64
+            || ran >= MAX_ITERATIONS;
         if ran < wanted && !is_spent {
             return;
         }

@@ -172,7 +172,11 @@ fn signals() -> Result<Signals> {
 /// It ends with us, when its input does.
 fn sentinel() -> Option<Child> {
     let mut command = Command::new("/bin/sh");
-    command.args(["-c", "ulimit -c 0; exec cat"]).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+    command
+        .args(["-c", "ulimit -c 0; PATH=$PATH:/usr/bin:/bin; exec cat"])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
     command.spawn().ok()
 }
 

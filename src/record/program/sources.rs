@@ -61,6 +61,10 @@ impl Sources {
             .map_or_else(|| below.unwrap_or(Path::new(path)).display().to_string(), |(name, _)| name.clone())
     }
 
+    pub fn forget_quotes(&mut self) {
+        self.quotes.clear();
+    }
+
     /// Read once, since a file may be edited while its program runs.
     pub fn quote(&mut self, place: Place) -> Option<String> {
         if !self.quotes.contains_key(&place) {

@@ -47,7 +47,7 @@ impl Backend {
             Engine::Python | Engine::Auto => Backend::Python {
                 interpreter: torch.python.clone().context("this libtorch has no Python")?,
                 injected: Injected::build(cache)?,
-                probe: native::python_probe(cache, torch)?,
+                probe: native::python_probe(cache, torch, native::Compiler::find_or_fetch)?,
             },
         })
     }

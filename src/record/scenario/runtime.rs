@@ -48,7 +48,7 @@ impl Runtime {
             return Err(cpu_only());
         }
         if spec.find(&cache)?.is_none() {
-            native::Compiler::find()?;
+            native::Compiler::find_or_fetch(&cache)?;
         }
         let torch = match engine {
             Engine::Libtorch => spec.fetch(&cache)?,

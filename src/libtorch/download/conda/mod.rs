@@ -52,6 +52,24 @@ pub async fn install(
         _ => solve::release(cache, &mut index, wanted).await?,
     };
     drop(progress);
+    install_records(cache, index, &subject, records, folder).await
+}
+
+pub async fn install_compiler(cache: &Cache, folder: &Path) -> Result<Vec<Package>> {
+    let mut index = CondaIndex::new(cache)?;
+    let progress = terminal::task("Looking up a C++ compiler on conda-forge");
+    let records = solve::compiler(&mut index).await?;
+    drop(progress);
+    install_records(cache, index, "a C++ compiler", records, folder).await
+}
+
+async fn install_records(
+    cache: &Cache,
+    index: CondaIndex,
+    subject: &str,
+    records: Vec<RepoDataRecord>,
+    folder: &Path,
+) -> Result<Vec<Package>> {
     let packages = records.iter().map(describe).collect::<Result<Vec<_>>>()?;
 
     let bytes: u64 = records.iter().filter_map(|record| record.package_record.size).sum();

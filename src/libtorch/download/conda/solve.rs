@@ -98,6 +98,13 @@ pub async fn interpreter(
         .with_context(|| format!("conda-forge has no Python 3.{} with what the wheel needs", needs.python_minor))
 }
 
+/// The oldest that libtorch's headers allow: what it compiles must load beside a wheel, on the system's C++ runtime.
+pub async fn compiler(index: &mut CondaIndex) -> Result<Vec<RepoDataRecord>> {
+    let platform = index.platform;
+    let specs = [match_spec(&format!("gxx_impl_{platform} 11.*"))?, match_spec(&format!("sysroot_{platform} 2.28.*"))?];
+    solve_within(&index.query(&specs, true).await?, &specs, &[], None)
+}
+
 fn solve(
     available: &[RepoData],
     specs: &[MatchSpec],
@@ -113,9 +120,18 @@ fn solve(
     if !release.version.is_at_least(2, 3) {
         bounds.extend(["numpy <2".into(), "setuptools <70".into()]);
     }
+    solve_within(available, specs, &bounds, release.flavor.cuda())
+}
+
+fn solve_within(
+    available: &[RepoData],
+    specs: &[MatchSpec],
+    bounds: &[String],
+    cuda: Option<Cuda>,
+) -> Result<Vec<RepoDataRecord>> {
     // Ignore this machine's GPU driver. A cluster's login node has none, but installs builds for nodes that do.
     let mut overrides = VirtualPackageOverrides::default();
-    overrides.cuda = Some(Override::String(release.flavor.cuda().map(|cuda| cuda.to_string()).unwrap_or_default()));
+    overrides.cuda = Some(Override::String(cuda.map(|cuda| cuda.to_string()).unwrap_or_default()));
     let system = VirtualPackage::detect(&overrides, None)?;
     let ordinary = available.iter().map(|records| Vec::from_iter(records.iter().filter(|r| !is_unusual_python(r))));
     let task = SolverTask {

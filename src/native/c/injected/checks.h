@@ -9,7 +9,9 @@ enum { TICKS_PER_SECOND = 100, FIRST_CHECK = 8, AT_NEXT_ITERATION = 0 };
 enum { MAX_STACKS_SPELLED = 8, MIN_KERNELS = 3 };
 #define CHECK_RATIO 1.5
 // Below both of the first two, a gain in the heap between two checks could not become a verdict.
-enum { MIN_HEAP_RATE = 256, MIN_HEAP_BYTES = 48 << 10, MIN_RESIDENT_BYTES = 8 << 20 };
+// In a test any gain could.
+#define MIN_HEAP_BYTES (is_test() ? 1 : 48 << 10)
+enum { MIN_HEAP_RATE = 256, MIN_RESIDENT_BYTES = 8 << 20 };
 // A loader starts new workers in each epoch, and each grows a little while it warms up.
 enum { MIN_BYTES_OF_A_CHILD = 512 << 10 };
 // A quick loop would end before the last search has. So the program waits for that a little, and then tries again
@@ -197,7 +199,7 @@ static void search_if_possible(int64_t at, int may_wait) {
 
 // Under the GIL, or under `checking_lock`.
 static void check_sites(int64_t at, int is_at_trial) {
-  if (at <= checker.checked_at) return;
+  if (at <= checker.checked_at || is_idle()) return;
   checker.is_at_trial = is_at_trial;
   if (!is_native) checker.collects = is_collector_on(), top_up_free_lists();
   int64_t gains[TL_LAYERS] = {0}, has_risen[TL_LAYERS] = {0}, span = at - checker.checked_at,

@@ -36,6 +36,8 @@
 #include "checks.h"
 #include "opened.h"
 #include "startup.h"
+#include "torch.h"
+#include "requests.h"
 #include "native/temporaries.h"
 #include "native/loops.h"
 #include "native/releases.h"

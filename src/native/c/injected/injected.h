@@ -17,10 +17,6 @@ void tl_end_operator(int role);
 typedef int (*tl_gpu_reader)(int64_t out[4]);
 void tl_read_gpu_with(tl_gpu_reader reader);
 
-// Adds the bytes of a `TensorImpl`'s own elements, and those of its storage. It must only read.
-typedef void (*tl_extent_reader)(const void *tensor, int64_t sums[2]);
-void tl_read_extents_with(tl_extent_reader reader);
-
 #ifdef __cplusplus
 }
 #endif

@@ -38,17 +38,6 @@ void leave_operator(const at::RecordFunction &record, at::ObserverContext *) {
   end_operator(records ? TL_RECORDS : TL_NO_ROLE);
 }
 
-// In a search's fork. Asking a subclass, or a tensor with symbolic sizes, could call Python.
-void add_extent(const void *address, int64_t sums[2]) {
-  const auto *tensor = static_cast<const c10::TensorImpl *>(address);
-  if (typeid(*tensor) != typeid(c10::TensorImpl) || tensor->is_python_dispatch() ||
-      tensor->has_symbolic_sizes_strides())
-    return;
-  if (!tensor->unsafe_storage() || tensor->is_meta() || !tensor->dtype_initialized()) return;
-  sums[0] += tensor->numel() * int64_t(tensor->itemsize());
-  sums[1] += int64_t(tensor->unsafe_storage().nbytes());
-}
-
 #ifdef TL_WITH_CUDA
 int64_t gpu_count;
 
@@ -73,13 +62,6 @@ int read_gpus(int64_t out[4]) try {
 
 const Functions python_functions = {
     {"build_config", [](Stack &) -> IValue { return at::show_config(); }},
-    {"read_extents",
-     [](Stack &) -> IValue {
-       decltype(&tl_read_extents_with) read_with;
-       look_up(read_with, "tl_read_extents_with");
-       read_with(add_extent);
-       return {};
-     }},
     {"name_operators",
      [](Stack &) -> IValue {
        look_up(begin_operator, "tl_begin_operator");

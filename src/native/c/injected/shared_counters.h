@@ -6,7 +6,7 @@ enum { TL_COUNTS_HEAP = 1, TL_LACKED_ROOM_TO_SEARCH = 2, TL_MISSED_TURN_TO_SEARC
 enum { TL_IS_NATIVE = 32, TL_HAS_OWN_ALLOCATOR = 64, TL_CANNOT_UNWIND = 128 };
 // The agent announces these.
 enum { TL_COUNTS_TENSORS = 4, TL_MISSES_OBJECTS = 16 };
-enum { MUST_YIELD = -1 };
+enum { MUST_YIELD = -1, IDLE = 1 };
 
 // `SearchBounds` in Rust.
 struct bounds {
@@ -25,6 +25,8 @@ struct head {
   int64_t searched_pace;
   // A test repeats its step up to this number, and then waits for a higher one, or for a negative one to stop.
   int64_t iterations_wanted;
+  // 0 unless the driver serves requests, and IDLE between them.
+  int64_t requests;
   struct bounds bounds;
   // 0 where the slot is free. Only the driver frees one.
   int64_t owners[SLOTS];
@@ -88,6 +90,9 @@ static void leave_slot(void) {
   slot = &private_slot;
   lanes = private_lanes;
 }
+
+static inline int is_idle(void) { return head && LOAD(head->requests) == IDLE; }
+static inline int is_test(void) { return head && LOAD(head->iterations_wanted); }
 
 void tl_announce(int64_t capability) { __atomic_or_fetch(&slot->capabilities, capability, __ATOMIC_RELAXED); }
 int tl_has_shared_counters(void) { return slot != &private_slot; }

@@ -43,6 +43,7 @@ static int tell(PyObject *listener, PyObject *arguments) {
 
 // Returns -1 with the program's exception set.
 static int tick(int axis) {
+  if (is_idle()) return 0;
   int errors = errno, outcome = 0;
   int64_t iterations = slot->iterations[axis] + 1;
   if (tells_every_iteration || iterations == MIN_LOOP_ITERATIONS) {
@@ -113,7 +114,8 @@ static int audit(const char *event, PyObject *arguments, void *unused UNUSED) {
         note_opened(PyTuple_GetItem(arguments, 1));
       return 0;
     case 't':
-      return on_iteration && strcmp(event, "torchleak.step") == 0 && is_in_main_interpreter() ? tick(MARKER_AXIS) : 0;
+      if (!on_iteration || strcmp(event, "torchleak.step") != 0 || is_test()) return 0;
+      return is_in_main_interpreter() ? tick(MARKER_AXIS) : 0;
     case 'c':
       if (strcmp(event, "cpython._PySys_ClearAuditHooks") == 0) keep_hook_entry();
       if (has_started || strncmp(event, "cpython.run_", 12) != 0 || !getenv("TORCHLEAK_AGENT")) return 0;

@@ -34,6 +34,7 @@ static int has_better_axis(int axis) {
 
 // With `takes_over`, the checks follow this loop from now on.
 static void end_native_iteration(int loop, int takes_over) {
+  if (is_idle()) return;
   ASIDE;
   int64_t iterations = end_watched_iteration(loop % AXES);
   if (!is_native || only_times || !try_lock(&checking_lock)) return;
@@ -164,7 +165,7 @@ struct tensors EXECUTE(void *engine, void *edges, void *gradients, _Bool keeps_g
 
 // In a test, only the repeats count, and not the markers in the code that it calls.
 void torchleak_end_step(void) {
-  if (slot != &private_slot && !LOAD(head->iterations_wanted)) end_native_iteration(MARKER_AXIS, 1);
+  if (slot != &private_slot && !is_test()) end_native_iteration(MARKER_AXIS, 1);
 }
 
 // Whether a test should run its step once more. Each call but the first ends an iteration.

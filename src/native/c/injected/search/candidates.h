@@ -24,7 +24,11 @@ static void emit_end(const char *end) {
 // The nodes before the first are those of variables. From the second on they are no holders.
 static uint32_t variables_end, holders_end;
 static int names_by_class, candidate_count;
-static tl_extent_reader read_extent;
+
+// `agent/tensors.py` measures it. Two offsets in a `TensorImpl`, and two in its storage.
+static struct tensor_layout {
+  int64_t vtable, elements, storage, data, bytes;
+} tensor_layout;
 
 // For each node. The search stops early enough to leave room for these.
 static struct branch {
@@ -61,9 +65,19 @@ static int32_t storing_line(PyObject *object, uint32_t main_site) {
   return 0;
 }
 
+// The bytes of the tensors' own elements, and those of their storage.
 static int64_t extent_sums[2];
+
 static void add_extent(uintptr_t tensor) {
-  if (cpp_type_at(tensor).class == TENSOR_CLASS) read_extent((const void *)tensor, extent_sums);
+  // By `ScalarType`, which follows the number of elements. Rarer types are left out.
+  static const uint8_t ITEM_BYTES[] = {1, 1, 2, 4, 8, 2, 4, 8, 4, 8, 16, 1, 1, 1, 4, 2};
+  if (word_at(tensor, 0) != (uintptr_t)tensor_layout.vtable) return;
+  uintptr_t storage = word_at(tensor, tensor_layout.storage);
+  uint16_t type = (uint16_t)word_at(tensor, tensor_layout.elements + 8);
+  // A meta tensor has no data, and nor has a subclass that wraps another.
+  if (!storage || !word_at(storage, tensor_layout.data) || type >= sizeof ITEM_BYTES) return;
+  extent_sums[0] += (int64_t)word_at(tensor, tensor_layout.elements) * ITEM_BYTES[type];
+  extent_sums[1] += (int64_t)word_at(storage, tensor_layout.bytes);
 }
 
 static int is_most(int64_t part, int64_t whole) { return (double)part > bounds.share_to_descend * (double)whole; }
@@ -112,7 +126,7 @@ static void describe(uintptr_t top) {
   for (uint32_t node = (uint32_t)top; node < node_count; node++) {
     uint32_t parent = nodes[node].parent;
     is_below[node] = node == top || (parent >= top && !(parent & ROOT_BIT) && is_below[parent]);
-    if (is_below[node] && nodes[node].kind != OBJECT && !nodes[node].is_history && read_extent)
+    if (is_below[node] && nodes[node].kind != OBJECT && !nodes[node].is_history && tensor_layout.vtable)
       guarded(add_extent, nodes[node].address);
   }
   int64_t kept[MAX_GROWING], history = 0;

@@ -11,6 +11,8 @@ static struct table root_table, users_modules;
 
 // The agent's dict whose keys are the paths of the user's files.
 static PyObject *users_files;
+// A dict of variables that lie in no frame, such as a test's fixtures. It may be null.
+static PyObject *given_variables;
 // Modules and their dicts; and the classes and functions of libraries.
 static struct address_set namespaces, foreign;
 
@@ -62,6 +64,7 @@ static int is_alias_of_output(PyObject *name) {
 
 static void add_globals(uintptr_t unused UNUSED) {
   PyObject *name, *module, *key, *value, *main = value_named(PyImport_GetModuleDict(), "__main__");
+  for (ssize_t at = 0; given_variables && PyDict_Next(given_variables, &at, &key, &value);) add_root(value, NULL, key);
   for (ssize_t at = 0; next_module(&at, &name, &module);) {
     PyObject *globals = PyModule_GetDict(module);
     insert(&namespaces, (uintptr_t)module), insert(&namespaces, (uintptr_t)globals);

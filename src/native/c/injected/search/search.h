@@ -139,7 +139,7 @@ static long start_search(struct search_job wanted) {
 
 // The caller keeps the dict alive. Nothing is searched without it, as on a Python whose layout is not known.
 void tl_allow_searches(PyObject *files) { users_files = files; }
-void tl_read_extents_with(tl_extent_reader reader) { read_extent = reader; }
+void tl_know_tensors(const struct tensor_layout *measured) { tensor_layout = *measured; }
 
 // ---- For the python engine ----
 
