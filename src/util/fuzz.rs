@@ -1,4 +1,4 @@
-//! A mutation fuzzer for the readers of users' files. `docs/faults.md` says how to run it for longer.
+//! A mutation fuzzer for the readers of users' files. `docs/commands.md` says how to run it for longer.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::{env, fs};

@@ -1,4 +1,4 @@
-//! What `docs/faults.md` promises. The faults of downloads and bridge builds are in `builds/faults.rs`.
+//! What `docs/commands.md` promises. The faults of downloads and bridge builds are in `builds/faults.rs`.
 
 mod cache;
 pub mod disk;

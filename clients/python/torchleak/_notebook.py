@@ -63,9 +63,9 @@ def _compile(shell: Any, cell: str, number: int) -> Callable[[], object]:
 def _run(cell: Callable[[], object], name: str, options: argparse.Namespace) -> object:
     flags = [f"--out={shlex.split(options.out)[0]}"] if options.out else []
     if options.repeat:
-        return _show(
-            _measure.repeat(cell, name, flags + _measure.flags_for(budget=options.budget), {})
-        )
+        flags += _measure.flags_for(budget=options.budget)
+        _show(_measure.repeat(cell, name, flags, {}))
+        return None
     driver, failure = _measure.service(), None
     driver.begin(name, flags, None)
     try:
