@@ -4,10 +4,10 @@
 //! same iterations run a second time with the same seed, it gains nothing, and a leak gains as
 //! much again. A watched program cannot be replayed, so there the evidence is weaker.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::select::sites::site_curves;
-use crate::model::{Examination, Layer, Ownership, Point, Site};
+use crate::model::{Examination, Freed, Layer, Ownership, Point, Site};
 use crate::recording::{Memory, Recording};
 
 /// A cache has filled by then: oneDNN's holds 1,024 entries. So a longer run outweighs a mere hint of one.
@@ -81,6 +81,17 @@ pub fn in_program(recording: &Recording) -> Vec<Site> {
     };
     let curves = site_curves(&recording.memory, Layer::Heap);
     let may_fill = !recording.facts.axis().is_time() && recording.facts.iterations < ITERATIONS_TO_FILL;
-    let has_hits = |site: &Site| may_fill && curves.get(site).is_some_and(has_hits);
-    lost.iter().map(|site| site.site).filter(|site| compiling.contains(site) || has_hits(site)).collect()
+    // A native program's sites have their operators, and what it allocates outside those is its own.
+    let may_be_libtorchs = |site: &Site| {
+        let has_operator = recording.memory.sites.get(site).is_some_and(|name| !name.operator.is_empty());
+        has_operator || recording.facts.language().is_none()
+    };
+    let has_hits = |site: &Site| may_fill && may_be_libtorchs(site) && curves.get(site).is_some_and(has_hits);
+    // What a library frees by itself at exit, it has not lost.
+    let is_kept_by_library = |site: &Site| {
+        let release = recording.native_site(*site, Layer::Heap).and_then(|native| native.release.as_ref());
+        may_fill && may_be_libtorchs(site) && release.is_some_and(|own| own.when == Freed::AtExit && own.by.is_none())
+    };
+    let is_cache = |site: &Site| compiling.contains(site) || has_hits(site) || is_kept_by_library(site);
+    BTreeSet::from_iter(lost.iter().map(|site| site.site)).into_iter().filter(is_cache).collect()
 }

@@ -42,6 +42,7 @@ pub struct Variable {
     /// From the first to the last of many words that each hold a little, as in an array.
     pub span: u32,
     pub is_local: bool,
+    pub is_thread_local: bool,
     /// The stack that allocated its container's storage, or 0.
     pub storage: u32,
 }

@@ -1,7 +1,7 @@
 //! What a report says about a watched program.
 
 use crate::judge::{CaseSummary, ProgramSummary};
-use crate::model::{Axis, Exit, Language, Layer, Metric};
+use crate::model::{Axis, Exit, Language, Layer, Metric, Verdict};
 use crate::recording::ProgramState;
 
 /// Low enough to mention a growing list of floats, which gains 32 B per item.
@@ -28,7 +28,11 @@ pub fn headline(case: &CaseSummary) -> String {
             let place = case.memory.allocated_at.first().and_then(|site| site.place());
             let place = place.map(|place| format!(" from {place}")).unwrap_or_default();
             let holder = case.memory.held_by.first().map(|holder| format!(" into `{}`", holder.name));
-            format!("{} leak{place}{}", case.axis.rate(case.whole_leak_rate()), holder.unwrap_or_default())
+            format!(
+                "{} leak{place}{}",
+                case.axis.rate(case.memory.trend().rate.unwrap_or(0.0)),
+                holder.unwrap_or_default()
+            )
         }
     }
 }
@@ -70,6 +74,10 @@ impl ProgramSummary {
             Axis::Backward => "Each backward pass counts as one iteration.".into(),
             Axis::Module => "Each call of the outermost `nn.Module` counts as one iteration.".into(),
             Axis::Optimizer => "Each optimizer step counts as one iteration.".into(),
+            _ if self.is_test && case.memory.verdict == Some(Verdict::Inconclusive) => {
+                "Each repeat of the test's step is one iteration. For more, raise its `budget`, or TORCHLEAK_BUDGET."
+                    .into()
+            }
             _ if self.is_test => "Each repeat of the test's step is one iteration.".into(),
             _ => format!("Each call of {marker} ends one iteration."),
         };

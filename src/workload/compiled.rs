@@ -57,6 +57,11 @@ pub fn offer_to_build(command: &mut Command, torch: &Libtorch) {
     ]
     .iter()
     .for_each(|name| _ = command.env_remove(name));
+    // A conda build needs the C++ runtime that lies beside it, and the linker would take the compiler's own.
+    let own = format!("-L{}", torch.prefix.join("lib").display());
+    if let (Ok(own), true) = (shlex::try_quote(&own), torch.prefix.join("lib/libstdc++.so").exists()) {
+        command.env("LDFLAGS", format!("{own} {}", std::env::var("LDFLAGS").unwrap_or_default()));
+    }
     prepend(command, "CMAKE_PREFIX_PATH", [torch.root(), &torch.prefix]);
 }
 

@@ -77,6 +77,7 @@ impl Testbed {
                     |line: &String| requirements::local_path(line).is_none_or(|path| checkout.map(&path) != path);
                 packages.requirements.iter().all(|line| is_own(line) && !line.contains("git+"))
             });
+        let head = if self.target.commit.is_none() { self.head(case) } else { None };
         let case = checkout.as_ref().map_or(Ok(case.clone()), |checkout| checkout.adopt(case, installs_own_code))?;
 
         let mut runtime = self.runtime(&case, is_native)?;
@@ -97,7 +98,6 @@ impl Testbed {
         let environment =
             has_python.then(|| self.environment(&cache, &runtime, &case, packages, checkout.as_deref())).transpose()?;
         environment.iter().for_each(|environment| runtime.use_interpreter(environment.python.clone()));
-        let head = if checkout.is_none() { self.head(&case) } else { None };
         let inputs = Inputs {
             revision: self.target.commit.as_ref().or(head.as_ref()).map(|commit| commit.revision.clone()),
             packages: environment.as_ref().map(|environment| environment.packages()).unwrap_or_default(),

@@ -40,6 +40,8 @@ fn marked_tests_get_their_verdicts_from_plain_pytest() {
     let sandbox = Sandbox::new();
     let python = with_packages(&sandbox, &["pytest==9.2.0", "pytest-xdist==3.9.0"]);
     sandbox.write("leak_tests.py", TESTS);
+    let hook = |name| format!("def pytest_session{name}():\n    open('sessions.log', 'a').write('{name} ')\n");
+    sandbox.write("conftest.py", hook("start") + &hook("finish"));
     let pytest = [&python, "-m", "pytest", "leak_tests.py", "--junitxml=junit.xml"];
     let from = |comment, holder| format!("leak from line {} of leak_tests.py into `{holder}`", line_of(TESTS, comment));
     run(&sandbox, &[&pytest[..], &["-n2"]].concat(), &[]).exits(1).says(&[
@@ -52,16 +54,25 @@ fn marked_tests_get_their_verdicts_from_plain_pytest() {
         "expected a size",
         "1 != 2",
     ]);
-    assert_as_named(&sandbox, 13);
+    assert_as_named(&sandbox, 17);
+    let sessions = sandbox.read("sessions.log");
+    assert_eq!(sessions.matches("start").count(), sessions.matches("finish").count());
     let fixtures = sandbox.read("fixtures.log");
     assert_eq!(fixtures.matches("set up").count(), fixtures.matches("torn down").count());
 
     // In place, no fixture is set up twice, and what one test has leaked is not in the next one's peak.
     sandbox.write("fixtures.log", "");
-    let chosen = ["-k", "training or peak or pytest_keeps"];
+    let chosen = ["-k", "training or peak or pytest_keeps or stricter"];
     run(&sandbox, &[&[TORCHLEAK, "watch", "--on-request", "--"], &pytest[..], &chosen].concat(), &[]).exits(1);
-    assert_as_named(&sandbox, 5);
+    assert_as_named(&sandbox, 6);
     assert_eq!(sandbox.read("fixtures.log").matches("set up").count(), 2);
+
+    let shared = "import os, pytest, torchleak\n@pytest.fixture(scope='session', autouse=True)\n\
+        def folder():\n    os.mkdir('data')\n    yield\n    os.rmdir('data')\n\
+        def test_first(): pass\n@pytest.mark.no_leak\ndef test_marked(): pass\n\
+        def test_asserts(): torchleak.assert_no_leak(list)\ndef test_last(): assert os.path.isdir('data')";
+    sandbox.write("test_shared.py", shared);
+    run(&sandbox, &[&python, "-m", "pytest", "test_shared.py"], &[]).exits(0).says(&["4 passed"]);
 
     for missing in ["no-such-torchleak", "true"] {
         let chosen = ["-k", "(training and passes) or unmarked"];
@@ -89,6 +100,21 @@ fn an_assertion_is_measured_in_a_script_and_under_unittest() {
     sandbox.write("test_it.py", test);
     run(&sandbox, &["python3", "-m", "unittest"], &[]).exits(0).says(&["Ran 3 tests"]);
     assert_eq!(sandbox.read("log"), "after last");
+
+    let saves = "import os, torchleak\nopen('saved', 'w').write(str(os.getpid()))\ntry: torchleak.assert_no_leak(list)\n\
+        finally: print('is mine:', open('saved').read() == str(os.getpid()))";
+    // Without Landlock, all that can be done is to say so.
+    let said = run(&sandbox, &["python3", "-c", saves], &[]);
+    assert!(
+        said.stdout == "is mine: True" && said.stderr.contains("--on-request") || said.stderr.contains("files again")
+    );
+
+    let frozen = "import sys, time, torchleak\nfor module in list(sys.modules.values()):\n    \
+        if getattr(module, 'monotonic', 0): module.monotonic = lambda: 1.0\n\
+        torchleak.assert_no_leak(list)\nkept = []\ntorchleak.assert_no_leak(lambda: kept.append(bytes(99)))";
+    run(&sandbox, &[TORCHLEAK, "watch", "--on-request", "--", "python3", "-c", frozen], &[]).exits(1);
+    let forked = "import os, torchleak\nos.wait() if os.fork() else torchleak.assert_no_leak(list)";
+    run(&sandbox, &["python3", "-c", forked], &[]).says(&["a worker process cannot be told"]);
 
     let code = "import torchleak\nasync def step(): pass\ntorchleak.assert_no_leak(step)";
     run(&sandbox, &["python3", "-c", code], &[]).exits(1).says(&["does not run its body"]);

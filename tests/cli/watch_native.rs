@@ -92,6 +92,22 @@ fn what_the_program_loses_is_not_blamed_on_libtorch() {
 }
 
 #[test]
+fn its_own_blocks_are_taken_neither_for_a_cache_nor_for_mapped_memory() {
+    for (name, rate) in [("odd", 8192.0), ("tiny", 1.0)] {
+        let case = leak(name);
+        assert_eq!(json!([case["layer"], case["findings"][0]["kind"]]), json!(["heap", "never_freed"]), "{case:#}");
+        assert!((case["bytes_per_iteration"].as_f64().unwrap() / rate - 1.0).abs() < 0.01);
+    }
+}
+
+#[test]
+fn a_thread_local_variable_is_a_holder_unless_it_is_a_librarys() {
+    assert_eq!(leak("thread")["held_by"][0]["name"], "<a thread-local variable in on_libtorch>");
+    let case = watch(&Sandbox::new(), &[&PROGRAM, "shapes"]).exits(3).case();
+    assert_eq!(json!([case["held_by"], case["findings"][0]["kind"]]), json!([[], "growing_cache"]), "{case:#}");
+}
+
+#[test]
 fn with_fewer_symbols_it_says_what_is_missing() {
     let sandbox = Sandbox::new();
     let stripped = |flag: &str| {

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import random
 import unittest
 import warnings
 from collections import deque
@@ -51,6 +52,7 @@ def test_training(trainer, keeps):
 @pytest.mark.no_leak
 def test_passes_with_what_pytest_keeps(caplog, capsys, monkeypatch, tmp_path, recent):
     monkeypatch.setenv("SOME_SETTING", "on")
+    monkeypatch.syspath_prepend(tmp_path)
     logging.getLogger("user").warning("a message")
     warnings.warn("old", DeprecationWarning, stacklevel=1)
     print("a line")
@@ -59,6 +61,29 @@ def test_passes_with_what_pytest_keeps(caplog, capsys, monkeypatch, tmp_path, re
     cycle = [torch.ones(256)]
     cycle.append(cycle)
     assert len(caplog.records) == 1
+
+
+@pytest.fixture
+def pool():
+    return [cycle_of(100) for _ in range(50_000)]
+
+
+def cycle_of(size):
+    cycle = [bytes(size)]
+    cycle.append(cycle)
+    return cycle
+
+
+@pytest.mark.no_leak
+@pytest.mark.filterwarnings("ignore")
+def test_passes_when_old_cycles_are_replaced(pool):
+    pool[random.randrange(len(pool))] = cycle_of(100)
+    warnings.warn(f"each is new: {random.random()}", stacklevel=1)
+
+
+@pytest.mark.no_leak(max_growth="1MiB")
+def test_fails_by_its_stricter_assertion():
+    torchleak.assert_no_leak(lambda: SEEN.append(bytes(100)))
 
 
 @pytest.mark.no_leak
@@ -93,14 +118,34 @@ def test_fails_at_its_second_assertion(trainer):
     torchleak.assert_no_leak(lambda: outputs.append(torch.ones(256)))  # the outputs
 
 
+def test_passes_though_its_repeats_upset_it():
+    calls = [0]
+
+    def count():
+        calls[0] = min(calls[0] + 1, 9)
+
+    with pytest.raises(AssertionError):
+        torchleak.assert_no_leak(lambda: SEEN.append(bytes(1000)), budget=0.5)
+    torchleak.assert_no_leak(count)
+    assert calls == [1]
+    torchleak.assert_no_leak(list)
+
+
 def test_passes_unmarked():
     SEEN.append(1)
 
 
 @pytest.mark.no_leak
-class TestOfUnittest(unittest.TestCase):
-    def test_passes(self):
-        self.assertEqual(torch.ones(3).sum(), 3)
+class TestOfUnittest(unittest.IsolatedAsyncioTestCase):
+    def setUp(self):
+        self.kept = []
+
+    async def test_passes(self):
+        with self.subTest():
+            self.assertEqual(torch.ones(3).sum(), 3)
+
+    def test_fails_by_what_it_adds_to_its_set_up(self):
+        self.kept.append(bytes(1000))
 
     def test_fails_by_itself(self):
         self.assertEqual(1, 2)

@@ -7,7 +7,7 @@
 
 std::vector<at::Tensor> kept;
 
-at::Tensor predict(const at::Tensor &weight) { return (at::ones({256}, at::kCUDA) * weight).sigmoid(); }
+at::Tensor predict(const at::Tensor &weight) { return at::ones({256}, at::kCUDA).mul(weight).sigmoid(); }
 
 int main(int, char **words) {
   bool trains = words[1][0] == 't', leaks = words[2][0] == 'l';

@@ -2,6 +2,7 @@
 // It includes only the operators that it calls, which takes a third of the time to compile.
 #include <ATen/Parallel.h>
 #include <ATen/core/Tensor.h>
+#include <ATen/ops/conv2d.h>
 #include <ATen/ops/ones.h>
 #include <c10/core/GradMode.h>
 #include <pthread.h>
@@ -89,6 +90,23 @@ void two_phases() {
   for (int step = 0; step < STEPS / 2; step++, usleep(2000)) at::ones({4}).neg();
 }
 
+// Nothing but a byte, or a block on some steps only, as a cache would gain.
+void lose_blocks(bool is_tiny) {
+  for (int step = 0; step < (is_tiny ? 1000000 : 2000); step++, torchleak_step())
+    if (is_tiny || step % 2) *new volatile char[is_tiny ? 1 : 16384] = 1;
+}
+
+void remember_in_thread() {
+  thread_local std::vector<at::Tensor> own;
+  for (int step = 0; step < STEPS; step++, usleep(500)) own.push_back(at::ones({1000}));
+}
+
+void convolve_new_shapes() {
+  at::Tensor kernel = at::ones({8, 8, 3, 3});
+  for (int step = 0; step < STEPS; step++, torchleak_step())
+    at::conv2d(at::ones({2, 8, 20 + step % 25, 20 + step / 25}), kernel);
+}
+
 int main(int, char **words) {
   std::string name = words[1];
   at::set_num_threads(1);
@@ -96,6 +114,9 @@ int main(int, char **words) {
   if (name == "train" || name == "marked") train(name == "marked");
   if (name == "nested") nested_loops();
   if (name == "phases") two_phases();
+  if (name == "tiny" || name == "odd") lose_blocks(name == "tiny");
+  if (name == "thread") std::thread(remember_in_thread).join();
+  if (name == "shapes") convolve_new_shapes();
   if (name == "disturb") disturb();
   for (int step = 0; step < STEPS && (name == "graph" || name == "plain"); step++) serve(name == "graph");
   for (int step = 0; step < STEPS && name == "lost"; step++) *new at::Tensor = at::ones({1000});  // the loss

@@ -28,7 +28,7 @@ def assert_no_leak(
     """Fails if calling `function` again and again makes memory grow without bound.
 
     Memory can only be counted from a process's start. So `function` is called once here, and the
-    test or script **runs a second time**, up to this call, to repeat it there. Under
+    test or script **runs a second time** to repeat it. A script may not write files then. Under
     `torchleak watch --on-request`, and in torchleak's notebook kernel, it is repeated in place.
 
     Args:

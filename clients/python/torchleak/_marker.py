@@ -2,44 +2,50 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import logging
+import sys
 import warnings
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
 import pytest
 
-from . import _copy, _measure, _origin, _pytest_copy
+from . import _copy, _measure, _pytest_copy
+
+LISTS_OF_PATCHES = ("_setattr", "_setitem")
 
 
-class Failed(Exception):
-    """A test of unittest's kind, which keeps its errors for pytest to find."""
+@contextlib.contextmanager
+def checking(item: Any) -> Iterator[None]:
+    """unittest's `setUp` is a fixture too, so there only the test's method is repeated."""
+    case = getattr(item, "instance", None)
+    owner, name = (
+        (case, "_callTestMethod") if hasattr(case, "_callTestMethod") else (item, "runtest")
+    )
+    setattr(owner, name, functools.partial(_check, item, getattr(owner, name)))
+    try:
+        yield
+    finally:
+        delattr(owner, name)
 
 
-def check(item: Any, run: Callable[[], None]) -> None:
+def _check(item: Any, call: Callable[..., None], *arguments: object) -> None:
     __tracebackhide__ = True
-    marker = item.get_closest_marker("no_leak")
+    marker, run = item.get_closest_marker("no_leak"), functools.partial(call, *arguments)
     try:
         flags = _measure.flags_for(*marker.args, **marker.kwargs)
     except TypeError:
         raise TypeError("`no_leak` takes only the keywords max_growth, max_peak, budget") from None
 
-    if _copy.job().get("assertion"):
-        return run()
-    if _measure.service() and not hasattr(item.config, "workerinput"):
-        try:
-            answer = _measure.test(_step(item, run), item.name, flags, _variables(item))
-        except Failed:
-            return None
-        if _origin.JOB:
-            _copy.finish(answer)
+    if _measure.is_in_place(item):
+        answer = _measure.test(_step(item, run), item.name, flags, _variables(item))
+        _copy.save(_pytest_copy.WHOLE_TEST, answer)
     else:
         run()
-        if getattr(item, "_excinfo", None):
-            return None
-        answer = _pytest_copy.run(item, None)
-    if answer["exit"] != _measure.CLEAN:
-        pytest.fail(_measure.message(answer), pytrace=False)
-    return None
+        answer = _pytest_copy.answer(item, _pytest_copy.WHOLE_TEST)
+    _measure.require_clean(answer)
+    item.add_report_section("call", "torchleak", answer["text"].partition("\nPage: ")[0])
 
 
 def _variables(item: Any) -> dict[str, object]:
@@ -52,31 +58,56 @@ def _variables(item: Any) -> dict[str, object]:
 def _step(item: Any, run: Callable[[], None]) -> Callable[[], None]:
     """The test, without what pytest itself keeps of each run: output, logs, warnings, patches."""
     fixtures = getattr(item, "funcargs", {}).values()
-    captures = [one.readouterr for one in fixtures if isinstance(one, pytest.CaptureFixture)]
-    manager = item.config.pluginmanager.get_plugin("capturemanager")
-    captures += [manager.read_global_capture] if manager else []
+    tidy: list[Callable[[], object]] = []
+    tidy += [one.readouterr for one in fixtures if isinstance(one, pytest.CaptureFixture)]
+    tidy += [_undoing(one) for one in fixtures if isinstance(one, pytest.MonkeyPatch)]
+    tidy += [
+        _stopping(one._mock_cache.cache)
+        for one in fixtures
+        if hasattr(type(one), "stopall") and hasattr(one, "_mock_cache")
+    ]
+    if manager := item.config.pluginmanager.get_plugin("capturemanager"):
+        tidy.append(manager.read_global_capture)
     handlers: list[Any] = logging.getLogger().handlers
-    handlers = [one for one in handlers if type(one).__name__ == "LogCaptureHandler"]
+    for handler in (one for one in handlers if type(one).__name__ == "LogCaptureHandler"):
+        tidy.append(getattr(handler, "clear", handler.reset))
     recorded = getattr(getattr(warnings, "_showwarnmsg_impl", None), "__self__", None)
-    patches = [vars(one) for one in fixtures if isinstance(one, pytest.MonkeyPatch)]
-    undo = [one.get(name, []) for one in patches for name in ("_setattr", "_setitem")]
-    undo.append(item.user_properties)
-    # What the first run has added to those is enough to undo all runs.
-    lengths: list[int] = []
+    tidy += [recorded.clear] if isinstance(recorded, list) else []
+    properties = len(item.user_properties)
 
     def step() -> None:
         __tracebackhide__ = True
+        del item.user_properties[properties:]
         run()
-        if getattr(item, "_excinfo", None):
-            raise Failed
-        lengths.extend(map(len, undo[len(lengths) :]))
-        for entries, length in zip(undo, lengths):
-            del entries[length:]
-        for read in captures:
-            read()
-        for handler in handlers:
-            handler.records.clear(), handler.stream.seek(0), handler.stream.truncate()
-        if isinstance(recorded, list):
-            recorded.clear()
+        for function in tidy:
+            function()
 
     return step
+
+
+def _undoing(patches: pytest.MonkeyPatch) -> Callable[[], Any]:
+    """Undoes the patches that are made from now on, and leaves those of other fixtures."""
+    lengths, path = {name: len(vars(patches)[name]) for name in LISTS_OF_PATCHES}, sys.path[:]
+
+    def undo() -> None:
+        later = pytest.MonkeyPatch()
+        for name, length in lengths.items():
+            vars(later)[name] = vars(patches)[name][length:]
+            del vars(patches)[name][length:]
+        later.undo()
+        if vars(patches).get("_savesyspath") is not None:
+            sys.path[:] = path
+
+    return undo
+
+
+def _stopping(mocks: list[Any]) -> Callable[[], None]:
+    """Likewise for pytest-mock."""
+    length = len(mocks)
+
+    def stop() -> None:
+        while len(mocks) > length:
+            if patch := mocks.pop().patch:
+                patch.stop()
+
+    return stop

@@ -9,8 +9,12 @@ import sys
 import tempfile
 from typing import Any, Callable, TypedDict
 
+from . import _origin
+
 CLEAN, FINDING, NO_ANSWER = 0, 1, 3
 is_repeating = False
+# What was repeated has called `assert_no_leak` itself.
+has_inner_assertion = False
 
 
 class Answer(TypedDict):
@@ -43,8 +47,9 @@ def flags_for(
 def call(function: Callable[[], object]) -> None:
     __tracebackhide__ = True
     result = function()
-    if inspect.iscoroutine(result) or inspect.isgenerator(result):
+    if inspect.iscoroutine(result):
         result.close()
+    if inspect.iscoroutine(result) or inspect.isgenerator(result) or inspect.isasyncgen(result):
         raise TypeError(
             f"calling {function!r} does not run its body, so there is nothing to measure. "
             "Give a function that runs it, such as `lambda: asyncio.run(step())`"
@@ -75,31 +80,38 @@ def repeat(
     finally:
         is_repeating = False
         answer: Answer = driver.end(failure)
-    return answer
+    return answer if calls else no_answer("It was never run.")
 
 
 def test(
     function: Callable[[], object], name: str, flags: list[str], variables: dict[str, object]
 ) -> Answer:
     """Like `repeat`, but the recording is kept only if the answer refers to it."""
+    global has_inner_assertion
     __tracebackhide__ = True
-    folder, answer = tempfile.mkdtemp(prefix="torchleak-"), None
+    folder = tempfile.mkdtemp(prefix="torchleak-", dir=_origin.job.get("recordings"))
+    answer, has_inner_assertion = None, False
     try:
-        return (answer := repeat(function, name, [*flags, f"--out={folder}"], variables))
+        answer = repeat(function, name, [*flags, f"--out={folder}"], variables)
     finally:
         if answer is None or answer["exit"] == CLEAN:
             shutil.rmtree(folder, ignore_errors=True)
+    if has_inner_assertion and answer["exit"] == CLEAN:
+        # That has limits of its own.
+        function()
+    return answer
+
+
+def is_in_place(item: Any) -> bool:
+    """`item` is pytest's test, or None. xdist's workers would disturb each other."""
+    return bool(service()) and not (item and hasattr(item.config, "workerinput"))
 
 
 def require_clean(answer: Answer) -> None:
     __tracebackhide__ = True
     if answer["exit"] != CLEAN:
         error = AssertionError if answer["exit"] == FINDING else RuntimeError
-        raise error(message(answer))
-
-
-def message(answer: Answer) -> str:
-    return f"{answer['headline']}\n\n{answer['text']}"
+        raise error(f"{answer['headline']}\n\n{answer['text']}")
 
 
 def no_answer(why: str) -> Answer:

@@ -12,6 +12,7 @@ from IPython.core.error import UsageError
 from IPython.core.magic import no_var_expand
 from IPython.core.magic_arguments import argument, magic_arguments, parse_argstring
 from IPython.display import Image, display
+from IPython.utils.capture import capture_output
 
 from . import _measure
 
@@ -64,7 +65,7 @@ def _run(cell: Callable[[], object], name: str, options: argparse.Namespace) -> 
     flags = [f"--out={shlex.split(options.out)[0]}"] if options.out else []
     if options.repeat:
         flags += _measure.flags_for(budget=options.budget)
-        _show(_measure.repeat(cell, name, flags, {}))
+        _show(_measure.repeat(lambda: _quietly(cell), name, flags, {}))
         return None
     driver, failure = _measure.service(), None
     driver.begin(name, flags, None)
@@ -75,6 +76,12 @@ def _run(cell: Callable[[], object], name: str, options: argparse.Namespace) -> 
         raise
     finally:
         _show(driver.end(failure))
+
+
+def _quietly(cell: Callable[[], object]) -> None:
+    """The notebook would keep the output of each repeat."""
+    with capture_output():
+        cell()
 
 
 def _show(answer: _measure.Answer) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import sys
 from typing import Any, Generator
 
@@ -18,6 +17,24 @@ def pytest_configure(config: Any) -> None:
         "no_leak(max_growth=None, max_peak=None, budget=None): torchleak repeats this test, and "
         "fails it if memory leaks. Sizes are bytes, or text such as '1KiB'.",
     )
+
+
+def _is_leak_test(item: Any) -> bool:
+    code = getattr(getattr(item, "function", None), "__code__", None)
+    return bool(item.get_closest_marker("no_leak") or code and "assert_no_leak" in code.co_names)
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_runtest_protocol(item: Any) -> Generator[None, None, None]:
+    # A worker of xdist learns only one by one which tests are its own.
+    is_worker, items = hasattr(item.config, "workerinput"), item.session.items
+    ahead = [item] if is_worker else items if items and item is items[0] else []
+    if (tests := [*filter(_is_leak_test, ahead)]) and not item.config.getoption("setuponly", False):
+        from . import _measure, _pytest_copy
+
+        if not _measure.is_in_place(item):
+            _pytest_copy.measure_ahead(tests)
+    yield
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -38,9 +55,7 @@ def pytest_runtest_call(item: Any) -> Generator[None, None, None]:
     if not item.get_closest_marker("no_leak"):
         yield
         return
-    from ._marker import check
+    from ._marker import checking
 
-    run = item.runtest
-    item.runtest = functools.partial(check, item, run)
-    yield
-    del item.runtest
+    with checking(item):
+        yield

@@ -5,6 +5,7 @@
 use super::{Estimated, Layers, inner_layers};
 use crate::judge::estimate::{self, floor_range, longer_run, peak, since, span};
 use crate::judge::select::Selection;
+use crate::judge::select::sites::SiteCurves;
 use crate::model::{Doubt, Layer, Plateau, Point, Precision, Trend, Verdict};
 
 const MIB: f64 = 1024.0 * 1024.0;
@@ -22,6 +23,9 @@ const FRAGMENTATION_FACTOR: f64 = 2.0;
 
 /// An outer layer is a finding of its own when it grows this many times faster than the live ones.
 const BEYOND_LIVE_FACTOR: f64 = 2.0;
+
+/// What malloc and the counter add to a block, at most. For a block of a few bytes, that is most of its cost.
+const OVERHEAD_OF_A_BLOCK: f64 = 40.0;
 
 /// A doubtful rate is taken to hold for this share of the run, which leaves out its warm-up.
 const LATE_SHARE: f64 = 2.0 / 3.0;
@@ -118,6 +122,8 @@ struct Within<'a> {
     curves: Vec<&'a [Point]>,
     /// The bytes per iteration by which they grow, or may.
     rate: f64,
+    /// The sites of a heap that leaks, where that is within it.
+    heap_sites: Option<&'a SiteCurves>,
     /// When the last plateau begins.
     level_from: Option<f64>,
     /// The bytes that came and went: plateaus, fluctuation, garbage, and the temporaries of an iteration.
@@ -125,7 +131,7 @@ struct Within<'a> {
 }
 
 impl<'a> Within<'a> {
-    fn of(outer: Layer, live: &[Layer], layers: &Layers<'a>, selection: &Selection) -> Self {
+    fn of(outer: Layer, live: &[Layer], layers: &Layers<'a>, selection: &'a Selection) -> Self {
         // The allocator's reserve marks a real GPU. A simulated one is in host memory.
         let has_gpu = layers.contains_key(&Layer::DeviceReserved);
         let is_within = |live: &&Layer| match outer {
@@ -147,7 +153,9 @@ impl<'a> Within<'a> {
         let garbage = selection.garbage().filter(|(layer, _)| is_within(&layer));
         let garbage_bytes: f64 =
             garbage.filter_map(|(_, points)| points.iter().map(|point| point.bytes).reduce(f64::max)).sum();
+        let heap_leaks = layers.get(&Layer::Heap).is_some_and(|heap| heap.trend.verdict == Verdict::Leak);
         Self {
+            heap_sites: selection.sites.get(&Layer::Heap).filter(|_| heap_leaks && outer == Layer::Resident),
             curves: within().map(|layer| layers[layer].points).collect(),
             rate: growing.filter_map(|trend| trend.interval).map(|(_, high)| high.max(0.0)).sum(),
             level_from: trends().filter_map(|trend| Some(trend.plateau?.begins_at)).reduce(f64::max),
@@ -181,7 +189,10 @@ impl<'a> Within<'a> {
         else {
             return false;
         };
-        if slowest <= BEYOND_LIVE_FACTOR * self.rate {
+        // Blocks are not counted, so each site that leaks is taken to keep one in each iteration.
+        let sites = self.heap_sites.into_iter().flat_map(SiteCurves::values);
+        let overhead = || OVERHEAD_OF_A_BLOCK * sites.filter_map(|site| estimate::leak_rate(site)).count() as f64;
+        if slowest <= BEYOND_LIVE_FACTOR * self.rate || slowest <= BEYOND_LIVE_FACTOR * self.rate + overhead() {
             return false;
         }
         if layer == Layer::StepPeak {

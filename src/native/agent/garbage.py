@@ -34,3 +34,8 @@ class Collector:
             # Or each collection would walk all that was imported.
             self.modules = len(sys.modules)
             gc.freeze()
+
+    def collect_all(self) -> None:
+        gc.unfreeze()
+        self.modules = 0
+        self.collect()

@@ -191,7 +191,15 @@ impl OfProcess<'_> {
     fn growing(&self, search: &HolderSearch) -> Option<Ownership> {
         let mut ownership = self.translated(search)?;
         let others = self.searches.iter().rev().filter(|other| other.at != search.at);
-        others.filter_map(|other| self.translated(other)).for_each(|other| ownership.check_bounds_against(&other));
+        for other in others.filter_map(|other| self.translated(other)) {
+            ownership.check_bounds_against(&other);
+            // A native container's latest storage may have come without a stack.
+            for holder in ownership.holders.iter_mut().filter(|holder| holder.stored_in.is_none()) {
+                if let Some(same) = other.namesake(holder).filter(|same| same.stored_in.is_some()) {
+                    (holder.stored_in, holder.line) = (same.stored_in.clone(), same.line);
+                }
+            }
+        }
         let is_earlier = |other: &&&HolderSearch| Ownership::can_compare(other.at, search.at);
         if let Some(earlier) = self.searches.iter().rfind(is_earlier).and_then(|other| self.translated(other)) {
             ownership.keep_holders_grown_since(&earlier);

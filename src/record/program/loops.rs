@@ -52,6 +52,8 @@ pub struct Loop {
     pub capabilities: i64,
     pub copies: Copies,
     pub peaks: Peaks,
+    /// The heap of each process that has started it: at its first sample, and at its lowest since.
+    launchers: BTreeMap<u32, (i64, i64)>,
     /// By number.
     counted: BTreeMap<usize, Counted>,
     /// For each axis, how often its numbers have gone round.
@@ -216,6 +218,13 @@ impl Loop {
         let helper_slots = || helpers.iter().filter_map(|pid| processes.all[pid].slot.as_ref());
         let mut helper_live = LiveBytes::default();
         helper_slots().for_each(|slot| helper_live += slot.live());
+        // A launcher such as cargo frees what it no longer needs at some point, which must not hide the loop's growth.
+        for pid in processes.lineage(self.pid).filter(|pid| helpers.contains(pid)) {
+            let Some(heap) = processes.all[&pid].slot.as_ref().map(|slot| slot.live().heap) else { continue };
+            let (first, lowest) = self.launchers.entry(pid).or_insert((heap, heap));
+            *lowest = heap.min(*lowest);
+            helper_live.heap += *first - *lowest;
+        }
         helper_slots().chain([slot]).for_each(|slot| self.capabilities |= slot.capabilities());
         self.peaks.read(slot, 0);
         while let Some(record) = slot.pop() {

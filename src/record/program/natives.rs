@@ -151,6 +151,7 @@ impl Natives {
         let is_one_variable = last[0].symbol == calls[0].symbol;
         let outermost_own = calls.iter().rfind(|call| is_own && is_own_call(call) == Some(true));
         candidate.name = match variable.is_local {
+            _ if variable.is_thread_local => format!("<a thread-local variable in {object}>"),
             true => outermost_own
                 .and_then(Call::function)
                 .map_or("<a local variable>".into(), |function| format!("<a local variable of {function}>")),

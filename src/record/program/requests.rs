@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
 
 use super::{Program, Watcher, tree};
@@ -19,7 +19,7 @@ pub struct Request {
     pub flags: Vec<String>,
 }
 
-/// A request that has not been answered. Only the first is being recorded, and the others wait.
+/// A request that has not been answered. There is a second if the program was interrupted while it waited for the first.
 pub(super) struct Open {
     request: Request,
     pid: u32,
@@ -77,6 +77,11 @@ impl Watcher {
     }
 
     pub(super) fn note_request(&mut self, pid: u32, request: Request) {
+        // To make it wait could be for good: the other may be waiting for it.
+        if self.requests.iter().any(|open| open.pid != pid) {
+            let busy = anyhow!("another process of this program is being measured, and only one can be at a time");
+            return self.mailbox.reply(&request.key, Err::<(), _>(busy));
+        }
         self.requests.push_back(Open { request, pid, has_ended: false, error: None });
     }
 

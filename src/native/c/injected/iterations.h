@@ -5,7 +5,7 @@ static tl_gpu_reader read_gpu;
 // The program is being timed, so nothing is counted, and its samples only say when each iteration ended.
 static int only_times;
 static pthread_t timed_thread;
-static int sampling_lock, has_touched_ring;
+static int sampling_lock, has_touched_ring, when_to_send = SEND_IF_DUE;
 
 // As `Axis::OF_PROGRAMS` in Rust. There are two for patterns of operators.
 enum { CLOCK_AXIS = 0, MARKER_AXIS = 3, BACKWARD_AXIS = 4, PATTERN_AXIS = 5 };
@@ -59,7 +59,9 @@ static int64_t end_watched_iteration(int axis) {
   if (!has_touched_ring) touch(&slot->ring), has_touched_ring = 1;
   if (iterations > iterations_done[axis]) {
     double seconds = only_times ? seconds_without_waits() : seconds_on(CLOCK_MONOTONIC);
-    end_iteration(&WATCH, &slot->ring, axis, iterations - 1, seconds, SEND_IF_DUE);
+    // A test is judged at this sample.
+    int is_last = axis == MARKER_AXIS && is_test() && iterations >= LOAD(head->iterations_wanted);
+    end_iteration(&WATCH, &slot->ring, axis, iterations - 1, seconds, is_last ? SEND_NOW : when_to_send);
   }
   unlock(&sampling_lock);
   return iterations;

@@ -16,7 +16,8 @@ void tl_start_over(PyObject *variables) {
   start_checks_over();
 }
 
-void tl_forget_variables(void) { given_variables = NULL; }
+void tl_end_request(void) { given_variables = NULL, when_to_send = SEND_IF_DUE; }
+void tl_send_samples(int when) { when_to_send = when; }
 
 // 0 while the driver judges those so far, and negative once it has enough.
 int64_t tl_repeats_left(void) {

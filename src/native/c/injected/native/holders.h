@@ -53,10 +53,17 @@ struct variables {
   struct range range;
   // Of the first word, or of the call that their function is at. The object is 0 if neither is known.
   struct address address;
-  int are_local;
+  enum { STATIC, LOCAL, THREAD_LOCAL } kind;
 };
 
-static struct variables data_segments[MAX_DATA_SEGMENTS];
+// The executable's is the first.
+static struct segment {
+  struct variables statics;
+  // Its start is relative to the thread's `this_thread`.
+  struct range thread_locals;
+  // What such a library keeps for itself is a cache or a loss, and no variable of the program's.
+  int is_of_torch;
+} data_segments[MAX_DATA_SEGMENTS];
 static int data_segment_count;
 // The block with most parts that the variable leads to.
 static struct {
@@ -85,9 +92,10 @@ static void emit_holder(const struct variables *variables, struct range words, s
     emit("\"layer\":\"%s\",\"main_site\":%u,\"history_bytes\":%" PRId64 ",", LAYER_NAMES[layer], growing[most].site,
          history[layer]);
     uint32_t site = container.parts >= MIN_PARTS_OF_A_CONTAINER ? inspect((void *)container.address).site : 0;
-    uintptr_t offset = variables->address.offset + (variables->are_local ? 0 : words.start - variables->range.start);
+    uintptr_t offset = variables->address.offset + (variables->kind != STATIC ? 0 : words.start - variables->range.start);
     emit("\"variable\":{\"object\":%u,\"offset\":%u,\"span\":%u,", variables->address.object, (uint32_t)offset, (uint32_t)words.length);
-    emit("\"is_local\":%s,\"storage\":%" PRId64 "}},", variables->are_local ? "true" : "false", -site_names[site].file);
+    emit("\"is_thread_local\":%s,", variables->kind == THREAD_LOCAL ? "true" : "false");
+    emit("\"is_local\":%s,\"storage\":%" PRId64 "}},", variables->kind == LOCAL ? "true" : "false", -site_names[site].file);
   }
 }
 
@@ -144,7 +152,7 @@ static void walk_range(struct variables variables) {
 }
 
 static struct variables locals(const void *from, const void *to, struct address call) {
-  return (struct variables){{(uintptr_t)from, (uintptr_t)to - (uintptr_t)from}, call, 1};
+  return (struct variables){{(uintptr_t)from, (uintptr_t)to - (uintptr_t)from}, call, LOCAL};
 }
 
 // The outermost function first, since an inner one mostly only borrows from it.
@@ -162,27 +170,42 @@ static void walk_frames(uintptr_t address) {
   }
 }
 
-// The frames that are not known, and the executable's thread-local variables, which lie beside ours.
-static void walk_rest_of_thread(uintptr_t address) {
+// The frames that are not known.
+static void walk_rest_of_stack(uintptr_t address) {
   uintptr_t frame = (uintptr_t)((const struct thread *)address)->frame;
-  uintptr_t self = address + (pthread_self() - (uintptr_t)&this_thread);
   const struct region *region = region_at(frame);
   if (!region) return;
   uintptr_t from = frame - region->start > MAX_BYTES_BELOW_FRAMES ? frame - MAX_BYTES_BELOW_FRAMES : region->start;
   walk_range(locals((void *)from, (void *)(address - frame < region->end - frame ? address : region->end), (struct address){0}));
-  walk_range(locals((void *)(self < address ? self : address), (void *)(self < address ? address : self), (struct address){0}));
+}
+
+static void walk_segment(const struct segment *segment) {
+  walk_range(segment->statics);
+  for (int at = 0; at < MAX_THREADS && threads[at]; at++) {
+    struct range range = {(uintptr_t)threads[at] + segment->thread_locals.start, segment->thread_locals.length};
+    walk_range((struct variables){range, segment->statics.address, THREAD_LOCAL});
+  }
 }
 
 static void walk_native_variables(void) {
   read_regions();
   for (int site = TL_NO_LINE; site < site_count; site++) guarded(add_latest_block, (uintptr_t)latest_blocks[site]);
-  walk_range(data_segments[0]);
+  walk_segment(data_segments);
   for (int at = 0; at < MAX_THREADS && threads[at]; at++) guarded(walk_frames, (uintptr_t)threads[at]);
-  for (int at = 1; at < data_segment_count; at++) walk_range(data_segments[at]);
-  size_t named = report_length;
+  for (int at = 1; at < data_segment_count; at++)
+    if (!data_segments[at].is_of_torch) walk_segment(&data_segments[at]);
+  if (is_explained()) return;
+
+  // Functions that have returned leave pointers on the stack: to a library's cache, and to the latest few items of
+  // anything. So the libraries take what is theirs first, and what is left must explain the growth.
+  size_t named = report_length, weighed = weight_count;
+  int candidates = candidate_count;
+  for (int at = 1; at < data_segment_count; at++)
+    if (data_segments[at].is_of_torch) candidate_count = MAX_CANDIDATES, walk_segment(&data_segments[at]);
+  if (weight_count > weighed) shrink(&weight_table, (weight_count - weighed) * sizeof *weights);
+  candidate_count = candidates;
   for (int at = 0; at < MAX_THREADS && threads[at] && !is_explained(); at++)
-    guarded(walk_rest_of_thread, (uintptr_t)threads[at]);
-  // Functions that have returned leave pointers to the latest few items there, whatever keeps those.
+    guarded(walk_rest_of_stack, (uintptr_t)threads[at]);
   if (!is_explained()) report_length = named;
 }
 
@@ -208,17 +231,29 @@ static void emit_native_weights(void) {
   emit("\"graph_grows\":%s}", is_node ? "true" : "false");
 }
 
-// What these libraries keep for themselves is a cache or a loss, and no variable of the program's.
+// Only those of a library that was there at the start lie at the same distance from ours in every thread.
+static struct range thread_locals_of(const struct dl_phdr_info *object) {
+  enum { MAX_DISTANCE = 1 << 20 };
+  uintptr_t distance = (uintptr_t)object->dlpi_tls_data - (uintptr_t)&this_thread;
+  for (const ElfW(Phdr) *part = object->dlpi_phdr; part < object->dlpi_phdr + object->dlpi_phnum; part++)
+    if (part->p_type == PT_TLS && distance + MAX_DISTANCE < 2 * MAX_DISTANCE)
+      return (struct range){distance - distance % 8, part->p_memsz + distance % 8};
+  return (struct range){0};
+}
+
 static int add_data_segment(struct dl_phdr_info *object, size_t size UNUSED, void *unused UNUSED) {
-  static const char *const SKIPPED[] = {"libtorch_c", "libc10",  "libmkl_", "libcuda", "libcublas", "libcudnn", "libcufft", "libcusolver",
-                                        "libcusparse", "libnvrtc", "libnccl", "libc.so", "libc-", "ld-"};
+  static const char *const OF_TORCH[] = {"libtorch_c", "libc10", "libmkl_", "libdnnl"};
+  static const char *const SKIPPED[] = {"libcuda", "libcublas", "libcudnn", "libcufft", "libcusolver", "libcusparse",
+                                        "libnvrtc", "libnccl", "libc.so", "libc-", "ld-"};
   struct range data = segments_of(object, PF_W);
   for (size_t at = 0; at < sizeof SKIPPED / sizeof *SKIPPED; at++)
     if (is_named(object, SKIPPED[at])) return 0;
   if ((uintptr_t)&threads - data.start < data.length || (!data.length && data_segment_count)) return 0;
   data.length += data.start % 8, data.start -= data.start % 8;
   struct address first = {log_object(object), (uint32_t)(data.start - object->dlpi_addr)};
-  data_segments[data_segment_count++] = (struct variables){data, first, 0};
+  struct segment *segment = &data_segments[data_segment_count++];
+  *segment = (struct segment){{data, first, STATIC}, thread_locals_of(object), 0};
+  for (size_t at = 0; at < sizeof OF_TORCH / sizeof *OF_TORCH; at++) segment->is_of_torch |= is_named(object, OF_TORCH[at]);
   return data_segment_count == MAX_DATA_SEGMENTS;
 }
 
