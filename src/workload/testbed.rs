@@ -98,7 +98,7 @@ impl Testbed {
         let environment =
             has_python.then(|| self.environment(&cache, &runtime, &case, packages, checkout.as_deref())).transpose()?;
         environment.iter().for_each(|environment| runtime.use_interpreter(environment.python.clone()));
-        let inputs = Inputs {
+        let mut inputs = Inputs {
             revision: self.target.commit.as_ref().or(head.as_ref()).map(|commit| commit.revision.clone()),
             packages: environment.as_ref().map(|environment| environment.packages()).unwrap_or_default(),
             library: runtime
@@ -108,6 +108,10 @@ impl Testbed {
                 .map(|found| digest(&found)),
             files: Default::default(),
         };
+        // What cargo compiles is named nowhere in the command, so any commit may have changed it.
+        if let Some(revision) = inputs.revision.as_ref().filter(|_| compiled::is_cargo(&case)) {
+            inputs.packages.insert("crate".into(), format!("built{}{}", Inputs::LOCAL, revision.short()));
+        }
         let repository =
             checkout.as_ref().map(|checkout| checkout.root.clone()).or(head.map(|head| head.repository.root));
         let roots =

@@ -45,7 +45,7 @@ __attribute__((noinline)) void train(bool marks) {
 void nested_loops() {
   c10::NoGradGuard no_graph;
   for (int sample = 0; sample < 3000; sample++) kept.push_back(at::ones({64}));
-  for (int step = 0; step < STEPS; step++) {
+  for (int step = 0; step < STEPS; step++, usleep(500)) {
     for (int sample = 0; sample < 4; sample++) kept[sample].neg();
     at::Tensor hidden = at::ones({64, 64}).sigmoid().neg();
     for (int layer = 0; layer < 12; layer++) hidden = hidden.mm(weight).tanh();
@@ -118,6 +118,6 @@ int main(int, char **words) {
   if (name == "thread") std::thread(remember_in_thread).join();
   if (name == "shapes") convolve_new_shapes();
   if (name == "disturb") disturb();
-  for (int step = 0; step < STEPS && (name == "graph" || name == "plain"); step++) serve(name == "graph");
-  for (int step = 0; step < STEPS && name == "lost"; step++) *new at::Tensor = at::ones({1000});  // the loss
+  for (int step = 0; step < STEPS && (name == "graph" || name == "plain"); step++, usleep(500)) serve(name == "graph");
+  for (int step = 0; step < STEPS && name == "lost"; step++, usleep(500)) *new at::Tensor = at::ones({1000});  // the loss
 }

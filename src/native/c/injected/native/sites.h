@@ -13,7 +13,9 @@ __attribute__((noinline)) static void check_native_by_the_clock(void) {
 
 __attribute__((noinline)) static uint32_t site_of_stack(uint32_t layer, size_t bytes, uint16_t kind) {
   const uint64_t *frame = __builtin_frame_address(0);
-  int matters = layer != TL_HEAP || bytes >= MIN_BYTES_THAT_MATTER || !this_thread.stack;
+  // Once a loop runs, so is a smaller one, which may be the storage of a container that grows.
+  size_t enough = LOAD(checker.axis) == CLOCK_AXIS ? MIN_BYTES_THAT_MATTER : MAX_BYTES_OF_A_TEMPORARY;
+  int matters = layer != TL_HEAP || bytes >= enough || !this_thread.stack;
   struct native_stack *stack = stack_above(frame, matters, MAX_NATIVE_DEPTH);
   uint32_t site = stack ? LOAD(stack->site) : TL_NO_LINE;
   if (__builtin_expect(!site, 0)) STORE(stack->site, site = site_of(-(int64_t)stack->logged, 0, 0));
