@@ -50,7 +50,8 @@ def test_training(trainer, keeps):
 
 
 @pytest.mark.no_leak
-def test_passes_with_what_pytest_keeps(caplog, capsys, monkeypatch, tmp_path, recent):
+def test_passes_with_what_pytest_keeps(caplog, capsys, monkeypatch, tmp_path, recent, request):
+    request.addfinalizer(list)
     monkeypatch.setenv("SOME_SETTING", "on")
     monkeypatch.syspath_prepend(tmp_path)
     logging.getLogger("user").warning("a message")
@@ -141,6 +142,7 @@ class TestOfUnittest(unittest.IsolatedAsyncioTestCase):
         self.kept = []
 
     async def test_passes(self):
+        self.addCleanup(list)
         with self.subTest():
             self.assertEqual(torch.ones(3).sum(), 3)
 

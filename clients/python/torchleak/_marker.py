@@ -6,6 +6,7 @@ import contextlib
 import functools
 import logging
 import sys
+import unittest
 import warnings
 from typing import Any, Callable, Iterator
 
@@ -56,16 +57,26 @@ def _variables(item: Any) -> dict[str, object]:
 
 
 def _step(item: Any, run: Callable[[], None]) -> Callable[[], None]:
-    """The test, without what pytest itself keeps of each run: output, logs, warnings, patches."""
+    """The test, without what pytest itself keeps of each run: output, patches and cleanups."""
     fixtures = getattr(item, "funcargs", {}).values()
     tidy: list[Callable[[], object]] = []
     tidy += [one.readouterr for one in fixtures if isinstance(one, pytest.CaptureFixture)]
     tidy += [_undoing(one) for one in fixtures if isinstance(one, pytest.MonkeyPatch)]
     tidy += [
-        _stopping(one._mock_cache.cache)
+        _finishing(one._mock_cache.cache, lambda mock: mock.patch and mock.patch.stop())
         for one in fixtures
         if hasattr(type(one), "stopall") and hasattr(one, "_mock_cache")
     ]
+    case = getattr(item, "instance", None)
+    if isinstance(case, unittest.TestCase):
+        call = case._callCleanup  # type: ignore[attr-defined]
+        tidy.append(
+            _finishing(vars(case)["_cleanups"], lambda one: call(one[0], *one[1], **one[2]))
+        )
+    # From pytest 7 on, it has the finalizers of each node.
+    stack = getattr(item.session._setupstate, "stack", None)
+    if isinstance(stack, dict) and item in stack:
+        tidy.append(_finishing(stack[item][0], lambda finalizer: finalizer()))
     if manager := item.config.pluginmanager.get_plugin("capturemanager"):
         tidy.append(manager.read_global_capture)
     handlers: list[Any] = logging.getLogger().handlers
@@ -101,13 +112,12 @@ def _undoing(patches: pytest.MonkeyPatch) -> Callable[[], Any]:
     return undo
 
 
-def _stopping(mocks: list[Any]) -> Callable[[], None]:
-    """Likewise for pytest-mock."""
-    length = len(mocks)
+def _finishing(cleanups: list[Any], finish: Callable[[Any], object]) -> Callable[[], None]:
+    """Does those that are added from now on."""
+    length = len(cleanups)
 
-    def stop() -> None:
-        while len(mocks) > length:
-            if patch := mocks.pop().patch:
-                patch.stop()
+    def finish_later_ones() -> None:
+        while len(cleanups) > length:
+            finish(cleanups.pop())
 
-    return stop
+    return finish_later_ones
