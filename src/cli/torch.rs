@@ -29,7 +29,7 @@ pub enum Torch {
         /// Such as 2.10.0, 2.10.0+cu129, pip:2.16.0, or a path [default: the build that `run` would use]
         #[arg(value_name = "SPEC")]
         specs: Vec<Spec>,
-        /// Fetch and compile what `--engine python` and `watch` need instead, and print the folder that holds bin/python
+        /// Fetch the build with its Python instead, compile what `--engine python` needs, and print the folder that holds bin/python
         #[arg(long)]
         python: bool,
     },

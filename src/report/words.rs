@@ -93,7 +93,9 @@ impl CaseSummary {
             let (what, show): (_, &dyn Fn(f64) -> String) = match budget.metric {
                 Metric::Time => ("time per iteration", &units::seconds),
                 Metric::Peak => ("peak", &units::bytes),
-                _ => ("growth", &|bytes| format!("{} per {}", units::bytes(bytes), self.axis.unit())),
+                _ => ("growth in all layers together", &|bytes| {
+                    format!("{} per {}", units::bytes(bytes), self.axis.unit())
+                }),
             };
             let accepted =
                 budget.accepted.as_ref().map(|reason| format!(" This is accepted: {reason}")).unwrap_or_default();

@@ -54,7 +54,7 @@ fn both_engines_agree_on_the_reported_cases() {
 #[test]
 #[ignore = "needs PyTorch"]
 fn both_engines_agree_on_the_further_cases() {
-    assert_engines_agree(&[concat!(env!("CARGO_MANIFEST_DIR"), "/scenarios/further")], 10, 9);
+    assert_engines_agree(&[concat!(env!("CARGO_MANIFEST_DIR"), "/scenarios/further")], 14, 13);
 }
 
 #[test]

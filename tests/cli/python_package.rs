@@ -48,13 +48,14 @@ fn marked_tests_get_their_verdicts_from_plain_pytest() {
         &from("the loss", "Trainer.history"),
         &from("the float", "leak_tests.SEEN"),
         &from("the outputs", "outputs"),
+        &from("the bytes", "Trainer.history"),
         "`trainer.history[*].grad_fn`",
         "the peak is over max_peak",
         "repeat number 2 raised FileExistsError",
         "expected a size",
         "1 != 2",
     ]);
-    assert_as_named(&sandbox, 17);
+    assert_as_named(&sandbox, 18);
     let sessions = sandbox.read("sessions.log");
     assert_eq!(sessions.matches("start").count(), sessions.matches("finish").count());
     let fixtures = sandbox.read("fixtures.log");

@@ -88,6 +88,11 @@ def test_fails_by_its_stricter_assertion():
 
 
 @pytest.mark.no_leak
+def test_fails_with_a_fixture_that_it_asks_for(request):
+    request.getfixturevalue("trainer").history.append(bytes(1000))  # the bytes
+
+
+@pytest.mark.no_leak
 def test_fails_for_one_float():
     SEEN.append(float(len(SEEN)))  # the float
 

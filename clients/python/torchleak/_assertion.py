@@ -78,7 +78,7 @@ def _arguments_of_script() -> list[str]:
 
         raise RuntimeError(_notebook.how_to_start())
     if "PYTEST_CURRENT_TEST" in os.environ and "_pytest" in sys.modules:
-        raise RuntimeError("torchleak's plugin is not loaded; give pytest `-p torchleak._pytest`")
+        raise RuntimeError("torchleak's plugin is not loaded; give pytest `-p torchleak`")
     if sys.argv[0] in ("", "-") or hasattr(sys, "ps1"):
         raise RuntimeError(
             "what was typed or piped into Python cannot be run again, so it cannot be measured. "

@@ -76,7 +76,9 @@ def _step(item: Any, run: Callable[[], None]) -> Callable[[], None]:
     # From pytest 7 on, it has the finalizers of each node.
     stack = getattr(item.session._setupstate, "stack", None)
     if isinstance(stack, dict) and item in stack:
-        tidy.append(_finishing(stack[item][0], lambda finalizer: finalizer()))
+        # Those of the first run stay, since they may belong to fixtures that it has asked for.
+        later = functools.lru_cache(lambda: _finishing(stack[item][0], lambda one: one()))
+        tidy.append(lambda: later()())
     if manager := item.config.pluginmanager.get_plugin("capturemanager"):
         tidy.append(manager.read_global_capture)
     handlers: list[Any] = logging.getLogger().handlers

@@ -308,7 +308,9 @@ impl Watcher {
             notes.push("This loop ran before the one that was taken for the program's work, and for longer. If it only loads data, that is no leak; a marker in the other loop says so.".into());
         }
         notes.extend(Resident::caveat());
-        notes.extend(self.is_soaked.then(|| "It was ended once it had run for as long as was asked.".into()));
+        // With `--pid`, only the watching ends.
+        let was_ended = self.is_soaked && state != ProgramState::Running;
+        notes.extend(was_ended.then(|| "It was ended once it had run for as long as was asked.".into()));
         let axis = segment.axis();
         let teardown_from = Some(segment.iterations.end).filter(|end| axis.is_time() && *end < u64::MAX);
         let watched = Watched {
