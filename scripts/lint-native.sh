@@ -12,5 +12,5 @@ for source in probe.cpp injected/probe.cpp; do
 done
 "${CXX:-c++}" "$@" -x c injected/counter.c
 for source in ../../../tests/gpu/*.c ../../../tests/programs/*.c ../../../tests/corpus/cpp/*.c; do
-    "${CXX:-c++}" "$@" -DRUNTIME_VERSION=13000 -x c "$source"
+    "${CXX:-c++}" "$@" -DRUNTIME_VERSION=13000 -fno-builtin -x c "$source"
 done

@@ -15,11 +15,11 @@ struct thread {
   const struct native_stack *stack;
 };
 PER_THREAD struct thread this_thread;
-static struct thread *threads[MAX_THREADS];
+static struct thread *known_threads[MAX_THREADS];
 
 // An ended thread leaves its entry, and the next one mostly gets its memory.
 static void register_thread(void) {
-  for (struct thread **entry = threads, *other = NULL; entry < threads + MAX_THREADS; entry++, other = NULL)
+  for (struct thread **entry = known_threads, *other = NULL; entry < known_threads + MAX_THREADS; entry++, other = NULL)
     if (__atomic_compare_exchange_n(entry, &other, &this_thread, 0, __ATOMIC_RELAXED, __ATOMIC_RELAXED) ||
         other == &this_thread)
       return;
@@ -181,8 +181,8 @@ static void walk_rest_of_stack(uintptr_t address) {
 
 static void walk_segment(const struct segment *segment) {
   walk_range(segment->statics);
-  for (int at = 0; at < MAX_THREADS && threads[at]; at++) {
-    struct range range = {(uintptr_t)threads[at] + segment->thread_locals.start, segment->thread_locals.length};
+  for (int at = 0; at < MAX_THREADS && known_threads[at]; at++) {
+    struct range range = {(uintptr_t)known_threads[at] + segment->thread_locals.start, segment->thread_locals.length};
     walk_range((struct variables){range, segment->statics.address, THREAD_LOCAL});
   }
 }
@@ -191,7 +191,7 @@ static void walk_native_variables(void) {
   read_regions();
   for (int site = TL_NO_LINE; site < site_count; site++) guarded(add_latest_block, (uintptr_t)latest_blocks[site]);
   walk_segment(data_segments);
-  for (int at = 0; at < MAX_THREADS && threads[at]; at++) guarded(walk_frames, (uintptr_t)threads[at]);
+  for (int at = 0; at < MAX_THREADS && known_threads[at]; at++) guarded(walk_frames, (uintptr_t)known_threads[at]);
   for (int at = 1; at < data_segment_count; at++)
     if (!data_segments[at].is_of_torch) walk_segment(&data_segments[at]);
   if (is_explained()) return;
@@ -204,8 +204,8 @@ static void walk_native_variables(void) {
     if (data_segments[at].is_of_torch) candidate_count = MAX_CANDIDATES, walk_segment(&data_segments[at]);
   if (weight_count > weighed) shrink(&weight_table, (weight_count - weighed) * sizeof *weights);
   candidate_count = candidates;
-  for (int at = 0; at < MAX_THREADS && threads[at] && !is_explained(); at++)
-    guarded(walk_rest_of_stack, (uintptr_t)threads[at]);
+  for (int at = 0; at < MAX_THREADS && known_threads[at] && !is_explained(); at++)
+    guarded(walk_rest_of_stack, (uintptr_t)known_threads[at]);
   if (!is_explained()) report_length = named;
 }
 
@@ -248,7 +248,7 @@ static int add_data_segment(struct dl_phdr_info *object, size_t size UNUSED, voi
   struct range data = segments_of(object, PF_W);
   for (size_t at = 0; at < sizeof SKIPPED / sizeof *SKIPPED; at++)
     if (is_named(object, SKIPPED[at])) return 0;
-  if ((uintptr_t)&threads - data.start < data.length || (!data.length && data_segment_count)) return 0;
+  if ((uintptr_t)&known_threads - data.start < data.length || (!data.length && data_segment_count)) return 0;
   data.length += data.start % 8, data.start -= data.start % 8;
   struct address first = {log_object(object), (uint32_t)(data.start - object->dlpi_addr)};
   struct segment *segment = &data_segments[data_segment_count++];
