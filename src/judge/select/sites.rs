@@ -35,10 +35,17 @@ pub fn moves_one_way(site: &[Point]) -> bool {
     site.is_sorted_by(|a, b| a.bytes <= b.bytes) || site.is_sorted_by(|a, b| a.bytes >= b.bytes)
 }
 
-/// With inputs of random size, a layer's total jumps by megabytes. The sites whose bytes only ever
-/// move one way do not. This is their sum, if it leaks and the other sites do not make up for it.
+/// Whether most of what it has lost went in one step.
+fn is_released_at_once(site: &[Point]) -> bool {
+    let lost = site[0].bytes - site[site.len() - 1].bytes;
+    lost > 0.0 && site.windows(2).any(|pair| pair[0].bytes - pair[1].bytes > lost / 2.0)
+}
+
+/// With inputs of random size, a layer's total jumps by megabytes, as it does when a data set is freed. The sites whose
+/// bytes only ever creep one way do not. This is their sum, if it leaks and the other sites do not make up for it.
 pub fn steady_leak(sites: &SiteCurves, whole: &[Point]) -> Option<Vec<Point>> {
-    let (steady, fluctuating): (Vec<_>, Vec<_>) = sites.values().partition(|site| moves_one_way(site));
+    let is_steady = |site: &&Vec<Point>| moves_one_way(site) && !is_released_at_once(site);
+    let (steady, fluctuating): (Vec<_>, Vec<_>) = sites.values().partition(is_steady);
     let (steady, others) = (sum(steady)?, sum(fluctuating)?);
     if leak_rate(&steady).is_none() || leak_rate(&others).or_else(|| leak_rate(&inverted(&others))).is_some() {
         return None;
@@ -79,6 +86,16 @@ mod tests {
             let fluctuation = curve(|_| f64::from(random.next_u32() >> 12));
             assert!(stands_in(vec![curve(|at| 4.0 * at), fluctuation.clone()]), "seed {seed}");
             assert!(!stands_in(vec![curve(|at| at.min(3.0) * 4000.0), fluctuation]), "seed {seed}");
+        }
+    }
+
+    #[test]
+    fn a_data_set_that_is_freed_hides_no_leak() {
+        for freed_at in [30.0, 60.0, 100.0, 115.0, 119.0] {
+            let sites = [curve(|at| 1000.0 * at), curve(|at| if at < freed_at { 3e7 } else { 0.0 })];
+            let whole = sum(&sites).unwrap();
+            let judged = steady_leak(&(1..).zip(sites).collect(), &whole).unwrap_or(whole);
+            assert_eq!(leak_rate(&judged).map(f64::round), Some(1000.0), "at {freed_at}");
         }
     }
 
