@@ -20,6 +20,10 @@ impl LiveBytes {
         self.tensor + self.heap + self.device_tensor
     }
 
+    pub(crate) fn at_least_zero(self) -> LiveBytes {
+        LiveBytes { tensor: self.tensor.max(0), heap: self.heap.max(0), device_tensor: self.device_tensor.max(0) }
+    }
+
     pub fn of(self, layer: Layer) -> Option<i64> {
         match layer {
             Layer::Tensor => Some(self.tensor),

@@ -25,6 +25,8 @@ const MAX_SITES_AT_PEAK: usize = 100;
 pub struct Shared {
     written: AtomicI64,
     read: AtomicI64,
+    /// The number of the record at the start of `records`.
+    first: AtomicI64,
     /// Where the worker is now, for saying where it crashed or hung.
     pub line: AtomicI64,
     /// What a timing worker has reserved on its GPU, which /proc does not show.
@@ -42,6 +44,12 @@ struct SharedPeak {
     site_count: AtomicI64,
     iterations: [AtomicI64; AXES],
     by_site: [[AtomicI64; 3]; 1 << Site::BITS],
+}
+
+impl Shared {
+    fn record(&self, number: i64) -> &[AtomicI64; RECORD_WORDS] {
+        &self.records[(number - self.first.load(Ordering::Relaxed)) as usize % CAPACITY]
+    }
 }
 
 pub struct RawPeak {
@@ -92,7 +100,7 @@ impl Ring {
         while written - shared.read.load(Ordering::Acquire) >= CAPACITY as i64 {
             std::thread::sleep(Duration::from_micros(200));
         }
-        for (word, value) in shared.records[written as usize % CAPACITY].iter().zip(record) {
+        for (word, value) in shared.record(written).iter().zip(record) {
             word.store(value, Ordering::Relaxed);
         }
         shared.written.store(written + 1, Ordering::Release);
@@ -118,13 +126,16 @@ impl Ring {
     }
 
     pub fn pop(&self) -> Option<Record> {
+        self.pop_if(|_| true)
+    }
+
+    pub fn pop_if(&self, is_wanted: impl FnOnce(&Record) -> bool) -> Option<Record> {
         if self.is_empty() {
             return None;
         }
         let shared = self.shared();
         let read = shared.read.load(Ordering::Relaxed);
-        let words = &shared.records[read as usize % CAPACITY];
-        let record = words.each_ref().map(|word| word.load(Ordering::Relaxed));
+        let record = Some(shared.record(read).each_ref().map(|word| word.load(Ordering::Relaxed))).filter(is_wanted)?;
         shared.read.store(read + 1, Ordering::Release);
         Some(record)
     }
@@ -137,7 +148,7 @@ mod tests {
 
     #[test]
     fn c_has_the_same_layout() {
-        let fields = same_fields!("struct ring", Shared: written, read, line, device_bytes, records, peaks);
+        let fields = same_fields!("struct ring", Shared: written, read, first, line, device_bytes, records, peaks);
         let peak = same_fields!("struct peak", SharedPeak: bytes, next_copy, site_count, iterations, by_site);
         assert_c_agrees(
             "counter.c",

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 
 use memmap2::{MmapOptions, MmapRaw, UncheckedAdvice};
 
+use super::messages::RingEntry;
 use super::ring::{AXES, RawPeak, Record, Ring};
 use crate::model::{CutShort, LiveBytes, SearchBounds, Site};
 
@@ -27,6 +28,8 @@ pub const MISSES_OBJECTS: i64 = 16;
 pub const IS_NATIVE: i64 = 32;
 pub const HAS_OWN_ALLOCATOR: i64 = 64;
 pub const CANNOT_UNWIND: i64 = 128;
+/// In place of the iteration, in a record of a helper's log.
+const HELPER_STAMP: i64 = -1;
 /// What a driver that serves requests is doing.
 const IDLE: i64 = 1;
 const RECORDING: i64 = 2;
@@ -52,6 +55,9 @@ struct Head {
     /// Each has the bits of a double.
     bounds: [AtomicU64; 5],
     owners: [AtomicI64; SLOTS],
+    rows: [AtomicI64; 2],
+    /// Each has the bits of a double.
+    gone_by: [AtomicU64; SLOTS],
 }
 
 type Layers = [AtomicI64; 3];
@@ -67,6 +73,7 @@ struct Lane {
 #[repr(C)]
 struct SlotFields {
     claim: AtomicI64,
+    parent: AtomicI64,
     capabilities: AtomicI64,
     wants_check: AtomicI64,
     site_count: AtomicI64,
@@ -152,6 +159,11 @@ impl SharedCounters {
         Ok(Slot { index, map, ring: Ring::within(&self.file, offset + RING_OFFSET as u64)? })
     }
 
+    /// The time at which a later process found that the slot's owner had ended.
+    pub fn gone_by(&self, slot: &Slot) -> Option<f64> {
+        Some(f64::from_bits(self.head().gone_by[slot.index].load(Ordering::Relaxed))).filter(|seconds| *seconds > 0.0)
+    }
+
     /// For a process that has gone.
     pub fn release(&self, slot: Slot) {
         // SAFETY: this zeroes the slot, and nothing borrows from a slot that we own.
@@ -175,6 +187,10 @@ impl Place {
     }
 }
 
+fn is_of_helper(record: &Record) -> bool {
+    record[0] >= 0 && record[1] == HELPER_STAMP
+}
+
 pub struct Slot {
     pub index: usize,
     map: MmapRaw,
@@ -190,6 +206,11 @@ impl Slot {
     /// Rises with each slot that is claimed; 0 until this one is complete.
     pub fn claim(&self) -> i64 {
         self.fields().claim.load(Ordering::Relaxed)
+    }
+
+    /// At the time of the claim.
+    pub fn parent(&self) -> Option<u32> {
+        Some(self.fields().parent.load(Ordering::Relaxed) as u32).filter(|pid| *pid != 0)
     }
 
     pub fn capabilities(&self) -> i64 {
@@ -216,8 +237,14 @@ impl Slot {
         self.ring.peak(is_on_device, above_bytes)
     }
 
-    pub fn pop(&self) -> Option<Record> {
-        self.ring.pop()
+    /// What its loop has sent since the last call.
+    pub fn loop_entries(&self) -> impl Iterator<Item = RingEntry> {
+        std::iter::from_fn(|| self.ring.pop()).filter(|record| !is_of_helper(record)).map(RingEntry::from)
+    }
+
+    /// What it has logged since the last call, before any loop of its own began.
+    pub fn helper_entries(&self) -> impl Iterator<Item = RingEntry> {
+        std::iter::from_fn(|| self.ring.pop_if(is_of_helper)).map(RingEntry::from)
     }
 
     /// Since the process began. A child that frees what it inherited does not go below 0.
@@ -235,15 +262,15 @@ impl Slot {
         Place { file, line: rest as u32 }
     }
 
-    pub fn sites(&self) -> impl Iterator<Item = (Place, LiveBytes)> {
+    pub fn sites(&self) -> impl Iterator<Item = (Site, LiveBytes)> {
         let count = (self.fields().site_count.load(Ordering::Acquire) as usize).min(SITES);
-        (1..count).map(|site| (self.place_of(site as Site), self.sum(|lane| &lane.by_site[site])))
+        (1..count).map(|site| (site as Site, self.sum(|lane| &lane.by_site[site])))
     }
 
     fn sum(&self, part: impl Fn(&Lane) -> &Layers) -> LiveBytes {
         let of_layer = |at: usize| self.fields().counts.iter().map(|lane| part(lane)[at].load(Ordering::Relaxed)).sum();
-        let [tensor, heap, device_tensor] = [0, 1, 2].map(|at| i64::max(of_layer(at), 0));
-        LiveBytes { tensor, heap, device_tensor }
+        let [tensor, heap, device_tensor] = [0, 1, 2].map(of_layer);
+        LiveBytes { tensor, heap, device_tensor }.at_least_zero()
     }
 }
 
@@ -255,17 +282,18 @@ mod tests {
 
     #[test]
     fn c_has_the_same_layout() {
-        let head = same_fields!("struct head", Head: claims, spare_bytes, searcher, searched, is_forking, searched_pace, iterations_wanted, requests, bounds, owners);
+        let head = same_fields!("struct head", Head: claims, spare_bytes, searcher, searched, is_forking, searched_pace, iterations_wanted, requests, bounds, owners, rows, gone_by);
         let lane = same_fields!("struct lane", Lane: has_allocated, live, by_site);
         // The ring follows these in C.
         let [_, slot @ ..] = same_fields!(
-            "struct slot", SlotFields: claim, capabilities, wants_check, site_count, search_microseconds, iterations, names, counts
+            "struct slot", SlotFields: claim, parent, capabilities, wants_check, site_count, search_microseconds, iterations, names, counts
         );
         let number_of = |axis| Axis::OF_PROGRAMS.iter().position(|own| *own == axis).unwrap();
         let numbers = [
             ("offsetof(struct slot, ring)", RING_OFFSET),
             ("offsetof(struct site_name, line)", 8),
             ("IDLE", IDLE as usize),
+            ("HELPER_STAMP", HELPER_STAMP as usize),
             ("SLOTS", SLOTS),
             ("HEAD_BYTES", HEAD_BYTES),
             ("SLOT_BYTES", SLOT_BYTES),

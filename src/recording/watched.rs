@@ -28,7 +28,7 @@ pub struct Watched {
     /// What was in use before that test began, which its budget for the peak leaves out.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub bytes_before: i64,
-    /// The tick from which samples were dropped, since the program was exiting.
+    /// The tick or iteration from which samples were dropped, since the program or its helpers were exiting.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub teardown_from: Option<u64>,
     /// The iteration at which a new optimizer or model last took over, as in the next trial.

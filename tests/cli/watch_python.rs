@@ -9,6 +9,7 @@ use crate::sandbox::{Output, Sandbox, line_of};
 use crate::watch::watch;
 
 const TRAINING: &str = include_str!("../programs/training.py");
+const HELPERS: &str = include_str!("../programs/helpers.py");
 const FRAMEWORKS: &str = include_str!("../programs/frameworks.py");
 
 pub fn python_of(version: &str) -> String {
@@ -194,6 +195,36 @@ fn a_leak_in_a_loaders_workers_is_found_with_its_line() {
         "# worker",
         "Samples.cache",
     );
+}
+
+/// `comment` marks the line that leaks, if one does.
+fn assert_helpers_get(kind: &str, comment: Option<&str>) {
+    let sandbox = Sandbox::new();
+    sandbox.write("helpers.py", HELPERS);
+    for start_method in ["fork", "spawn"] {
+        let output = watch(&sandbox, &[&PYTHON, "helpers.py", kind, start_method]);
+        let case = output.exits(comment.map_or(0, |_| 1)).case();
+        assert_eq!(case["iterations"], 200);
+        if let Some(comment) = comment {
+            assert_eq!(case["allocated_at"][0]["line"], line_of(HELPERS, comment), "{case:#}");
+            assert!((case["bytes_per_iteration"].as_f64().unwrap() - 100_000.0).abs() < 2000.0, "{case:#}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn workers_that_ended_before_watch_has_looked_leak_only_if_they_lasted() {
+    assert_helpers_get("pool", Some("# worker"));
+    assert_helpers_get("epochs", None);
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_producer_that_exits_just_before_its_consumer_hides_the_leak_of_neither() {
+    assert_helpers_get("producer", Some("# worker"));
+    assert_helpers_get("consumer", Some("# consumer"));
+    assert_helpers_get("neither", None);
 }
 
 #[test]

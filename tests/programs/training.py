@@ -32,6 +32,8 @@ class Samples(torch.utils.data.Dataset):
     def __getitem__(self, index):
         if FAULT == "workers-leak":
             self.cache.append(torch.ones(10_000))  # worker
+            # A worker searches for the holder only once it has lived for some tenths of a second.
+            time.sleep(0.004)
         return torch.randn(32)
 
 

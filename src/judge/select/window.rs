@@ -16,6 +16,9 @@ const MIN_BUSY_SAMPLES: usize = 8;
 const TEARDOWN_SAMPLES: usize = 3;
 const TEARDOWN_SHARE: usize = 30;
 
+/// Growth within the last of so many parts of a run is too new to judge.
+const LAST_PART: usize = 8;
+
 /// A curve that rises again by more than this share of its fall is still at work.
 const MAX_REBOUND: f64 = 0.1;
 
@@ -99,4 +102,30 @@ pub fn teardown_from(samples: &[f64]) -> Option<usize> {
     let range = samples[top] - lowest;
     let length = top + samples[top..].partition_point(|sample| *sample >= samples[top]);
     (samples[samples.len() - 1] < lowest - range.abs() / 2.0).then_some(length)
+}
+
+/// Where the bytes of a loop's helpers fall far below their level, too late for any growth after that to be judged.
+/// A producer ends as many iterations before its consumer as their queue holds.
+pub fn exit_of_helpers(samples: &[f64]) -> Option<usize> {
+    let late = Some(samples.len() - samples.len() / LAST_PART).filter(|late| *late >= MIN_BUSY_SAMPLES)?;
+    let lowest = samples[samples.len() / 2..late].iter().copied().fold(f64::MAX, f64::min);
+    let top = (late - 1..samples.len()).max_by(|a, b| samples[*a].total_cmp(&samples[*b]))?;
+    (samples[samples.len() - 1] < lowest - (samples[top] - lowest).abs() / 2.0).then_some(top + 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn helpers_are_cut_off_only_where_they_end_late_and_none_replaces_them() {
+        let exit = |bytes: fn(u32) -> u32| exit_of_helpers(&Vec::from_iter((0..200).map(bytes).map(f64::from)));
+        assert_eq!(exit(|at| if at < 192 { 500 + 100 * at } else { at % 2 }), Some(192));
+        assert_eq!(exit(|at| if at < 180 { 9000 } else { 0 }), Some(180));
+        assert_eq!(exit(|at| if at < 150 { 100 * at } else { 0 }), None);
+        assert_eq!(exit(|at| 100 * (at % 49)), None);
+        assert_eq!(exit(|at| 100 * at), None);
+        assert_eq!(exit(|_| 0), None);
+        assert_eq!(exit_of_helpers(&[]), None);
+    }
 }

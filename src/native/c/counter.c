@@ -75,6 +75,9 @@ static uint8_t awaits_release[TL_SITES];
 static void *latest_blocks[TL_SITES];
 static inline uint32_t native_site(uint32_t layer, size_t bytes);
 static void note_free(uint32_t site, int64_t change), look_for_libtorch(const void *caller);
+// See injected/helper_log.h.
+static int64_t rows_logged, *rows_of_loops = &rows_logged;
+static void log_for_loops(void);
 #else
 static struct lane lanes[2];
 static inline uint32_t site_now(void) { return LOAD(current_site); }
@@ -105,6 +108,9 @@ __attribute__((always_inline)) static inline void add(uint32_t layer, uint32_t s
 
 __attribute__((always_inline)) static inline void count(uint32_t layer, uint32_t site, int64_t bytes) {
   if (site == TL_UNCOUNTED) return;
+#ifdef TL_INJECTED
+  if (__builtin_expect(LOAD(*rows_of_loops) != LOAD(rows_logged), 0)) log_for_loops();
+#endif
   add(layer, site, bytes);
   struct lane *lane = is_owner ? &own : &shared;
   int64_t total = LOAD(own.total) + LOAD(shared.total);

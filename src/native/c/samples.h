@@ -10,7 +10,8 @@ enum { SENT_NOTHING, SENT_ROW, SENT_FULL_ROW };
 
 // `ring.rs` has the same layout.
 struct ring {
-  int64_t written, read, line, device_bytes;
+  // Record number `first` is at the start of `records`. It may change only while the ring is empty.
+  int64_t written, read, first, line, device_bytes;
   int64_t records[RING_RECORDS][RECORD_WORDS];
   struct peak peaks[2];
 };
@@ -46,12 +47,16 @@ static inline int is_due(int64_t iteration, int64_t per_doubling) {
   return ((iteration + 1) & (stride - 1)) == 0;
 }
 
+static inline int has_sites(int64_t iteration, int when) {
+  return when == SEND_NOW || is_due(iteration, SITES_PER_DOUBLING);
+}
+
 static int push(const struct sampling *sampling, struct ring *ring, const int64_t record[RECORD_WORDS]) {
   while (ring->written - __atomic_load_n(&ring->read, __ATOMIC_ACQUIRE) >= RING_RECORDS) {
     if (!sampling->waits_for_driver) return 0;
     usleep(200);
   }
-  __builtin_memcpy(ring->records[ring->written % RING_RECORDS], record, sizeof ring->records[0]);
+  __builtin_memcpy(ring->records[(ring->written - ring->first) % RING_RECORDS], record, sizeof ring->records[0]);
   __atomic_store_n(&ring->written, ring->written + 1, __ATOMIC_RELEASE);
   return 1;
 }
@@ -131,8 +136,7 @@ __attribute__((always_inline)) static inline int take_sample(const struct sampli
     return SENT_NOTHING;
 
   int sent = send_row(sampling, ring, stream, when == SEND_NOW || is_due(iteration, sampling->resident_per_doubling));
-  if (sent && (when == SEND_NOW || is_due(iteration, SITES_PER_DOUBLING)))
-    send_sites(sampling, ring, stream, stamp, sites_end);
+  if (sent && has_sites(iteration, when)) send_sites(sampling, ring, stream, stamp, sites_end);
   return sent;
 }
 

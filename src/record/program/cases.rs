@@ -40,6 +40,7 @@ struct Segment<'a> {
     /// Another loop of its process came after it.
     is_earlier: bool,
     iterations: std::ops::Range<u64>,
+    teardown_from: Option<u64>,
     counts_heap: bool,
     /// Of all its processes.
     capabilities: i64,
@@ -162,6 +163,7 @@ impl Watcher {
                 is_native: main_loop.is_native,
                 is_earlier,
                 iterations: 0..counted.iterations,
+                teardown_from: counted.teardown_from(),
                 counts_heap: main_loop.counts_heap,
                 capabilities: main_loop.capabilities,
                 copied_pages: main_loop.copies.notable(),
@@ -192,6 +194,7 @@ impl Watcher {
                 counts_heap: self.processes.counts_heap(),
                 capabilities: self.processes.capabilities,
                 copied_pages: self.clock.copies.notable(),
+                teardown_from: Some(iterations.end).filter(|end| *end < u64::MAX),
                 iterations,
             });
         }
@@ -311,8 +314,6 @@ impl Watcher {
         // With `--pid`, only the watching ends.
         let was_ended = self.is_soaked && state != ProgramState::Running;
         notes.extend(was_ended.then(|| "It was ended once it had run for as long as was asked.".into()));
-        let axis = segment.axis();
-        let teardown_from = Some(segment.iterations.end).filter(|end| axis.is_time() && *end < u64::MAX);
         let watched = Watched {
             command: None,
             loop_start: segment.loop_start.map(|place| self.sources.name(place).in_words()),
@@ -320,8 +321,8 @@ impl Watcher {
             has_own_allocator: segment.is_native && segment.capabilities & HAS_OWN_ALLOCATOR != 0,
             is_test: self.repeats.is_some(),
             bytes_before: self.repeats.as_ref().map_or(0, |_| self.bytes_before),
-            axis,
-            teardown_from,
+            axis: segment.axis(),
+            teardown_from: segment.teardown_from,
             last_trial_at: segment.trace.last_trial_at,
             copied_pages: segment.copied_pages.clone(),
             state,
@@ -363,7 +364,8 @@ impl Watcher {
         self.stop.clone().or(failure.map(|how| Cause::ProgramFailed.because(format!("the program {how}"))))
     }
 
-    fn memory(&self, Segment { trace, iterations, main_loop, counts_heap, .. }: &Segment) -> Memory {
+    fn memory(&self, Segment { trace, iterations, teardown_from, main_loop, counts_heap, .. }: &Segment) -> Memory {
+        let iterations = iterations.start..teardown_from.unwrap_or(iterations.end);
         let mut samples = trace.samples.clone();
         samples.retain(|sample| iterations.contains(&sample.iteration));
         if let Some(origin) = samples.first().map(|first| first.seconds).filter(|_| main_loop.is_some()) {

@@ -82,7 +82,7 @@ impl Clock {
         if reads_sites && is_due(self.readings, SITES_PER_DOUBLING) {
             let marker = self.trace.site(Origin::default());
             self.trace.site_changes.push((self.tick, marker, LiveBytes::default()));
-            self.trace.read_sites(self.tick, processes.slots().map(|(_, slot)| slot));
+            self.trace.add_helper_sites(self.tick, processes.slots().map(|(_, slot)| (slot, slot.sites())));
         }
         self.readings += 1;
     }

@@ -9,6 +9,7 @@ use super::peaks::Peaks;
 use super::processes::Processes;
 use super::trace::{Origin, Trace};
 use super::tree;
+use crate::judge::select::window::exit_of_helpers;
 use crate::model::{Axis, LiveBytes};
 use crate::native::gpu::nvml::ProcessMeter;
 use crate::native::messages::RingEntry;
@@ -33,6 +34,8 @@ pub struct Counted {
     pub number: usize,
     pub trace: Trace,
     pub iterations: u64,
+    /// The helpers' part of each sample.
+    helper_bytes: Vec<f64>,
     /// Of a pattern of operators.
     pub start: Option<Place>,
     has_ended: bool,
@@ -59,6 +62,7 @@ pub struct Loop {
     /// For each axis, how often its numbers have gone round.
     rounds: [usize; AXES],
     last_axis: usize,
+    sampled_at: f64,
     /// The last time at which it was alive, and the ticks until then in which the program allocated.
     seen_at: f64,
     busy_ticks: u64,
@@ -100,9 +104,8 @@ impl Loops {
         }
     }
 
-    pub fn drain(&mut self, processes: &Processes, busy_ticks: u64) {
-        let slots = || processes.slots().chain(processes.replaced.iter().map(|(pid, slot)| (*pid, slot)));
-        for (pid, slot) in slots().filter(|(_, slot)| slot.has_iterations()) {
+    fn find_new(&mut self, processes: &Processes) {
+        for (pid, slot) in processes.all_slots().filter(|(_, slot)| slot.has_iterations()) {
             if self.0.iter().all(|looping| looping.claim != slot.claim()) {
                 let [counts_heap, is_native] = [COUNTS_HEAP, IS_NATIVE].map(|bit| slot.capabilities() & bit != 0);
                 self.0.push(Loop {
@@ -115,14 +118,25 @@ impl Loops {
                 });
             }
         }
-        let own_slot = |looping: &Loop| slots().map(|(_, slot)| slot).find(|slot| slot.claim() == looping.claim);
-        self.0.iter_mut().for_each(|looping| looping.is_alive = own_slot(looping).is_some());
+    }
+
+    pub fn drain(&mut self, processes: &mut Processes, root: u32, busy_ticks: u64) {
+        self.find_new(processes);
+        let now = monotonic_seconds();
+        let batches = Vec::from_iter(self.0.iter_mut().map(|looping| {
+            let slot = looping.slot(processes);
+            looping.is_alive = slot.is_some();
+            Vec::from_iter(slot.into_iter().flat_map(Slot::loop_entries))
+        }));
+        let has_sites = batches.iter().flatten().any(|entry| matches!(entry, RingEntry::Site { .. }));
+        processes.read_helper_logs(root, |pid| has_sites && self.living(pid).is_none());
         let groups = self.helpers(processes);
-        for (looping, helpers) in self.0.iter_mut().zip(groups) {
-            let Some(slot) = own_slot(looping) else { continue };
+        for ((looping, helpers), entries) in self.0.iter_mut().zip(groups).zip(batches) {
+            let Some(slot) = looping.slot(processes) else { continue };
             (looping.seen_at, looping.busy_ticks) = (monotonic_seconds(), busy_ticks);
-            looping.drain(slot, &helpers, processes);
+            looping.add(entries, slot, &helpers, processes);
         }
+        processes.all.values_mut().for_each(|process| process.log.forget_before(now));
         while self.0.iter().filter(|looping| !looping.is_alive).count() > MAX_ENDED {
             let ended = (0..self.0.len()).filter(|at| !self.0[*at].is_alive);
             let shortest = ended.min_by_key(|at| self.0[*at].chosen().map(|chosen| chosen.iterations));
@@ -130,9 +144,13 @@ impl Loops {
         }
     }
 
+    fn living(&self, pid: u32) -> Option<usize> {
+        self.0.iter().position(|looping| looping.is_alive && looping.pid == pid)
+    }
+
     /// A helper belongs to the nearest loop among its ancestors, or else to the oldest.
     fn helpers(&self, processes: &Processes) -> Vec<Vec<u32>> {
-        let living = |pid: u32| self.0.iter().position(|looping| looping.is_alive && looping.pid == pid);
+        let living = |pid: u32| self.living(pid);
         let oldest = self.0.iter().position(|looping| looping.is_alive);
         let mut groups = vec![Vec::new(); self.0.len()];
         for &pid in processes.all.keys().filter(|pid| living(**pid).is_none()) {
@@ -162,6 +180,12 @@ impl Loops {
 impl Counted {
     pub fn axis(&self) -> Axis {
         Axis::of_loop(self.number)
+    }
+
+    /// The iteration from which its helpers were exiting, unless the loop went on to take more than they freed.
+    pub fn teardown_from(&self) -> Option<u64> {
+        let (before, after) = self.trace.samples.split_at(exit_of_helpers(&self.helper_bytes)?);
+        (after.last()?.live.total() < before.last()?.live.total()).then(|| after[0].iteration)
     }
 
     fn seconds(&self) -> (f64, f64) {
@@ -214,23 +238,36 @@ impl Loop {
         lengths.iter().skip(MAX_ENDED).for_each(|(_, number)| _ = self.counted.remove(number));
     }
 
-    fn drain(&mut self, slot: &Slot, helpers: &[u32], processes: &Processes) {
-        let helper_slots = || helpers.iter().filter_map(|pid| processes.all[pid].slot.as_ref());
-        let mut helper_live = LiveBytes::default();
-        helper_slots().for_each(|slot| helper_live += slot.live());
+    fn slot<'a>(&self, processes: &'a Processes) -> Option<&'a Slot> {
+        processes.all_slots().map(|(_, slot)| slot).find(|slot| slot.claim() == self.claim)
+    }
+
+    /// What the helpers held at the latest sample.
+    fn helper_bytes(&mut self, helpers: &[u32], processes: &Processes) -> LiveBytes {
+        let live_of = |pid: &u32| processes.all[pid].log.live_at(self.sampled_at);
+        let mut live = LiveBytes::default();
+        helpers.iter().for_each(|pid| live += live_of(pid));
         // A launcher such as cargo frees what it no longer needs at some point, which must not hide the loop's growth.
         for pid in processes.lineage(self.pid).filter(|pid| helpers.contains(pid)) {
-            let Some(heap) = processes.all[&pid].slot.as_ref().map(|slot| slot.live().heap) else { continue };
+            let heap = live_of(&pid).heap;
             let (first, lowest) = self.launchers.entry(pid).or_insert((heap, heap));
             *lowest = heap.min(*lowest);
-            helper_live.heap += *first - *lowest;
+            live.heap += *first - *lowest;
         }
-        helper_slots().chain([slot]).for_each(|slot| self.capabilities |= slot.capabilities());
+        live
+    }
+
+    fn add(&mut self, entries: Vec<RingEntry>, slot: &Slot, helpers: &[u32], processes: &Processes) {
+        let counting =
+            || helpers.iter().map(|pid| &processes.all[pid]).filter_map(|own| Some((own.slot.as_ref()?, &own.log)));
+        counting().map(|(slot, _)| slot).chain([slot]).for_each(|slot| self.capabilities |= slot.capabilities());
         self.peaks.read(slot, 0);
-        while let Some(record) = slot.pop() {
-            match record.into() {
+        for entry in entries {
+            match entry {
                 RingEntry::Sample(mut sample) => {
                     sample.iteration = self.take_axis(sample.iteration);
+                    self.sampled_at = sample.seconds;
+                    let helper_live = self.helper_bytes(helpers, processes);
                     sample.live += helper_live;
                     sample.step_peak += helper_live.total();
                     // Its own reading is right to the iteration, but knows nothing of other processes.
@@ -240,6 +277,7 @@ impl Loop {
                     let (busy_ticks, counted) = (self.busy_ticks, self.current());
                     (counted.has_ended, counted.busy_ticks) = (false, busy_ticks);
                     counted.trace.samples.push(sample);
+                    counted.helper_bytes.push(helper_live.total() as f64);
                 }
                 RingEntry::Loop(number, file) => self.begin_pattern(number, Place { file, line: 0 }),
                 RingEntry::LoopEnd(number) => {
@@ -254,12 +292,13 @@ impl Loop {
                     }
                 }
                 RingEntry::Site { iteration, site, live } => {
-                    let iteration = self.take_axis(iteration);
+                    let (iteration, seconds) = (self.take_axis(iteration), self.sampled_at);
                     let trace = &mut self.current().trace;
                     let own = trace.site(Origin { place: slot.place_of(site), is_helper: false });
                     trace.site_changes.push((iteration, own, live));
                     if site == 1 {
-                        trace.read_sites(iteration, helper_slots());
+                        let sites = counting().map(|(slot, log)| (slot, log.sites_at(seconds).iter().copied()));
+                        trace.add_helper_sites(iteration, sites);
                     }
                 }
             }

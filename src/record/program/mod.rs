@@ -9,6 +9,7 @@ mod cases;
 mod clock;
 mod copies;
 mod early_findings;
+mod helper_log;
 mod holder_searches;
 mod loops;
 mod mailbox;
@@ -230,7 +231,7 @@ impl Watcher {
     fn poll(&mut self, root: u32, is_running: bool) {
         self.processes.find_new(root);
         // Before exited processes are removed, since their last samples are still in their slots.
-        self.loops.drain(&self.processes, self.clock.busy_ticks);
+        self.loops.drain(&mut self.processes, root, self.clock.busy_ticks);
         self.read_mail();
         self.clock.read_peaks(&self.processes);
         self.processes.remove_exited();

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::time::{Duration, Instant};
 
+use super::helper_log::HelperLog;
 use super::tree::{self, Pages};
 use crate::model::SearchBounds;
 use crate::native::shared_counters::{COUNTS_HEAP, SharedCounters, Slot};
@@ -24,6 +25,15 @@ pub struct Process {
     pub slot: Option<Slot>,
     born: Instant,
     check_at: Duration,
+    has_exited: bool,
+    pub log: HelperLog,
+}
+
+impl Process {
+    fn new(parent: u32) -> Process {
+        let (born, log) = (Instant::now(), HelperLog::default());
+        Process { parent, slot: None, born, check_at: FIRST_CHECK, has_exited: false, log }
+    }
 }
 
 struct Largest {
@@ -37,7 +47,7 @@ pub struct Processes {
     pub counters: SharedCounters,
     pub all: BTreeMap<u32, Process>,
     /// The slots that a process had before its `exec`.
-    pub replaced: Vec<(u32, Slot)>,
+    replaced: Vec<(u32, Slot)>,
     scan: Throttle,
     strangers: BTreeSet<u32>,
     /// Of all processes so far.
@@ -102,19 +112,18 @@ impl Processes {
     }
 
     /// The shared counters show a new process at once, even one whose parent has exited.
-    pub fn find_new(&mut self, root: u32) {
-        let new = |parent| Process { parent, slot: None, born: Instant::now(), check_at: FIRST_CHECK };
-        for (pid, parent) in self.scan.run(|| tree::descendants(root, &mut self.strangers)).unwrap_or_default() {
-            self.all.entry(pid).or_insert_with(|| new(parent));
-        }
+    fn find_slots(&mut self, root: u32) {
         for (index, pid) in self.counters.owners() {
-            let process = self.all.entry(pid).or_insert_with(|| new(tree::parent(pid).unwrap_or(root)));
-            if process.slot.as_ref().is_some_and(|known| known.index == index) {
+            if self.all.get(&pid).and_then(|process| process.slot.as_ref()).is_some_and(|known| known.index == index) {
                 continue;
             }
-            match (self.counters.slot(index), &mut process.slot) {
+            let slot = self.counters.slot(index);
+            let parent = || tree::parent(pid).or_else(|| slot.as_ref().ok()?.parent()).unwrap_or(root);
+            let process = self.all.entry(pid).or_insert_with(|| Process::new(parent()));
+            match (slot, &mut process.slot) {
                 (Ok(slot), Some(known)) if slot.claim() > known.claim() => {
                     self.replaced.push((pid, std::mem::replace(known, slot)));
+                    process.log = HelperLog::default();
                 }
                 // One that is still being claimed may yet be the later.
                 (Ok(slot), Some(_)) if slot.claim() > 0 && self.replaced.iter().all(|(_, old)| old.index != index) => {
@@ -124,11 +133,31 @@ impl Processes {
                 _ => {}
             }
         }
+    }
+
+    /// Call it after reading the loops' samples, so that it misses no helper that one of them saw.
+    pub fn read_helper_logs(&mut self, root: u32, wants_sites: impl Fn(u32) -> bool) {
+        self.find_slots(root);
+        for (&pid, Process { slot, log, .. }) in &mut self.all {
+            let Some(slot) = slot else { continue };
+            let now = (slot.live(), if wants_sites(pid) { slot.sites().collect() } else { Vec::new() });
+            // The time may have been meant for the slot's owner before.
+            let gone_by = self.counters.gone_by(slot).filter(|_| !tree::is_alive(pid));
+            log.add(now, slot.helper_entries(), gone_by);
+        }
+    }
+
+    pub fn find_new(&mut self, root: u32) {
+        for (pid, parent) in self.scan.run(|| tree::descendants(root, &mut self.strangers)).unwrap_or_default() {
+            self.all.entry(pid).or_insert_with(|| Process::new(parent));
+        }
+        self.find_slots(root);
         if self.sizes.run(|| ()).is_some() {
             self.find_largest();
         }
         self.max_at_once = self.max_at_once.max(self.all.len());
-        for process in self.all.values_mut() {
+        for (&pid, process) in &mut self.all {
+            process.has_exited = !tree::is_alive(pid);
             let Some(slot) = &process.slot else { continue };
             self.capabilities |= slot.capabilities();
             if process.born.elapsed() >= process.check_at {
@@ -173,13 +202,18 @@ impl Processes {
         }
     }
 
-    /// A process stays until its last samples have been read.
+    /// A process stays until its last samples have been read, and those that the loops took while it was alive.
     pub fn remove_exited(&mut self) {
-        let is_done = |pid: &u32, process: &mut Process| {
-            !tree::is_alive(*pid) && process.slot.as_ref().is_none_or(Slot::is_drained)
-        };
+        let is_done =
+            |_: &u32, process: &mut Process| process.has_exited && process.slot.as_ref().is_none_or(Slot::is_drained);
         let gone: Vec<_> = self.all.extract_if(.., is_done).filter_map(|(_, process)| process.slot).collect();
-        self.replaced.drain(..).map(|(_, slot)| slot).chain(gone).for_each(|slot| self.counters.release(slot));
+        let replaced = self.replaced.extract_if(.., |(_, slot)| slot.is_drained()).map(|(_, slot)| slot);
+        replaced.chain(gone).for_each(|slot| self.counters.release(slot));
+    }
+
+    /// With those that a process had before its `exec`.
+    pub fn all_slots(&self) -> impl Iterator<Item = (u32, &Slot)> {
+        self.slots().chain(self.replaced.iter().map(|(pid, slot)| (*pid, slot)))
     }
 
     /// The process itself, its parent, and so on.

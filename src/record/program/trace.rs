@@ -106,10 +106,16 @@ impl Trace {
     }
 
     /// Notes those of the helpers' sites that changed.
-    pub fn read_sites<'a>(&mut self, iteration: u64, helpers: impl Iterator<Item = &'a Slot>) {
+    pub fn add_helper_sites<'a>(
+        &mut self,
+        iteration: u64,
+        helpers: impl Iterator<Item = (&'a Slot, impl Iterator<Item = (Site, LiveBytes)>)>,
+    ) {
         let mut now: BTreeMap<_, _> = self.helper_sites.keys().map(|site| (*site, LiveBytes::default())).collect();
-        for (place, live) in helpers.flat_map(Slot::sites).filter(|(_, live)| live.total() > 0) {
-            *now.entry(self.site(Origin { place, is_helper: true })).or_default() += live;
+        for (slot, sites) in helpers {
+            for (site, live) in sites.filter(|(_, live)| live.total() > 0) {
+                *now.entry(self.site(Origin { place: slot.place_of(site), is_helper: true })).or_default() += live;
+            }
         }
         let changed = now.iter().filter(|(site, live)| self.helper_sites.get(site) != Some(live));
         self.site_changes.extend(changed.map(|(site, live)| (iteration, *site, *live)));

@@ -28,6 +28,7 @@
 #include "objects.h"
 #include "mappings.h"
 #include "iterations.h"
+#include "helper_log.h"
 #include "free_lists.h"
 #include "search/search.h"
 #include "histories.h"
@@ -60,6 +61,7 @@ static void begin_child(void) {
   if (is_native) bytes_without_site = 0, memset(is_temporary, 0, sizeof is_temporary);
   if (has_awaited) memset(awaits_release, 0, sizeof awaits_release), has_awaited = 0;
   if (claim_slot()) memcpy(slot->names, site_names, (size_t)site_count * sizeof *site_names);
+  begin_helper_log();
   STORE(slot->site_count, site_count);
   STORE(slot->capabilities, capabilities | (is_native && had_threads_at_fork ? TL_CANNOT_UNWIND : 0));
 }
@@ -68,6 +70,7 @@ __attribute__((constructor)) static void begin(void) {
   is_owner = 1;
   find_mapping_functions();
   claim_slot();
+  begin_helper_log();
   site_of(0, 0, 0);
   STORE(current_site, TL_NO_LINE);
   if (tl_counts_heap()) tl_announce(TL_COUNTS_HEAP);

@@ -17,13 +17,17 @@ static void touch(struct ring *ring) {
   for (int at = 0; at < RING_RECORDS; at++) (void)*(volatile int64_t *)ring->records[at];
 }
 
-static inline void end_iteration(const struct sampling *sampling, struct ring *ring, int axis, int64_t iteration,
-                                 double seconds, int when) {
+static void announce_row(int has_sites);
+
+static inline int end_iteration(const struct sampling *sampling, struct ring *ring, int axis, int64_t iteration,
+                                double seconds, int when) {
   int64_t gpu[4];
   // Before the sample, since it also corrects the count of GPU tensors.
   int has_gpu = read_gpu && read_gpu(gpu);
-  if (take_sample(sampling, ring, axis, iteration, seconds, LOAD(site_count), when) && has_gpu)
+  int sent = take_sample(sampling, ring, axis, iteration, seconds, LOAD(site_count), when);
+  if (sent && has_gpu)
     push(sampling, ring, (int64_t[RECORD_WORDS]){DEVICE_TAG, gpu[0], NOT_SAMPLED, NOT_SAMPLED, gpu[1], gpu[2], gpu[3]});
+  return sent;
 }
 
 static double seconds_waited(void) {
@@ -61,7 +65,9 @@ static int64_t end_watched_iteration(int axis) {
     double seconds = only_times ? seconds_without_waits() : seconds_on(CLOCK_MONOTONIC);
     // A test is judged at this sample.
     int is_last = axis == MARKER_AXIS && is_test() && iterations >= LOAD(head->iterations_wanted);
-    end_iteration(&WATCH, &slot->ring, axis, iterations - 1, seconds, is_last ? SEND_NOW : when_to_send);
+    int when = is_last ? SEND_NOW : when_to_send;
+    if (end_iteration(&WATCH, &slot->ring, axis, iterations - 1, seconds, when) && head)
+      announce_row(has_sites(iterations - 1, when));
   }
   unlock(&sampling_lock);
   return iterations;

@@ -30,6 +30,10 @@ struct head {
   struct bounds bounds;
   // 0 where the slot is free. Only the driver frees one.
   int64_t owners[SLOTS];
+  // The rows that all loops have sent, and those of them that came with sites.
+  int64_t rows, site_rows;
+  // When a later process found that the slot's owner had ended, or 0.
+  double gone_by[SLOTS];
 };
 
 struct site_name {
@@ -42,7 +46,7 @@ struct site_name {
 struct slot {
   // The later of two slots of one process is the one after its `exec`.
   int64_t claim;
-  int64_t capabilities;
+  int64_t parent, capabilities;
   // Set by the driver, to ask a process without iterations to check its sites.
   int64_t wants_check;
   int64_t site_count;
@@ -73,6 +77,8 @@ static int claim_slot(void) {
     struct slot *claimed = map_shared(shared_counters_path, SLOT_BYTES, HEAD_BYTES + (off_t)at * SLOT_BYTES);
     if (claimed) {
       slot = claimed;
+      head->gone_by[at] = 0;
+      STORE(slot->parent, getppid());
       lanes = slot->counts;
       tl_note_peaks_in(&slot->ring);
       STORE(slot->claim, __atomic_add_fetch(&head->claims, 1, __ATOMIC_RELAXED));
