@@ -11,7 +11,7 @@ pub mod window;
 use std::collections::BTreeMap;
 
 use self::buffers::Buffered;
-use self::sites::{SiteCurves, site_curves, steady_leak, sum};
+use self::sites::{SiteCurves, hidden_leak, site_curves, sum};
 use super::Policy;
 use super::estimate::since;
 use crate::model::{AfterExit, CopiedPages, Growth, Layer, LeftOut, Placement, Point, Preallocated, Precision, Site};
@@ -231,7 +231,7 @@ fn live_curve(layer: Layer, whole: &[Point], sites: &SiteCurves, left_out: &mut 
         true => sum(sites.values()).unwrap_or_else(nothing),
         false => whole.to_vec(),
     };
-    steady_leak(&sites, &counted).inspect(|_| left_out.push(LeftOut::Fluctuation(layer))).unwrap_or(counted)
+    hidden_leak(&sites, &counted).inspect(|_| left_out.push(LeftOut::Fluctuation(layer))).unwrap_or(counted)
 }
 
 /// `device_driver` less `device_reserved`, where both were sampled.

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::judge::estimate::{self, leak_rate};
-use crate::model::{Layer, Point, Precision, Site};
+use crate::judge::estimate::{self, leak_rate, since};
+use crate::model::{Layer, Point, Precision, Site, Verdict};
 use crate::recording::Memory;
 
 pub type SiteCurves = BTreeMap<Site, Vec<Point>>;
@@ -35,15 +35,39 @@ pub fn moves_one_way(site: &[Point]) -> bool {
     site.is_sorted_by(|a, b| a.bytes <= b.bytes) || site.is_sorted_by(|a, b| a.bytes >= b.bytes)
 }
 
-/// Whether most of what it has lost went in one step.
+/// The part of `whole` that leaks, where other sites hide that.
+pub fn hidden_leak(sites: &SiteCurves, whole: &[Point]) -> Option<Vec<Point>> {
+    leak_beside_release(sites, whole).or_else(|| steady_leak(sites, whole))
+}
+
+/// Whether it only ever falls, and mostly in one step.
 fn is_released_at_once(site: &[Point]) -> bool {
     let lost = site[0].bytes - site[site.len() - 1].bytes;
-    lost > 0.0 && site.windows(2).any(|pair| pair[0].bytes - pair[1].bytes > lost / 2.0)
+    lost > 0.0 && moves_one_way(site) && site.windows(2).any(|pair| pair[0].bytes - pair[1].bytes > lost / 2.0)
+}
+
+/// What is freed once, such as a data set or a warm-up's buffer, lowers the floor of all that came before it.
+/// This is `whole` without such sites, if that shows a leak which they had hidden, in whole or in part.
+fn leak_beside_release(sites: &SiteCurves, whole: &[Point]) -> Option<Vec<Point>> {
+    let released = sum(sites.values().filter(|site| is_released_at_once(site)))?;
+    // Sites are sampled more thinly, so between two of their samples it may be unknown whether they were freed yet.
+    let rest = Vec::from_iter(whole.iter().filter_map(|point| {
+        let before = released[released.partition_point(|own| own.at <= point.at).checked_sub(1)?];
+        let is_known = since(&released, point.at).first().is_none_or(|after| after.bytes == before.bytes);
+        is_known.then_some(Point { bytes: point.bytes - before.bytes, ..*point })
+    }));
+    let rates = |points: &[Point]| {
+        Some(estimate::trend(points, Precision::Exact)).filter(|trend| trend.verdict == Verdict::Leak)?.interval
+    };
+    let (slowest, _) = rates(&rest)?;
+    let was_hidden = rates(whole).is_none_or(|(_, fastest)| fastest < slowest / 2.0);
+    // Many releases in a row are bytes that pass to another site.
+    (was_hidden && leak_rate(&inverted(&released)).is_none()).then_some(rest)
 }
 
 /// With inputs of random size, a layer's total jumps by megabytes, as it does when a data set is freed. The sites whose
 /// bytes only ever creep one way do not. This is their sum, if it leaks and the other sites do not make up for it.
-pub fn steady_leak(sites: &SiteCurves, whole: &[Point]) -> Option<Vec<Point>> {
+fn steady_leak(sites: &SiteCurves, whole: &[Point]) -> Option<Vec<Point>> {
     let is_steady = |site: &&Vec<Point>| moves_one_way(site) && !is_released_at_once(site);
     let (steady, fluctuating): (Vec<_>, Vec<_>) = sites.values().partition(is_steady);
     let (steady, others) = (sum(steady)?, sum(fluctuating)?);
@@ -89,14 +113,29 @@ mod tests {
         }
     }
 
+    fn judged_rate(sites: Vec<Vec<Point>>) -> Option<f64> {
+        let (whole, sites) = (sum(&sites).unwrap(), (1..).zip(sites).collect());
+        leak_rate(&hidden_leak(&sites, &whole).unwrap_or(whole)).map(f64::round)
+    }
+
     #[test]
-    fn a_data_set_that_is_freed_hides_no_leak() {
-        for freed_at in [30.0, 60.0, 100.0, 115.0, 119.0] {
-            let sites = [curve(|at| 1000.0 * at), curve(|at| if at < freed_at { 3e7 } else { 0.0 })];
-            let whole = sum(&sites).unwrap();
-            let judged = steady_leak(&(1..).zip(sites).collect(), &whole).unwrap_or(whole);
-            assert_eq!(leak_rate(&judged).map(f64::round), Some(1000.0), "at {freed_at}");
+    fn a_data_set_that_is_freed_hides_no_leak_and_feigns_none() {
+        for (freed_at, bytes) in
+            [20.0, 30.0, 60.0, 100.0, 115.0, 119.0].into_iter().flat_map(|at| [(at, 3e4), (at, 3e7)])
+        {
+            let data = curve(|at| if at < freed_at { bytes } else { 0.0 });
+            let doubling = curve(|at| 1000.0 * f64::from((at as u32 + 1).next_power_of_two()));
+            let taken_over = curve(|at| if at < freed_at { 0.0 } else { bytes });
+            assert_eq!(judged_rate(vec![curve(|at| 1000.0 * at), data.clone()]), Some(1000.0), "at {freed_at}");
+            assert_eq!(judged_rate(vec![doubling, data.clone()]), Some(1000.0), "at {freed_at}");
+            assert_eq!(judged_rate(vec![taken_over, data]), None, "at {freed_at}");
         }
+    }
+
+    #[test]
+    fn items_of_many_sites_that_are_replaced_one_by_one_are_no_leak() {
+        let items = (1..120).map(|item| curve(|at| if at < f64::from(item) { 1000.0 } else { 0.0 }));
+        assert_eq!(judged_rate(items.chain([curve(|at| 1000.0 * at)]).collect()), None);
     }
 
     #[test]
