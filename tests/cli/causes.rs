@@ -204,7 +204,7 @@ fn a_worker_that_copies_a_list_of_strings_leaks_and_one_that_reads_a_tensor_does
 #[ignore = "needs PyTorch"]
 fn a_trace_is_one_iteration_and_what_it_leaves_is_held_in_native_code() {
     let case = watched(&["traces"]).exits(1).case();
-    assert_eq!(json!([case["iterations"], case["held_by"][0]["name"]]), json!([60, "<CompilationUnit>"]));
+    assert_eq!(json!([case["iterations"], case["held_by"][0]["name"]]), json!([60, "<CompilationUnit>"]), "{case:#}");
 }
 
 #[test]

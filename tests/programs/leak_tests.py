@@ -49,7 +49,8 @@ def test_training(trainer, keeps):
     trainer.step(keeps)
 
 
-@pytest.mark.no_leak
+# On a busy machine the common budget would end just after its buffer has filled.
+@pytest.mark.no_leak(budget="15s")
 def test_passes_with_what_pytest_keeps(caplog, capsys, monkeypatch, tmp_path, recent, request):
     request.addfinalizer(list)
     monkeypatch.setenv("SOME_SETTING", "on")

@@ -86,6 +86,9 @@ static inline uint32_t site_now(void) { return LOAD(current_site); }
 #define shared lanes[1]
 
 __attribute__((always_inline)) static inline void add(uint32_t layer, uint32_t site, int64_t bytes) {
+#ifdef TL_INJECTED
+  if (__builtin_expect(LOAD(*rows_of_loops) != LOAD(rows_logged), 0)) log_for_loops();
+#endif
   for (; __builtin_expect(is_stack_site(site), 0); site = STACK_SITE(site).parent) {
     __atomic_add_fetch(&STACK_SITE(site).live[layer], bytes, __ATOMIC_RELAXED);
     if (STACK_SITE(site).for_driver) __atomic_add_fetch(STACK_SITE(site).for_driver, bytes, __ATOMIC_RELAXED);
@@ -108,9 +111,6 @@ __attribute__((always_inline)) static inline void add(uint32_t layer, uint32_t s
 
 __attribute__((always_inline)) static inline void count(uint32_t layer, uint32_t site, int64_t bytes) {
   if (site == TL_UNCOUNTED) return;
-#ifdef TL_INJECTED
-  if (__builtin_expect(LOAD(*rows_of_loops) != LOAD(rows_logged), 0)) log_for_loops();
-#endif
   add(layer, site, bytes);
   struct lane *lane = is_owner ? &own : &shared;
   int64_t total = LOAD(own.total) + LOAD(shared.total);
