@@ -218,7 +218,9 @@ impl Ownership {
         if !self.unreachable.is_empty() || !self.uncollected.is_empty() || self.holders.iter().any(has_grown) {
             self.holders.retain(has_grown);
         }
-        self.holders.retain(|holder| halfway.namesake(holder).is_none_or(|earlier| holder.bytes > earlier.bytes));
+        let has_any_gain =
+            |holder: &Holder| halfway.namesake(holder).is_some_and(|earlier| holder.bytes > earlier.bytes);
+        self.holders.retain(|holder| has_grown(holder) || has_any_gain(holder));
     }
 
     /// The same, by a later search that cannot see every variable. With `needs_proof`, one that it missed goes too.

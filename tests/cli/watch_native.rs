@@ -72,6 +72,20 @@ fn backward_passes_are_iterations_unless_there_is_a_marker() {
 }
 
 #[test]
+fn a_vector_has_its_rate_and_its_name_whenever_it_last_doubled_and_whatever_else_was_freed() {
+    let sandbox = Sandbox::new();
+    sandbox.write("rows.cpp", include_str!("../programs/rows.cpp"));
+    let mut compile = Command::new("c++");
+    compile.args(["-g", "-O1", "rows.cpp", "-o", "rows", "-ldl"]).arg(format!("-I{ROOT}/clients/c"));
+    Output::of(compile.current_dir(sandbox.path(""))).exits(0);
+    for (iterations, text_bytes) in [(9000, 24), (13_000, 24), (30_000, 3), (62_000, 3)] {
+        let case = watch(&sandbox, &["./rows", &iterations.to_string(), &text_bytes.to_string()]).exits(1).case();
+        assert_eq!(json!([case["layer"], case["held_by"][0]["name"]]), json!(["heap", "rows"]), "{case:#}");
+        crate::analyze::assert_near(&case["bytes_per_iteration"], f64::from(24 + text_bytes));
+    }
+}
+
+#[test]
 fn the_outer_loop_is_found_among_a_set_up_and_inner_loops() {
     let case = watch(&Sandbox::new(), &[&PROGRAM, "nested"]).exits(0).case();
     assert_eq!(json!([case["verdict"], case["iterations"]]), json!(["flat", 600]));

@@ -45,6 +45,10 @@ struct OfProcess<'a> {
 }
 
 impl HolderSearch {
+    fn ownership(&self) -> Option<Ownership> {
+        Some(self.weights.as_ref()?.judge(&self.growth))
+    }
+
     fn saw(&self, is_wanted: impl Fn(Layer) -> bool) -> bool {
         self.growth.iter().any(|site| is_wanted(site.layer))
     }
@@ -172,26 +176,26 @@ impl OfProcess<'_> {
         sites.iter().filter_map(|growth| Some(Growth { site: self.site(search, growth.site)?, ..*growth })).collect()
     }
 
-    fn translated(&self, search: &HolderSearch) -> Option<Ownership> {
-        let ownership = search.weights.as_ref()?.judge(&search.growth);
+    fn translated(&self, search: &HolderSearch, ownership: Ownership) -> Ownership {
         let kept = |kept: &Kept| Some(Kept { site: self.site(search, kept.site)?, ..*kept });
         let holder = |holder: &Holder| {
             let (main_site, kept) =
                 (self.site(search, holder.main_site)?, holder.kept.iter().filter_map(kept).collect());
             Some(Holder { main_site, kept, ..holder.clone() })
         };
-        Some(Ownership {
+        Ownership {
             holders: ownership.holders.iter().filter_map(holder).collect(),
             unreachable: self.growth(search, &ownership.unreachable),
             uncollected: self.growth(search, &ownership.uncollected),
-        })
+        }
     }
 
-    /// Without the holders that another search shows not to grow.
+    /// Without the holders that another search shows not to grow. They are compared by the process's own sites,
+    /// which tell a container's storage from its items where both come from one line.
     fn growing(&self, search: &HolderSearch) -> Option<Ownership> {
-        let mut ownership = self.translated(search)?;
+        let mut ownership = search.ownership()?;
         let others = self.searches.iter().rev().filter(|other| other.at != search.at);
-        for other in others.filter_map(|other| self.translated(other)) {
+        for other in others.filter_map(|other| other.ownership()) {
             ownership.check_bounds_against(&other);
             // A native container's latest storage may have come without a stack.
             for holder in ownership.holders.iter_mut().filter(|holder| holder.stored_in.is_none()) {
@@ -201,12 +205,12 @@ impl OfProcess<'_> {
             }
         }
         let is_earlier = |other: &&&HolderSearch| Ownership::can_compare(other.at, search.at);
-        if let Some(earlier) = self.searches.iter().rfind(is_earlier).and_then(|other| self.translated(other)) {
+        if let Some(earlier) = self.searches.iter().rfind(is_earlier).and_then(|other| other.ownership()) {
             ownership.keep_holders_grown_since(&earlier);
         } else if let Some(exit) = self.searches.last().filter(|exit| Ownership::can_compare(search.at, exit.at)) {
-            self.translated(exit).inspect(|exit| ownership.keep_holders_grown_by(exit, search.is_at_trial));
+            exit.ownership().inspect(|exit| ownership.keep_holders_grown_by(exit, search.is_at_trial));
         }
-        Some(ownership)
+        Some(self.translated(search, ownership))
     }
 
     /// From `latest`, with the figures at exit if its holders were still there; and whether they were.
@@ -215,7 +219,7 @@ impl OfProcess<'_> {
         let ownership = self
             .growing(latest)
             .filter(|growing| !is_plateau || !growing.holders.is_empty())
-            .or(self.translated(latest))?;
+            .or(latest.ownership().map(|all| self.translated(latest, all)))?;
         if latest.is_last {
             // What a function's variables held has become garbage, or is gone.
             return Some((Ownership { holders: ownership.holders, ..Ownership::default() }, true));
