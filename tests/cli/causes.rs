@@ -188,6 +188,14 @@ fn a_programs_peak_is_explained_also_when_it_is_killed() {
 
 #[test]
 #[ignore = "needs PyTorch"]
+fn functions_and_classes_that_a_library_makes_for_the_loop_are_held_by_its_variable() {
+    for cause in ["wrappers", "mocks"] {
+        assert_answer(&watched(&[cause]).exits(1).case(), ["leak", "held", "kept"]);
+    }
+}
+
+#[test]
+#[ignore = "needs PyTorch"]
 fn classes_that_wait_for_the_collector_are_no_leak() {
     assert_eq!(watched(&["classes"]).exits(0).case()["findings"][0]["kind"], "garbage");
 }

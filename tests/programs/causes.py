@@ -6,6 +6,7 @@ import mmap
 import signal
 import sys
 import time
+from unittest import mock
 
 import torch
 
@@ -112,6 +113,10 @@ elif cause in ("lru-cache", "function-cache"):
     train(400, features)
 elif cause == "method-cache":
     train(400, lambda step: Sample().size())
+elif cause == "wrappers":
+    train(400, lambda step: kept.append(torch.no_grad()(torch.ones(2000).sum)))
+elif cause == "mocks":
+    train(400, lambda step: kept.append(mock.MagicMock()))
 elif cause == "tracebacks":
     train(400, fail)
 elif cause.startswith("preallocated"):

@@ -39,6 +39,8 @@ static int is_near(PyObject *object) {
   if (!is_function && !has_flag(object, IS_TYPE)) return 1;
   if (is_users_module(is_function ? PyFunction_GetModule(object) : value_named(fields_of(object)->dict, "__module__")))
     return 1;
+  // Unless a growing line had it made, as each mock has its own class and each decorated function its wrapper.
+  if (grown[TL_HEAP] && place_of[block_of_object(object).site % TL_SITES][TL_HEAP]) return 1;
   return !insert(&foreign, (uintptr_t)object);
 }
 
