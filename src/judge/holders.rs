@@ -264,6 +264,11 @@ impl Holder {
         in_common(self, earlier) >= MIN_GAIN * in_common(earlier, self)
     }
 
+    /// For the path of a native variable without a name, such as "local variable of train".
+    pub fn description(path: &str) -> Option<&str> {
+        path.strip_prefix("<a ")?.strip_suffix('>')
+    }
+
     /// No variable leads to it, so it is named after its class, as `<dict>`.
     pub fn is_native(&self) -> bool {
         self.path.starts_with('<')

@@ -78,9 +78,12 @@ impl Axis {
         if self.is_time() { "/s" } else { "/iter" }
     }
 
-    /// "iteration 200", or "second 2".
+    /// "iteration 200", "second 20", or "second 0.35" in a program's first ten.
     pub fn place(self, at: f64) -> String {
-        format!("{} {}", self.unit(), units::count((at * self.step()).round() as u64))
+        match at * self.step() {
+            seconds if self == Axis::Clock && seconds < 10.0 => format!("second {seconds:.2}"),
+            count => format!("{} {}", self.unit(), units::count(count.round() as u64)),
+        }
     }
 
     /// "200 iterations", or "2.00 s".

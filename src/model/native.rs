@@ -18,7 +18,7 @@ impl Language {
     /// How a program marks the end of an iteration. `None` stands for Python.
     pub fn marker(language: Option<Language>) -> &'static str {
         match language {
-            None => "`sys.audit(\"torchleak.step\")`",
+            None => "`torchleak.step()` or `sys.audit(\"torchleak.step\")`",
             Some(Language::Cpp) => "`torchleak_step()`",
             Some(Language::Rust) => "`torchleak_client::step()`",
             Some(Language::Unknown) => "`torchleak_step()` or `torchleak_client::step()`",

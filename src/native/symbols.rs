@@ -82,8 +82,11 @@ impl Symbols {
             let name = name_of(&self.object(address.object));
             name.contains(".so") && !name.starts_with("libpython") && !name.ends_with("probe.so")
         };
-        let calls = self.log.stack(stack).into_iter().take_while(is_library).map(|address| self.calls(address));
-        calls.flat_map(|calls| Vec::from_iter(calls.iter().map(Call::frame))).collect()
+        self.frames(self.log.stack(stack).into_iter().take_while(is_library))
+    }
+
+    pub fn frames(&self, addresses: impl IntoIterator<Item = Address>) -> Vec<Frame> {
+        addresses.into_iter().flat_map(|address| Vec::from_iter(self.calls(address).iter().map(Call::frame))).collect()
     }
 }
 

@@ -1,7 +1,7 @@
 //! The sentences that explain a case's verdict.
 
 use crate::judge::{CaseSummary, Missing};
-use crate::model::{Growth, Layer, Status, Verdict};
+use crate::model::{Growth, Holder, Layer, Status, Verdict};
 use crate::scenario::Acceptance;
 use crate::util::units;
 
@@ -162,7 +162,7 @@ fn other_holders(case: &CaseSummary) -> Option<String> {
     let findings = &case.memory.findings;
     let is_named = |path: &str| {
         // One that has no name is spelled out in a sentence.
-        let words = path.strip_prefix("<a ").and_then(|rest| rest.strip_suffix('>'));
+        let words = Holder::description(path);
         let names = |text: &str| words.is_some_and(|words| text.replace('`', "").contains(words));
         findings.iter().any(|finding| finding.text.contains(&format!("`{path}`")) || names(&finding.text))
     };

@@ -230,7 +230,7 @@ impl Comparison {
             self.lacks_answer = true;
             return self.leave_out(
                 new,
-                "a loop was detected on only one side; mark its iterations with `sys.audit(\"torchleak.step\")`".into(),
+                "a loop was detected on only one side; mark its iterations with `torchleak.step()`, or its form for C++ or Rust".into(),
             );
         } else {
             let time = if have_run { time() } else { Change::between(Metric::Time, base, new) };

@@ -69,7 +69,7 @@ impl Evidence<'_> {
     }
 
     pub(super) fn held_natively(&self, kind: Kind, holder: &Holder, language: Language) -> Finding {
-        let variable = match holder.path.strip_prefix("<a ").and_then(|rest| rest.strip_suffix('>')) {
+        let variable = match Holder::description(&holder.path) {
             Some(rest) if let Some((what, function)) = rest.split_once(" of ") => format!("A {what} of `{function}`"),
             Some(rest) => format!("A {rest}"),
             None => format!("The static variable `{}`", holder.path),

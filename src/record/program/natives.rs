@@ -117,8 +117,7 @@ impl Natives {
     }
 
     pub fn frames(&self, stack: u32) -> Vec<Frame> {
-        let calls = self.symbols.log.stack(stack).into_iter().map(|address| self.symbols.calls(address));
-        calls.flat_map(|calls| Vec::from_iter(calls.iter().map(Call::frame))).collect()
+        self.symbols.frames(self.symbols.log.stack(stack))
     }
 
     pub fn release(&self, stack: u32) -> Option<Release> {
