@@ -1,57 +1,17 @@
 //! Turns the samples so far into the cases of a run.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use super::Watcher;
-use super::loops::Counted;
+use super::segments::Segment;
 use super::trace::Trace;
 use crate::judge::{Assessment, Decision, assess, caches};
-use crate::model::{
-    Axis, Cause, CopiedPages, Doubt, Examination, Language, Layer, NativeSite, Placement, Site, Stack, Stop, Trend,
-    Verdict,
-};
-use crate::native::shared_counters::{
-    CANNOT_UNWIND, COUNTS_TENSORS, HAS_OWN_ALLOCATOR, IS_NATIVE, MIN_LOOP_ITERATIONS, MISSES_OBJECTS, Place,
-    why_not_searched,
-};
+use crate::model::{Cause, Doubt, Examination, Layer, NativeSite, Placement, Site, Stack, Stop, Trend, Verdict};
+use crate::native::shared_counters::{COUNTS_TENSORS, HAS_OWN_ALLOCATOR, MISSES_OBJECTS, why_not_searched};
 use crate::recording::{Build, Ending, Facts, GpuFacts, Memory, ProgramState, Recording, Watched};
-use crate::util::system::Resident;
-use crate::util::units;
 
-/// What follows the last iteration is judged too, by the clock, if it lasts this long, and this share of their time.
-const MIN_SECONDS_AFTER: f64 = 1.5;
-const MIN_RATIO_AFTER: f64 = 0.2;
-/// A process with less than this share of the iterations of the longest is not a case of its own.
-const MIN_SHARE_OF_ITERATIONS: f64 = 0.05;
-/// A final checkpoint or evaluation mostly takes less than this, beyond what a step does.
-const MIN_BYTES_AFTER: i64 = 16 << 20;
 /// A graph that is kept has a growing site for each line of its model.
 const MAX_NATIVE_STACKS: usize = 64;
-
-/// A trace, and the part of it that makes a case.
-struct Segment<'a> {
-    variant: String,
-    trace: Cow<'a, Trace>,
-    /// Its process and its number.
-    main_loop: Option<(u32, usize)>,
-    loop_start: Option<Place>,
-    is_native: bool,
-    /// Another loop of its process came after it.
-    is_earlier: bool,
-    iterations: std::ops::Range<u64>,
-    teardown_from: Option<u64>,
-    counts_heap: bool,
-    /// Of all its processes.
-    capabilities: i64,
-    copied_pages: Vec<CopiedPages>,
-}
-
-impl Segment<'_> {
-    fn axis(&self) -> Axis {
-        self.main_loop.map_or(Axis::Clock, |(_, number)| Axis::of_loop(number))
-    }
-}
 
 /// A segment as a recording, with its verdict and the sites that grow.
 struct Case {
@@ -148,86 +108,6 @@ impl Watcher {
         Build::named(name, version)
     }
 
-    fn segments<'a>(&'a self, has_ended: bool) -> Vec<Segment<'a>> {
-        let (mut segments, join) = (Vec::new(), |place| self.sources.natives.joined(place));
-        let mut earlier = Vec::new();
-        for (number, main_loop) in (1..).zip(&self.loops.0) {
-            let is_only = self.loops.0.iter().filter(|other| other.rank == main_loop.rank).count() == 1;
-            let variant =
-                main_loop.rank.filter(|_| is_only).map_or(format!("process-{number}"), |rank| format!("rank-{rank}"));
-            let segment = |counted: &'a Counted, is_earlier| Segment {
-                variant: if is_earlier { format!("before-{variant}") } else { variant.clone() },
-                trace: counted.trace.joined(join),
-                main_loop: Some((main_loop.pid, counted.number)),
-                loop_start: counted.start,
-                is_native: main_loop.is_native,
-                is_earlier,
-                iterations: 0..counted.iterations,
-                teardown_from: counted.teardown_from(),
-                counts_heap: main_loop.counts_heap,
-                capabilities: main_loop.capabilities,
-                copied_pages: main_loop.copies.notable(),
-            };
-            segments.extend(main_loop.chosen().map(|chosen| segment(chosen, false)));
-            earlier.extend(main_loop.earlier().map(|counted| segment(counted, true)));
-        }
-        let longest = segments.iter().map(|segment| segment.iterations.end).max().unwrap_or(0);
-        let min_iterations = (MIN_SHARE_OF_ITERATIONS * longest as f64).max(MIN_LOOP_ITERATIONS.min(longest) as f64);
-        segments.retain(|segment| segment.iterations.end as f64 >= min_iterations);
-
-        let (first, last) = self.span(&segments);
-        let after = self.clock.trace.samples.last().map_or(0.0, |sample| sample.seconds) - last;
-        let is_marked = segments.iter().any(|segment| segment.axis() == Axis::Marker);
-        let is_long_after = !is_marked && after >= MIN_SECONDS_AFTER.max(MIN_RATIO_AFTER * (last - first));
-        if is_long_after && longest < MIN_LOOP_ITERATIONS {
-            segments.clear();
-        }
-        if segments.is_empty() || is_long_after {
-            let iterations = (last / Axis::SECONDS_PER_TICK) as u64..self.clock.end_of_work(has_ended);
-            segments.push(Segment {
-                variant: "afterwards".into(),
-                trace: self.clock.trace.joined(join),
-                main_loop: None,
-                loop_start: None,
-                is_earlier: false,
-                is_native: !self.has_python && self.processes.has_capability(IS_NATIVE),
-                counts_heap: self.processes.counts_heap(),
-                capabilities: self.processes.capabilities,
-                copied_pages: self.clock.copies.notable(),
-                teardown_from: Some(iterations.end).filter(|end| *end < u64::MAX),
-                iterations,
-            });
-        }
-        segments.extend(earlier);
-        segments
-    }
-
-    /// When their iterations began and ended, by the clock.
-    fn span(&self, segments: &[Segment]) -> (f64, f64) {
-        let iterating = || segments.iter().filter(|segment| segment.main_loop.is_some());
-        let seconds = || iterating().flat_map(|segment| &segment.trace.samples).map(|sample| sample.seconds);
-        let origin = crate::native::process::monotonic_seconds() - self.started.elapsed().as_secs_f64();
-        let span = seconds().reduce(f64::min).zip(seconds().reduce(f64::max));
-        span.map_or((0.0, 0.0), |(first, last)| (first - origin, last - origin))
-    }
-
-    /// For a gain that no case shows, since it came after the iterations and was too brief to judge.
-    fn note_on_late_gain(&self, segments: &[Segment]) -> Option<String> {
-        let peak_in_steps = |segment: &Segment| segment.trace.samples.iter().map(|sample| sample.step_peak).max();
-        let in_steps: i64 = segments.iter().filter_map(peak_in_steps).sum();
-        let (_, last) = self.span(segments);
-        let later = self.clock.trace.samples.iter().filter(|sample| sample.seconds > last);
-        let gain = later.map(|sample| sample.live.total()).max()? - in_steps;
-        (gain >= MIN_BYTES_AFTER.max(in_steps / 10)).then(|| {
-            format!(
-                "After the last iteration, live memory rose {} above its earlier peak. That part of the program was not \
-                 judged. If it has a loop, call {} in it to mark iterations.",
-                units::bytes(gain as f64),
-                Language::marker(segments.iter().all(|segment| segment.is_native).then(|| self.sources.natives.language()))
-            )
-        })
-    }
-
     fn case(&self, segment: &Segment, state: ProgramState) -> Case {
         let (trace, main_loop) = (&*segment.trace, segment.main_loop);
         let mut recording = Recording::new(self.facts(segment, state));
@@ -286,34 +166,6 @@ impl Watcher {
             self.gpu.clone().or_else(|| self.meter.card()).filter(|_| uses_gpu || segment.trace.has_gpu_tensors());
         // Without a loop, and in a container that NVML does not see into, only its tensors show that there is one.
         let gpu = gpu.or_else(|| segment.trace.has_gpu_tensors().then(|| (0, "an unidentified GPU".into(), 0)));
-        let mut notes = Vec::from_iter(self.notes.iter().cloned());
-        if !segment.counts_heap && self.is_injected {
-            notes.push(
-                "The heap could not be measured, because the program is linked statically, has its own malloc, runs \
-                 setuid, or was started with another `LD_PRELOAD`."
-                    .into(),
-            );
-        }
-        if segment.is_native && segment.counts_heap && !self.processes.has_capability(COUNTS_TENSORS) {
-            notes.push(
-                "No tensor on the host came from libtorch's libc10.so, so any that there are count as `heap`.".into(),
-            );
-        }
-        if segment.capabilities & CANNOT_UNWIND != 0 && segment.is_native {
-            notes.push(
-                "A process was forked while other threads ran, so no new stack could be taken safely in it.".into(),
-            );
-        }
-        if self.sources.natives.symbols.log.is_full() {
-            notes.push("The program has too many different stacks, so the later ones are not known.".into());
-        }
-        if segment.is_earlier {
-            notes.push("This loop ran before the one that was taken for the program's work, and for longer. If it only loads data, that is no leak; a marker in the other loop says so.".into());
-        }
-        notes.extend(Resident::caveat());
-        // With `--pid`, only the watching ends.
-        let was_ended = self.is_soaked && state != ProgramState::Running;
-        notes.extend(was_ended.then(|| "It was ended once it had run for as long as was asked.".into()));
         let watched = Watched {
             command: None,
             loop_start: segment.loop_start.map(|place| self.sources.name(place).in_words()),
@@ -327,7 +179,7 @@ impl Watcher {
             copied_pages: segment.copied_pages.clone(),
             state,
             processes: self.processes.max_at_once,
-            notes,
+            notes: self.notes_on(segment, state),
             quotes: BTreeMap::new(),
         };
         let (build, torch) = self.torch.clone().unwrap_or(("none".into(), None));

@@ -1,10 +1,5 @@
 // What `watch` reads of PyTorch without a probe, and so without a compiler. `agent/tensors.py` and `agent/gpus.py` call these.
 
-static int take_code_of_c10(struct dl_phdr_info *object, size_t size UNUSED, void *unused UNUSED) {
-  if (is_c10(object)) tl_take_for_tensors(segments_of(object, PF_X).start, segments_of(object, PF_X).length);
-  return is_c10(object);
-}
-
 void tl_find_tensor_allocator(void) { dl_iterate_phdr(take_code_of_c10, NULL); }
 
 static int64_t given_gpu_figures[4];

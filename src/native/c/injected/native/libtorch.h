@@ -47,12 +47,14 @@ static int is_tool(void) { return LOAD(max_log_bytes) < STACK_LOG_BYTES; }
 static void set_tool(int is_one) { STORE(max_log_bytes, is_one ? STACK_LOG_BYTES / 4 : STACK_LOG_BYTES); }
 
 // In that library, only the allocator of tensors asks for aligned memory.
-static int is_c10(const struct dl_phdr_info *object) { return is_named(object, "libc10.so") || is_named(object, "libc10-"); }
-
-static int take_if_c10(struct dl_phdr_info *object, size_t size UNUSED, void *is_late) {
-  if (!is_c10(object)) return 0;
+static int take_code_of_c10(struct dl_phdr_info *object, size_t size UNUSED, void *unused UNUSED) {
+  if (!is_named(object, "libc10.so") && !is_named(object, "libc10-")) return 0;
   struct range code = segments_of(object, PF_X);
-  tl_take_for_tensors(code.start, code.length);
+  return tl_take_for_tensors(code.start, code.length), 1;
+}
+
+static int take_if_c10(struct dl_phdr_info *object, size_t size, void *is_late) {
+  if (!take_code_of_c10(object, size, NULL)) return 0;
   set_tool(0);
   post("{\"Libtorch\":%u}", log_object(object));
   // Loading it is not growth, and may have used up the time for unwinding.
