@@ -39,7 +39,7 @@ pub enum LeftOut {
     Cache(Site),
     /// A site that fills a collection with a largest size.
     Buffer(Layer, Site),
-    /// The sites of this layer that go up and down, and so hide the steady growth of the others.
+    /// The sites of this layer that go up and down or are freed once, and so hide the steady growth of the others.
     Fluctuation(Layer),
     /// An outer layer, since the garbage or the cache that was left out is in it too.
     OuterLayer(Layer),

@@ -159,7 +159,7 @@ impl SharedCounters {
         Ok(Slot { index, map, ring: Ring::within(&self.file, offset + RING_OFFSET as u64)? })
     }
 
-    /// The time at which a later process found that the slot's owner had ended.
+    /// The time at which another process found that the slot's owner had ended.
     pub fn gone_by(&self, slot: &Slot) -> Option<f64> {
         Some(f64::from_bits(self.head().gone_by[slot.index].load(Ordering::Relaxed))).filter(|seconds| *seconds > 0.0)
     }

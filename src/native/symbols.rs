@@ -125,7 +125,8 @@ fn demangled(symbol: &str) -> String {
         _ if is_rust(symbol) => {
             format!("{:#}", rustc_demangle::demangle(symbol.split(".llvm.").next().unwrap_or(symbol)))
         }
-        Some(parsed) => without_template_arguments(&parsed.demangle_with_options(&options).unwrap_or(plain.into())),
+        Some(parsed) => without_template_arguments(&parsed.demangle_with_options(&options).unwrap_or(plain.into()))
+            .replace("[abi:cxx11]", ""),
         None => without_template_arguments(plain),
     }
 }
@@ -157,6 +158,7 @@ mod tests {
             ("_ZN6Server5cacheE", "Server::cache", false),
             ("_ZN3LoglsEi", "Log::operator<<", false),
             ("emplace_back<at::Tensor>", "emplace_back", false),
+            ("_Z7historyB5cxx11", "history", false),
             ("f", "f", false),
             ("_ZN5serve6handle17h0123456789abcdefE.llvm.42", "serve::handle", true),
             ("_RNvCs1234_5serve6handle", "serve::handle", true),

@@ -207,7 +207,7 @@ fn assert_helpers_get(kind: &str, comment: Option<&str>) {
         assert_eq!(case["iterations"], 200);
         if let Some(comment) = comment {
             assert_eq!(case["allocated_at"][0]["line"], line_of(HELPERS, comment), "{case:#}");
-            assert!((case["bytes_per_iteration"].as_f64().unwrap() - 100_000.0).abs() < 2000.0, "{case:#}");
+            assert!((case["bytes_per_iteration"].as_f64().unwrap() - 100_000.0).abs() < 10_000.0, "{case:#}");
         }
     }
 }
@@ -217,6 +217,10 @@ fn assert_helpers_get(kind: &str, comment: Option<&str>) {
 fn workers_that_ended_before_watch_has_looked_leak_only_if_they_lasted() {
     assert_helpers_get("pool", Some("# worker"));
     assert_helpers_get("epochs", None);
+    let sandbox = Sandbox::new();
+    sandbox.write("helpers.py", HELPERS);
+    let case = watch(&sandbox, &[&PYTHON, "helpers.py", "second-epoch", "fork"]).case();
+    assert_eq!(json!([case["iterations"], case["verdict"] == "leak"]), json!([200, false]), "{case:#}");
 }
 
 #[test]

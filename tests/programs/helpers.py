@@ -7,6 +7,8 @@ import sys
 import time
 
 KIND, ITERATIONS = sys.argv[1], 200
+# The producer ends this many iterations before the loop.
+LEAD = 8 if KIND == "producer" else 24
 kept = []
 
 
@@ -23,12 +25,12 @@ def produce(queue):
 
 
 def consume(context):
-    queue = context.Queue(8)
+    queue = context.Queue(LEAD)
     producer = context.Process(target=produce, args=(queue,))
     producer.start()
     for number in range(ITERATIONS):
         queue.get()
-        if number == ITERATIONS - 4:
+        if number == ITERATIONS - LEAD:
             producer.join()
             time.sleep(0.1)
         if KIND == "consumer":
@@ -36,21 +38,21 @@ def consume(context):
         sys.audit("torchleak.step")
 
 
-def use_pools(context, epochs):
-    for _ in range(epochs):
+def use_pools(context, length):
+    for start in range(0, ITERATIONS, length):
         with context.Pool(2) as pool:
-            for _ in range(ITERATIONS // epochs):
+            for _ in range(min(length, ITERATIONS - start)):
                 pool.apply(work)
                 sys.audit("torchleak.step")
 
 
 if __name__ == "__main__":
     context = multiprocessing.get_context(sys.argv[2])
-    if KIND in ("pool", "epochs"):
+    if length := {"pool": ITERATIONS, "epochs": 20, "second-epoch": ITERATIONS - 10}.get(KIND):
         # As on a busy machine: the driver sees nothing until the loop and its workers have ended.
         os.kill(os.getppid(), signal.SIGSTOP)
         try:
-            use_pools(context, 10 if KIND == "epochs" else 1)
+            use_pools(context, length)
         finally:
             os.kill(os.getppid(), signal.SIGCONT)
     else:

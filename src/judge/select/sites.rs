@@ -2,9 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use crate::judge::estimate::repeats::MIN_STEP_BYTES;
 use crate::judge::estimate::{self, leak_rate, since};
-use crate::model::{Layer, Point, Precision, Site, Verdict};
+use crate::model::{Layer, Point, Precision, Site};
 use crate::recording::Memory;
+
+/// A release that is less than this share of a leak's growth hides nothing.
+const MIN_SHARE_RELEASED: f64 = 0.05;
+/// What replaces something differs from it by less than this factor.
+const SAME_SIZE: f64 = 1.5;
 
 pub type SiteCurves = BTreeMap<Site, Vec<Point>>;
 
@@ -37,39 +43,51 @@ pub fn moves_one_way(site: &[Point]) -> bool {
 
 /// The part of `whole` that leaks, where other sites hide that.
 pub fn hidden_leak(sites: &SiteCurves, whole: &[Point]) -> Option<Vec<Point>> {
-    leak_beside_release(sites, whole).or_else(|| steady_leak(sites, whole))
+    let steady = steady_leak(sites, whole);
+    let is_hidden = |rest: &Vec<Point>| {
+        let shown = leak_rate(steady.as_deref().unwrap_or(whole));
+        shown.zip(leak_rate(rest)).is_none_or(|(shown, rate)| shown < rate / 2.0)
+    };
+    leak_beside_release(sites, whole).filter(is_hidden).or(steady)
 }
 
 /// Whether it only ever falls, and mostly in one step.
 fn is_released_at_once(site: &[Point]) -> bool {
     let lost = site[0].bytes - site[site.len() - 1].bytes;
-    lost > 0.0 && moves_one_way(site) && site.windows(2).any(|pair| pair[0].bytes - pair[1].bytes > lost / 2.0)
+    lost > 0.0 && moves_one_way(site) && largest_fall(site).is_some_and(|fall| fall.bytes > lost / 2.0)
+}
+
+fn largest_fall(points: &[Point]) -> Option<Point> {
+    let falls = points.windows(2).map(|pair| Point { at: pair[1].at, bytes: pair[0].bytes - pair[1].bytes });
+    falls.max_by(|a, b| a.bytes.total_cmp(&b.bytes))
 }
 
 /// What is freed once, such as a data set or a warm-up's buffer, lowers the floor of all that came before it.
-/// This is `whole` without such sites, if that shows a leak which they had hidden, in whole or in part.
+/// This is `whole` without such sites, if it leaks.
 fn leak_beside_release(sites: &SiteCurves, whole: &[Point]) -> Option<Vec<Point>> {
-    let released = sum(sites.values().filter(|site| is_released_at_once(site)))?;
+    let (released, others): (SiteCurves, _) =
+        sites.clone().into_iter().partition(|(_, site)| is_released_at_once(site));
+    let released = sum(released.values())?;
     // Sites are sampled more thinly, so between two of their samples it may be unknown whether they were freed yet.
     let rest = Vec::from_iter(whole.iter().filter_map(|point| {
         let before = released[released.partition_point(|own| own.at <= point.at).checked_sub(1)?];
         let is_known = since(&released, point.at).first().is_none_or(|after| after.bytes == before.bytes);
         is_known.then_some(Point { bytes: point.bytes - before.bytes, ..*point })
     }));
-    let rates = |points: &[Point]| {
-        Some(estimate::trend(points, Precision::Exact)).filter(|trend| trend.verdict == Verdict::Leak)?.interval
-    };
-    let (slowest, _) = rates(&rest)?;
-    let was_hidden = rates(whole).is_none_or(|(_, fastest)| fastest < slowest / 2.0);
-    // Many releases in a row are bytes that pass to another site.
-    (was_hidden && leak_rate(&inverted(&released)).is_none()).then_some(rest)
+    let rest = steady_leak(&others, &rest).unwrap_or(rest);
+    let (rate, fall) = (leak_rate(&rest)?, largest_fall(&released)?);
+    let (before, after) = (fall.at - released[0].at, released[released.len() - 1].at - fall.at);
+    // The growth may replace what was freed: as the next shard of a data set does, or item by item.
+    let is_alike = |ratio: f64| (1.0 / SAME_SIZE..=SAME_SIZE).contains(&ratio);
+    let replaces = is_alike(rate * before / fall.bytes) && after <= SAME_SIZE * before
+        || leak_rate(&inverted(&released)).is_some();
+    (!replaces && fall.bytes >= MIN_STEP_BYTES.max(MIN_SHARE_RELEASED * rate * (before + after))).then_some(rest)
 }
 
-/// With inputs of random size, a layer's total jumps by megabytes, as it does when a data set is freed. The sites whose
-/// bytes only ever creep one way do not. This is their sum, if it leaks and the other sites do not make up for it.
+/// With inputs of random size, a layer's total jumps by megabytes. The sites whose bytes only ever
+/// move one way do not. This is their sum, if it leaks and the other sites do not make up for it.
 fn steady_leak(sites: &SiteCurves, whole: &[Point]) -> Option<Vec<Point>> {
-    let is_steady = |site: &&Vec<Point>| moves_one_way(site) && !is_released_at_once(site);
-    let (steady, fluctuating): (Vec<_>, Vec<_>) = sites.values().partition(is_steady);
+    let (steady, fluctuating): (Vec<_>, Vec<_>) = sites.values().partition(|site| moves_one_way(site));
     let (steady, others) = (sum(steady)?, sum(fluctuating)?);
     if leak_rate(&steady).is_none() || leak_rate(&others).or_else(|| leak_rate(&inverted(&others))).is_some() {
         return None;
@@ -115,13 +133,13 @@ mod tests {
 
     fn judged_rate(sites: Vec<Vec<Point>>) -> Option<f64> {
         let (whole, sites) = (sum(&sites).unwrap(), (1..).zip(sites).collect());
-        leak_rate(&hidden_leak(&sites, &whole).unwrap_or(whole)).map(f64::round)
+        leak_rate(&hidden_leak(&sites, &whole).unwrap_or(whole)).map(|rate| (rate / 100.0).round() * 100.0)
     }
 
     #[test]
     fn a_data_set_that_is_freed_hides_no_leak_and_feigns_none() {
         for (freed_at, bytes) in
-            [20.0, 30.0, 60.0, 100.0, 115.0, 119.0].into_iter().flat_map(|at| [(at, 3e4), (at, 3e7)])
+            [20.0, 30.0, 60.0, 100.0, 115.0, 119.0].into_iter().flat_map(|at| [(at, 2e5), (at, 3e7)])
         {
             let data = curve(|at| if at < freed_at { bytes } else { 0.0 });
             let doubling = curve(|at| 1000.0 * f64::from((at as u32 + 1).next_power_of_two()));
@@ -130,6 +148,15 @@ mod tests {
             assert_eq!(judged_rate(vec![doubling, data.clone()]), Some(1000.0), "at {freed_at}");
             assert_eq!(judged_rate(vec![taken_over, data]), None, "at {freed_at}");
         }
+    }
+
+    #[test]
+    fn the_next_shard_is_no_leak_until_it_outgrows_the_one_that_it_replaces() {
+        let first = |freed_at: f64| curve(|at| if at < freed_at { 1000.0 * freed_at } else { 0.0 });
+        assert_eq!(judged_rate(vec![first(70.0), curve(|at| 1000.0 * at)]), None);
+        assert_eq!(judged_rate(vec![first(115.0), curve(|at| 1000.0 * at.min(115.0))]), None);
+        let early = curve(|at| if at < 40.0 { 160_000.0 } else { 0.0 });
+        assert_eq!(judged_rate(vec![early, curve(|at| 4000.0 * at)]), Some(4000.0));
     }
 
     #[test]

@@ -16,9 +16,6 @@ const MIN_BUSY_SAMPLES: usize = 8;
 const TEARDOWN_SAMPLES: usize = 3;
 const TEARDOWN_SHARE: usize = 30;
 
-/// Growth within the last of so many parts of a run is too new to judge.
-const LAST_PART: usize = 8;
-
 /// A curve that rises again by more than this share of its fall is still at work.
 const MAX_REBOUND: f64 = 0.1;
 
@@ -104,13 +101,21 @@ pub fn teardown_from(samples: &[f64]) -> Option<usize> {
     (samples[samples.len() - 1] < lowest - range.abs() / 2.0).then_some(length)
 }
 
-/// Where the bytes of a loop's helpers fall far below their level, too late for any growth after that to be judged.
-/// A producer ends as many iterations before its consumer as their queue holds.
-pub fn exit_of_helpers(samples: &[f64]) -> Option<usize> {
-    let late = Some(samples.len() - samples.len() / LAST_PART).filter(|late| *late >= MIN_BUSY_SAMPLES)?;
-    let lowest = samples[samples.len() / 2..late].iter().copied().fold(f64::MAX, f64::min);
-    let top = (late - 1..samples.len()).max_by(|a, b| samples[*a].total_cmp(&samples[*b]))?;
-    (samples[samples.len() - 1] < lowest - (samples[top] - lowest).abs() / 2.0).then_some(top + 1)
+/// What a loop's helper processes add to one sample.
+#[derive(Clone, Copy)]
+pub struct Helpers {
+    pub count: usize,
+    pub bytes: i64,
+}
+
+/// Where a helper began to exit that had been there for over half of the run, if none took its place. A producer ends
+/// as many iterations before its consumer as their queue holds.
+pub fn exit_of_helper(samples: &[Helpers]) -> Option<usize> {
+    let half = samples.len() / 2;
+    let lasting = samples[half / 2..=half.min(samples.len().checked_sub(1)?)].iter().map(|own| own.count).min()?;
+    let gone = samples.iter().rposition(|own| own.count >= lasting)? + 1;
+    // It may have freed its memory some samples before.
+    (half..gone).max_by_key(|at| samples[*at].bytes).map(|top| top + 1).filter(|_| gone < samples.len())
 }
 
 #[cfg(test)]
@@ -118,14 +123,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn helpers_are_cut_off_only_where_they_end_late_and_none_replaces_them() {
-        let exit = |bytes: fn(u32) -> u32| exit_of_helpers(&Vec::from_iter((0..200).map(bytes).map(f64::from)));
-        assert_eq!(exit(|at| if at < 192 { 500 + 100 * at } else { at % 2 }), Some(192));
-        assert_eq!(exit(|at| if at < 180 { 9000 } else { 0 }), Some(180));
-        assert_eq!(exit(|at| if at < 150 { 100 * at } else { 0 }), None);
-        assert_eq!(exit(|at| 100 * (at % 49)), None);
-        assert_eq!(exit(|at| 100 * at), None);
-        assert_eq!(exit(|_| 0), None);
-        assert_eq!(exit_of_helpers(&[]), None);
+    fn a_helper_has_exited_only_if_it_lasted_and_none_replaces_it() {
+        let exit = |each: fn(i64) -> (usize, i64)| {
+            exit_of_helper(&Vec::from_iter((0..200).map(each).map(|(count, bytes)| Helpers { count, bytes })))
+        };
+        assert_eq!(exit(|at| if at < 192 { (2, 100 * at) } else { (1, at % 2) }), Some(192));
+        assert_eq!(exit(|at| ((at < 150).into(), if at < 145 { 100 * at } else { 7 })), Some(145));
+        assert_eq!(exit(|at| ((at < 80).into(), 100)), None);
+        assert_eq!(exit(|at| ((at != 190).into(), 100 * (at % 190))), None);
+        assert_eq!(exit(|at| (1, if at < 192 { 100 * at } else { 0 })), None);
+        assert_eq!(exit(|_| (0, 0)), None);
+        assert_eq!(exit_of_helper(&[]), None);
     }
 }

@@ -82,7 +82,7 @@ impl Watcher {
     fn judged(&mut self, state: ProgramState) -> (Vec<Case>, Option<String>) {
         self.searches.candidates().for_each(|candidate| self.sources.natives.name_variable(candidate));
         let segments = self.segments(state != ProgramState::Running && !self.is_soaked);
-        let mut cases: Vec<_> = segments.iter().map(|segment| self.case(segment, state)).collect();
+        let mut cases: Vec<_> = segments.iter().map(|segment| self.case_while_working(segment, state)).collect();
         let places: Vec<BTreeMap<_, _>> = segments.iter().map(|segment| segment.trace.places().collect()).collect();
         let has_iterations = segments.iter().any(|segment| segment.main_loop.is_some());
         let late_gain = self.note_on_late_gain(&segments);
@@ -106,6 +106,14 @@ impl Watcher {
     pub(super) fn build(&self) -> Build {
         let (name, version) = self.torch.clone().unwrap_or(("none".into(), None));
         Build::named(name, version)
+    }
+
+    /// A helper gives back at its exit all that it has leaked, and more than the loop has. So the part before counts too.
+    fn case_while_working(&self, segment: &Segment, state: ProgramState) -> Case {
+        let leaks = |case: &Case| case.decision.trend.verdict == Verdict::Leak;
+        let whole = self.case(segment, state);
+        let before = segment.until_exit_of_helper().filter(|_| !leaks(&whole));
+        before.map(|before| self.case(&before, state)).filter(leaks).unwrap_or(whole)
     }
 
     fn case(&self, segment: &Segment, state: ProgramState) -> Case {

@@ -9,7 +9,7 @@ use super::peaks::Peaks;
 use super::processes::Processes;
 use super::trace::{Origin, Trace};
 use super::tree;
-use crate::judge::select::window::exit_of_helpers;
+use crate::judge::select::window::{Helpers, exit_of_helper};
 use crate::model::{Axis, LiveBytes};
 use crate::native::gpu::nvml::ProcessMeter;
 use crate::native::messages::RingEntry;
@@ -34,8 +34,8 @@ pub struct Counted {
     pub number: usize,
     pub trace: Trace,
     pub iterations: u64,
-    /// The helpers' part of each sample.
-    helper_bytes: Vec<f64>,
+    /// One for each sample.
+    helpers: Vec<Helpers>,
     /// Of a pattern of operators.
     pub start: Option<Place>,
     has_ended: bool,
@@ -182,10 +182,8 @@ impl Counted {
         Axis::of_loop(self.number)
     }
 
-    /// The iteration from which its helpers were exiting, unless the loop went on to take more than they freed.
-    pub fn teardown_from(&self) -> Option<u64> {
-        let (before, after) = self.trace.samples.split_at(exit_of_helpers(&self.helper_bytes)?);
-        (after.last()?.live.total() < before.last()?.live.total()).then(|| after[0].iteration)
+    pub fn exit_of_helper(&self) -> Option<u64> {
+        Some(self.trace.samples[exit_of_helper(&self.helpers)?].iteration)
     }
 
     fn seconds(&self) -> (f64, f64) {
@@ -268,6 +266,7 @@ impl Loop {
                     sample.iteration = self.take_axis(sample.iteration);
                     self.sampled_at = sample.seconds;
                     let helper_live = self.helper_bytes(helpers, processes);
+                    let count = helpers.iter().filter(|pid| processes.all[pid].is_working_at(sample.seconds)).count();
                     sample.live += helper_live;
                     sample.step_peak += helper_live.total();
                     // Its own reading is right to the iteration, but knows nothing of other processes.
@@ -277,7 +276,7 @@ impl Loop {
                     let (busy_ticks, counted) = (self.busy_ticks, self.current());
                     (counted.has_ended, counted.busy_ticks) = (false, busy_ticks);
                     counted.trace.samples.push(sample);
-                    counted.helper_bytes.push(helper_live.total() as f64);
+                    counted.helpers.push(Helpers { count, bytes: helper_live.total() });
                 }
                 RingEntry::Loop(number, file) => self.begin_pattern(number, Place { file, line: 0 }),
                 RingEntry::LoopEnd(number) => {

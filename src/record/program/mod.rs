@@ -269,7 +269,10 @@ impl Watcher {
                 }
                 Message::HolderSearch(search) => self.searches.add(pid, *search),
                 Message::Trial(axis, iteration) => self.loops.note_trial(pid, axis, iteration),
-                Message::Exiting => self.clock.note_exit(pid, &self.processes),
+                Message::Exiting => {
+                    self.processes.all.entry(pid).and_modify(|process| process.is_exiting = true);
+                    self.clock.note_exit(pid, &self.processes);
+                }
                 Message::Libtorch(object) => {
                     let version = self.sources.natives.note_libtorch(object).and_then(version_beside);
                     self.torch = self.torch.take().or(version.map(|version| (version.to_string(), Some(version))));

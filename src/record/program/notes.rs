@@ -37,6 +37,12 @@ impl Watcher {
         if segment.is_earlier {
             notes.push("This loop ran before the one that was taken for the program's work, and for longer. If it only loads data, that is no leak; a marker in the other loop says so.".into());
         }
+        notes.extend(segment.teardown_from.filter(|_| segment.main_loop.is_some()).map(|at| {
+            format!(
+                "Judged up to iteration {}: after that, a process that worked for the loop exited.",
+                units::count(at)
+            )
+        }));
         notes.extend(Resident::caveat());
         // With `--pid`, only the watching ends.
         let was_ended = self.is_soaked && state != ProgramState::Running;

@@ -25,14 +25,20 @@ pub struct Process {
     pub slot: Option<Slot>,
     born: Instant,
     check_at: Duration,
+    /// Its Python has begun to shut down, which takes a while.
+    pub is_exiting: bool,
     has_exited: bool,
     pub log: HelperLog,
 }
 
 impl Process {
+    pub fn is_working_at(&self, seconds: f64) -> bool {
+        !self.is_exiting && self.log.live_at(seconds).total() > 0
+    }
+
     fn new(parent: u32) -> Process {
         let (born, log) = (Instant::now(), HelperLog::default());
-        Process { parent, slot: None, born, check_at: FIRST_CHECK, has_exited: false, log }
+        Process { parent, slot: None, born, check_at: FIRST_CHECK, is_exiting: false, has_exited: false, log }
     }
 }
 
@@ -123,7 +129,7 @@ impl Processes {
             match (slot, &mut process.slot) {
                 (Ok(slot), Some(known)) if slot.claim() > known.claim() => {
                     self.replaced.push((pid, std::mem::replace(known, slot)));
-                    process.log = HelperLog::default();
+                    (process.log, process.is_exiting) = Default::default();
                 }
                 // One that is still being claimed may yet be the later.
                 (Ok(slot), Some(_)) if slot.claim() > 0 && self.replaced.iter().all(|(_, old)| old.index != index) => {

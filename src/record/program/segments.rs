@@ -15,6 +15,7 @@ const MIN_RATIO_AFTER: f64 = 0.2;
 const MIN_SHARE_OF_ITERATIONS: f64 = 0.05;
 
 /// A trace, and the part of it that makes a case.
+#[derive(Clone)]
 pub(super) struct Segment<'a> {
     pub variant: String,
     pub trace: Cow<'a, Trace>,
@@ -26,6 +27,7 @@ pub(super) struct Segment<'a> {
     pub is_earlier: bool,
     pub iterations: std::ops::Range<u64>,
     pub teardown_from: Option<u64>,
+    exit_of_helper: Option<u64>,
     pub counts_heap: bool,
     /// Of all its processes.
     pub capabilities: i64,
@@ -33,6 +35,10 @@ pub(super) struct Segment<'a> {
 }
 
 impl Segment<'_> {
+    pub fn until_exit_of_helper(&self) -> Option<Self> {
+        self.exit_of_helper.map(|at| Segment { teardown_from: Some(at), ..self.clone() })
+    }
+
     pub fn axis(&self) -> Axis {
         self.main_loop.map_or(Axis::Clock, |(_, number)| Axis::of_loop(number))
     }
@@ -54,7 +60,8 @@ impl Watcher {
                 is_native: main_loop.is_native,
                 is_earlier,
                 iterations: 0..counted.iterations,
-                teardown_from: counted.teardown_from(),
+                teardown_from: None,
+                exit_of_helper: counted.exit_of_helper(),
                 counts_heap: main_loop.counts_heap,
                 capabilities: main_loop.capabilities,
                 copied_pages: main_loop.copies.notable(),
@@ -86,6 +93,7 @@ impl Watcher {
                 capabilities: self.processes.capabilities,
                 copied_pages: self.clock.copies.notable(),
                 teardown_from: Some(iterations.end).filter(|end| *end < u64::MAX),
+                exit_of_helper: None,
                 iterations,
             });
         }

@@ -3,7 +3,7 @@
 // It checks the sites each time the run has become half as long again, and searches if some keep rising. One search
 // runs at a time in the whole job: its fork holds a lock on the file of the shared counters.
 
-enum { TICKS_PER_SECOND = 100, FIRST_CHECK = 8, AT_NEXT_ITERATION = 0 };
+enum { FIRST_CHECK = 8, AT_NEXT_ITERATION = 0 };
 // In a native program a site is a whole stack, so one line has many.
 #define MAX_SITES_SEARCHED (is_native ? 512 : 64)
 enum { MAX_STACKS_SPELLED = 8, MIN_KERNELS = 3 };

@@ -6,6 +6,8 @@ enum { TL_COUNTS_HEAP = 1, TL_LACKED_ROOM_TO_SEARCH = 2, TL_MISSED_TURN_TO_SEARC
 enum { TL_IS_NATIVE = 32, TL_HAS_OWN_ALLOCATOR = 64, TL_CANNOT_UNWIND = 128 };
 // The agent announces these.
 enum { TL_COUNTS_TENSORS = 4, TL_MISSES_OBJECTS = 16 };
+// The driver reads once in each.
+enum { TICKS_PER_SECOND = 100 };
 enum { MUST_YIELD = -1, IDLE = 1 };
 
 // `SearchBounds` in Rust.
@@ -32,7 +34,7 @@ struct head {
   int64_t owners[SLOTS];
   // The rows that all loops have sent, and those of them that came with sites.
   int64_t rows, site_rows;
-  // When a later process found that the slot's owner had ended, or 0.
+  // When another process found that the slot's owner had ended, or 0.
   double gone_by[SLOTS];
 };
 
