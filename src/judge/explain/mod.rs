@@ -19,6 +19,8 @@ use crate::recording::Recording;
 const HOLDERS_EXPLAINED: usize = 3;
 /// Holders that keep less of a site than this are not taken to keep all of it.
 const MIN_SHARE_FOR_ALL: f64 = 0.5;
+/// A holder that keeps less of a plateau than this does not explain it.
+const MIN_SHARE_OF_PLATEAU: f64 = 0.1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -178,10 +180,17 @@ impl Evidence<'_> {
                 let is_smaller = holder.bytes < Growth::total(&ownership.unreachable, holder.layer);
                 self.is(Verdict::Plateau) && is_smaller && !holder.path.contains("[*]")
             };
+            // Where the buffer itself was missed, as in a worker, a queue that was in use at the time is not it.
+            let is_too_small = |holder: &Holder| {
+                let plateau = self.decision.trends.get(&holder.layer).and_then(|trend| trend.plateau);
+                let is_beside = holder.layer != layer && !self.is_buffer(holder);
+                is_beside && plateau.is_some_and(|plateau| (holder.bytes as f64) < MIN_SHARE_OF_PLATEAU * plateau.bytes)
+            };
             let is_blamed = |sharers: &&[Holder]| {
                 growing_live.contains(&sharers[0].layer)
                     && !self.is_beside_leak(&sharers[0])
                     && !is_beside_cache(&sharers[0])
+                    && !is_too_small(&sharers[0])
             };
             for sharers in ownership.holders.chunk_by(is_same).filter(is_blamed).take(HOLDERS_EXPLAINED) {
                 let finding = match sharers[0].bound.filter(|_| self.is_buffer(&sharers[0])) {
