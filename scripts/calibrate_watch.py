@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 
 CORPUS = Path(__file__).resolve().parent.parent / "tests" / "corpus"
 PACKAGES = CORPUS / "requirements.txt"
-# Its programs were written after the last change to the rule.
+# Nothing was changed because of its programs.
 HELD_OUT = "held_out"
 MARK = "# ALLOC"
 MAX_SHARE = 0.05
