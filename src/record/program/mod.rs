@@ -145,6 +145,8 @@ impl Watcher {
     /// The variables through which the program's processes reach the driver.
     pub fn environment(&mut self) -> Vec<(&'static str, OsString)> {
         self.is_injected = true;
+        // On a busy machine, a quick program wants its first search before our first poll.
+        self.publish_room(WatchLimits::default());
         let counters = ("TORCHLEAK_SHARED_COUNTERS", path_through_proc(&self.processes.counters.file));
         let stacks = (StackLog::VARIABLE, self.sources.natives.symbols.log.path());
         [counters, stacks].into_iter().chain(self.mailbox.variables()).map(|(name, path)| (name, path.into())).collect()

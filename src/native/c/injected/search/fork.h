@@ -90,7 +90,7 @@ static void arm_limits(void) {
 
 static void isolate(void) {
   is_paused = 1;
-  lanes = private_lanes;
+  lanes = private_lanes, rows_of_loops = &rows_logged;
   beacon = NULL;
   tl_note_peaks_in(NULL);
   char status[STATUS_BYTES];
