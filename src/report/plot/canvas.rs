@@ -29,18 +29,38 @@ pub fn save(shapes: &[Shape], size: Pixel, folder: &Path, name: &str) -> Result<
     });
     let [svg, png] = ["svg", "png"].map(|extension| folder.join(name).with_added_extension(extension));
     let size = (size.0 as u32, size.1 as u32);
-    draw(shapes, SVGBackend::new(&svg, size), &svg)?;
-    draw(shapes, BitMapBackend::new(&png, size), &png)
+    draw(shapes, SVGBackend::new(&svg, size), &svg, |line| vec![line])?;
+    draw(shapes, BitMapBackend::new(&png, size), &png, between_sharp_turns)
 }
 
-fn draw(shapes: &[Shape], mut backend: impl DrawingBackend, path: &Path) -> Result<()> {
+/// In a bitmap, the corner of a wide line reaches far beyond a sharp turn, and looks like a spike in the data.
+fn between_sharp_turns(line: &[Pixel]) -> Vec<&[Pixel]> {
+    let moves = Vec::from_iter((1..line.len()).filter(|at| line[*at] != line[at - 1]));
+    let direction = |at: usize| (line[at].0 - line[at - 1].0, line[at].1 - line[at - 1].1);
+    let turns_back = |pair: &&[usize]| {
+        let (first, second) = (direction(pair[0]), direction(pair[1]));
+        first.0 * second.0 + first.1 * second.1 < 0
+    };
+    let turns = moves.windows(2).filter(turns_back).map(|pair| pair[0]);
+    let ends = Vec::from_iter([0].into_iter().chain(turns).chain(line.len().checked_sub(1)));
+    ends.windows(2).map(|pair| &line[pair[0]..=pair[1]]).collect()
+}
+
+fn draw(
+    shapes: &[Shape],
+    mut backend: impl DrawingBackend,
+    path: &Path,
+    strokes: fn(&[Pixel]) -> Vec<&[Pixel]>,
+) -> Result<()> {
     let (width, height) = backend.get_size();
     let background = Shape::Rectangle((0, 0), (width as i32, height as i32), WHITE);
     let drawn = [&background].into_iter().chain(shapes).try_for_each(|shape| match shape {
         Shape::Text(text, size, side, at) => {
             backend.draw_text(text, &(FONT, *size).into_font().color(&INK).pos(Pos::new(*side, VPos::Center)), *at)
         }
-        Shape::Line(pixels, style) => backend.draw_path(pixels.iter().copied(), style),
+        Shape::Line(pixels, style) => {
+            strokes(pixels).into_iter().try_for_each(|stroke| backend.draw_path(stroke.iter().copied(), style))
+        }
         Shape::Rectangle(from, to, colour) => backend.draw_rect(*from, *to, &colour.filled(), true),
         Shape::Dot(at, colour) => backend.draw_circle(*at, 4, &colour.filled(), true),
     });
@@ -56,4 +76,14 @@ pub fn label(text: &str, max_characters: usize) -> String {
     let mut label: String = text.chars().take(max_characters).map(visible).collect();
     label.extend((text.chars().count() > max_characters).then_some('…'));
     label
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_line_is_split_where_it_turns_back_and_not_at_a_step() {
+        let line = [(0, 50), (9, 50), (9, 10), (9, 10), (10, 40), (20, 40)];
+        assert_eq!(super::between_sharp_turns(&line), [&line[..3], &line[2..]]);
+        assert!(super::between_sharp_turns(&[]).is_empty());
+    }
 }
