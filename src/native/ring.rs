@@ -25,12 +25,12 @@ const MAX_SITES_AT_PEAK: usize = 100;
 pub struct Shared {
     written: AtomicI64,
     read: AtomicI64,
-    /// The number of the record at the start of `records`.
-    first: AtomicI64,
     /// Where the worker is now, for saying where it crashed or hung.
     pub line: AtomicI64,
     /// What a timing worker has reserved on its GPU, which /proc does not show.
     pub device_bytes: AtomicI64,
+    /// The number of the record at the start of `records`.
+    first: AtomicI64,
     records: [[AtomicI64; RECORD_WORDS]; CAPACITY],
     /// The host's, and then the device's.
     peaks: [SharedPeak; 2],
@@ -148,7 +148,7 @@ mod tests {
 
     #[test]
     fn c_has_the_same_layout() {
-        let fields = same_fields!("struct ring", Shared: written, read, first, line, device_bytes, records, peaks);
+        let fields = same_fields!("struct ring", Shared: written, read, line, device_bytes, first, records, peaks);
         let peak = same_fields!("struct peak", SharedPeak: bytes, next_copy, site_count, iterations, by_site);
         assert_c_agrees(
             "counter.c",

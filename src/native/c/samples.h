@@ -10,8 +10,9 @@ enum { SENT_NOTHING, SENT_ROW, SENT_FULL_ROW };
 
 // `ring.rs` has the same layout.
 struct ring {
-  // Record number `first` is at the start of `records`. It may change only while the ring is empty.
-  int64_t written, read, first, line, device_bytes;
+  int64_t written, read, line, device_bytes;
+  // The number of the record at the start of `records`. It may change only while the ring is empty.
+  int64_t first;
   int64_t records[RING_RECORDS][RECORD_WORDS];
   struct peak peaks[2];
 };
