@@ -65,23 +65,24 @@ fn largest_fall(points: &[Point]) -> Option<Point> {
 /// What is freed once, such as a data set or a warm-up's buffer, lowers the floor of all that came before it.
 /// This is `whole` without such sites, if it leaks.
 fn leak_beside_release(sites: &SiteCurves, whole: &[Point]) -> Option<Vec<Point>> {
-    let (released, others): (SiteCurves, _) =
-        sites.clone().into_iter().partition(|(_, site)| is_released_at_once(site));
-    let released = sum(released.values())?;
+    let released = sum(sites.values().filter(|site| is_released_at_once(site)))?;
+    let fall = largest_fall(&released).filter(|fall| fall.bytes >= MIN_STEP_BYTES)?;
     // Sites are sampled more thinly, so between two of their samples it may be unknown whether they were freed yet.
     let rest = Vec::from_iter(whole.iter().filter_map(|point| {
         let before = released[released.partition_point(|own| own.at <= point.at).checked_sub(1)?];
         let is_known = since(&released, point.at).first().is_none_or(|after| after.bytes == before.bytes);
         is_known.then_some(Point { bytes: point.bytes - before.bytes, ..*point })
     }));
+    let mut others = sites.clone();
+    others.retain(|_, site| !is_released_at_once(site));
     let rest = steady_leak(&others, &rest).unwrap_or(rest);
-    let (rate, fall) = (leak_rate(&rest)?, largest_fall(&released)?);
+    let rate = leak_rate(&rest)?;
     let (before, after) = (fall.at - released[0].at, released[released.len() - 1].at - fall.at);
     // The growth may replace what was freed: as the next shard of a data set does, or item by item.
     let is_alike = |ratio: f64| (1.0 / SAME_SIZE..=SAME_SIZE).contains(&ratio);
     let replaces = is_alike(rate * before / fall.bytes) && after <= SAME_SIZE * before
         || leak_rate(&inverted(&released)).is_some();
-    (!replaces && fall.bytes >= MIN_STEP_BYTES.max(MIN_SHARE_RELEASED * rate * (before + after))).then_some(rest)
+    (!replaces && fall.bytes >= MIN_SHARE_RELEASED * rate * (before + after)).then_some(rest)
 }
 
 /// With inputs of random size, a layer's total jumps by megabytes. The sites whose bytes only ever
